@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+project(s2s_kernels LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "The native kernels need GCC or Clang (on Windows, clang-cl).")
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_STATIC binding.cpp dispatch.cpp pool.cpp)
+
+# Compiles kernels.cpp once more, for the instruction set that the flags after NAME allow.
+# Never -ffast-math: it changes the whole process, and the trainer relies on NaN staying NaN.
+function(add_kernel_set NAME)
+  set(flags -O3 -ffp-contract=fast -fno-math-errno ${ARGN})
+  if(MSVC)
+    list(TRANSFORM flags PREPEND "/clang:")
+  endif()
+  add_library(kernels_${NAME} OBJECT kernels.cpp)
+  target_compile_options(kernels_${NAME} PRIVATE ${flags})
+  target_compile_definitions(kernels_${NAME} PRIVATE S2S_TABLE=${NAME}_table)
+  target_link_libraries(_native PRIVATE kernels_${NAME})
+endfunction()
+
+# On 64-bit Arm the baseline is NEON. Ask the compiler for its target, since a build may be a cross build.
+add_kernel_set(baseline)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" S2S_X86)
+if(S2S_X86)
+  add_kernel_set(avx2 -mavx2 -mfma)
+  add_kernel_set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION seq2seq/kernels)

@@ -1,0 +1,235 @@
+// The Python face of the kernels: `Kernels(name)` has the methods of reference.py's KernelSet.
+// Each checks its arguments, then lets go of the interpreter's lock for as long as it computes.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "dispatch.h"
+#include "pool.h"
+
+namespace s2s {
+namespace {
+
+template <class Kernel, class... Arguments>
+auto run(Kernel kernel, Arguments... arguments) {
+  nb::gil_scoped_release unlocked;
+  FlushDenormals flushed;
+  return kernel(arguments...);
+}
+
+Size checked_size(const std::vector<Size>& shape) {
+  constexpr Size LIMIT = PTRDIFF_MAX / 1024;  // leaves room for padding and rounding
+  Size size = 1;
+  for (Size extent : shape) {
+    require(extent >= 0, "a shape is negative");
+    if (extent > LIMIT || __builtin_mul_overflow(size, extent, &size) || size > LIMIT) throw std::bad_alloc();
+  }
+  return size;
+}
+
+struct Packed {
+  Packed(const KernelTable* table, Factor b) : table(table), shape(b), buffer(table->packed_size(b.rows, b.cols)) {}
+  const KernelTable* table;  // each set has its own panel width
+  Factor shape;
+  Buffer buffer;
+};
+
+Attention attention_problem(const In& query, const In& key, const In& value, const Ids& query_offsets,
+                            const Ids& key_offsets, Size heads, bool causal) {
+  const Matrix q = matrix(query), k = matrix(key, length(key), q.cols);
+  require(heads > 0 && q.cols > 0 && q.cols % heads == 0, "the heads must divide the width");
+  const Size n = length(query_offsets) - 1;
+  const Attention a{q, k, like(value, k), offsets(query_offsets, n, q.rows), offsets(key_offsets, n, k.rows),
+                    n, heads, causal};
+  for (Size s = 0; s < n; ++s) {
+    const Size queries = a.query_offsets[s + 1] - a.query_offsets[s], keys = a.key_offsets[s + 1] - a.key_offsets[s];
+    require(causal ? queries == keys : queries == 0 || keys > 0, "a sentence's keys do not suit its queries");
+  }
+  return a;
+}
+
+class Kernels {
+ public:
+  explicit Kernels(const std::string& name) {
+    for (const auto& [known, table] : supported_sets())
+      if (known == name) t = table;
+    require(t, "this processor has no such kernel set");
+  }
+
+  nb::ndarray<nb::numpy, float> empty(const std::vector<Size>& shape) const {
+    require(shape.size() <= 32, "a shape has too many axes");
+    auto buffer = std::make_unique<Buffer>(checked_size(shape));
+    const nb::capsule owner(buffer.get(), [](void* p) noexcept { delete static_cast<Buffer*>(p); });
+    float* const floats = buffer.release()->data();
+    const std::vector<size_t> extents(shape.begin(), shape.end());
+    return {floats, extents.size(), extents.data(), owner};
+  }
+
+  Packed* pack(In b) const {
+    checked_size({length(b, 0), length(b, 1)});
+    auto packed = std::make_unique<Packed>(t, factor(b));
+    run(t->pack, packed->shape, packed->buffer.data());
+    return packed.release();
+  }
+
+  void matmul(In a, In b, Out out, bool accumulate, std::optional<InVector> bias, bool relu) const {
+    multiply(factor(a), factor(b), nullptr, out, accumulate, bias, relu);
+  }
+
+  void matmul_packed(In a, const Packed& b, Out out, bool accumulate, std::optional<InVector> bias, bool relu) const {
+    require(b.table == t, "the matrix was packed by another kernel set");
+    multiply(factor(a), b.shape, b.buffer.data(), out, accumulate, bias, relu);
+  }
+
+  void add_scaled(InVector x, float scale, OutVector total) const {
+    run(t->add_scaled, data(x), scale, vector(total, length(x)), length(x));
+  }
+
+  void add_column_sums(In x, OutVector total) const { run(t->add_column_sums, matrix(x), vector(total, length(x, 1))); }
+
+  double squared_norm(InVector x) const { return run(t->squared_norm, data(x), length(x)); }
+
+  void relu_backward(In y, Out grad) const { run(t->relu_backward, matrix(y), like(grad, matrix(y))); }
+
+  void swish(In x, float slope, float cubic, Out out) const {
+    run(t->swish, matrix(x), slope, cubic, like(out, matrix(x)));
+  }
+
+  void swish_backward(In x, float slope, float cubic, Out grad) const {
+    run(t->swish_backward, matrix(x), slope, cubic, like(grad, matrix(x)));
+  }
+
+  void dropout(In x, std::optional<In> residual, double rate, uint32_t key, uint64_t first_row, Out out) const {
+    require(rate >= 0 && rate < 1, "the rate must be at least 0 and below 1");
+    const Matrix m = matrix(x);
+    run(t->dropout, m, like(residual, m), rate, key, first_row, like(out, m));
+  }
+
+  void gather_rows(In table, Ids ids, float scale, std::optional<In> residual, Out out) const {
+    const Matrix from = matrix(table), to = matrix(out, length(ids), from.cols);
+    run(t->gather_rows, from, indices(ids, to.rows, from.rows), scale, like(residual, to), to);
+  }
+
+  void scatter_rows(In x, Ids ids, float scale, Out table) const {
+    const Matrix to = matrix(table), from = matrix(x, length(ids), to.cols);
+    run(t->scatter_rows, from, indices(ids, from.rows, to.rows), scale, to);
+  }
+
+  void adam(OutVector weights, InVector gradient, OutVector mean, OutVector variance, float scale, float limit,
+            float rate, float beta1, float beta2, float epsilon, float keep) const {
+    const Size n = length(weights);
+    run(t->adam, data(weights), vector(gradient, n), vector(mean, n), vector(variance, n), n,
+        AdamStep{scale, limit, rate, beta1, beta2, epsilon, keep});
+  }
+
+  void norm(In x, InVector gain, std::optional<InVector> bias, bool center, float epsilon, Out out) const {
+    const Matrix m = matrix(x);
+    run(t->norm, Norm{m, vector(gain, m.cols), center, epsilon}, vector(bias, m.cols), like(out, m));
+  }
+
+  void norm_backward(In x, InVector gain, bool center, float epsilon, In grad, Out dx, OutVector dgain) const {
+    const Matrix m = matrix(x);
+    run(t->norm_backward, Norm{m, vector(gain, m.cols), center, epsilon}, like(grad, m), like(dx, m),
+        vector(dgain, m.cols));
+  }
+
+  void attention(In query, In key, In value, Ids query_offsets, Ids key_offsets, Size heads, bool causal,
+                 Out out) const {
+    const Attention a = attention_problem(query, key, value, query_offsets, key_offsets, heads, causal);
+    run(t->attention, a, like(out, a.query));
+  }
+
+  void attention_backward(In query, In key, In value, Ids query_offsets, Ids key_offsets, Size heads, bool causal,
+                          In grad, Out dquery, Out dkey, Out dvalue) const {
+    const Attention a = attention_problem(query, key, value, query_offsets, key_offsets, heads, causal);
+    run(t->attention_backward, a, like(grad, a.query), like(dquery, a.query), like(dkey, a.key), like(dvalue, a.key));
+  }
+
+  void cached_attention(In query, In key, In value, Dense<const int32_t, 2> history, Size heads, Out out) const {
+    const Matrix q = matrix(query), k = matrix(key, length(key), q.cols);
+    require(heads > 0 && q.cols > 0 && q.cols % heads == 0, "the heads must divide the width");
+    require(length(history, 1) > 0, "the history is empty");
+    checked_size({heads, length(history, 1)});
+    run(t->cached_attention, q, k, like(value, k), indices(history, q.rows, k.rows), length(history, 1), heads,
+        like(out, q));
+  }
+
+  void cross_entropy(Out logits, Ids targets, float smoothing, bool gradient, OutVector losses) const {
+    const Matrix m = matrix(logits);
+    run(t->cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, gradient, vector(losses, m.rows));
+  }
+
+  void top_tokens(In logits, In masks, Ids mask_of_row, Out log_probs, Dense<int32_t, 2> tokens) const {
+    const Matrix m = matrix(logits), mask = matrix(masks, length(masks), m.cols);
+    require(length(tokens, 1) > 0, "at least one token must be asked for");
+    run(t->top_tokens, m, mask, indices(mask_of_row, m.rows, mask.rows), matrix(log_probs, m.rows, length(tokens, 1)),
+        vector(tokens, m.rows));
+  }
+
+ private:
+  void multiply(Factor a, Factor b, const float* packed, const Out& out, bool accumulate,
+                const std::optional<InVector>& bias, bool relu) const {
+    require(a.cols == b.rows, "the factors' shapes do not match");
+    run(t->matmul, Product{a, b, packed, matrix(out, a.rows, b.cols), accumulate, vector(bias, b.cols), relu});
+  }
+
+  const KernelTable* t = nullptr;
+};
+
+// Arrays are never converted: a converted copy would silently swallow what a kernel writes.
+auto array(const char* name) { return nb::arg(name).noconvert(); }
+auto optional_array(const char* name) { return nb::arg(name).noconvert().none(); }
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  using namespace nb::literals;
+  using K = Kernels;
+  nb::set_leak_warnings(false);  // threads that are still alive at exit may hold arrays
+
+  module.def("release_memory", release_memory);
+  module.def("supported_sets", [] {
+    std::vector<std::string> names;
+    for (const auto& set : supported_sets()) names.push_back(set.first);
+    return names;
+  });
+  nb::class_<Packed>(module, "Packed");
+  nb::class_<K>(module, "Kernels")
+      .def(nb::init<const std::string&>())
+      .def("empty", &K::empty, "shape"_a)
+      .def("pack", &K::pack, array("b"))
+      .def("matmul", &K::matmul_packed, array("a"), "b"_a, array("out"), "accumulate"_a = false,
+           optional_array("bias") = nb::none(), "relu"_a = false)
+      .def("matmul", &K::matmul, array("a"), array("b"), array("out"), "accumulate"_a = false,
+           optional_array("bias") = nb::none(), "relu"_a = false)
+      .def("add_scaled", &K::add_scaled, array("x"), "scale"_a, array("total"))
+      .def("add_column_sums", &K::add_column_sums, array("x"), array("total"))
+      .def("squared_norm", &K::squared_norm, array("x"))
+      .def("relu_backward", &K::relu_backward, array("y"), array("grad"))
+      .def("swish", &K::swish, array("x"), "slope"_a, "cubic"_a, array("out"))
+      .def("swish_backward", &K::swish_backward, array("x"), "slope"_a, "cubic"_a, array("grad"))
+      .def("dropout", &K::dropout, array("x"), optional_array("residual"), "rate"_a, "key"_a, "first_row"_a,
+           array("out"))
+      .def("gather_rows", &K::gather_rows, array("table"), array("ids"), "scale"_a, optional_array("residual"),
+           array("out"))
+      .def("scatter_rows", &K::scatter_rows, array("x"), array("ids"), "scale"_a, array("table"))
+      .def("adam", &K::adam, array("weights"), array("gradient"), array("mean"), array("variance"), "scale"_a,
+           "limit"_a, "rate"_a, "beta1"_a, "beta2"_a, "epsilon"_a, "keep"_a)
+      .def("norm", &K::norm, array("x"), array("gain"), optional_array("bias"), "center"_a, "epsilon"_a, array("out"))
+      .def("norm_backward", &K::norm_backward, array("x"), array("gain"), "center"_a, "epsilon"_a, array("grad"),
+           array("dx"), array("dgain"))
+      .def("attention", &K::attention, array("query"), array("key"), array("value"), array("query_offsets"),
+           array("key_offsets"), "heads"_a, "causal"_a, array("out"))
+      .def("attention_backward", &K::attention_backward, array("query"), array("key"), array("value"),
+           array("query_offsets"), array("key_offsets"), "heads"_a, "causal"_a, array("grad"), array("dquery"),
+           array("dkey"), array("dvalue"))
+      .def("cached_attention", &K::cached_attention, array("query"), array("key"), array("value"), array("history"),
+           "heads"_a, array("out"))
+      .def("cross_entropy", &K::cross_entropy, array("logits"), array("targets"), "smoothing"_a, "gradient"_a,
+           array("losses"))
+      .def("top_tokens", &K::top_tokens, array("logits"), array("masks"), array("mask_of_row"), array("log_probs"),
+           array("tokens"));
+}
+
+}  // namespace s2s

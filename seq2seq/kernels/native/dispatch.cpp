@@ -1,0 +1,48 @@
+#include "dispatch.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <xmmintrin.h>
+#endif
+
+namespace s2s {
+
+#if defined(__x86_64__)
+
+// By CPUID rather than __builtin_cpu_supports, whose run-time library clang-cl does not link.
+std::vector<std::pair<std::string, const KernelTable*>> supported_sets() {
+  std::vector<std::pair<std::string, const KernelTable*>> sets{{"baseline", &baseline_table}};
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  unsigned a, b, c, d, saved_registers;
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return sets;
+  __asm__("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
+  if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has(b, bit_AVX2) || !has(saved_registers, 0x06)) return sets;
+  sets.emplace_back("avx2", &avx2_table);
+  if (has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW) && has(saved_registers, 0xE6))
+    sets.emplace_back("avx512", &avx512_table);
+  return sets;
+}
+
+FlushDenormals::FlushDenormals() : saved_mode_(_mm_getcsr()) { _mm_setcsr(saved_mode_ | 0x8040); }
+FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_mode_); }
+
+#elif defined(__aarch64__)
+
+std::vector<std::pair<std::string, const KernelTable*>> supported_sets() { return {{"neon", &baseline_table}}; }
+
+FlushDenormals::FlushDenormals() {
+  __asm__ volatile("mrs %0, fpcr" : "=r"(saved_mode_));
+  __asm__ volatile("msr fpcr, %0" : : "r"(saved_mode_ | 1 << 24));
+}
+FlushDenormals::~FlushDenormals() { __asm__ volatile("msr fpcr, %0" : : "r"(saved_mode_)); }
+
+#else
+
+std::vector<std::pair<std::string, const KernelTable*>> supported_sets() { return {{"baseline", &baseline_table}}; }
+
+FlushDenormals::FlushDenormals() : saved_mode_(0) {}
+FlushDenormals::~FlushDenormals() {}
+
+#endif
+
+}  // namespace s2s

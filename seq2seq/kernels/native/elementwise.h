@@ -1,0 +1,101 @@
+// Kernels that make one pass over their arrays.
+#pragma once
+
+#include "vec.h"
+
+namespace s2s {
+namespace {
+
+// Calls body(row, col, lanes) over a matrix of this shape.
+template <class Body>
+S2S_INLINE void each_vector(Matrix shape, Body body) {
+  for (Size row = 0; row < shape.rows; ++row)
+    each_vector(shape.cols, [&](Size col, auto lanes) { body(row, col, lanes); });
+}
+
+void add_scaled(const float* x, float scale, float* total, Size size) {
+  each_vector(size, [&](Size i, auto lanes) {
+    lanes.store(total + i, lanes.load(total + i) + lanes.load(x + i) * scale);
+  });
+}
+
+void add_column_sums(Matrix x, float* total) {
+  for (Size row = 0; row < x.rows; ++row) add_scaled(x[row], 1, total, x.cols);
+}
+
+double squared_norm(const float* x, Size size) {
+  constexpr Size RUN = 1024;  // short enough for float32 to sum well
+  double total = 0;
+  for (Size start = 0; start < size; start += RUN) {
+    Vec squares{};
+    each_vector(min(RUN, size - start), [&](Size i, auto lanes) {
+      const Vec v = lanes.load(x + start + i);
+      squares += v * v;
+    });
+    total += sum(squares);
+  }
+  return total;
+}
+
+void relu_backward(Matrix y, Matrix grad) {
+  each_vector(y, [&](Size row, Size col, auto lanes) {
+    lanes.store(grad[row] + col, lanes.load(y[row] + col) > 0 ? lanes.load(grad[row] + col) : Vec{});
+  });
+}
+
+S2S_INLINE Vec swish_gate(Vec x, float slope, float cubic) { return 1.0f / (1.0f + exp(-x * (slope + cubic * x * x))); }
+
+void swish(Matrix x, float slope, float cubic, Matrix out) {
+  each_vector(x, [&](Size row, Size col, auto lanes) {
+    const Vec v = lanes.load(x[row] + col);
+    lanes.store(out[row] + col, v * swish_gate(v, slope, cubic));
+  });
+}
+
+void swish_backward(Matrix x, float slope, float cubic, Matrix grad) {
+  each_vector(x, [&](Size row, Size col, auto lanes) {
+    const Vec v = lanes.load(x[row] + col), gate = swish_gate(v, slope, cubic);
+    const Vec derivative = gate + v * gate * (1.0f - gate) * (slope + 3 * cubic * v * v);
+    lanes.store(grad[row] + col, lanes.load(grad[row] + col) * derivative);
+  });
+}
+
+void dropout(Matrix x, Matrix residual, double rate, uint32_t key, uint64_t first_row, Matrix out) {
+  const uint32_t threshold = static_cast<uint32_t>(rate * 4294967296.0);
+  const float scale = static_cast<float>(1 / (1 - rate));
+  const BitVec lane = (BitVec)lane_numbers();
+  each_vector(x, [&](Size row, Size col, auto lanes) {
+    BitVec hash = (lane + static_cast<uint32_t>((first_row + row) * x.cols + col)) * 0x9E3779B1u + key;
+    hash = (hash ^ (hash >> 16)) * 0x85EBCA6Bu;
+    hash = (hash ^ (hash >> 13)) * 0xC2B2AE35u;
+    Vec y = lanes.load(x[row] + col) * (hash >= threshold ? splat(scale) : Vec{});
+    if (residual.data) y += lanes.load(residual[row] + col);
+    lanes.store(out[row] + col, y);
+  });
+}
+
+void gather_rows(Matrix table, const int32_t* ids, float scale, Matrix residual, Matrix out) {
+  each_vector(out, [&](Size row, Size col, auto lanes) {
+    Vec y = lanes.load(table[ids[row]] + col) * scale;
+    if (residual.data) y += lanes.load(residual[row] + col);
+    lanes.store(out[row] + col, y);
+  });
+}
+
+void scatter_rows(Matrix x, const int32_t* ids, float scale, Matrix table) {
+  for (Size row = 0; row < x.rows; ++row) add_scaled(x[row], scale, table[ids[row]], x.cols);
+}
+
+// A plain loop, since portable vector types have no square root and compilers vectorise this well.
+void adam(float* __restrict weights, const float* __restrict gradient, float* __restrict mean,
+          float* __restrict variance, Size size, AdamStep step) {
+  for (Size i = 0; i < size; ++i) {
+    const float g = min(max(gradient[i] * step.scale, -step.limit), step.limit);
+    mean[i] = step.beta1 * mean[i] + (1 - step.beta1) * g;
+    variance[i] = step.beta2 * variance[i] + (1 - step.beta2) * g * g;
+    weights[i] = step.keep * weights[i] - step.rate * mean[i] / (__builtin_sqrtf(variance[i]) + step.epsilon);
+  }
+}
+
+}  // namespace
+}  // namespace s2s

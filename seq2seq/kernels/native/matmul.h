@@ -1,0 +1,123 @@
+// The matrix product. b is copied into panels that are read front to back; a is read where it lies, one float at a
+// time; a tile of the result stays in registers, where it also receives its bias, its old value and the ReLU.
+#pragma once
+
+#include "vec.h"
+
+namespace s2s {
+namespace {
+
+constexpr Size TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8;  // with a row of b and a float of a: all registers
+constexpr Size PANEL = TILE_VECTORS * LANES;
+constexpr Size BLOCK_DEPTH = 256, BLOCK_COLS = 16 * REGISTERS / 2;  // a block of b stays in the second-level cache
+constexpr Size STRIP_ROWS = 48;  // of a transposed a, copied together: whole tiles, and whole cache lines
+
+// Copies b[top : top + depth, left : left + cols] to [panel][depth][PANEL], filling the last panel with zeros.
+void pack_block(Factor b, Size top, Size depth, Size left, Size cols, float* packed) {
+  for (Size col = 0; col < cols; col += PANEL, packed += depth * PANEL) {
+    const Size width = min(PANEL, cols - col);
+    if (width < PANEL) clear(packed, depth * PANEL);
+    if (b.col_stride == 1)
+      for (Size k = 0; k < depth; ++k) copy(b.at(top + k, left + col), packed + k * PANEL, width);
+    else
+      transpose(b.at(top, left + col), b.col_stride, width, depth, packed, PANEL);
+  }
+}
+
+Size packed_size(Size rows, Size cols) { return rows * round_up(cols, PANEL); }
+
+void pack(Factor b, float* packed) {
+  for (Size top = 0; top < b.rows; top += BLOCK_DEPTH)
+    pack_block(b, top, min(BLOCK_DEPTH, b.rows - top), 0, b.cols, packed + packed_size(top, b.cols));
+}
+
+struct Finish {
+  bool accumulate;
+  const float* bias;
+  bool relu;
+};
+
+// out[ROWS, width] = a[ROWS, depth] @ panel[depth, PANEL]
+template <Size ROWS>
+S2S_INLINE void multiply_tile(Factor a, const float* panel, float* out, Size out_stride, Size width, Finish finish) {
+  Vec sums[ROWS][TILE_VECTORS] = {};
+  for (Size row = 0; row < ROWS; ++row)
+    for (Size col = 0; col < PANEL; col += 16) __builtin_prefetch(out + row * out_stride + col, 1);
+#pragma GCC unroll 2
+  for (Size k = 0; k < a.cols; ++k) {
+    Vec b[TILE_VECTORS];
+#pragma GCC unroll 8
+    for (Size v = 0; v < TILE_VECTORS; ++v) b[v] = load(panel + k * PANEL + v * LANES);
+#pragma GCC unroll 8
+    for (Size row = 0; row < ROWS; ++row) {
+      const Vec x = splat(*a.at(row, k));
+#pragma GCC unroll 8
+      for (Size v = 0; v < TILE_VECTORS; ++v) sums[row][v] += x * b[v];
+    }
+  }
+  const auto write = [&](Vec y, Size row, Size col, auto lanes) {
+    float* to = out + row * out_stride + col;
+    if (finish.accumulate) y += lanes.load(to);
+    if (finish.bias) y += lanes.load(finish.bias + col);
+    lanes.store(to, finish.relu ? max(y, Vec{}) : y);
+  };
+  // Indexing `sums` by a variable would move it from registers to memory, hence the unrolling and the copy.
+  float ragged[ROWS][PANEL];
+#pragma GCC unroll 8
+  for (Size row = 0; row < ROWS; ++row) {
+#pragma GCC unroll 8
+    for (Size v = 0; v < TILE_VECTORS; ++v) {
+      if (width == PANEL) write(sums[row][v], row, v * LANES, Whole{});
+      else store(ragged[row] + v * LANES, sums[row][v]);
+    }
+  }
+  if (width < PANEL)
+    for (Size row = 0; row < ROWS; ++row)
+      each_vector(width, [&](Size col, auto lanes) { write(load(ragged[row] + col), row, col, lanes); });
+}
+
+// out = a @ block, in tiles of ROWS rows and one lower tile for the rest.
+template <Size ROWS>
+void multiply_block(Factor a, const float* block, Matrix out, Finish finish) {
+  for (; a.rows >= ROWS; a.rows -= ROWS, a.data += ROWS * a.row_stride, out.data += ROWS * out.stride) {
+    for (Size col = 0; col < out.cols; col += PANEL) {
+      const Finish here{finish.accumulate, finish.bias ? finish.bias + col : nullptr, finish.relu};
+      multiply_tile<ROWS>(a, block + col * a.cols, out.data + col, out.stride, min(PANEL, out.cols - col), here);
+    }
+  }
+  if constexpr (ROWS > 1)
+    if (a.rows > 0) multiply_block<ROWS - 1>(a, block, out, finish);
+}
+
+// The columns of a transposed a are far apart, often by a power of two, and would evict each other from the cache.
+void multiply_block_by_strips(Factor a, const float* block, Matrix out, Finish finish, float* strip) {
+  for (Size row = 0; row < a.rows; row += STRIP_ROWS) {
+    const Size rows = min(STRIP_ROWS, a.rows - row);
+    for (Size k = 0; k < a.cols; ++k) copy(a.at(row, k), strip + k * STRIP_ROWS, rows);
+    multiply_block<TILE_ROWS>({strip, rows, a.cols, 1, STRIP_ROWS}, block, {out[row], rows, out.cols, out.stride},
+                              finish);
+  }
+}
+
+void matmul(const Product& p) {
+  float* const own_block = scratch(BLOCK_DEPTH * (BLOCK_COLS + STRIP_ROWS));
+  float* const strip = own_block + BLOCK_DEPTH * BLOCK_COLS;
+  // One pass even for a depth of zero, which still has to write the result.
+  for (Size top = 0; top == 0 || top < p.a.cols; top += BLOCK_DEPTH) {
+    const Size depth = min(BLOCK_DEPTH, p.a.cols - top);
+    const bool last = top + depth == p.a.cols;
+    const Factor a{p.a.at(0, top), p.a.rows, depth, p.a.row_stride, p.a.col_stride};
+    for (Size left = 0; left < p.out.cols; left += BLOCK_COLS) {
+      const Matrix out{p.out.data + left, p.out.rows, min(BLOCK_COLS, p.out.cols - left), p.out.stride};
+      const float* block = own_block;
+      if (p.packed_b) block = p.packed_b + packed_size(top, p.out.cols) + left * depth;
+      else pack_block(p.b, top, depth, left, out.cols, own_block);
+      const Finish finish{p.accumulate || top > 0, last && p.bias ? p.bias + left : nullptr, last && p.relu};
+      if (a.col_stride == 1) multiply_block<TILE_ROWS>(a, block, out, finish);
+      else multiply_block_by_strips(a, block, out, finish, strip);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace s2s

@@ -1,0 +1,146 @@
+#include "pool.h"
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+#include <vector>
+
+#if defined(_WIN32)
+#define NOMINMAX
+#include <windows.h>
+#else
+#include <sys/mman.h>
+#endif
+
+namespace s2s {
+namespace {
+
+// Blocks are whole pages from the system, not from malloc, so that what a pool gives up is really free again.
+constexpr size_t PAGE = 4096;
+
+float* map_pages(size_t bytes) {
+#if defined(_WIN32)
+  void* pages = VirtualAlloc(nullptr, bytes, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE);
+  if (!pages) throw std::bad_alloc();
+#else
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+#endif
+  return static_cast<float*>(pages);
+}
+
+void unmap_pages(float* pages, [[maybe_unused]] size_t bytes) {
+#if defined(_WIN32)
+  VirtualFree(pages, 0, MEM_RELEASE);
+#else
+  munmap(pages, bytes);
+#endif
+}
+
+// Eight sizes to each doubling, so that a batch with a few more tokens than the last can use the same blocks.
+size_t size_class(size_t bytes) {
+  size_t unit = PAGE;
+  while (unit * 16 <= bytes) unit *= 2;
+  return (std::max<size_t>(bytes, 1) + unit - 1) / unit * unit;
+}
+
+// One lock for all pools: it is held briefly, and nearly always by a thread that also holds Python's.
+// Neither it nor the list is ever destroyed, since arrays can outlive static objects at exit.
+std::mutex& pools_lock = *new std::mutex;
+std::vector<Pool*>& pools = *new std::vector<Pool*>;
+
+}  // namespace
+
+// One to a thread, so that a block is reused by the core whose cache still holds it.
+class Pool {
+ public:
+  Pool() {
+    std::lock_guard<std::mutex> guard(pools_lock);
+    pools.push_back(this);
+  }
+
+  ~Pool() {
+    std::lock_guard<std::mutex> guard(pools_lock);
+    release();
+    pools.erase(std::find(pools.begin(), pools.end(), this));
+  }
+
+  // Finds a block of at least `bytes`, and sets `bytes` to its real size.
+  float* take(size_t& bytes) {
+    auto best = idle_.rend();
+    for (auto block = idle_.rbegin(); block != idle_.rend(); ++block) {
+      if (block->bytes < bytes || block->bytes > bytes + bytes / 2) continue;
+      if (best == idle_.rend() || block->bytes < best->bytes) best = block;
+      if (block->bytes == bytes) break;
+    }
+    float* data;
+    if (best != idle_.rend()) {
+      data = best->data, bytes = best->bytes;
+      idle_.erase(std::next(best).base());
+    } else {
+      // Hold little more than was ever in use at once: sizes that are no longer asked for make room.
+      const size_t peak = std::max(peak_, used_ + bytes);
+      shrink_to(peak + peak / 4 - bytes);
+      if (idle_.capacity() <= blocks_) idle_.reserve(2 * blocks_ + 16);  // so that give_back cannot fail
+      data = map_pages(bytes);
+      held_ += bytes, ++blocks_;
+    }
+    used_ += bytes;
+    peak_ = std::max(peak_, used_);
+    return data;
+  }
+
+  void give_back(float* data, size_t bytes) noexcept {
+    used_ -= bytes;
+    idle_.push_back({data, bytes});
+  }
+
+  void release() noexcept {
+    shrink_to(0);
+    peak_ = used_;
+  }
+
+ private:
+  struct Idle {
+    float* data;
+    size_t bytes;
+  };
+
+  void shrink_to(size_t bytes) noexcept {
+    auto block = idle_.begin();
+    for (; block != idle_.end() && held_ > bytes; ++block) {
+      unmap_pages(block->data, block->bytes);
+      held_ -= block->bytes, --blocks_;
+    }
+    idle_.erase(idle_.begin(), block);
+  }
+
+  std::vector<Idle> idle_;  // longest idle first
+  size_t blocks_ = 0, held_ = 0, used_ = 0, peak_ = 0;
+};
+
+Buffer::Buffer(Size floats) : bytes_(size_class(floats * sizeof(float))) {
+  thread_local const std::shared_ptr<Pool> own = std::make_shared<Pool>();
+  pool_ = own;
+  std::lock_guard<std::mutex> guard(pools_lock);
+  data_ = pool_->take(bytes_);
+}
+
+Buffer::~Buffer() {
+  std::lock_guard<std::mutex> guard(pools_lock);
+  pool_->give_back(data_, bytes_);
+}
+
+void release_memory() {
+  std::lock_guard<std::mutex> guard(pools_lock);
+  for (Pool* pool : pools) pool->release();
+}
+
+float* scratch(Size floats) {
+  constexpr Size LINE = 16;  // floats in a cache line
+  thread_local std::vector<float> space;
+  if (static_cast<Size>(space.size()) < floats + LINE) space.resize(floats + LINE);
+  return space.data() + (LINE - reinterpret_cast<uintptr_t>(space.data()) / sizeof(float) % LINE);
+}
+
+}  // namespace s2s

@@ -1,0 +1,67 @@
+// Kernels over rows of logits.
+#pragma once
+
+#include "vec.h"
+
+namespace s2s {
+namespace {
+
+S2S_INLINE float row_max(const float* x, Size size) {
+  Vec top = splat(-INF);
+  each_vector(size, [&](Size i, auto lanes) { top = max(top, lanes.load(x + i, -INF)); });
+  return largest(top);
+}
+
+void cross_entropy(Matrix logits, const int32_t* targets, float smoothing, bool gradient, float* losses) {
+  const Size size = logits.cols;
+  for (Size row = 0; row < logits.rows; ++row) {
+    float* x = logits[row];
+    const float top = row_max(x, size), chosen = x[targets[row]];
+    Vec logit_sums{}, exp_sums{};
+    each_vector(size, [&](Size i, auto lanes) {
+      const Vec e = exp(lanes.load(x + i, -INF) - top);
+      logit_sums += lanes.load(x + i);
+      exp_sums += e;
+      if (gradient) lanes.store(x + i, e);
+    });
+    const float total = sum(exp_sums), inverse = 1 / total, uniform = smoothing / size;
+    losses[row] = top + __builtin_logf(total) - (1 - smoothing) * chosen - uniform * sum(logit_sums);
+    if (!gradient) continue;
+    each_vector(size, [&](Size i, auto lanes) { lanes.store(x + i, lanes.load(x + i) * inverse - uniform); });
+    x[targets[row]] -= 1 - smoothing;
+  }
+}
+
+void top_tokens(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens) {
+  constexpr Size RUN = 4 * LANES;  // most runs hold nothing that beats the worst token kept, and are passed over
+  const Size size = logits.cols, k = log_probs.cols;
+  for (Size row = 0; row < logits.rows; ++row, tokens += k) {
+    const float *x = logits[row], *mask = masks[mask_of_row[row]];
+    float* best = log_probs[row];  // in falling order
+    for (Size rank = 0; rank < k; ++rank) best[rank] = -INF, tokens[rank] = 0;
+    const float top = row_max(x, size);
+    Vec exp_sums{};
+    for (Size start = 0; start < size; start += RUN) {
+      const Size count = min(RUN, size - start);
+      Vec run_top = splat(-INF);
+      each_vector(count, [&](Size i, auto lanes) {
+        const Vec v = lanes.load(x + start + i, -INF);
+        exp_sums += exp(v - top);
+        run_top = max(run_top, v);
+      });
+      if (largest(run_top) <= best[k - 1]) continue;
+      for (Size token = start; token < start + count; ++token) {
+        const float value = x[token] + mask[token];
+        if (!(value > best[k - 1])) continue;
+        Size rank = k - 1;
+        for (; rank > 0 && value > best[rank - 1]; --rank) best[rank] = best[rank - 1], tokens[rank] = tokens[rank - 1];
+        best[rank] = value, tokens[rank] = static_cast<int32_t>(token);
+      }
+    }
+    const float normalizer = top + __builtin_logf(sum(exp_sums));
+    for (Size rank = 0; rank < k; ++rank) best[rank] -= normalizer;
+  }
+}
+
+}  // namespace
+}  // namespace s2s

@@ -1,0 +1,136 @@
+// A thin layer over the compiler's portable vector types, as wide as the instruction set being built.
+#pragma once
+
+#include "table.h"
+
+namespace s2s {
+namespace {
+
+#if defined(__AVX512F__)
+constexpr Size LANES = 16, REGISTERS = 32;
+#elif defined(__AVX2__)
+constexpr Size LANES = 8, REGISTERS = 16;
+#elif defined(__aarch64__)
+constexpr Size LANES = 4, REGISTERS = 32;
+#else
+constexpr Size LANES = 4, REGISTERS = 16;
+#endif
+
+typedef float Vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t IntVec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t BitVec __attribute__((vector_size(4 * LANES)));
+typedef float Vec4 __attribute__((vector_size(16)));
+
+constexpr float INF = __builtin_inff();
+
+template <class T>
+S2S_INLINE T min(T a, T b) { return b < a ? b : a; }
+template <class T>
+S2S_INLINE T max(T a, T b) { return a < b ? b : a; }
+S2S_INLINE Size round_up(Size n, Size unit) { return (n + unit - 1) / unit * unit; }
+
+S2S_INLINE Vec splat(float x) { return x - Vec{}; }
+
+S2S_INLINE IntVec lane_numbers() {
+  IntVec numbers{};
+  for (int lane = 0; lane < LANES; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+template <class V = Vec>
+S2S_INLINE V load(const float* from) {
+  V v;
+  __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+S2S_INLINE void store(float* to, V v) { __builtin_memcpy(to, &v, sizeof v); }
+
+// The two ways in which a loop body meets memory: a whole vector, or the few floats that end a row.
+struct Whole {
+  S2S_INLINE Vec load(const float* from, float = 0) const { return s2s::load(from); }
+  S2S_INLINE void store(float* to, Vec v) const { s2s::store(to, v); }
+};
+
+struct Tail {
+  Size count;
+  Vec load(const float* from, float fill = 0) const {
+    Vec v = splat(fill);
+    for (Size lane = 0; lane < count; ++lane) v[lane] = from[lane];
+    return v;
+  }
+  void store(float* to, Vec v) const {
+    for (Size lane = 0; lane < count; ++lane) to[lane] = v[lane];
+  }
+};
+
+// Calls body(index, lanes) along `size` floats, so that a kernel is written once for whole vectors and the tail.
+template <class Body>
+S2S_INLINE void each_vector(Size size, Body body) {
+  Size i = 0;
+  for (; i + LANES <= size; i += LANES) body(i, Whole{});
+  if (i < size) body(i, Tail{size - i});
+}
+
+template <class Combine>
+S2S_INLINE float reduce(Vec v, Combine combine) {
+  Vec4 quarters[LANES / 4];
+  __builtin_memcpy(quarters, &v, sizeof v);
+  for (Size half = LANES / 8; half > 0; half /= 2)
+    for (Size i = 0; i < half; ++i) quarters[i] = combine(quarters[i], quarters[i + half]);
+  const Vec4 q = quarters[0];
+  return combine(combine(q[0], q[2]), combine(q[1], q[3]));
+}
+
+S2S_INLINE float sum(Vec v) { return reduce(v, [](auto a, auto b) { return a + b; }); }
+S2S_INLINE float largest(Vec v) { return reduce(v, [](auto a, auto b) { return max(a, b); }); }
+
+// e^x = 2^n e^r with |r| <= ln(2) / 2, and e^r by its series: a relative error under 3e-7.
+// Gives exactly 0 where the result would be denormal, and NaN for NaN.
+S2S_INLINE Vec exp(Vec x) {
+  constexpr float ROUNDER = 12582912.0f;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits
+  const Vec clamped = min(max(x, splat(-87.0f)), splat(88.0f));
+  const Vec shifted = clamped * 1.44269504f + ROUNDER;
+  const Vec n = shifted - ROUNDER;
+  const Vec r = clamped - n * 0.693359375f + n * 2.12194440e-4f;  // ln(2) in two parts keeps r exact
+  Vec series = r * (1.0f / 720) + 1.0f / 120;
+  series = series * r + 1.0f / 24;
+  series = series * r + 1.0f / 6;
+  series = series * r + 0.5f;
+  series = series * r + 1.0f;
+  series = series * r + 1.0f;
+  const Vec power = (Vec)(((BitVec)shifted + 127u) << 23);
+  return x < -87.0f ? Vec{} : series * power;
+}
+
+// to[col][row] = from[row][col], four by four.
+inline void transpose(const float* from, Size from_stride, Size rows, Size cols, float* to, Size to_stride) {
+  const Size whole_rows = rows / 4 * 4, whole_cols = cols / 4 * 4;
+  for (Size row = 0; row < whole_rows; row += 4) {
+    for (Size col = 0; col < whole_cols; col += 4) {
+      const float* in = from + row * from_stride + col;
+      const Vec4 a = load<Vec4>(in), b = load<Vec4>(in + from_stride);
+      const Vec4 c = load<Vec4>(in + 2 * from_stride), d = load<Vec4>(in + 3 * from_stride);
+      const Vec4 ab0{a[0], b[0], a[1], b[1]}, ab1{a[2], b[2], a[3], b[3]};
+      const Vec4 cd0{c[0], d[0], c[1], d[1]}, cd1{c[2], d[2], c[3], d[3]};
+      float* out = to + col * to_stride + row;
+      store(out, Vec4{ab0[0], ab0[1], cd0[0], cd0[1]});
+      store(out + to_stride, Vec4{ab0[2], ab0[3], cd0[2], cd0[3]});
+      store(out + 2 * to_stride, Vec4{ab1[0], ab1[1], cd1[0], cd1[1]});
+      store(out + 3 * to_stride, Vec4{ab1[2], ab1[3], cd1[2], cd1[3]});
+    }
+  }
+  for (Size row = 0; row < rows; ++row)
+    for (Size col = row < whole_rows ? whole_cols : 0; col < cols; ++col)
+      to[col * to_stride + row] = from[row * from_stride + col];
+}
+
+S2S_INLINE void clear(float* to, Size size) { __builtin_memset(to, 0, size * sizeof(float)); }
+
+S2S_INLINE void copy(const float* from, float* to, Size size) {
+  each_vector(size, [&](Size i, auto lanes) { lanes.store(to + i, lanes.load(from + i)); });
+}
+
+}  // namespace
+}  // namespace s2s

@@ -1,0 +1,76 @@
+"""Which kernel sets this installation has, and which one serves an array."""
+
+import functools
+import importlib
+import logging
+import os
+from types import ModuleType
+
+import numpy as np
+
+from seq2seq.errors import InputError
+from seq2seq.kernels.reference import Array, KernelSet
+
+log = logging.getLogger(__name__)
+
+# Elsewhere BLAS knows the processor better than portable code does; Apple's has a matrix unit, for one.
+_SETS_WITH_OWN_PRODUCT = ("avx2", "avx512")
+_FLOAT64 = KernelSet(np.float64)
+
+
+class NativeKernelSet(KernelSet):
+    """The compiled kernels for one instruction set, bound directly so that a call costs no Python frame."""
+
+    def __init__(self, native: ModuleType, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.uses_blas = name not in _SETS_WITH_OWN_PRODUCT
+        compiled = native.Kernels(name)
+        for kernel in dir(compiled):
+            if not kernel.startswith("_") and not (self.uses_blas and kernel in ("pack", "matmul")):
+                setattr(self, kernel, getattr(compiled, kernel))
+
+
+@functools.cache
+def _native() -> ModuleType | None:
+    try:
+        return importlib.import_module("seq2seq.kernels._native")
+    except ImportError as error:
+        log.warning(
+            "The native kernels are not available (%s), so the NumPy ones are used, which are several times slower. "
+            "To build them, install GCC or Clang and then s2s again.",
+            error,
+        )
+        return None
+
+
+def available() -> list[str]:
+    """The sets that run on this machine, slowest first."""
+    native = _native()
+    return ["reference", *(native.supported_sets() if native else [])]
+
+
+def named(name: str) -> KernelSet:
+    if name == "reference":
+        return KernelSet()
+    native = _native()
+    if native is None or name not in available():
+        raise InputError(f"S2S_KERNELS is '{name}', but the kernel sets here are: {', '.join(available())}.")
+    return NativeKernelSet(native, name)
+
+
+@functools.cache
+def active() -> KernelSet:
+    """The set for float32 arrays: the one that S2S_KERNELS names, or else the fastest."""
+    return named(os.environ.get("S2S_KERNELS") or available()[-1])
+
+
+def of(array: Array) -> KernelSet:
+    """The set that computes on arrays of this kind."""
+    return _FLOAT64 if array.dtype == np.float64 else active()
+
+
+def release_memory() -> None:
+    """Give the memory that is being kept for reuse back to the system."""
+    if active().name != "reference" and (native := _native()):
+        native.release_memory()

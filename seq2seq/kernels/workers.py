@@ -1,0 +1,85 @@
+"""Threads that each run kernels on a share of the work."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import numpy as np
+
+from seq2seq.kernels.sets import active
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Workers:
+    """The calling thread and `count - 1` others. Kernels release the interpreter's lock, so they run in parallel."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._threads = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="s2s")
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """The results in order. If a task raises, no more are begun, and those under way end before this does."""
+        results: dict[int, Result] = {}
+        waiting = list(reversed(range(len(tasks))))
+
+        def take() -> Iterator[int]:
+            while True:
+                try:
+                    yield waiting.pop()
+                except IndexError:
+                    return
+
+        def work() -> None:
+            try:
+                # A run that diverges is reported by those who check its results, not by NumPy's warnings.
+                with np.errstate(over="ignore", invalid="ignore"):
+                    for index in take():
+                        results[index] = function(tasks[index])
+            finally:
+                waiting.clear()
+
+        helpers = min(self.count, len(tasks)) - 1
+        with _blas_threads(1 if helpers else self.count):
+            futures = [self._threads.submit(work) for _ in range(helpers)]
+            try:
+                work()
+            finally:
+                wait(futures)
+        try:
+            while futures:
+                futures.pop().result()
+        finally:
+            futures.clear()  # a future that holds its exception would tie this frame into a cycle
+        return [results[index] for index in range(len(tasks))]
+
+    def warm_up(self) -> None:
+        """Start every thread and have it multiply, all at once.
+
+        OpenBLAS ends the process if it cannot get its buffers, so it has to get them while memory is plentiful.
+        """
+        together = threading.Barrier(self.count)
+
+        def multiply(_: int) -> None:
+            factor, out = np.zeros((2, 384, 384), np.float32)
+            together.wait()
+            active().matmul(factor, factor, out)
+
+        self.map(multiply, range(self.count))
+
+
+def _blas_threads(count: int) -> AbstractContextManager[object]:
+    """Many tasks with one BLAS thread each, or one task with many: both at once would fight over the cores."""
+    limit: AbstractContextManager[object] = _blas().limit(limits=count) if active().uses_blas else nullcontext()
+    return limit
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
