@@ -1,0 +1,55 @@
+"""What the fused ops check before they compute, so that every kernel set refuses the same calls in the same words."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from seq2seq import kernels
+from seq2seq.autodiff.tensor import Tensor
+from seq2seq.kernels import Ids, KernelSet
+
+
+def kernels_for(op: str, x: Tensor, **others: tuple[Tensor | None, tuple[int | None, ...]]) -> KernelSet:
+    """The kernels for the matrix `x`. Each other tensor must have its type and the shape given; None is any size."""
+    if x._data.ndim != 2:
+        raise ValueError(f"{op} takes a matrix of [rows, width], not shape {x.shape}.")
+    for name, (tensor, wanted) in others.items():
+        if tensor is None:
+            continue
+        data = tensor._data
+        if data.dtype != x._data.dtype:
+            raise TypeError(f"{op}: {name} is {data.dtype}, but the input is {x.dtype}.")
+        if data.shape != wanted and (
+            data.ndim != len(wanted) or any(want not in (None, n) for n, want in zip(data.shape, wanted, strict=True))
+        ):
+            raise ValueError(f"{op}: {name} has shape {data.shape}, but {str(wanted).replace('None', 'n')} is needed.")
+    return kernels.of(x._data)
+
+
+def as_ids(op: str, values: ArrayLike, limit: int) -> Ids:
+    """A vector of indices below `limit`."""
+    ids = np.asarray(values)
+    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise TypeError(f"{op} takes a vector of whole numbers, not {ids.dtype} of shape {ids.shape}.")
+    if ids.size and not 0 <= ids.min() <= ids.max() < limit:
+        raise IndexError(f"{op}: indices run from {ids.min()} to {ids.max()}, outside 0 to {limit - 1}.")
+    return np.ascontiguousarray(ids, np.int32)
+
+
+class Offsets:
+    """Where each sentence's rows begin, and the last one's end. Checked once, however many layers use it."""
+
+    __slots__ = ("bounds", "lengths")
+
+    def __init__(self, bounds: ArrayLike) -> None:
+        self.bounds = as_ids("offsets", bounds, 2**31)
+        self.lengths = self.bounds[1:] - self.bounds[:-1]
+        if not self.bounds.size or self.bounds[0] or (self.lengths < 0).any():
+            raise ValueError("Offsets must start at 0 and never fall.")
+
+    @staticmethod
+    def of(offsets: "Offsets | ArrayLike", rows: int) -> "Offsets":
+        if not isinstance(offsets, Offsets):
+            offsets = Offsets(offsets)
+        if offsets.bounds[-1] != rows:
+            raise ValueError(f"The offsets end at {offsets.bounds[-1]}, but there are {rows} rows.")
+        return offsets

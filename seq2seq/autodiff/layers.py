@@ -1,0 +1,120 @@
+"""The fused ops of a network's layers. They take matrices of [rows, width], one row for each token."""
+
+import math
+
+from numpy.typing import ArrayLike
+
+from seq2seq.autodiff.checks import as_ids, kernels_for
+from seq2seq.autodiff.gradient import Gradient
+from seq2seq.autodiff.tape import record, recording
+from seq2seq.autodiff.tensor import Tensor
+from seq2seq.kernels import Array
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
+    """x @ weight.T + bias, for a weight of [outputs, inputs]; then a ReLU, if asked."""
+    k = kernels_for("linear", x, weight=(weight, (len(weight), *x.shape[-1:])), bias=(bias, weight.shape[:1]))
+    inputs, weights, out = x._data, weight._data, k.empty((len(x), len(weight)))
+    k.matmul(inputs, weight._transposed(recording()), out, False, None if bias is None else bias._data, relu)
+    rectified = out if relu else None  # otherwise the output is not kept alive
+
+    def backward(grad: Array, dx: Gradient | None, dweight: Gradient | None, dbias: Gradient | None) -> None:
+        if rectified is not None:
+            k.relu_backward(rectified, grad)
+        if dbias:
+            k.add_column_sums(grad, dbias.buffer())
+        if dweight:
+            dweight.add_product(grad.T, inputs)
+        if dx:
+            dx.add_product(grad, weights)
+
+    return record("linear", out, (x, weight, bias), backward)
+
+
+def layer_norm(x: Tensor, gain: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-5) -> Tensor:
+    """Each row less its mean, over its standard deviation, times `gain`, plus `bias`."""
+    return _norm("layer_norm", x, gain, bias, True, epsilon)
+
+
+def rms_norm(x: Tensor, gain: Tensor, *, epsilon: float = 1e-6) -> Tensor:
+    """Each row over its root mean square, times `gain`."""
+    return _norm("rms_norm", x, gain, None, False, epsilon)
+
+
+def _norm(op: str, x: Tensor, gain: Tensor, bias: Tensor | None, center: bool, epsilon: float) -> Tensor:
+    k = kernels_for(op, x, gain=(gain, x.shape[1:]), bias=(bias, x.shape[1:]))
+    inputs, gains, out = x._data, gain._data, k.empty(x.shape)
+    k.norm(inputs, gains, None if bias is None else bias._data, center, epsilon, out)
+
+    def backward(grad: Array, dx: Gradient | None, dgain: Gradient | None, dbias: Gradient | None) -> None:
+        if dbias:
+            k.add_column_sums(grad, dbias.buffer())
+        dinputs = dx.buffer() if dx else k.zeros(inputs.shape)
+        dgains = dgain.buffer() if dgain else k.zeros(gains.shape)
+        k.norm_backward(inputs, gains, center, epsilon, grad, dinputs, dgains)
+
+    return record(op, out, (x, gain, bias), backward)
+
+
+def gelu(x: Tensor) -> Tensor:
+    """GELU, in its tanh form."""
+    slope = 2 * math.sqrt(2 / math.pi)  # since (1 + tanh(u)) / 2 = sigmoid(2u)
+    return _swish("gelu", x, slope, slope * 0.044715)
+
+
+def silu(x: Tensor) -> Tensor:
+    """x * sigmoid(x)"""
+    return _swish("silu", x, 1.0, 0.0)
+
+
+def _swish(op: str, x: Tensor, slope: float, cubic: float) -> Tensor:
+    k = kernels_for(op, x)
+    inputs, out = x._data, k.empty(x.shape)
+    k.swish(inputs, slope, cubic, out)
+
+    def backward(grad: Array, dx: Gradient) -> None:
+        k.swish_backward(inputs, slope, cubic, grad)
+        dx.take(grad)
+
+    return record(op, out, (x,), backward)
+
+
+def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: Tensor | None = None) -> Tensor:
+    """residual + x, with a share `rate` of x zeroed and the rest scaled up to match.
+
+    The mask depends only on `seed` and on each element's place in the whole batch, where x begins at `first_row`.
+    """
+    k = kernels_for("dropout", x, residual=(residual, x.shape))
+    if not 0 <= rate < 1 or first_row < 0:
+        raise ValueError("dropout takes a rate of at least 0 and below 1, and a first row of at least 0.")
+    if not rate and residual is None:
+        return x
+    key, out = seed % 2**32, k.empty(x.shape)
+    k.dropout(x._data, None if residual is None else residual._data, rate, key, first_row, out)
+
+    def backward(grad: Array, dx: Gradient | None, dresidual: Gradient | None) -> None:
+        if dx:
+            masked = k.empty(grad.shape)
+            k.dropout(grad, None, rate, key, first_row, masked)
+            dx.take(masked)
+        if dresidual:
+            dresidual.take(grad)
+
+    return record("dropout" if rate else "add", out, (x, residual), backward)
+
+
+def embedding(table: Tensor, ids: ArrayLike, *, scale: float = 1.0, residual: Tensor | None = None) -> Tensor:
+    """residual + table[ids] * scale"""
+    rows = as_ids("embedding", ids, len(table))
+    shape = (len(rows), *table.shape[1:])
+    k = kernels_for("embedding", table, residual=(residual, shape))
+    out = k.empty(shape)
+    k.gather_rows(table._data, rows, scale, None if residual is None else residual._data, out)
+
+    def backward(grad: Array, dtable: Gradient | None, dresidual: Gradient | None) -> None:
+        if dtable:
+            k.scatter_rows(grad, rows, scale, dtable.buffer())
+        if dresidual:
+            dresidual.take(grad)
+
+    return record("embedding", out, (table, residual), backward)

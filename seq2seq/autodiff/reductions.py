@@ -1,0 +1,36 @@
+"""Ops along axes."""
+
+import numpy as np
+
+from seq2seq.autodiff.tape import derive
+from seq2seq.autodiff.tensor import Axes, Tensor
+
+
+def sum(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    total = a._data.sum(axis, keepdims=True)
+    return derive("sum", total if keepdims else total.squeeze(axis), (a, lambda grad: grad.reshape(total.shape)))
+
+
+def mean(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    total = sum(a, axis, keepdims)
+    return total / (a._data.size // (total._data.size or 1))
+
+
+def max(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Elements that tie share the gradient."""
+    x = a._data
+    top = x.max(axis, keepdims=True)
+    result = top if keepdims else top.squeeze(axis)
+    return derive("max", result, (a, lambda g: g.reshape(top.shape) * (x == top) / (x == top).sum(axis, keepdims=True)))
+
+
+def log_softmax(a: Tensor, axis: int = -1) -> Tensor:
+    shifted = a._data - a._data.max(axis, keepdims=True)
+    y = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    return derive("log_softmax", y, (a, lambda grad: grad - np.exp(y) * grad.sum(axis, keepdims=True)))
+
+
+def softmax(a: Tensor, axis: int = -1) -> Tensor:
+    y = np.exp(a._data - a._data.max(axis, keepdims=True))
+    y /= y.sum(axis, keepdims=True)
+    return derive("softmax", y, (a, lambda grad: y * (grad - (grad * y).sum(axis, keepdims=True))))

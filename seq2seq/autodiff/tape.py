@@ -1,0 +1,128 @@
+"""The record of a forward pass, and the walk back along it. The tape knows no ops."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seq2seq.autodiff.gradient import Gradient
+from seq2seq.autodiff.tensor import Tensor, Variable, wrap
+from seq2seq.kernels import Array
+
+# backward(grad, *gradients) adds to the Gradient of each input, which is None where none is needed.
+# It owns `grad`, and may change it or hand it on.
+Backward = Callable[..., None]
+
+
+class _Node(NamedTuple):
+    op: str
+    output: Gradient
+    inputs: list[Gradient | None]
+    backward: Backward
+
+
+class _ThreadState(threading.local):
+    tape: Tape | None = None
+
+
+_thread = _ThreadState()
+
+
+class Tape:
+    """Records the operations that this thread applies to variables inside a `with` block.
+
+    A tape gives gradients once: each operation's memory is freed as the backward pass leaves it.
+    """
+
+    def __init__(self) -> None:
+        self._recording = object()
+        self._nodes: list[_Node] = []
+        self._variables: dict[Variable, Gradient] = {}
+        self._buffers: Mapping[Variable, Array] = {}
+        self._spent = False
+
+    def __enter__(self) -> Tape:
+        if _thread.tape is not None:
+            raise RuntimeError("This thread is already recording; tapes do not nest.")
+        _thread.tape = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _thread.tape = None
+
+    def gradients(self, output: Tensor, variables: Sequence[Variable]) -> list[Array]:
+        """The gradient of the single number `output` against each variable; zeros where it has no effect."""
+        if not all(isinstance(variable, Variable) for variable in variables):
+            raise TypeError("Gradients are taken against Variables; a plain Tensor is a constant.")
+        self._backward(output)
+        gradients = [self._gradient_of_variable(variable).buffer() for variable in variables]
+        self._variables.clear()
+        return gradients
+
+    def _backward(self, output: Tensor) -> None:
+        if self._spent:
+            raise RuntimeError("This tape has already given its gradients; record a new one.")
+        if output._data.size != 1:
+            raise ValueError(f"Gradients are of a single number, not of shape {output.shape}; take a sum or a mean.")
+        seed = self._gradient_of(output)
+        if seed is None:
+            raise ValueError("The output was not computed from any Variable inside this tape's `with` block.")
+        self._spent = True
+        seed.add(np.ones(output.shape))
+        while self._nodes:
+            node = self._nodes.pop()
+            grad, node.output.value = node.output.value, None
+            if grad is not None:
+                node.backward(grad, *node.inputs)
+
+    def _gradient_of(self, tensor: Tensor | None) -> Gradient | None:
+        if isinstance(tensor, Variable):
+            return self._gradient_of_variable(tensor)
+        if tensor is None or tensor._gradient is None or tensor._gradient.recording is not self._recording:
+            return None
+        return tensor._gradient
+
+    def _gradient_of_variable(self, variable: Variable) -> Gradient:
+        # Kept by the tape and not by the variable, so that threads can share variables.
+        if variable not in self._variables:
+            self._variables[variable] = Gradient(variable._data, self._recording, self._buffers.get(variable))
+        return self._variables[variable]
+
+
+def recording() -> bool:
+    return _thread.tape is not None
+
+
+def record(op: str, result: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
+    """Make an op's result a tensor, and note how to go back through it if a tape is recording."""
+    output, tape = wrap(result), _thread.tape
+    if tape is not None:
+        gradients = [tape._gradient_of(tensor) for tensor in inputs]
+        if any(gradients):
+            output._gradient = Gradient(result, tape._recording)
+            tape._nodes.append(_Node(op, output._gradient, gradients, backward))
+    return output
+
+
+def derive(op: str, result: Array, *inputs: tuple[Tensor, Callable[[Array], Array]]) -> Tensor:
+    """`record` for a small op: each input comes with a function from the result's gradient to its own."""
+    derivatives = [derivative for _, derivative in inputs]
+
+    def backward(grad: Array, *gradients: Gradient | None) -> None:
+        for gradient, derivative in zip(gradients, derivatives, strict=True):
+            if gradient:
+                gradient.add(np.asarray(derivative(grad)))
+
+    return record(op, np.asarray(result, order="C"), [tensor for tensor, _ in inputs], backward)
+
+
+def accumulate(loss: Callable[[], Tensor], buffers: Mapping[Variable, Array]) -> float:
+    """Compute a loss, add its gradients to the variables' buffers, and return its value."""
+    with Tape() as tape:
+        tape._buffers = buffers
+        value = loss()
+    tape._backward(value)
+    return float(value)

@@ -1,0 +1,161 @@
+"""Arrays that operations can be recorded on."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from seq2seq import autodiff, kernels  # the operators find their ops in `autodiff` when called: the ops import us
+from seq2seq.autodiff.gradient import Gradient
+from seq2seq.kernels import Array, Packed
+
+Operand: TypeAlias = "Tensor | ArrayLike"
+Axes: TypeAlias = int | tuple[int, ...] | None
+
+
+class Tensor:
+    """A constant: a copy of `value`, as float32 unless `dtype` or the array given is float64."""
+
+    __slots__ = ("_data", "_gradient")
+    __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
+
+    def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
+        if isinstance(value, Tensor):
+            value = value._data
+        if dtype is None:
+            dtype = np.float64 if isinstance(value, np.ndarray) and value.dtype == np.float64 else np.float32
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise TypeError(f"A tensor holds float32 or float64, not {np.dtype(dtype)}.")
+        self._data: Array = np.array(value, dtype, order="C")
+        self._gradient: Gradient | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._data.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._data.dtype
+
+    @property
+    def T(self) -> Tensor:
+        return autodiff.transpose(self)
+
+    def numpy(self) -> Array:
+        """A copy of the values."""
+        return self._data.copy()
+
+    def reshape(self, *shape: int) -> Tensor:
+        return autodiff.reshape(self, shape)
+
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return autodiff.sum(self, axis, keepdims)
+
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return autodiff.mean(self, axis, keepdims)
+
+    def _transposed(self, training: bool) -> Array | Packed:
+        """This matrix's transpose, as the right factor of a product."""
+        return self._data.T
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self._data, dtype)
+
+    def __float__(self) -> float:
+        return float(self._data.item())
+
+    def __bool__(self) -> bool:
+        return bool(self._data)
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({np.array2string(self._data, separator=', ')}, {self.dtype})"
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return autodiff.shapes.index(self, key)
+
+    def __neg__(self) -> Tensor:
+        return autodiff.negative(self)
+
+    def __abs__(self) -> Tensor:
+        return autodiff.absolute(self)
+
+    def __pow__(self, exponent: float) -> Tensor:
+        return autodiff.power(self, exponent)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return autodiff.add(self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return autodiff.add(other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return autodiff.subtract(self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return autodiff.subtract(other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return autodiff.multiply(self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return autodiff.multiply(other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return autodiff.divide(self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return autodiff.divide(other, self)
+
+    def __matmul__(self, other: Operand) -> Tensor:
+        return autodiff.matmul(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Tensor:
+        return autodiff.matmul(other, self)
+
+
+class Variable(Tensor):
+    """A tensor that can be differentiated against, assigned and optimised."""
+
+    __slots__ = ("_packed",)
+
+    def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
+        super().__init__(value, dtype)
+        self._packed: Packed | None = None
+
+    def assign(self, value: Operand) -> None:
+        data = Tensor(value, self.dtype)._data
+        if data.shape != self.shape:
+            raise ValueError(f"A value of shape {data.shape} cannot be assigned to a variable of shape {self.shape}.")
+        self._data, self._packed = data, None
+
+    def _for_update(self) -> Array:
+        """The values as a flat view, for an optimizer to change in place."""
+        self._packed = None
+        return self._data.reshape(-1)
+
+    def _transposed(self, training: bool) -> Array | Packed:
+        # Decoding multiplies a few rows by the same weights many times, so packing them once pays. Training changes
+        # them after one use.
+        if training:
+            return self._data.T
+        if self._packed is None:
+            self._packed = kernels.of(self._data).pack(self._data.T)
+        return self._packed
+
+
+def wrap(data: Array) -> Tensor:
+    """A constant on this very array, which must be contiguous and must not change afterwards."""
+    tensor = Tensor.__new__(Tensor)
+    tensor._data, tensor._gradient = data, None
+    return tensor
+
+
+def as_tensors(*operands: Operand) -> list[Tensor]:
+    """Numbers and arrays become constants of the type of the tensors beside them."""
+    dtype = next((operand.dtype for operand in operands if isinstance(operand, Tensor)), None)
+    return [operand if isinstance(operand, Tensor) else Tensor(operand, dtype) for operand in operands]

@@ -1,0 +1,1 @@
+"""The networks. Each is written once, for training and decoding alike."""

@@ -1,0 +1,1 @@
+"""Modules, and the layers that models are made of."""

@@ -1,0 +1,5 @@
+"""Optimizers. docs/python.md has an example."""
+
+from seq2seq.optim.optimizers import SGD, Adam
+
+__all__ = ["SGD", "Adam"]

@@ -1,0 +1,134 @@
+"""Update rules, and the clipping that comes before them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from seq2seq import kernels
+from seq2seq.autodiff import Variable
+from seq2seq.kernels import Array
+
+
+class Piece(NamedTuple):
+    """A run of one variable's elements: the unit in which threads share an update."""
+
+    variable: Variable
+    inside: slice  # of the flattened variable
+    flat: slice  # of the flat buffers that hold the gradient and the optimizer's state
+
+
+class Optimizer(ABC):
+    """Weight decay is decoupled from the gradient, and spares vectors (gains and biases)."""
+
+    def __init__(
+        self,
+        variables: Iterable[Variable],
+        learning_rate: float,
+        *,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        self._variables = list(variables)
+        if not self._variables or not all(isinstance(variable, Variable) for variable in self._variables):
+            raise TypeError("An optimizer takes one or more Variables.")
+        if len({variable.dtype for variable in self._variables}) > 1:
+            raise TypeError("An optimizer's variables must all be float32 or all float64.")
+        self.learning_rate = learning_rate
+        self._weight_decay, self._clip_norm, self._clip_value = weight_decay, clip_norm, clip_value or math.inf
+        self._kernels = kernels.of(self._variables[0]._data)
+        self._starts = np.cumsum([0, *(variable._data.size for variable in self._variables)]).tolist()
+        self._steps = 0
+        self._state: dict[str, Array] = {}  # flat buffers
+
+    def step(self, gradients: Sequence[ArrayLike]) -> None:
+        """Update the variables in place. A gradient that is not finite raises FloatingPointError and changes none."""
+        arrays = [np.asarray(gradient, self._kernels.dtype) for gradient in gradients]
+        if [array.shape for array in arrays] != [variable.shape for variable in self._variables]:
+            raise ValueError("Each variable needs one gradient, of its own shape.")
+        gradient = np.concatenate([array.reshape(-1) for array in arrays])
+        scale = self._begin_step(math.sqrt(self._kernels.squared_norm(gradient)))
+        for piece in self._pieces(len(gradient)):
+            self._update(piece, gradient[piece.flat], scale)
+
+    def _flat_zeros(self) -> Array:
+        return np.full(self._starts[-1], 0, self._kernels.dtype)  # not np.zeros, whose pages are claimed only later
+
+    def _views(self, flat: Array) -> dict[Variable, Array]:
+        parts = np.split(flat, self._starts[1:-1])
+        return {variable: part.reshape(variable.shape) for variable, part in zip(self._variables, parts, strict=True)}
+
+    def _pieces(self, largest: int) -> list[Piece]:
+        pieces = []
+        for variable, offset in zip(self._variables, self._starts, strict=False):
+            for start in range(0, variable._data.size, max(largest, 1)):
+                stop = min(start + largest, variable._data.size)
+                pieces.append(Piece(variable, slice(start, stop), slice(offset + start, offset + stop)))
+        return pieces
+
+    def _begin_step(self, gradient_norm: float) -> float:
+        """Count a step, and return the factor by which clipping shrinks its gradient."""
+        if not math.isfinite(gradient_norm):
+            raise FloatingPointError("the gradient is not finite")
+        self._steps += 1
+        return self._clip_norm / gradient_norm if self._clip_norm and gradient_norm > self._clip_norm else 1.0
+
+    def _keep(self, variable: Variable) -> float:
+        return 1 - self.learning_rate * self._weight_decay if len(variable.shape) > 1 else 1.0
+
+    @abstractmethod
+    def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
+        """Update one piece by `gradient * scale`. The gradient may be overwritten; nothing large may be allocated."""
+
+
+class SGD(Optimizer):
+    """Plain gradient descent."""
+
+    def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
+        weights = piece.variable._for_update()[piece.inside]
+        weights *= self._keep(piece.variable)
+        gradient *= scale
+        gradient.clip(-self._clip_value, self._clip_value, out=gradient)
+        self._kernels.add_scaled(gradient, -self.learning_rate, weights)
+
+
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015); with weight decay, AdamW (Loshchilov and Hutter, 2019)."""
+
+    def __init__(
+        self,
+        variables: Iterable[Variable],
+        learning_rate: float = 1e-3,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        super().__init__(
+            variables, learning_rate, weight_decay=weight_decay, clip_norm=clip_norm, clip_value=clip_value
+        )
+        self._betas, self._epsilon = betas, epsilon
+        self._state = {"mean": self._flat_zeros(), "variance": self._flat_zeros()}
+
+    def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
+        beta1, beta2 = self._betas
+        correction = math.sqrt(1 - beta2**self._steps)
+        self._kernels.adam(
+            piece.variable._for_update()[piece.inside],
+            gradient,
+            self._state["mean"][piece.flat],
+            self._state["variance"][piece.flat],
+            scale,
+            self._clip_value,
+            self.learning_rate * correction / (1 - beta1**self._steps),
+            beta1,
+            beta2,
+            self._epsilon * correction,
+            self._keep(piece.variable),
+        )

@@ -1,0 +1,69 @@
+"""One update from a batch that is cut into shards.
+
+Each worker adds its shards' gradients to a flat buffer of its own, and the buffers are summed in a fixed order, so
+the result does not depend on which thread ran first. Running shards one after another saves memory in the same way
+that running them side by side saves time.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from seq2seq.autodiff import Tensor
+from seq2seq.autodiff.tape import accumulate
+from seq2seq.kernels import Array, Workers
+from seq2seq.optim.optimizers import Optimizer, Piece
+
+Shard = TypeVar("Shard")
+
+_PIECE = 1 << 17  # elements: small enough to share out evenly and stay in cache, large enough to hide Python
+
+
+class ShardedUpdate:
+    def __init__(self, optimizer: Optimizer, workers: Workers) -> None:
+        self.optimizer, self._workers = optimizer, workers
+        self._buffers: list[Array] = []
+        self._pieces = optimizer._pieces(_PIECE)
+        self.gradient_bytes = optimizer._starts[-1] * optimizer._kernels.dtype.itemsize
+
+    def compute(self, loss: Callable[[Shard], Tensor], shares: Sequence[Sequence[Shard]]) -> float:
+        """Find the gradient of the shards' summed loss, and return that loss. Each share goes to one worker.
+
+        This changes no variable, so after any exception it can simply be called again.
+        """
+        del self._buffers[len(shares) :]
+        while len(self._buffers) < len(shares):
+            self._buffers.append(self.optimizer._flat_zeros())
+
+        def work(worker: int) -> float:
+            self._buffers[worker].fill(0)
+            views = self.optimizer._views(self._buffers[worker])
+            return sum(accumulate(functools.partial(loss, shard), views) for shard in shares[worker])
+
+        total = sum(self._workers.map(work, range(len(shares))))
+        starts = range(0, len(self._buffers[0]), _PIECE)
+        self._norm = math.sqrt(sum(self._workers.map(self._sum_buffers, starts)))
+        if not math.isfinite(total):
+            raise FloatingPointError("the loss is not finite")
+        return total
+
+    @property
+    def gradient(self) -> Array:
+        """The last gradient computed, flat."""
+        return self._buffers[0]
+
+    def apply(self, scale: float) -> None:
+        """Update the variables by the last gradient times `scale`, or raise FloatingPointError and change nothing."""
+        scale *= self.optimizer._begin_step(self._norm * scale)
+
+        def update(piece: Piece) -> None:
+            self.optimizer._update(piece, self.gradient[piece.flat], scale)
+
+        self._workers.map(update, self._pieces)
+
+    def _sum_buffers(self, start: int) -> float:
+        total, *others = (buffer[start : start + _PIECE] for buffer in self._buffers)
+        for other in others:
+            self.optimizer._kernels.add_scaled(other, 1.0, total)
+        return self.optimizer._kernels.squared_norm(total)
