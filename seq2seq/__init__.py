@@ -1,0 +1,24 @@
+"""Sequence-to-sequence models on an ordinary CPU. docs/python.md describes this API.
+
+What `seq2seq`, `seq2seq.autodiff` and `seq2seq.optim` list in `__all__` is public; all else may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from seq2seq.errors import InputError, TrainingError
+
+if TYPE_CHECKING:
+    from seq2seq.inference.model import Model, load
+    from seq2seq.training.run import Run, train
+
+__all__ = ["InputError", "Model", "Run", "TrainingError", "load", "train"]
+
+# Imported on first use, so that translating does not wait for the trainer, nor `s2s --help` for anything.
+_HOMES = {"Model": "inference.model", "load": "inference.model", "Run": "training.run", "train": "training.run"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seq2seq' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"seq2seq.{_HOMES[name]}"), name)

@@ -25,6 +25,7 @@ class Workers:
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """The results in order. If a task raises, no more are begun, and those under way end before this does."""
         results: dict[int, Result] = {}
+        failures: list[BaseException] = []
         waiting = list(reversed(range(len(tasks))))
 
         def take() -> Iterator[int]:
@@ -40,21 +41,20 @@ class Workers:
                 with np.errstate(over="ignore", invalid="ignore"):
                     for index in take():
                         results[index] = function(tasks[index])
-            finally:
+            except BaseException as error:
                 waiting.clear()
+                failures.append(error)
 
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):
             futures = [self._threads.submit(work) for _ in range(helpers)]
+            work()
+            wait([future for future in futures if not future.cancel()])
+        if failures:
             try:
-                work()
+                raise failures[0]
             finally:
-                wait(futures)
-        try:
-            while futures:
-                futures.pop().result()
-        finally:
-            futures.clear()  # a future that holds its exception would tie this frame into a cycle
+                failures.clear()  # or the exception and this frame would keep each other, and their arrays, alive
         return [results[index] for index in range(len(tasks))]
 
     def warm_up(self) -> None:

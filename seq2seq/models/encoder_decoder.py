@@ -1,5 +1,6 @@
 """An encoder and a decoder between embeddings: the loss to train on, and the steps to search with."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,13 @@ class EncoderDecoder(Module):
 
     def start(self, source: Sentences) -> "Decoding":
         return Decoding(self, self._encode(source, Dropout()), len(source))
+
+    def operations(self) -> Counter[str]:
+        """How often each op runs in a forward pass with no dropout."""
+        sentence = Sentences.of([[0]])
+        with autodiff.Tape() as tape:
+            self.loss(Batch(sentence, sentence), Regularization())
+        return Counter(node.op for node in tape._nodes)
 
     def training_bytes(self, source_tokens: int, target_tokens: int) -> int:
         """About the most memory that `loss` and its backward pass hold at once, the gradient's buffer aside."""

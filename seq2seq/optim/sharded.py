@@ -18,30 +18,37 @@ from seq2seq.optim.optimizers import Optimizer, Piece
 Shard = TypeVar("Shard")
 
 _PIECE = 1 << 17  # elements: small enough to share out evenly and stay in cache, large enough to hide Python
+_LEAST_SHARD = 128  # target tokens; with fewer, workers mostly wait for the interpreter's lock
+
+
+def useful_workers(target_tokens: int, threads: int) -> int:
+    return max(1, min(threads, target_tokens // _LEAST_SHARD))
 
 
 class ShardedUpdate:
     def __init__(self, optimizer: Optimizer, workers: Workers) -> None:
         self.optimizer, self._workers = optimizer, workers
         self._buffers: list[Array] = []
+        self._norm = 0.0
         self._pieces = optimizer._pieces(_PIECE)
-        self.gradient_bytes = optimizer._starts[-1] * optimizer._kernels.dtype.itemsize
+        self.gradient_bytes: int = optimizer._starts[-1] * optimizer._kernels.dtype.itemsize
 
-    def compute(self, loss: Callable[[Shard], Tensor], shares: Sequence[Sequence[Shard]]) -> float:
-        """Find the gradient of the shards' summed loss, and return that loss. Each share goes to one worker.
+    def compute(self, loss: Callable[[Shard], Tensor], shards: Sequence[Shard], workers: int) -> float:
+        """Find the gradient of the shards' summed loss, and return that loss. They are dealt out to `workers`.
 
         This changes no variable, so after any exception it can simply be called again.
         """
-        del self._buffers[len(shares) :]
-        while len(self._buffers) < len(shares):
+        workers = min(workers, len(shards))
+        del self._buffers[workers:]
+        while len(self._buffers) < workers:
             self._buffers.append(self.optimizer._flat_zeros())
 
         def work(worker: int) -> float:
             self._buffers[worker].fill(0)
             views = self.optimizer._views(self._buffers[worker])
-            return sum(accumulate(functools.partial(loss, shard), views) for shard in shares[worker])
+            return sum(accumulate(functools.partial(loss, shard), views) for shard in shards[worker::workers])
 
-        total = sum(self._workers.map(work, range(len(shares))))
+        total = sum(self._workers.map(work, range(workers)))
         starts = range(0, len(self._buffers[0]), _PIECE)
         self._norm = math.sqrt(sum(self._workers.map(self._sum_buffers, starts)))
         if not math.isfinite(total):

@@ -1,0 +1,3 @@
+from s2s_cli.main import main
+
+main()

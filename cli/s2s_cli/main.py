@@ -1,0 +1,60 @@
+"""The entry point: the subcommands, and how failures become exit statuses.
+
+Subcommands import the library inside their functions, so that `s2s --help` answers at once.
+"""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from s2s_cli.inspect import inspect
+from s2s_cli.score import score
+from s2s_cli.test import test, translate
+from s2s_cli.train import train
+from s2s_cli.valid import valid
+from seq2seq import console
+from seq2seq.errors import InputError, TrainingError
+
+
+class _Failure(click.ClickException):
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code  # type: ignore[misc]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with console.showing_log():
+                return super().invoke(ctx)
+        except InputError as error:
+            raise _Failure(str(error), 2) from None
+        except (TrainingError, FloatingPointError) as error:
+            raise _Failure(str(error), 1) from None
+        except MemoryError:
+            raise _Failure("Out of memory. Try a smaller model, beam or --batch-tokens.", 1) from None
+        except BrokenPipeError:
+            # The reader has had enough, as `head` does. Python would complain when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
+        except OSError as error:
+            raise _Failure(str(error), 1) from None
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[train, test, translate, valid, score, inspect],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="s2s-toolkit", prog_name="s2s")
+def main() -> None:
+    """Train sequence-to-sequence models on an ordinary CPU, and translate with them."""
+    # Threads are ours to give out, and Apple's BLAS can only be told so before it is loaded.
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")

@@ -1,0 +1,124 @@
+"""Options that several subcommands share, and what they stand for in the library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from seq2seq.errors import InputError
+
+if TYPE_CHECKING:
+    from seq2seq.data.corpus import Corpus
+    from seq2seq.inference.folder import Bundle
+    from seq2seq.inference.translator import SearchOptions
+    from seq2seq.kernels import Workers
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Options = Mapping[str, Any]
+
+READING = ("source_lang", "target_lang", "encoding", "columns")
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def corpus(several_targets: bool = False) -> Callable[[Command], Command]:
+    references = " Give it again for more references." if several_targets else ""
+    return _together(
+        click.option("--source", metavar="FILE", help="Source text, one sentence on each line."),
+        click.option("--target", metavar="FILE", multiple=True, help=f"Its translation, line by line.{references}"),
+        click.option("--data", metavar="PATH", help="Both sides in one file, in place of --source and --target."),
+        click.option("--columns", metavar="A,B", help="Source and target column of a table: numbers or header names."),
+        click.option("--source-lang", metavar="TAG", help="Source language, where a file has several."),
+        click.option("--target-lang", metavar="TAG", help="Target language."),
+        encoding,
+    )
+
+
+encoding = click.option("--encoding", metavar="NAME", help="Of the text read.  [default: utf-8]")
+
+model = _together(
+    click.option("--model", metavar="DIR", multiple=True, help="A run folder, its model folder, or a checkpoint."),
+    click.option("--config", metavar="FILE", help="In place of --model: the config that it was trained by."),
+)
+
+compute = _together(
+    click.option("--threads", metavar="N", type=click.IntRange(1, 1024), help="[default: all usable cores]"),
+    click.option("--device", type=click.Choice(["cpu"]), help="Where to compute."),
+)
+
+search = _together(
+    click.option("--beam", metavar="N", default=5, show_default=True, help="Hypotheses kept; 1 is greedy search."),
+    click.option(
+        "--length-penalty",
+        metavar="X",
+        default=1.0,
+        show_default=True,
+        help="A hypothesis scores logprob / length ** X, so a higher X favours longer ones.",
+    ),
+    click.option("--max-length", metavar="N", type=int, help="Most tokens in an output.  [default: by its source]"),
+    click.option("--batch-tokens", metavar="N", type=int, help="Source tokens that a thread searches at once."),
+)
+
+
+def corpus_paths(
+    source: str | None, targets: tuple[str, ...], data: str | None, flag: str = "--"
+) -> list[dict[str, str]]:
+    """As a config would name them: one corpus for each target, or none if no flag was given."""
+    if data is not None and source is None and not targets:
+        return [{"path": data}]
+    if data is None and (source is None) == (not targets):
+        return [{"source": str(source), "target": target} for target in targets]
+    raise InputError(f"Give either {flag}source with {flag}target, or {flag}data.")
+
+
+def one(corpora: list[Any], flag: str) -> Any:
+    if len(corpora) > 1:
+        raise InputError(f"Give {flag} once here.")
+    return corpora[0] if corpora else None
+
+
+def open_corpora(options: Options, bundle: Bundle) -> list[Corpus]:
+    from seq2seq.config.loading import check
+    from seq2seq.config.settings import CorpusSettings, ReadingSettings
+    from seq2seq.data.corpus import Corpus
+
+    paths = corpus_paths(options["source"], options["target"], options["data"])
+    if not paths:
+        raise InputError("Give the pairs to score: --source with --target, or --data.")
+    languages = {"source_lang": bundle.text.source_lang, "target_lang": bundle.text.target_lang}
+    reading = check(ReadingSettings, languages | {key: options[key] for key in READING if options[key]}, "--")
+    return [Corpus(check(CorpusSettings, where, "--"), reading) for where in paths]
+
+
+def open_model(options: Options) -> tuple[Bundle, Workers]:
+    from seq2seq import machine
+    from seq2seq.inference.folder import find_model, read_model
+    from seq2seq.kernels import Workers
+
+    path = one(list(options["model"]), "--model")
+    if path is None and options["config"] is not None:
+        from seq2seq.config.loading import check, read_config
+        from seq2seq.config.settings import Settings
+
+        path = check(Settings, read_config(options["config"])).output
+    if path is None:
+        raise InputError("Give --model with a run folder, or --config with the config that trained it.")
+    return read_model(find_model(path)), Workers(options["threads"] or machine.usable_cores())
+
+
+def search_options(options: Options) -> SearchOptions:
+    from seq2seq.inference.translator import SearchOptions
+
+    nbest = 1 if options.get("nbest") is None else options["nbest"]
+    return SearchOptions(
+        options["beam"], options["length_penalty"], nbest, options["max_length"], options["batch_tokens"]
+    )

@@ -1,0 +1,68 @@
+"""What is chosen where the user is silent. All settings here are by dotted key."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from seq2seq.config.architecture import Architecture
+from seq2seq.config.loading import Tree, unflatten
+from seq2seq.config.settings import ModelSettings, Settings, TrainSettings
+from seq2seq.errors import InputError
+
+SHAPE = ("encoder", "decoder", "encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
+PRESETS = {
+    "auto": {},  # the defaults in ModelSettings
+    "tiny": {"encoder_layers": 4, "decoder_layers": 4, "dim": 128, "ffn_dim": 256, "heads": 4},
+    "small": {"encoder_layers": 3, "decoder_layers": 3, "dim": 256, "ffn_dim": 1024, "heads": 4},
+    "base": {"encoder_layers": 6, "decoder_layers": 6, "dim": 512, "ffn_dim": 2048, "heads": 8},
+}
+HARD_LIMITS = ("train.max_steps", "train.max_epochs", "train.max_time")
+LIMITS = (*HARD_LIMITS, "train.patience")
+FOUND_ANEW = ("threads", "device", "train.memory_limit")
+
+# Giving one setting of a group switches off the others' automatic values.
+_BATCH_SIZES = ("train.batch_tokens", "train.batch_sentences")
+_GROUPS = (LIMITS, _BATCH_SIZES, ("train.clip_norm", "train.clip_value"))
+
+
+def choose(given: Mapping[str, Any], parent: Architecture | None) -> Tree:
+    """The choices that differ from the plain defaults. `parent` is the model being fine-tuned."""
+    shape: Tree = dict(PRESETS[given.get("model.preset", "auto")])
+    if parent:
+        asked = {f"model.{name}": value for name, value in shape.items()} | dict(given)
+        shape = {name: getattr(parent, name) for name in SHAPE}
+        for name, value in shape.items():
+            if asked.get(f"model.{name}", value) != value:
+                raise InputError(
+                    f"model.{name} is {asked[f'model.{name}']}, but the model in train.init_from has {value}. "
+                    "Fine-tuning keeps the architecture, so remove that setting or the preset."
+                )
+    chosen: Tree = {f"model.{name}": value for name, value in shape.items()}
+
+    model, train = ModelSettings(), TrainSettings()
+    if given.get("train.optimizer") == "sgd":
+        rate = 0.5
+    else:
+        rate = train.learning_rate * min(1.0, model.dim / given.get("model.dim", shape.get("dim", model.dim)))
+    chosen["train.learning_rate"] = rate / 10 if parent else rate
+    warmup = train.warmup_steps // 6 if parent else train.warmup_steps
+    chosen["train.warmup_steps"] = min(warmup, given.get("train.max_steps", 10 * warmup) // 10)
+
+    if not any(key in given for key in LIMITS):
+        chosen |= {"train.max_time": "10m", "train.max_epochs": 100}
+    elif not any(key in given for key in HARD_LIMITS):
+        chosen["train.schedule"] = "inverse_sqrt"  # with no known end, the rate cannot aim at it
+    return chosen
+
+
+def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> Settings:
+    """The given settings, over the automatic ones, over the defaults."""
+    switched_off = {key: None for group in _GROUPS if any(key in given for key in group) for key in group}
+    settings = unflatten({**automatic, **switched_off, **given})
+    model, train = settings.model, settings.train
+    if model.dim % model.heads:
+        raise InputError(f"model.dim ({model.dim}) must be divisible by model.heads ({model.heads}).")
+    if train.batch_tokens and train.batch_sentences:
+        raise InputError("train.batch_tokens and train.batch_sentences are both given. Keep one of them.")
+    if train.schedule in ("linear", "cosine") and not (train.max_steps or train.max_epochs or train.max_time):
+        raise InputError(f"train.schedule is {train.schedule}, which needs one of {', '.join(HARD_LIMITS)} to end at.")
+    return settings

@@ -1,0 +1,189 @@
+"""From a config file, a mapping or `--set` to checked settings, with errors that name the key."""
+
+import difflib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import webencodings
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from seq2seq.config.settings import Settings
+from seq2seq.errors import InputError
+
+Tree = dict[str, Any]
+Schema = TypeVar("Schema", bound=BaseModel)
+
+_MAX_BYTES = 2**20
+_SECTIONS = ("data", "model", "train")
+
+
+def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
+    """The settings as the user gave them, not yet checked."""
+    if isinstance(config, Mapping):
+        return dict(_without_nulls(config))
+    path = Path(config)
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise InputError(f"{path} is over 1 MB, which is too large for a config file.")
+        text, _ = webencodings.decode(content, "utf-8", errors="strict")
+        tree = json.loads(text, object_pairs_hook=_unique) if path.suffix.lower() == ".json" else _parse_yaml(text)
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: {_syntax_problem(error)}") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} should hold settings as `key: value`; at least `output` and `data.train`.")
+    return dict(_without_nulls(tree))
+
+
+def assign(tree: Tree, key: str, value: object) -> None:
+    """Set the dotted key, or remove it if the value is None."""
+    *sections, name = key.split(".")
+    for section in sections:
+        inner = tree.setdefault(section, {})
+        if isinstance(inner, str) and section == "tokenizer":
+            inner = tree[section] = {"type": inner}
+        if not isinstance(inner, dict):
+            raise InputError(f"{key} cannot be set, since {section} is not a group of settings here. Set it whole.")
+        tree = inner
+    if value is None:
+        tree.pop(name, None)
+    else:
+        tree[name] = _without_nulls(value)
+
+
+def override(tree: Tree, assignment: str) -> None:
+    """Apply `a.b=V`, where V is YAML."""
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as train.max_steps=1000, not '{assignment}'.")
+    try:
+        value = _parse_yaml(text)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"--set {key}: {_syntax_problem(error)}") from None
+    assign(tree, key.strip(), value)
+
+
+def check(schema: type[Schema], tree: Mapping[str, Any], prefix: str = "") -> Schema:
+    try:
+        return schema.model_validate(tree)
+    except ValidationError as error:
+        # A misspelt key explains the missing one, so it comes first.
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError("\n".join(prefix + _explain(schema, problem) for problem in problems[:5])) from None
+
+
+def flatten(settings: Settings, given_only: bool = False) -> Tree:
+    """By dotted key, two levels deep at most, as plain values that `unflatten` reads back."""
+    flat = {}
+    for key, value in settings.model_dump(mode="json", exclude_unset=given_only).items():
+        flat.update({f"{key}.{name}": inner for name, inner in value.items()} if key in _SECTIONS else {key: value})
+    return flat
+
+
+def unflatten(flat: Mapping[str, Any]) -> Settings:
+    tree: Tree = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    return check(Settings, tree)
+
+
+def to_yaml(settings: Settings) -> str:
+    """Every setting, in the forms that a user would write."""
+    tree = settings.model_dump(mode="json")
+    data = tree["data"]
+    for key in ("train", "valid", "tokenizer"):
+        data[key] = _without_nulls(data[key])
+    if data["valid"] == []:
+        data["valid"] = "none"
+    if tree["train"]["clip_norm"] is None:
+        tree["train"]["clip_norm"] = 0  # null would be read back as the default
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
+
+
+def _parse_yaml(text: str) -> Any:
+    """Scalars stay text, so that the setting decides: `no` is a language or false, and `1e-4` is a number."""
+    budget = iter(range(100_000))  # aliases can blow a few lines up into billions of nodes
+
+    def build(node: yaml.Node) -> Any:
+        if next(budget, None) is None:
+            raise ValueError("it holds over 100,000 values")
+        if isinstance(node, yaml.MappingNode):
+            return _unique((str(key.value), build(value)) for key, value in node.value)
+        if isinstance(node, yaml.SequenceNode):
+            return [build(item) for item in node.value]
+        return None if node.tag.endswith(":null") else node.value
+
+    root = yaml.compose(text, yaml.SafeLoader)
+    return root and build(root)
+
+
+def _unique(pairs: Iterable[tuple[str, Any]]) -> Tree:
+    tree = {}
+    for key, value in pairs:
+        if key in tree:
+            raise ValueError(f"the key '{key}' is given twice. Remove one, or merge them")
+        tree[key] = value
+    return tree
+
+
+def _without_nulls(value: Any) -> Any:
+    """A key with no value is as good as absent."""
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _syntax_problem(error: Exception) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        hint = " Put Windows paths in single quotes." if "double-quoted" in str(error.context) else hint
+        return f"line {error.problem_mark.line + 1} is not valid YAML: {error.problem}.{hint}"
+    return "it is nested too deeply." if isinstance(error, RecursionError) else f"{error}."
+
+
+def _explain(schema: type[BaseModel], problem: ErrorDetails) -> str:
+    names = [part for part in problem["loc"] if isinstance(part, str)]
+    key = ".".join(names)
+    if problem["type"] == "extra_forbidden":
+        return f"{key} is not a setting.{_suggestion(schema, names)}"
+    if problem["type"] == "missing":
+        return f"{'data.train' if key == 'data' else key} is required."
+    if problem["type"] == "model_type":
+        return f"{key} should be a group of `key: value` settings (got {problem['input']!r:.80})."
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").partition(", unable to")[0]
+    return f"{key} {message}".strip() + (
+        "." if isinstance(problem["input"], dict) else f" (got {problem['input']!r:.80})."
+    )
+
+
+def _suggestion(schema: type[BaseModel], names: list[str]) -> str:
+    """The key that is spelt most like this one: in the same place if possible, and else anywhere."""
+    keys = list(_keys(schema))
+    siblings = {key[-1]: key for key in keys if key[:-1] == names[:-1]}
+    anywhere = {key[-1]: key for key in reversed(keys)} | siblings
+    name = names[-1].rpartition(".")[2].lower()
+    name = {"lr": "learning_rate", "epochs": "max_epochs", "batch_size": "batch_sentences"}.get(name, name)
+    for choices, cutoff in ((anywhere, 0.9), (siblings, 0.5), (anywhere, 0.6)):
+        for match in difflib.get_close_matches(name, choices, 1, cutoff):
+            return f" Did you mean {'.'.join(choices[match])}?"
+    return f" The settings here are: {', '.join(siblings)}."
+
+
+def _keys(annotation: Any) -> Iterator[list[str]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield [name]
+            yield from ([name, *inner] for inner in _keys(field.annotation))
+    for argument in get_args(annotation):
+        yield from _keys(argument)

@@ -1,0 +1,157 @@
+"""Every setting of a training run, with its type and its default. docs/configuration.md describes them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from seq2seq.config.units import (
+    Amount,
+    Bytes,
+    Column,
+    Count,
+    Duration,
+    Encoding,
+    Interval,
+    PathName,
+    Positive,
+    Share,
+    Whole,
+)
+
+TokenizerType = Literal["bpe", "unigram", "word", "char"]
+Metric = Literal["bleu", "chrf", "accuracy", "loss"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class CorpusSettings(Section):
+    """Two files of parallel lines, or one path that holds both sides."""
+
+    path: PathName | None = None
+    source: PathName | None = None
+    target: PathName | None = None
+    weight: Annotated[Positive, Field(le=1e6)] = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_bare_path(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | cls) else {"path": value}
+
+    @model_validator(mode="after")
+    def _has_both_sides(self) -> Self:
+        if (self.source is None) != (self.target is None) or (self.path is None) == (self.source is None):
+            raise ValueError("needs either one path, or both source and target")
+        return self
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Corpora = Annotated[list[CorpusSettings], BeforeValidator(_listed)]
+
+
+class SideTokenizer(Section):
+    type: TokenizerType = "bpe"
+    vocab_size: Annotated[Count, Field(ge=4, le=1_000_000)] | None = None  # None: to suit the type and the text
+    path: PathName | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_bare_type(cls, value: Any) -> Any:
+        return {"type": value} if isinstance(value, str) else value
+
+
+class TokenizerSettings(SideTokenizer):
+    """One tokenizer for both sides, unless `source` or `target` is given; a side without its own uses these."""
+
+    source: SideTokenizer | None = None
+    target: SideTokenizer | None = None
+
+
+class ReadingSettings(Section):
+    """How to find the pairs in a file."""
+
+    source_lang: str | None = None
+    target_lang: str | None = None
+    encoding: Encoding = "utf-8"
+    columns: tuple[Column, Column] | None = None
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _split_columns(cls, value: Any) -> Any:
+        columns = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+        if isinstance(columns, list | tuple) and len(columns) != 2:
+            raise ValueError("should be two columns, the source's and the target's, such as 1,2")
+        return columns
+
+    @field_validator("columns")
+    @classmethod
+    def _count_from_one(cls, columns: tuple[int | str, int | str] | None) -> tuple[int | str, int | str] | None:
+        if columns and any(isinstance(column, int) and column < 1 for column in columns):
+            raise ValueError("are numbered from 1")
+        return columns
+
+
+class DataSettings(ReadingSettings):
+    train: Annotated[Corpora, Field(min_length=1)]
+    valid: Corpora | None = None  # None: a slice of train is held out. Empty: no validation
+    lowercase: bool = False
+    max_length: Count = 256
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    shuffle_block: Count | None = None
+
+    @field_validator("valid", mode="before")
+    @classmethod
+    def _none_means_no_validation(cls, value: Any) -> Any:
+        return [] if isinstance(value, str) and value.lower() == "none" else value
+
+
+class ModelSettings(Section):
+    preset: Literal["auto", "tiny", "small", "base"] = "auto"
+    encoder: Literal["transformer"] = "transformer"
+    decoder: Literal["transformer"] = "transformer"
+    encoder_layers: Annotated[Count, Field(le=1000)] = 3
+    decoder_layers: Annotated[Count, Field(le=1000)] = 2
+    dim: Annotated[Count, Field(le=2**20)] = 128
+    ffn_dim: Annotated[Count, Field(le=2**20)] = 256
+    heads: Count = 4
+    dropout: Share = 0.1
+
+
+class TrainSettings(Section):
+    batch_tokens: Count | None = 1024
+    batch_sentences: Count | None = None
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: Amount = 0.004
+    betas: tuple[Share, Share] = (0.9, 0.98)
+    weight_decay: Amount = 0.0
+    schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = "linear"
+    warmup_steps: Whole = 300
+    label_smoothing: Share = 0.1
+    max_steps: Count | None = None
+    max_epochs: Count | None = None
+    max_time: Duration | None = None
+    patience: Count | None = None
+    clip_norm: Amount | None = 1.0
+    clip_value: Amount | None = None
+    checkpoint_every: Interval | None = None
+    keep_checkpoints: Count = 5
+    keep_every: Duration | None = None
+    metric: Metric = "bleu"
+    log_every: Count = 100
+    memory_limit: Bytes | None = None
+    init_from: PathName | None = None
+
+
+class Settings(Section):
+    task: Literal["translation"] = "translation"
+    output: PathName
+    seed: Whole = 1
+    device: Literal["cpu"] = "cpu"
+    threads: Annotated[Count, Field(le=1024)] | None = None
+    data: DataSettings
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()

@@ -1,0 +1,95 @@
+"""Bytes to lines. Only LF, or CR LF, ends a line."""
+
+import io
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import cast
+
+import webencodings
+
+from seq2seq.errors import InputError
+
+MAX_LINE_BYTES = 2**20
+_BLOCK_BYTES = 2**18
+_OTHER_ENCODING = "Save it as UTF-8, or name its encoding with --encoding or data.encoding, such as {}."
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    """The file's content, unpacked if it is compressed. A failure to read it is an InputError."""
+    from xopen import xopen
+
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield cast(io.BufferedIOBase, stream)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise InputError(f"Cannot read {path}: {reason}.") from None
+
+
+def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[str]:
+    """The decoded text as it arrives, without waiting for a pipe to fill. A byte order mark overrules `encoding`."""
+    decoder = webencodings.IncrementalDecoder(encoding, errors="strict")
+    line = 1
+    while True:
+        block = stream.read1(_BLOCK_BYTES)
+        # The decoder holds back the first two bytes in case they begin a byte order mark, which a short line does not.
+        final = not block or (decoder.encoding is None and len(block) < 3 and block.endswith(b"\n"))
+        try:
+            text: str = decoder.decode(block, final)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].count(b"\n")
+            remedy = _OTHER_ENCODING.format("windows-1252")
+            raise InputError(f"{name}, line {line} is not valid {decoder.encoding.name}. {remedy}") from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise InputError(
+                f"{name}, line {line} has a NUL byte, so the file is not text in this encoding. "
+                + _OTHER_ENCODING.format("utf-16")
+            )
+        line += text.count("\n")
+        yield text
+        if not block:
+            return
+
+
+def line_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[list[str]]:
+    """The whole lines that have arrived, without their ends."""
+    count, rest = 0, ""
+    for text in text_blocks(stream, name, encoding):
+        *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
+        # Only a line that began in an earlier block can be too long.
+        if lines and too_long(lines[0]):
+            raise _refusal(name, count + 1, lines[0])
+        count += len(lines)
+        if lines:
+            yield lines
+        if too_long(rest):
+            raise _refusal(name, count + 1, rest)
+    if not count and "\r" in rest.rstrip():
+        raise _refusal(name, 1, rest)
+    if rest:
+        yield [rest]
+
+
+def read_line_blocks(path: Path, encoding: str) -> Iterator[list[str]]:
+    with open_bytes(path) as stream:
+        yield from line_blocks(stream, str(path), encoding)
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    return chain.from_iterable(read_line_blocks(path, encoding))
+
+
+def too_long(line: str) -> bool:
+    return len(line) > MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > MAX_LINE_BYTES
+
+
+def _refusal(name: str, number: int, line: str) -> InputError:
+    if number == 1 and "\r" in line.rstrip():
+        return InputError(f"{name} ends its lines with CR alone, as old Macs did. Save it with LF or CRLF line ends.")
+    return InputError(f"{name}, line {number} is longer than the limit of 1 MB. Put one sentence on each line.")

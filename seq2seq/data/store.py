@@ -1,0 +1,66 @@
+"""A corpus as token ids on disk, mapped into memory, so that its size does not matter."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seq2seq.data.batch import Batch, Sentences
+
+Indices = NDArray[np.int64]
+
+_ID, _OFFSET = np.dtype("<i4"), np.dtype("<i8")
+_SIDES = ("source", "target")
+
+
+def write_store(folder: Path, batches: Iterable[Batch]) -> None:
+    with ExitStack() as stack:
+        ids = [stack.enter_context((folder / f"{side}.ids").open("wb")) for side in _SIDES]
+        offsets = [stack.enter_context((folder / f"{side}.offsets").open("wb")) for side in _SIDES]
+        for file in offsets:
+            file.write(bytes(_OFFSET.itemsize))
+        for batch in batches:
+            for side, sentences in enumerate((batch.source, batch.target)):
+                before = ids[side].tell() // _ID.itemsize
+                offsets[side].write((sentences.offsets[1:].astype(_OFFSET) + before).tobytes())
+                ids[side].write(sentences.ids.astype(_ID).tobytes())
+
+
+class StoredSide:
+    def __init__(self, folder: Path, side: str) -> None:
+        self._ids = np.asarray(np.memmap(folder / f"{side}.ids", _ID, "r"))
+        self._offsets = np.asarray(np.memmap(folder / f"{side}.offsets", _OFFSET, "r"))
+        self.tokens = len(self._ids)
+        if self._offsets[-1] != self.tokens:
+            raise ValueError(f"{side}.ids does not match its offsets")
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def lengths(self, pairs: Indices) -> Indices:
+        lengths: Indices = self._offsets[pairs + 1] - self._offsets[pairs]
+        return lengths
+
+    def gather(self, pairs: Indices) -> Sentences:
+        lengths = self.lengths(pairs)
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        places = np.arange(offsets[-1]) + np.repeat(self._offsets[pairs] - offsets[:-1], lengths)
+        return Sentences(self._ids[places].astype(np.int32), offsets.astype(np.int32))
+
+
+class TokenStore:
+    """Raises OSError or ValueError if its files are missing or cut short."""
+
+    def __init__(self, folder: Path, corpus_sizes: Sequence[int]) -> None:
+        self.source, self.target = (StoredSide(folder, side) for side in _SIDES)
+        self.corpus_sizes = corpus_sizes  # in pairs; the corpora follow one another
+        if not len(self.source) == len(self.target) == sum(corpus_sizes):
+            raise ValueError("pairs are missing")
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def batch(self, pairs: Indices) -> Batch:
+        return Batch(self.source.gather(pairs), self.target.gather(pairs))

@@ -1,0 +1,1 @@
+"""Normalised text to token ids, and back."""

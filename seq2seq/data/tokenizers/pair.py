@@ -1,0 +1,102 @@
+"""The tokenizers of a model's two sides, which are often one and the same."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
+from seq2seq.data.lines import open_bytes, read_lines
+from seq2seq.data.text import normalize
+from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.data.tokenizers.subwords import SubwordTokenizer
+from seq2seq.data.tokenizers.symbols import RESERVED, SymbolTokenizer
+from seq2seq.errors import InputError
+
+log = logging.getLogger(__name__)
+
+Side = Literal["joint", "source", "target"]
+
+_DEFAULT_SYMBOLS = 30_000
+
+
+@dataclass(frozen=True)
+class Tokenizers:
+    source: Tokenizer
+    target: Tokenizer
+
+    @classmethod
+    def train(cls, settings: TokenizerSettings, sources: Sequence[str], targets: Sequence[str]) -> "Tokenizers":
+        if not settings.source and not settings.target:
+            joint = _make(settings, [*sources, *targets], "joint")
+            return cls(joint, joint)
+        return cls(
+            _make(settings.source or settings, sources, "source"), _make(settings.target or settings, targets, "target")
+        )
+
+    @classmethod
+    def load(cls, types: Mapping[Side, TokenizerType], read: Callable[[str], bytes]) -> "Tokenizers":
+        """The inverse of `types` and `files`. Raises ValueError if they are malformed."""
+        if set(types) not in ({"joint"}, {"source", "target"}):
+            raise ValueError("there must be a joint tokenizer, or one for each side")
+        sides: dict[Side, Tokenizer] = {}
+        for side, type in types.items():
+            name = _file_name(side, type)
+            try:
+                if type == "bpe" or type == "unigram":
+                    sides[side] = SubwordTokenizer(type, read(name))
+                else:
+                    sides[side] = SymbolTokenizer.from_bytes(read(name))
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        return cls(sides.get("source") or sides["joint"], sides.get("target") or sides["joint"])
+
+    def sides(self) -> dict[Side, Tokenizer]:
+        return {"joint": self.target} if self.source is self.target else {"source": self.source, "target": self.target}
+
+    def types(self) -> dict[Side, TokenizerType]:
+        return {side: tokenizer.type for side, tokenizer in self.sides().items()}
+
+    def files(self) -> dict[str, bytes]:
+        return {_file_name(side, tokenizer.type): tokenizer.to_bytes() for side, tokenizer in self.sides().items()}
+
+
+def _file_name(side: Side, type: TokenizerType) -> str:
+    return f"tokenizer{'' if side == 'joint' else '.' + side}.{'model' if type in ('bpe', 'unigram') else 'json'}"
+
+
+def _make(settings: SideTokenizer, texts: Sequence[str], side: Side) -> Tokenizer:
+    tokenizer: Tokenizer
+    if settings.path:
+        return _reuse(Path(settings.path).expanduser(), settings.type)
+    if settings.type == "bpe" or settings.type == "unigram":
+        tokenizer = SubwordTokenizer.train(settings.type, texts, settings.vocab_size)
+    else:
+        tokenizer = SymbolTokenizer.train(settings.type, texts, settings.vocab_size or _DEFAULT_SYMBOLS)
+    if settings.vocab_size and tokenizer.size < settings.vocab_size:
+        log.info(
+            "The text is too small for %d tokens, so the size of the %s vocabulary is lowered to %d.",
+            *(settings.vocab_size, side, tokenizer.size),
+        )
+    return tokenizer
+
+
+def _reuse(path: Path, type: TokenizerType) -> Tokenizer:
+    """A SentencePiece model, a vocabulary from one of our model folders, or a text file with a token on each line."""
+    if path.suffix.lower() not in (".model", ".spm", ".json"):
+        tokens = dict.fromkeys(normalize(line.partition("\t")[0]) for line in read_lines(path, "utf-8"))
+        symbols = [token for token in tokens if token and token not in RESERVED]
+        if not symbols:
+            raise InputError(f"data.tokenizer.path: {path} lists no tokens.")
+        if type == "char":
+            return SymbolTokenizer.train("char", [" ", *symbols], _DEFAULT_SYMBOLS)
+        return SymbolTokenizer("word", symbols)
+    with open_bytes(path) as file:
+        content = file.read()
+    try:
+        if path.suffix.lower() == ".json":
+            return SymbolTokenizer.from_bytes(content)
+        return SubwordTokenizer("unigram" if type == "unigram" else "bpe", content)
+    except ValueError as error:
+        raise InputError(f"data.tokenizer.path: {path} cannot be used: {error}.") from None

@@ -1,0 +1,103 @@
+"""BPE and unigram tokenizers, by SentencePiece."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import sentencepiece
+
+from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.errors import InputError
+
+SubwordType = Literal["bpe", "unigram"]
+
+DEFAULT_VOCAB_SIZE = 4000
+_FIXED_PIECES = 3 + 256 + 1  # the reserved tokens, one for each byte, and the mark of a space
+_LEAST_COVERAGE = 0.98  # that SentencePiece accepts
+_LONGEST_SAMPLE = 1000  # characters of a line to learn from; SentencePiece would drop a long line whole
+
+# SentencePiece writes a space as this mark, and would read a real one as a space. So a real one travels as a line
+# separator, which normalised text never holds.
+_MARK, _STAND_IN = "▁", "\u2028"
+
+
+class SubwordTokenizer(Tokenizer):
+    """Rewrites nothing, and spells a character that it does not know as bytes."""
+
+    def __init__(self, type: SubwordType, model: bytes) -> None:
+        self.type, self._model = type, model
+        self._pieces = sentencepiece.SentencePieceProcessor()
+        try:
+            self._pieces.load_from_serialized_proto(model)
+        except (RuntimeError, ValueError):
+            raise ValueError("it is not a SentencePiece model") from None
+        self.size, self.unknown, self.end = len(self._pieces), self._pieces.unk_id(), self._pieces.eos_id()
+        if self.end < 0:
+            raise ValueError("this SentencePiece model has no end mark (eos)")
+        self.start = self._pieces.bos_id() if self._pieces.bos_id() >= 0 else self.end
+
+    @classmethod
+    def train(cls, type: SubwordType, texts: Sequence[str], vocab_size: int | None) -> "SubwordTokenizer":
+        samples = [text[:_LONGEST_SAMPLE].replace(_MARK, _STAND_IN) for text in texts]
+        characters = Counter(" ".join(samples))
+        vocab_size = vocab_size or max(DEFAULT_VOCAB_SIZE, _FIXED_PIECES + 3 * len(characters) // 2)
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(samples),
+            model_writer=model,
+            model_type=type,
+            vocab_size=vocab_size,
+            hard_vocab_limit=False,
+            character_coverage=_coverage(characters, vocab_size),
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            max_sentence_length=4 * _LONGEST_SAMPLE,
+            num_threads=1,  # the order of unigram's sums, and so its pieces, would depend on the count
+            minloglevel=2,
+        )
+        return cls(type, model.getvalue())
+
+    def to_bytes(self) -> bytes:
+        return self._model
+
+    def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
+        escaped = [text.replace(_MARK, _STAND_IN) for text in texts]
+        ids: list[list[int]] = self._pieces.encode(escaped, add_eos=True, num_threads=threads) if texts else []
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._pieces.decode(list(ids))).replace(_STAND_IN, _MARK)
+
+    def unwritable(self) -> list[int]:
+        pieces = self._pieces
+        reserved = [id for id in range(self.size) if pieces.is_control(id) or pieces.is_unused(id)]
+        # Control characters, NUL and line breaks among them, are not text; the bytes after 0xF4 are not UTF-8.
+        never = [pieces.piece_to_id(f"<0x{byte:02X}>") for byte in (*range(0x20), 0xC0, 0xC1, *range(0xF5, 0x100))]
+        return sorted({self.unknown, *reserved, *never} - {self.end})
+
+    def visible(self) -> list[int]:
+        pieces, silent = self._pieces, {*self.unwritable(), self.end}
+        return [
+            id
+            for id, piece in enumerate(pieces.id_to_piece(list(range(self.size))))
+            if id not in silent
+            and not pieces.is_byte(id)
+            and piece.replace(_MARK, "").replace(_STAND_IN, _MARK).strip()
+        ]
+
+
+def _coverage(characters: Counter[str], vocab_size: int) -> float:
+    """The share of the text whose characters can each have a token; the rarest are left to bytes."""
+    room = vocab_size - _FIXED_PIECES
+    if len(characters) <= room:
+        return 1.0
+    covered = np.cumsum(sorted(characters.values(), reverse=True)) / characters.total()
+    needed = int(np.searchsorted(covered, _LEAST_COVERAGE + 0.001)) + 1
+    if needed > room:
+        raise InputError(
+            f"data.tokenizer.vocab_size is {vocab_size}, but subwords need a token for each byte and each common "
+            f"character: at least {_FIXED_PIECES + needed} for this text. Raise it, or use `type: char`."
+        )
+    return float(covered[room - 1]) - 0.001  # a margin for SentencePiece's rounding

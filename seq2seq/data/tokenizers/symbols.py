@@ -1,0 +1,64 @@
+"""Tokenizers whose tokens are whole words, or single characters."""
+
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from seq2seq.data.tokenizers.base import Tokenizer
+
+SymbolType = Literal["word", "char"]
+
+# Known by their ids alone, so that text which spells one of them is ordinary text.
+RESERVED = ("<unk>", "<s>", "</s>")
+
+
+class SymbolTokenizer(Tokenizer):
+    """Words are what stands between spaces. Characters are decomposed (NFD), so accents and jamo are tokens."""
+
+    unknown, start, end = range(len(RESERVED))
+
+    def __init__(self, type: SymbolType, symbols: Iterable[str]) -> None:
+        self.type = type
+        self._symbols = [*RESERVED, *symbols]
+        self._ids = {symbol: id for id, symbol in enumerate(self._symbols) if id >= len(RESERVED)}
+        self.size = len(self._symbols)
+
+    @classmethod
+    def train(cls, type: SymbolType, texts: Iterable[str], vocab_size: int) -> "SymbolTokenizer":
+        counts: Counter[str] = Counter()
+        for text in texts:
+            counts.update(_split(type, text))
+        return cls(type, sorted(counts, key=lambda symbol: (-counts[symbol], symbol))[: vocab_size - len(RESERVED)])
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "SymbolTokenizer":
+        match json.loads(content):
+            case {"type": "word" | "char" as type, "symbols": [*symbols]} if all(isinstance(s, str) for s in symbols):
+                "".join(symbols).encode()  # JSON can spell half of a surrogate pair, which could never be written
+                return cls(type, symbols)
+        raise ValueError("it is not a list of words or characters")
+
+    def to_bytes(self) -> bytes:
+        content = {"type": self.type, "symbols": self._symbols[len(RESERVED) :]}
+        return json.dumps(content, ensure_ascii=False, indent=0).encode()
+
+    def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
+        id_of, unknown = self._ids.get, self.unknown
+        return [[*(id_of(symbol, unknown) for symbol in _split(self.type, text)), self.end] for text in texts]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return (" " if self.type == "word" else "").join(self._symbols[id] for id in ids)
+
+    def unwritable(self) -> list[int]:
+        return [self.unknown, self.start]
+
+    def visible(self) -> list[int]:
+        return [id for symbol, id in self._ids.items() if symbol.strip()]
+
+
+def _split(type: str, text: str) -> Sequence[str]:
+    if type == "char":
+        return unicodedata.normalize("NFD", text)
+    return text.split(" ") if text else []

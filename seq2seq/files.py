@@ -1,0 +1,66 @@
+"""Writing that a crash cannot leave half done."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_UNFINISHED = ".s2s-unfinished-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A spare name to write a file or a new folder under. On success it is flushed to disk and renamed to `path`."""
+    spare = _spare_name(path)
+    try:
+        yield spare
+        for written in (*spare.iterdir(), spare) if spare.is_dir() else (spare,):
+            flush(written)
+        spare.replace(path)
+        flush(path.parent)
+    finally:
+        _delete(spare)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as spare:
+        spare.write_bytes(content)
+
+
+def remove_folder(path: Path) -> None:
+    """The folder is whole until it is gone."""
+    _delete(path.rename(_spare_name(path)))
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Clear away what a killed process was writing."""
+    for path in list(folder.glob(f"{_UNFINISHED}*")):
+        _delete(path)
+
+
+def is_empty(folder: Path) -> bool:
+    """Whether the folder is absent, or holds only what file systems and file managers put there themselves."""
+    return not folder.exists() or all(path.name[0] == "." or path.name == "lost+found" for path in folder.iterdir())
+
+
+def flush(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():
+        return  # Windows cannot open a folder
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _spare_name(path: Path) -> Path:
+    return path.with_name(f"{_UNFINISHED}{secrets.token_hex(4)}")
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,89 @@
+"""The public face of a trained model."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from seq2seq import machine
+from seq2seq.errors import InputError
+from seq2seq.inference import scoring
+from seq2seq.inference.folder import Bundle, find_model, read_model, write_model
+from seq2seq.inference.translator import SearchOptions, Translator
+from seq2seq.kernels import Workers
+from seq2seq.models.encoder_decoder import Regularization
+from seq2seq.optim import Adam
+from seq2seq.optim.sharded import ShardedUpdate, useful_workers
+
+
+class Model:
+    """Made by `load`. Several threads may translate and score at once, but not while one learns."""
+
+    def __init__(self, bundle: Bundle, workers: Workers) -> None:
+        self._bundle, self._workers = bundle, workers
+        self._translator = Translator(bundle, workers)
+        self._update: ShardedUpdate | None = None
+
+    def translate(
+        self,
+        sources: Iterable[str],
+        beam: int = 5,
+        *,
+        length_penalty: float = 1.0,
+        max_length: int | None = None,
+        batch_tokens: int | None = None,
+    ) -> list[str]:
+        """One translation for each source, in order. The options are those of `s2s test`."""
+        options = SearchOptions(beam, length_penalty, max_length=max_length, batch_tokens=batch_tokens)
+        (translations,) = self._translator.stream([_texts(sources)], options)
+        return [translation.text for translation in translations]
+
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+        """The log-probability of each target given its source, summed over its tokens and the end mark."""
+        return scoring.log_probs(self._bundle, self._workers, self._encode(sources, targets))
+
+    def learn(self, sources: Iterable[str], targets: Iterable[str], *, learning_rate: float = 3e-4) -> float:
+        """One Adam update on these pairs. Returns their loss before it, in nats per target token."""
+        pairs = self._encode(sources, targets)
+        if not pairs or not 0 <= learning_rate < 1:
+            raise InputError("learn needs at least one pair, and a learning rate of at least 0 and below 1.")
+        network, batch = self._bundle.network, scoring.as_batch(pairs)
+        if self._update is None:
+            optimizer = Adam(network.parameters().values(), betas=(0.9, 0.98), clip_norm=1.0)
+            self._update = ShardedUpdate(optimizer, self._workers)
+        self._update.optimizer.learning_rate = learning_rate
+        tokens = len(batch.target.ids)
+        workers = useful_workers(tokens, self._workers.count)
+        shards = batch.split(workers * (tokens // (2048 * workers) + 1))  # a long list takes time, but no more memory
+        loss = self._update.compute(lambda shard: network.loss(shard, Regularization()), shards, workers)
+        self._update.apply(1 / tokens)
+        return loss / tokens
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model folder: a new one, or over an earlier state of this same model."""
+        write_model(Path(path).expanduser(), self._bundle)
+
+    def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
+        sources, targets = _texts(sources), _texts(targets)
+        if len(sources) != len(targets):
+            raise InputError(f"There are {len(sources)} sources, but {len(targets)} targets.")
+        pairs = scoring.encode_pairs(self._bundle, sources, targets)
+        return [scoring.require_scorable(pair, f"Pair {number}") for number, pair in enumerate(pairs, 1)]
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+    """Open a run folder, its model folder or a checkpoint. By default it computes on all the cores it may use."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    return Model(read_model(find_model(path)), Workers(threads or machine.usable_cores()))
+
+
+def _texts(texts: Iterable[str]) -> list[str]:
+    listed = None if isinstance(texts, str) else list(texts)
+    if listed is None or not all(isinstance(text, str) for text in listed):
+        raise TypeError("Give a list of strings, one for each sentence.")
+    for number, text in enumerate(listed, 1):
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"Sentence {number} is not valid Unicode: it holds half of a surrogate pair.") from None
+    return listed

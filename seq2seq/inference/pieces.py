@@ -1,0 +1,37 @@
+"""Cutting up a line that is far longer than any the model was trained on, and joining the translations."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from seq2seq.data.text import is_unspaced
+from seq2seq.data.tokenizers.base import Tokenizer
+
+# Three letters before the stop keep "Dr." and initials with their sentence.
+_SENTENCE_END = re.compile(r"(?<=[^\s.]{3}[.!?…।؟]) |(?<=[^\s.]{2} [.!?]) |(?<=[.!?][\"'”’»)]) |(?<=[。！？])")
+
+
+def cut(text: str, tokenizer: Tokenizer, longest: int) -> list[list[int]]:
+    """The ids of each sentence of the text, with any of more than `longest` tokens cut further."""
+    sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text))
+    return [ids for sentence in sentences if sentence for ids in _halve(sentence, tokenizer, longest)]
+
+
+def join(pieces: Sequence[str]) -> str:
+    spaced = [piece if is_unspaced(piece[-1:]) else piece + " " for piece in pieces[:-1]]
+    return "".join([*spaced, *pieces[-1:]])
+
+
+def _halve(text: str, tokenizer: Tokenizer, longest: int) -> Iterator[list[int]]:
+    (ids,) = tokenizer.encode([text])
+    if len(ids) - 1 <= longest or len(text) == 1:
+        yield ids
+        return
+    middle = len(text) // 2
+    for mark in (", ", "，", " "):  # the most natural break in the middle half, or else the very middle
+        if (found := text.find(mark, middle // 2, middle * 3 // 2)) > 0:
+            near = (text.rfind(mark, found, middle + 1), text.find(mark, middle, middle * 3 // 2))
+            middle = min((at for at in near if at > 0), key=lambda at: abs(at - middle), default=found) + len(mark)
+            break
+    for half in (text[:middle].strip(), text[middle:].strip()):
+        if half:
+            yield from _halve(half, tokenizer, longest)

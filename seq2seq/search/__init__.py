@@ -1,0 +1,1 @@
+"""Finding a model's best outputs, knowing nothing of how it computes them."""

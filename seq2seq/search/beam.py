@@ -1,0 +1,120 @@
+"""Beam search over a batch of sentences."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from seq2seq import kernels
+from seq2seq.kernels import Array, Ids
+
+
+class Decoding(Protocol):
+    """A model at work on a batch. It starts with one hypothesis for each sentence."""
+
+    def step(self, tokens: Ids | None) -> Array:
+        """Extend each hypothesis by its token (None at first), and give logits for the next: [hypotheses, vocab]."""
+
+    def select(self, hypotheses: Ids) -> None:
+        """Go on with these hypotheses, some perhaps repeated. Those of one sentence stay together, in its turn."""
+
+
+class Hypothesis(NamedTuple):
+    score: float  # log_prob / length ** length_penalty, where the length counts the end mark
+    log_prob: float
+    tokens: list[int]  # without the end mark
+    capped: bool  # ended by the length limit, and not by the model
+
+
+class Alphabet:
+    """Which tokens may come next. An output holds only text, and is never blank."""
+
+    ANY, NOT_END, VISIBLE, END = range(4)
+
+    def __init__(self, size: int, end: int, unwritable: Sequence[int], visible: Sequence[int]) -> None:
+        self.end = end
+        self.visible = np.zeros(size, bool)
+        self.visible[visible] = True
+        self.masks = np.full((4, size), -np.inf, np.float32)
+        self.masks[[self.ANY, self.NOT_END]] = 0
+        self.masks[:, unwritable] = self.masks[self.NOT_END, end] = -np.inf
+        self.masks[self.VISIBLE, self.visible] = self.masks[self.END, end] = 0
+
+    def choose_masks(self, blank: Array, room: Array) -> Ids:
+        """For hypotheses that are so far `blank` or not, with `room` for that many more tokens before the end mark."""
+        masks = np.where(blank, np.where(room == 1, self.VISIBLE, self.NOT_END), self.ANY)
+        return np.where(room == 0, self.END, masks).astype(np.int32)
+
+
+def beam_search(
+    decoding: Decoding, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float
+) -> list[list[Hypothesis]]:
+    """Up to `beam` hypotheses for each sentence, best first. Raises FloatingPointError if the logits are not finite."""
+    search = _Search(alphabet, max_lengths, beam, length_penalty)
+    tokens = None
+    while len(search.sentences):
+        parents, tokens = search.advance(decoding.step(tokens))
+        decoding.select(parents)
+    if not all(search.finished):
+        raise FloatingPointError("the model's output is not finite")
+    return search.finished
+
+
+class _Search:
+    """The live hypotheses are rows, `width` to a sentence: one at first, and then the beam."""
+
+    def __init__(self, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float) -> None:
+        self._alphabet, self._beam, self._length_penalty = alphabet, beam, length_penalty
+        count = len(max_lengths)
+        self._max_lengths = np.array(max_lengths)
+        self.sentences = np.arange(count)  # those still searched
+        self._log_probs: Array = np.zeros((count, 1))  # [sentences, width]
+        self._tokens: Ids = np.empty((count, 0), np.int32)  # [rows, length]
+        self._blank = np.ones(count, bool)  # [rows]
+        self.finished: list[list[Hypothesis]] = [[] for _ in range(count)]
+        self._to_beat = np.full(count, -np.inf)  # the worst finished score, once a whole beam has finished
+
+    def advance(self, logits: Array) -> tuple[Ids, Ids]:
+        """Take one step, and return the row that each new row extends, and its token."""
+        log_probs, parents, tokens = self._candidates(logits)  # [sentences, candidates], best first
+        ending = (tokens == self._alphabet.end) & (log_probs > -np.inf)
+        normalizer = (self._tokens.shape[1] + 1) ** self._length_penalty
+        # An ending counts only if it would have been in the beam; with a beam of one, that is greedy search.
+        for place, rank in zip(*np.nonzero(ending[:, : self._beam]), strict=True):
+            self._finish(self.sentences[place], parents[place, rank], float(log_probs[place, rank]), normalizer)
+
+        places = np.arange(len(self.sentences))[:, None]
+        living = np.argsort(ending, axis=1, kind="stable")[:, : self._beam]
+        log_probs = np.where(ending, -np.inf, log_probs)[places, living]
+        # A sentence is done when its best live hypothesis, were it to end here for free, would not make the list.
+        hopeful = log_probs[:, 0] / normalizer > self._to_beat[self.sentences]
+        parents, tokens = parents[places, living][hopeful].ravel(), tokens[places, living][hopeful].ravel()
+
+        self.sentences, self._log_probs = self.sentences[hopeful], log_probs[hopeful]
+        self._tokens = np.column_stack([self._tokens[parents], tokens])
+        self._blank = self._blank[parents] & ~self._alphabet.visible[tokens]
+        return parents, tokens
+
+    def _candidates(self, logits: Array) -> tuple[Array, Ids, Ids]:
+        """Each sentence's best extensions: twice the beam, since as many as a beam of them may be endings."""
+        (count, width), rows = self._log_probs.shape, len(logits)
+        room = np.repeat(self._max_lengths[self.sentences] - self._tokens.shape[1], width)
+        each = self._beam + 1  # at most one of a row's extensions is an ending
+        steps, tokens = np.empty((rows, each), logits.dtype), np.empty((rows, each), np.int32)
+        masks = self._alphabet.choose_masks(self._blank, room)
+        kernels.of(logits).top_tokens(logits, self._alphabet.masks, masks, steps, tokens)
+
+        totals = (self._log_probs.reshape(rows, 1) + steps).reshape(count, width * each)
+        places = np.arange(count)[:, None]
+        best = np.argsort(-totals, axis=1, kind="stable")[:, : 2 * self._beam]
+        parents = (places * width + best // each).astype(np.int32)
+        return totals[places, best], parents, tokens.reshape(count, -1)[places, best]
+
+    def _finish(self, sentence: int, row: int, log_prob: float, normalizer: float) -> None:
+        tokens = self._tokens[row].tolist()
+        finished = self.finished[sentence]
+        finished.append(Hypothesis(log_prob / normalizer, log_prob, tokens, len(tokens) == self._max_lengths[sentence]))
+        finished.sort(key=lambda hypothesis: -hypothesis.score)
+        del finished[self._beam :]
+        if len(finished) == self._beam:
+            self._to_beat[sentence] = finished[-1].score

@@ -1,0 +1,129 @@
+"""Checkpoints, as docs/formats.md describes them: whole or absent, checked when read, and rotated."""
+
+import logging
+import re
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from seq2seq import files
+from seq2seq.inference import folder as model_folder
+from seq2seq.inference.folder import Bundle, NewerFormatError
+from seq2seq.kernels import Array
+from seq2seq.optim.optimizers import Optimizer
+from seq2seq.training.progress import Progress
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_STATE, _OPTIMIZER = "state.json", "optimizer.safetensors"
+
+
+class Recipe(BaseModel):
+    """What a run was asked to do. Settings are by dotted key."""
+
+    settings: dict[str, Any]
+    automatic: dict[str, Any]  # the value of each setting that the user has ever left open
+    train_digests: list[str]
+    valid_digests: list[str] | None  # None: held out
+
+
+class State(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: int = Field(default=FORMAT_VERSION, ge=1)
+    recipe: Recipe
+    progress: Progress
+    optimizer_steps: int
+    checksums: dict[str, int]  # CRC-32 of each other file
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    step: int
+    state: State
+
+    def restore(self, bundle: Bundle, optimizer: Optimizer) -> None:
+        views = _optimizer_arrays(bundle, optimizer)
+        for name, array in model_folder.read_arrays(self.path / _OPTIMIZER, {n: v.shape for n, v in views.items()}):
+            views[name][...] = array
+        optimizer._steps = self.state.optimizer_steps
+
+    def restate(self, recipe: Recipe, progress: Progress) -> None:
+        """Note what has happened since it was written, with the weights unchanged."""
+        state = self.state.model_copy(update={"recipe": recipe, "progress": progress})
+        files.write_bytes(self.path / _STATE, state.model_dump_json(indent=2).encode())
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._damaged: list[Path] = []
+
+    def newest(self) -> Checkpoint | None:
+        """The newest that is whole."""
+        for path in reversed(self._by_step().values()):
+            try:
+                state = State.model_validate(model_folder.read_versioned(path / _STATE, FORMAT_VERSION))
+                for name, checksum in state.checksums.items():
+                    if _checksum(model_folder.inside(path, name)) != checksum:
+                        raise ValueError(f"{name} has changed since it was written")
+                return Checkpoint(path, state.progress.step, state)
+            except NewerFormatError:
+                raise
+            except (OSError, ValueError) as error:
+                log.warning("The checkpoint %s is damaged, and is not used: %s.", path, model_folder.describe(error))
+                self._damaged.append(path)
+        return None
+
+    def set_damaged_aside(self) -> None:
+        """So that their steps can be written again."""
+        for path in self._damaged:
+            aside = path.with_name(f"damaged-{path.name}")
+            while aside.exists():
+                aside = aside.with_name(f"damaged-{aside.name}")
+            path.rename(aside)
+            log.info("Moved %s to %s.", path, aside)
+        self._damaged.clear()
+
+    def write(self, bundle: Bundle, optimizer: Optimizer, recipe: Recipe, progress: Progress) -> Checkpoint:
+        path = self._folder / f"step-{progress.step}"
+        self._folder.mkdir(exist_ok=True)
+        with files.replacing(path) as spare:
+            model_folder.fill_folder(spare, bundle)
+            model_folder.write_arrays(spare / _OPTIMIZER, _optimizer_arrays(bundle, optimizer))
+            checksums = {file.name: _checksum(file) for file in sorted(spare.iterdir())}
+            state = State(recipe=recipe, progress=progress, optimizer_steps=optimizer._steps, checksums=checksums)
+            (spare / _STATE).write_bytes(state.model_dump_json(indent=2).encode())
+        return Checkpoint(path, state.progress.step, state)
+
+    def rotate(self, newest: Checkpoint, keep: int, spared: Collection[int]) -> None:
+        ours = {*newest.state.checksums, _STATE}
+        for step, path in list(self._by_step().items())[:-keep]:
+            # A file that someone has put into a checkpoint is not ours to delete.
+            if step not in spared and all(file.name in ours or file.name[0] == "." for file in path.iterdir()):
+                files.remove_folder(path)
+
+    def _by_step(self) -> dict[int, Path]:
+        found = ((re.fullmatch(r"step-([0-9]+)", path.name), path) for path in self._folder.glob("step-*"))
+        return dict(sorted((int(match[1]), path) for match, path in found if match and path.is_dir()))
+
+
+def _optimizer_arrays(bundle: Bundle, optimizer: Optimizer) -> dict[str, Array]:
+    """Views of the optimizer's state, named by their parameters so that files do not depend on the flat order."""
+    parameters = bundle.network.parameters()
+    views = {kind: optimizer._views(flat) for kind, flat in optimizer._state.items()}
+    return {f"{name}.{kind}": views[kind][parameter] for name, parameter in parameters.items() for kind in views}
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

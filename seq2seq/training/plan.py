@@ -1,0 +1,58 @@
+"""A run's settings, with the user's silences filled in, and the data that they point to."""
+
+from seq2seq.config import choices
+from seq2seq.config.loading import Tree, flatten
+from seq2seq.config.settings import Settings
+from seq2seq.data.corpus import Corpus
+from seq2seq.data.prepare import Preparation
+from seq2seq.errors import InputError
+from seq2seq.inference.folder import Bundle, find_model, read_model
+from seq2seq.training.checkpoints import Recipe
+
+
+class Plan:
+    """Making one checks all that can be checked without reading the corpora."""
+
+    def __init__(self, asked: Settings, earlier: Recipe | None) -> None:
+        self.given = flatten(asked, given_only=True)
+        self.parent: Bundle | None = None
+        if earlier:
+            self._automatic = choices.choose(self.given, None) | earlier.automatic
+        else:
+            self.parent = _read_parent(asked)
+            self._automatic = choices.choose(self.given, self.parent.network.architecture if self.parent else None)
+            if self.parent:
+                self._automatic["data.lowercase"] = self.parent.text.lowercase
+        self.settings = choices.resolve(self.given, self._automatic)
+        self._train_corpora = [Corpus(where, self.settings.data) for where in self.settings.data.train]
+        self.valid_corpora = [Corpus(where, self.settings.data) for where in self.settings.data.valid or ()]
+
+    def choose(self, key: str, value: object) -> None:
+        """Settle a setting that depends on the data, unless the user has given it."""
+        self._automatic[key] = value
+        self.settings = choices.resolve(self.given, self._automatic)
+
+    def preparation(self) -> Preparation:
+        return Preparation(self._train_corpora, self.settings.data, self.settings.seed)
+
+    def recipe(self) -> Recipe:
+        settings = flatten(self.settings)
+        left_open: Tree = {key: value for key, value in settings.items() if key not in self.given}
+        return Recipe(
+            settings=settings,
+            automatic=left_open | self._automatic,
+            train_digests=[corpus.digest for corpus in self._train_corpora],
+            valid_digests=None if self.settings.data.valid is None else [c.digest for c in self.valid_corpora],
+        )
+
+
+def _read_parent(asked: Settings) -> Bundle | None:
+    if not asked.train.init_from:
+        return None
+    try:
+        parent = read_model(find_model(asked.train.init_from))
+    except InputError as error:
+        raise InputError(f"train.init_from: {error}") from None
+    if "lowercase" in asked.data.model_fields_set and asked.data.lowercase != parent.text.lowercase:
+        raise InputError("data.lowercase differs from that of the model in train.init_from. Remove the setting.")
+    return parent

@@ -1,0 +1,105 @@
+"""`seq2seq.train`: start a run, resume it, or find that it is finished."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seq2seq import console
+from seq2seq.config.loading import check, read_config
+from seq2seq.config.settings import Settings
+from seq2seq.config.units import format_duration
+from seq2seq.errors import InputError, TrainingError
+from seq2seq.training import resuming
+from seq2seq.training.assembly import assemble
+from seq2seq.training.checkpoints import Checkpoint, Checkpoints
+from seq2seq.training.plan import Plan
+from seq2seq.training.run_folder import RunFolder
+from seq2seq.training.trainer import DIVERGED
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It serves as a path, so `load(run)` opens its best model."""
+
+    path: Path
+    steps: int
+    stopped_by: str  # "max_steps", "max_epochs", "max_time" or "patience"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
+    """Train by a config file, or a mapping of the same keys. Called again, it resumes."""
+    return train_since(time.monotonic(), config)
+
+
+def train_since(started: float, config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
+    """`train`, with `max_time` counted from an earlier moment on the monotonic clock."""
+    asked = check(Settings, read_config(config))
+    folder = RunFolder(Path(asked.output).expanduser())
+    # Mistakes are found before the folder is made, where there is none yet.
+    plan = None if folder.path.exists() else Plan(asked, None)
+    with console.showing_log(), folder.claimed(), ExitStack() as stack:
+        checkpoints = Checkpoints(folder.checkpoints)
+        saved = checkpoints.newest()
+        if saved or plan is None:
+            plan = Plan(asked, saved.state.recipe if saved else None)
+        changes = resuming.changes(saved.state.recipe, plan.recipe(), folder.path) if saved else {}
+        if saved and (finished := _finished(saved, plan, changes, folder)):
+            return finished
+        if saved is None and folder.model.exists():
+            raise InputError(
+                f"{folder.path} has a model, but no whole checkpoint to resume from. Train into another output "
+                "folder; there, train.init_from can start from this model."
+            )
+
+        stack.enter_context(folder.logging(console.LOGGER))
+        checkpoints.set_damaged_aside()
+        if saved:
+            log.info("Resuming from %s.", saved.path)
+        for change in changes.values():
+            log.info("%s.", change)
+        try:
+            folder.tidy()
+            trainer = assemble(plan, folder, checkpoints, saved, started, stack)
+            trainer.run()
+        except OSError as error:
+            raise TrainingError(
+                f"Cannot write to {folder.path}: {error.strerror or error}. Earlier checkpoints and the best model "
+                "are whole. Make room, and run the same command to resume."
+            ) from None
+        except FloatingPointError as error:
+            raise TrainingError(f"The run has diverged, and this state is not saved: {error}. {DIVERGED}") from None
+
+        progress, best = trainer.progress, trainer.validator.kept()
+        log.info(
+            "Finished by %s after %d steps and %s. The best model, of step %d, is in %s.",
+            *(progress.stopped_by, progress.step, format_duration(round(progress.seconds))),
+            *(best.step if best else progress.step, folder.model),
+        )
+        return Run(folder.path, progress.step, str(progress.stopped_by))
+
+
+def _finished(saved: Checkpoint, plan: Plan, changes: Mapping[str, str], folder: RunFolder) -> Run | None:
+    """A finished run goes on only if the limit that ended it has been raised or lifted."""
+    limit, progress = saved.state.progress.stopped_by, saved.state.progress
+    if limit is None:
+        return None
+    now = getattr(plan.settings.train, limit)
+    spent = {"max_steps": progress.step, "max_epochs": progress.epoch, "patience": progress.stale}
+    if f"train.{limit}" in changes and (now is None or now > spent.get(limit, progress.seconds)):
+        return None
+    log.info(
+        "%s is already finished, by train.%s at step %d. Raise that limit to train on.", folder.path, limit, saved.step
+    )
+    for change in changes.values():
+        log.warning("%s, but no training is left for that to apply to.", change)
+    return Run(folder.path, progress.step, limit)

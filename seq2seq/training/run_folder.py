@@ -1,0 +1,80 @@
+"""The folder that a run owns."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from seq2seq import files
+from seq2seq.errors import InputError
+
+_LOG_TITLE = b"s2s training log\n"  # also what tells a run folder from somebody's own
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config, self.log, self.metrics = path / "config.yaml", path / "train.log", path / "metrics.jsonl"
+        self.model, self.checkpoints, self.data = path / "model", path / "checkpoints", path / "data"
+        self.tensorboard = path / "tensorboard"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other trainings. The system lets go of the lock if this process is killed."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            if self.path.exists() and not self.path.is_dir():
+                raise InputError(f"output: {self.path} is a file. Name a new or empty folder.")
+            if not files.is_empty(self.path) and not self._is_ours():
+                name = min(path.name for path in self.path.iterdir() if path.name[0] != ".")
+                raise InputError(
+                    f"output: {self.path} holds other files ({name}), and is no s2s run. Name a new or empty folder."
+                )
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+            if not self.log.exists():
+                files.write_bytes(self.log, _LOG_TITLE)
+        except filelock.Timeout:
+            raise InputError(f"Another training is running in {self.path}. Stop it, or name another output.") from None
+        except OSError as error:
+            lock.release()
+            raise InputError(f"output: cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def logging(self, logger: logging.Logger) -> Iterator[None]:
+        handler = _LogFile(self.log, encoding="utf-8", errors="backslashreplace")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            handler.close()
+
+    def tidy(self) -> None:
+        """Clear away what a killed process was writing."""
+        for folder in (self.path, self.model, self.checkpoints, *self.checkpoints.glob("step-*")):
+            files.remove_unfinished(folder)
+
+    def _is_ours(self) -> bool:
+        if self.log.is_file():
+            with self.log.open("rb") as file:
+                return file.read(len(_LOG_TITLE)) == _LOG_TITLE
+        return self.config.exists() and any(self.checkpoints.glob("step-*/state.json"))
+
+
+class _LogFile(logging.FileHandler):
+    """A full disk is reported once, by the checkpoint that fails, and not with a traceback for each line."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()

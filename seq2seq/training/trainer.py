@@ -1,0 +1,173 @@
+"""The training loop."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+
+from seq2seq import kernels
+from seq2seq.config.settings import Settings
+from seq2seq.data.order import Order
+from seq2seq.errors import TrainingError
+from seq2seq.inference.folder import Bundle
+from seq2seq.models.encoder_decoder import Regularization
+from seq2seq.optim.schedules import rate_factor
+from seq2seq.optim.sharded import ShardedUpdate
+from seq2seq.training.checkpoints import Checkpoint, Checkpoints, Recipe
+from seq2seq.training.display import Display
+from seq2seq.training.limits import Limits
+from seq2seq.training.metrics import Metrics
+from seq2seq.training.progress import Mark, Progress
+from seq2seq.training.signals import StopRequest
+from seq2seq.training.splitting import Computed, Splitter
+from seq2seq.training.validation import Validator
+
+log = logging.getLogger(__name__)
+
+MOST_BAD_STEPS = 20
+DIVERGED = "Lower train.learning_rate, raise train.warmup_steps, or set train.clip_norm."
+
+
+@dataclass
+class Trainer:
+    settings: Settings
+    recipe: Recipe
+    progress: Progress
+    bundle: Bundle
+    order: Order
+    update: ShardedUpdate
+    splitter: Splitter
+    limits: Limits
+    validator: Validator
+    checkpoints: Checkpoints
+    metrics: Metrics
+    display: Display
+    saved: Checkpoint | None  # the newest
+    origin: float  # when, on the monotonic clock, the run would have begun had it never paused
+    _factor: int = field(default=1, init=False)
+
+    def run(self) -> None:
+        """Train until a limit is reached. On SIGINT or SIGTERM, save, and then do what the signal would have done."""
+        progress = self.progress
+        with StopRequest() as stop:
+            if self.settings.train.init_from and self.validator.tokens and progress.step == 0 and not progress.best:
+                self._checkpoint()  # so that model/ cannot end worse than its parent
+            while not (limit := self.limits.reached()):
+                if stop.signal:
+                    self._save()
+                    self.validator.keep_if_first()
+                    log.info(
+                        "Stopped by %s at step %d, and saved. Run again to go on.", stop.signal.name, progress.step
+                    )
+                    raise stop.exception()
+                if self.limits.checkpoint_due():
+                    self._checkpoint()
+                else:
+                    self._step()
+            self._log_steps()
+            if progress.validated.step != progress.step:
+                self._checkpoint()
+            if progress.best is None:
+                raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGED}")
+            progress.stopped_by = limit
+            self._save()
+
+    def _step(self) -> None:
+        progress, train, began = self.progress, self.settings.train, time.monotonic()
+        batch = self.order.batch(progress.epoch, progress.position, train.batch_tokens, train.batch_sentences)
+        self.update.optimizer.learning_rate = progress.learning_rate = self._learning_rate()
+        progress.step += 1
+        seed = f"{self.settings.seed}/{progress.step}"
+        try:
+            computed = self.splitter.compute(
+                batch, Regularization(self.settings.model.dropout, train.label_smoothing, seed)
+            )
+            self._note_memory(computed)
+            if computed.tokens:
+                self.update.apply(1 / computed.tokens)
+            else:
+                self._note_bad_step("no pair fits in memory", "Allow more memory, or lower data.max_length.")
+        except FloatingPointError as error:
+            computed = Computed(0.0, 0, 1, 0)
+            self.metrics.write("skip", progress.step, reason=str(error))
+            self._note_bad_step(str(error), DIVERGED)
+
+        epochs, progress.position = divmod(progress.position + len(batch), self.order.epoch_size)
+        progress.epoch += epochs
+        progress.seconds = time.monotonic() - self.origin
+        if computed.tokens:
+            progress.bad_steps = 0
+            progress.tokens += computed.tokens
+            progress.since_log.add(computed.loss, computed.tokens)
+            progress.since_validation.add(computed.loss, computed.tokens)
+            seconds = time.monotonic() - began
+            self.limits.note_step(seconds, computed.tokens)
+            self.display.note_step(seconds, computed.tokens, computed.loss, self.limits.fraction())
+        if progress.step % train.log_every == 0:
+            self._log_steps()
+
+    def _learning_rate(self) -> float:
+        """For the coming step. A decay that aims at the run's limit starts where warm-up ended."""
+        progress, train = self.progress, self.settings.train
+        fraction = self.limits.fraction() or 0.0
+        if progress.step <= train.warmup_steps or fraction < progress.warm_fraction:  # the latter: a raised limit
+            progress.warm_fraction = fraction
+        decayed = (fraction - progress.warm_fraction) / max(1 - progress.warm_fraction, 1e-9)
+        return train.learning_rate * rate_factor(train.schedule, progress.step + 1, train.warmup_steps, decayed)
+
+    def _note_memory(self, computed: Computed) -> None:
+        step = self.progress.step
+        if computed.factor > 1:
+            self.metrics.write("split", step, factor=computed.factor)
+            if computed.factor != self._factor:
+                log.info(
+                    "Step %d is split %d ways to fit in memory; metrics.jsonl lists every split.", step, computed.factor
+                )
+        self._factor = computed.factor
+        if computed.dropped:
+            self.metrics.write("skip", step, reason="out of memory", pairs=computed.dropped)
+            log.warning("Step %d skips %d of its pairs, which do not fit in memory even alone.", step, computed.dropped)
+
+    def _note_bad_step(self, reason: str, advice: str) -> None:
+        self.progress.bad_steps += 1
+        log.warning("Step %d is skipped: %s.", self.progress.step, reason)
+        if self.progress.bad_steps >= MOST_BAD_STEPS:
+            raise TrainingError(f"{MOST_BAD_STEPS} steps in a row were skipped: {reason}. {advice}")
+
+    def _log_steps(self) -> None:
+        progress = self.progress
+        if (loss := progress.since_log.take_mean()) is not None:
+            epoch = progress.epoch + (progress.position > 0)  # the one that the last step was in, from 1
+            values = {"lr": progress.learning_rate, "tokens": progress.tokens, "seconds": round(progress.seconds, 3)}
+            self.metrics.write("train", progress.step, epoch=epoch, loss=loss, **values)
+            self.display.log_steps(epoch, loss)
+
+    def _checkpoint(self) -> None:
+        """Save first: validation may run out of memory or be killed, and is then done again on resume."""
+        progress, began = self.progress, time.monotonic()
+        self._save()
+        self.validator.validate(progress, self.metrics, self.splitter.search_rows())
+        self.metrics.write_weights(progress.step, self.bundle.network)
+        kernels.release_memory()
+        now = time.monotonic()
+        progress.seconds = now - self.origin
+        progress.validated = Mark(
+            step=progress.step,
+            epoch=progress.epoch,
+            seconds=progress.seconds,
+            fraction=self.limits.fraction() or 0.0,
+            cost=now - began,
+        )
+        self._save()
+
+    def _save(self) -> None:
+        progress, train = self.progress, self.settings.train
+        progress.seconds = time.monotonic() - self.origin
+        progress.metrics_bytes = self.metrics.flush()
+        if self.saved and self.saved.step == progress.step:
+            self.saved.restate(self.recipe, progress)
+        else:
+            kernels.release_memory()
+            if train.keep_every:
+                progress.kept_for_good.setdefault(int(progress.seconds // train.keep_every), progress.step)
+            self.saved = self.checkpoints.write(self.bundle, self.update.optimizer, self.recipe, progress)
+        self.checkpoints.rotate(self.saved, train.keep_checkpoints, progress.kept_for_good.values())
