@@ -107,7 +107,7 @@ def to_yaml(settings: Settings) -> str:
     if data["valid"] == []:
         data["valid"] = "none"
     if tree["train"]["clip_norm"] is None:
-        tree["train"]["clip_norm"] = 0  # null would be read back as the default
+        tree["train"]["clip_norm"] = 0.0  # null would be read back as the default
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 

@@ -1,0 +1,92 @@
+"""Every op against finite differences, along a random direction in float64."""
+
+import numpy as np
+import pytest
+
+from seq2seq import autodiff as ad
+
+MASK = np.array([[True, False, True]])
+
+# name: (function, the shape of each argument)
+CASES = {
+    "add": (ad.add, (2, 1, 3), (4, 1)),
+    "add/scalar": (lambda a, b: 2 + a + b, (2, 3), ()),
+    "add/itself": (lambda a: a + a, (3,)),
+    "subtract": (lambda a, b: 1 - a - b, (3,), (2, 3)),
+    "multiply": (lambda a, b: np.arange(3) * a * b, (2, 3), (2, 1)),
+    "divide": (lambda a, b: a / (b * b + 1) + 2 / (a * a + 1), (2, 3), (3,)),
+    "maximum": (ad.maximum, (4, 3), (3,)),
+    "where": (lambda a, b: ad.where(MASK, a, b), (2, 3), (2, 1)),
+    "matmul": (ad.matmul, (2, 3), (3, 4)),
+    "matmul/batched": (ad.matmul, (5, 1, 2, 3), (4, 3, 2)),
+    "matmul/vectors": (lambda a, b, c: (a @ b) @ c + (b @ c) @ a, (3,), (2, 3, 4), (4,)),
+    "matmul/dot": (ad.matmul, (3,), (3,)),
+    "negative": (ad.negative, (3,)),
+    "absolute": (ad.absolute, (5,)),
+    "power": (lambda a: a**3 + (a * a + 1) ** -0.5 + a**0, (4,)),
+    "sqrt": (lambda a: ad.sqrt(a * a + 1), (4,)),
+    "exp": (ad.exp, (4,)),
+    "log": (lambda a: ad.log(a * a + 1), (4,)),
+    "tanh": (ad.tanh, (4,)),
+    "sigmoid": (ad.sigmoid, (4,)),
+    "relu": (ad.relu, (9,)),
+    "sum": (lambda a: a.sum((0, -1)) + a.sum() + a.sum(1, keepdims=True).sum(2), (2, 3, 4)),
+    "mean": (lambda a: a.mean(0) + a.mean(), (2, 3)),
+    "max": (lambda a: ad.max(a, 0) + ad.max(a) + ad.max(a, 1, keepdims=True), (4, 3)),
+    "softmax": (lambda a: ad.softmax(a, 0), (4, 3)),
+    "log_softmax": (ad.log_softmax, (4, 3)),
+    "reshape": (lambda a: a.reshape(3, -1), (2, 6)),
+    "transpose": (lambda a: ad.transpose(a, (-1, 0, 1)).T, (2, 3, 4)),
+    "index": (lambda a: a[[0, 0, 2], 1:] + a[1, 0], (3, 4)),
+    "concatenate": (lambda a, b: ad.concatenate([a, np.ones((2, 1)), b, a], -1), (2, 3), (2, 2)),
+    "stack": (lambda a, b: ad.stack([a, b], 1), (2, 3), (2, 3)),
+    "linear": (ad.linear, (5, 3), (4, 3), (4,)),
+    "linear/relu": (lambda x, w: ad.linear(ad.linear(x, w, relu=True), w), (5, 3), (3, 3)),
+    "layer_norm": (ad.layer_norm, (4, 5), (5,), (5,)),
+    "layer_norm/constant input": (lambda gain: ad.layer_norm(ad.Tensor(np.eye(3), gain.dtype), gain), (3,)),
+    "rms_norm": (lambda x, gain: ad.rms_norm(x, gain) + x, (4, 5), (5,)),
+    "gelu": (ad.gelu, (3, 4)),
+    "silu": (ad.silu, (3, 4)),
+    "dropout": (lambda x, y: ad.dropout(x, 0.4, seed=3, residual=y), (5, 6), (5, 6)),
+    "dropout/onto itself": (lambda x: ad.dropout(x, 0.4, seed=3, residual=x), (5, 6)),
+    "embedding": (lambda table, y: ad.embedding(table, [2, 0, 2], scale=1.5, residual=y), (4, 3), (3, 3)),
+    "self_attention": (lambda x: ad.self_attention(x, [0, 1, 5], heads=2), (5, 12)),
+    "self_attention/causal": (lambda x: ad.self_attention(x, [0, 3, 5], heads=2, causal=True), (5, 12)),
+    "attention": (lambda q, kv: ad.attention(q, kv, [0, 2, 2, 3], [0, 3, 4, 6], heads=2), (3, 4), (6, 8)),
+    "linear_cross_entropy": (lambda x, w: ad.linear_cross_entropy(x, w, [1, 4, 0], smoothing=0.1), (3, 2), (5, 2)),
+    "linear_cross_entropy/blocks": (lambda x, w: ad.linear_cross_entropy(x, w, np.arange(601) % 5), (601, 2), (5, 2)),
+}
+
+
+def test_every_public_op_has_a_case():
+    assert set(ad.__all__) - {name.partition("/")[0] for name in CASES} == {"Tape", "Tensor", "Variable"}
+
+
+def gradients(function, values, weights, dtype):
+    variables = [ad.Variable(value, dtype) for value in values]
+    with ad.Tape() as tape:
+        total = (function(*variables) * weights).sum()
+    return tape.gradients(total, variables)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradient(name):
+    function, *shapes = CASES[name]
+    random = np.random.default_rng(0)
+    values = [random.standard_normal(shape) for shape in shapes]
+
+    def evaluate(values):
+        return function(*(ad.Tensor(value, np.float64) for value in values)).numpy()
+
+    weights = random.standard_normal(evaluate(values).shape)
+    found = gradients(function, values, weights, np.float64)
+    for i, shape in enumerate(shapes):
+        direction, step = random.standard_normal(shape), 1e-6
+        ahead, behind = ([*values[:i], values[i] + s * direction, *values[i + 1 :]] for s in (step, -step))
+        slope = ((evaluate(ahead) - evaluate(behind)) * weights).sum() / (2 * step)
+        assert found[i].shape == shape
+        assert (found[i] * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-8)
+
+    for fast, exact in zip(gradients(function, values, weights, np.float32), found, strict=True):
+        assert fast.dtype == np.float32
+        np.testing.assert_allclose(fast, exact, rtol=1e-3, atol=1e-4)

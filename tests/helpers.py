@@ -1,0 +1,128 @@
+"""What the tests share: a toy language to learn, a model small enough to learn it in a second, and the command."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from s2s_cli.main import main
+from seq2seq.config.architecture import Architecture
+from seq2seq.config.loading import assign
+from seq2seq.data.batch import Batch, Sentences
+from seq2seq.models.encoder_decoder import EncoderDecoder
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "s2s_cli"]
+NUMBERS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
+
+
+def toy_pairs(count, seed=0, lengths=(3, 7)):
+    chance = random.Random(seed)
+    sentences = [chance.choices(list(NUMBERS), k=chance.randint(*lengths)) for _ in range(count)]
+    return [(" ".join(words), " ".join(NUMBERS[word] for word in words)) for words in sentences]
+
+
+def write_tsv(path, pairs):
+    path.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), "utf-8")
+    return path
+
+
+def write_lines(path, lines):
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode())
+    return path
+
+
+def toy_config(folder, **settings):
+    """Settings are given as section__key=value; None removes one."""
+    folder.mkdir(exist_ok=True)
+    config = {
+        "output": str(folder / "run"),
+        "threads": 2,
+        "data": {
+            "train": str(write_tsv(folder / "train.tsv", toy_pairs(600))),
+            "valid": str(write_tsv(folder / "valid.tsv", toy_pairs(20, seed=1))),
+            "tokenizer": {"type": "word"},
+        },
+        "model": {"encoder_layers": 1, "decoder_layers": 1, "dim": 32, "ffn_dim": 64, "heads": 2},
+        "train": {"max_steps": 20, "batch_tokens": 300, "warmup_steps": 5, "log_every": 1, "checkpoint_every": 1000},
+    }
+    return changed(config, **settings)
+
+
+def changed(config, **settings):
+    config = json.loads(json.dumps(config))
+    for key, value in settings.items():
+        assign(config, key.replace("__", "."), str(value) if isinstance(value, Path) else value)
+    return config
+
+
+def config_file(config):
+    path = Path(config["output"] + ".json")
+    path.write_text(json.dumps(config))
+    return path
+
+
+def events(run, kind):
+    lines = (Path(run) / "metrics.jsonl").read_text().splitlines()
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def checkpoint_steps(run):
+    return sorted(int(path.name[5:]) for path in (Path(run) / "checkpoints").glob("step-*"))
+
+
+def last_weights(run):
+    return (Path(run) / f"checkpoints/step-{checkpoint_steps(run)[-1]}/model.safetensors").read_bytes()
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def s2s(*arguments, input=None, status=0):
+    """The command, in this process."""
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], input, catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def spawn(*arguments, **options):
+    """The command, in a process of its own."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+
+
+def small_network(seed=0, **fields):
+    sizes = {"encoder_layers": 2, "decoder_layers": 2, "dim": 24, "ffn_dim": 40, "heads": 3, "vocab_size": 37}
+    network = EncoderDecoder(Architecture(start_token=1, **sizes | fields))
+    network.initialize(seed)
+    return network
+
+
+def random_sentences(count, seed, longest=20, vocab_size=29):
+    chance = random.Random(seed)
+    return [[*(chance.randrange(3, vocab_size) for _ in range(chance.randrange(longest))), 2] for _ in range(count)]
+
+
+def random_batch(count, seed=0, longest=20):
+    return Batch(*(Sentences.of(random_sentences(count, seed + side, longest)) for side in (0, 100)))
+
+
+def needs(module):
+    """Skip without an optional package, but never in CI."""
+    return __import__(module) if os.environ.get("CI") else pytest.importorskip(module)
+
+
+def shared_data(name):
+    path = ROOT.parent / "shared/data" / name
+    if not path.exists():
+        pytest.skip(f"the public corpus {name} is not beside the checkout")
+    return path
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and signals")

@@ -1,0 +1,211 @@
+"""Each native kernel against its reference, on awkward sizes, in every set that this machine has."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from seq2seq import InputError, kernels
+
+REFERENCE = kernels.KernelSet(np.float64)
+SIZES = [(0, 5), (1, 1), (3, 7), (6, 16), (7, 33), (13, 64), (50, 131)]
+random = np.random.default_rng(0)
+
+
+@pytest.fixture(params=kernels.available()[1:])
+def native(request):
+    global random
+    random = np.random.default_rng(0)
+    return kernels.named(request.param)
+
+
+def floats(*shape):
+    return random.standard_normal(shape).astype(np.float32)
+
+
+def strided(rows, cols):
+    """A matrix inside a wider one, whose other columns must be neither read nor written."""
+    wide = np.full((rows, cols + 5), np.nan, np.float32)
+    wide[:, 2:-3] = floats(rows, cols)
+    return wide[:, 2:-3]
+
+
+def ids(limit, *shape):
+    return random.integers(0, limit, shape).astype(np.int32)
+
+
+def offsets(lengths):
+    return np.cumsum([0, *lengths], dtype=np.int32)
+
+
+def agree(native, kernel, *arguments, tolerance=1e-4):
+    """Runs both on the same arguments, and compares every array afterwards."""
+    arrays = [i for i, argument in enumerate(arguments) if isinstance(argument, np.ndarray)]
+    twins = list(arguments)
+    for i in arrays:
+        twins[i] = arguments[i].astype(np.float64 if arguments[i].dtype == np.float32 else np.int32)
+    margins = {i: np.isnan(arguments[i].base).sum() for i in arrays if arguments[i].base is not None}
+    result, expected = getattr(native, kernel)(*arguments), getattr(REFERENCE, kernel)(*twins)
+    assert result == (None if expected is None else pytest.approx(expected, rel=tolerance))
+    for i in arrays:
+        np.testing.assert_allclose(arguments[i], twins[i], rtol=tolerance, atol=tolerance, equal_nan=False)
+    assert margins == {i: np.isnan(arguments[i].base).sum() for i in margins}
+
+
+@pytest.mark.skipif(not os.environ.get("CI"), reason="a machine with no compiler has only the reference kernels")
+def test_the_native_kernels_were_built():
+    assert len(kernels.available()) > 1
+
+
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(0, 3, 4), (2, 0, 3), (1, 1, 1), (5, 7, 3), (12, 32, 64), (53, 300, 67), (7, 513, 290)]
+)
+@pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
+def test_matmul(native, m, k, n, transposed):
+    a = strided(k, m).T if "a" in transposed else strided(m, k)
+    b = strided(n, k).T if "b" in transposed else strided(k, n)
+    agree(native, "matmul", a, b, strided(m, n))
+    agree(native, "matmul", a, b, strided(m, n), True, floats(n), True)
+    out = np.full((m, n), np.nan, np.float32)
+    native.matmul(a, native.pack(b), out)
+    np.testing.assert_allclose(out, a @ b, atol=2e-4)
+
+
+@pytest.mark.parametrize(("rows", "cols"), SIZES)
+def test_elementwise(native, rows, cols):
+    def x():
+        return strided(rows, cols)
+
+    size = rows * cols
+    agree(native, "add_scaled", floats(size), 0.3, floats(size))
+    agree(native, "add_column_sums", x(), floats(cols))
+    agree(native, "squared_norm", floats(size))
+    agree(native, "relu_backward", x(), x())
+    for spread in (1, 40):
+        agree(native, "swish", spread * x(), 1.6, 0.07, x())
+        agree(native, "swish_backward", spread * x(), 1.6, 0.07, x())
+    agree(native, "dropout", x(), x(), 0.3, 2**32 - 5, 2**33 + 1, x())
+    agree(native, "dropout", x(), None, 0.0, 0, 0, x())
+    agree(native, "gather_rows", strided(4, cols), ids(4, rows), 2.0, x(), x())
+    agree(native, "gather_rows", strided(4, cols), ids(4, rows), 2.0, None, x())
+    agree(native, "scatter_rows", x(), ids(4, rows), 2.0, strided(4, cols))
+    state = floats(size), floats(size), floats(size), abs(floats(size))
+    agree(native, "adam", *state, 0.5, 0.6, 0.01, 0.9, 0.98, 1e-8, 0.99)
+
+
+@pytest.mark.parametrize(("rows", "cols"), SIZES)
+@pytest.mark.parametrize("center", [False, True])
+def test_norm(native, rows, cols, center):
+    x = strided(rows, cols) + 3
+    agree(native, "norm", x, floats(cols), floats(cols) if center else None, center, 1e-2, strided(rows, cols))
+    agree(native, "norm_backward", x, floats(cols), center, 1e-2, strided(rows, cols), floats(rows, cols), floats(cols))
+
+
+@pytest.mark.parametrize(("heads", "width"), [(1, 1), (3, 5), (2, 16), (4, 32), (1, 43)])
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention(native, heads, width, causal):
+    queries = [1, 0, 4, 16, 17, 35, 8]
+    keys = queries if causal else [3, 2, 1, 33, 16, 5, 8]
+
+    def matrices(*sides):
+        return [strided(sum(side), heads * width) for side in sides]
+
+    problem = *matrices(queries, keys, keys), offsets(queries), offsets(keys), heads, causal
+    agree(native, "attention", *problem, *matrices(queries))
+    agree(native, "attention_backward", *problem, *matrices(queries, queries, keys, keys))
+
+
+@pytest.mark.parametrize(("heads", "width", "steps"), [(1, 1, 1), (3, 5, 7), (4, 32, 16), (2, 43, 35)])
+def test_cached_attention(native, heads, width, steps):
+    query, key, value, out = (strided(rows, heads * width) for rows in (6, 50, 50, 6))
+    agree(native, "cached_attention", query, key, value, ids(50, 6, steps), heads, out)
+
+
+@pytest.mark.parametrize(("rows", "cols"), [*SIZES, (3, 4001)])
+@pytest.mark.parametrize("spread", [1, 60])
+def test_logits(native, rows, cols, spread):
+    logits = spread * floats(rows, cols)
+    agree(native, "cross_entropy", logits.copy(), ids(cols, rows), 0.1, True, floats(rows))
+    agree(native, "cross_entropy", logits.copy(), ids(cols, rows), 0.0, False, floats(rows))
+    masks = np.where(random.random((3, cols)) < [[0], [0.3], [0.97]], -np.inf, 0).astype(np.float32)
+    for k in (1, 6):
+        agree(native, "top_tokens", logits, masks, ids(3, rows), floats(rows, k), ids(9, rows, k))
+
+
+def test_nan_reaches_the_loss(native):
+    for column in (0, 17, 36):
+        logits, losses = floats(1, 37), floats(1)
+        logits[0, column] = np.nan
+        native.cross_entropy(logits, np.array([5], np.int32), 0.0, True, losses)
+        assert np.isnan(losses[0])
+    out = floats(2, 70)
+    native.matmul(np.full((2, 3), np.nan, np.float32), floats(3, 70), out, relu=True)
+    assert np.isnan(out).all()
+
+
+def test_denormals_are_flushed_inside_kernels_only(native):
+    tiny, total = np.full(20, 1e-40, np.float32), np.zeros(20, np.float32)
+    native.add_scaled(tiny, 1.0, total)
+    assert not total.any()
+    assert (tiny * 2).all()
+
+
+def test_wrong_arguments_raise_and_never_crash(native):
+    x, vector, bounds = floats(4, 8), floats(8), offsets([4])
+    frozen = floats(4, 8)
+    frozen.flags.writeable = False
+    calls = [
+        ("matmul", x, floats(7, 3), floats(4, 3)),
+        ("matmul", x, floats(8, 3), floats(4, 4)),
+        ("add_scaled", vector, 1.0, floats(7)),
+        ("add_scaled", vector.astype(np.float64), 1.0, vector),
+        ("add_scaled", floats(16)[::2], 1.0, vector),
+        ("relu_backward", x, frozen),
+        ("relu_backward", floats(8, 4).T, x),
+        ("dropout", x, None, 1.0, 0, 0, x),
+        ("gather_rows", x, np.array([0, 1, 2, 4], np.int32), 1.0, None, x),
+        ("scatter_rows", x, np.array([0, 1, 2, -1], np.int32), 1.0, x),
+        ("norm", x, floats(7), None, False, 1e-5, x),
+        ("attention", x, x, x, offsets([5]), bounds, 2, False, x),
+        ("attention", x, x, x, np.array([0, 9, 4], np.int32), offsets([2, 2]), 2, False, x),
+        ("attention", x, x, x, offsets([3, 1]), offsets([1, 3]), 2, True, x),
+        ("attention", x, x, x, offsets([2, 2]), offsets([0, 4]), 2, False, x),
+        ("attention", x, x, x, ids(1, 0), ids(1, 0), 2, False, x),
+        ("attention", x, x, x, bounds, bounds, 0, False, x),
+        ("attention", x, x, x, bounds, bounds, 3, False, x),
+        ("cached_attention", x, x, x, ids(4, 4, 2) + 4, 2, x),
+        ("cached_attention", x, x, x, ids(4, 4, 0), 2, x),
+        ("cross_entropy", x, ids(8, 4) + 8, 0.0, True, floats(4)),
+        ("top_tokens", x, floats(2, 8), ids(2, 4) + 2, floats(4, 2), ids(1, 4, 2)),
+        ("top_tokens", x, floats(2, 8), ids(2, 4), floats(4, 0), ids(1, 4, 0)),
+        ("empty", (-1, 3)),
+    ]
+    for kernel, *arguments in calls:
+        with pytest.raises((ValueError, TypeError, IndexError)):
+            getattr(native, kernel)(*arguments)
+    for shape in ((2**40, 2**40), (2**48,)):
+        with pytest.raises(MemoryError):
+            native.empty(shape)
+
+
+def test_freed_memory_is_reused(native):
+    kernels.release_memory()
+    address = native.empty((1000, 128)).ctypes.data
+    assert native.empty((990, 128)).ctypes.data == address
+    held = native.empty((1000, 128))
+    assert native.empty((1000, 128)).ctypes.data != held.ctypes.data
+
+
+@pytest.mark.parametrize("name", kernels.available())
+def test_the_environment_forces_a_set(name):
+    code = "from seq2seq import kernels; print(kernels.active().name)"
+    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"S2S_KERNELS": name}).split() == [
+        name.encode()
+    ]
+
+
+def test_an_unknown_set_is_refused():
+    with pytest.raises(InputError, match=r"S2S_KERNELS is 'mmx'.*reference"):
+        kernels.named("mmx")

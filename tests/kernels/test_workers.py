@@ -1,0 +1,26 @@
+import threading
+import time
+
+import pytest
+
+from seq2seq.kernels import Workers
+
+
+def test_tasks_run_side_by_side_and_come_back_in_order():
+    together = threading.Barrier(3, timeout=30)
+    assert Workers(3).map(lambda n: (together.wait(), n * n)[1], range(6)) == [0, 1, 4, 9, 16, 25]
+
+
+def test_a_failure_waits_for_the_tasks_under_way_and_starts_no_more():
+    together, done = threading.Barrier(2, timeout=30), []
+
+    def task(n):
+        together.wait()
+        if n == 1:
+            raise MemoryError
+        time.sleep(0.2)
+        done.append(n)
+
+    with pytest.raises(MemoryError):
+        Workers(2).map(task, range(4))
+    assert done == [0]
