@@ -1,9 +1,8 @@
-import logging
-
 import pytest
 
 import seq2seq
 from helpers import toy_config
+from seq2seq.console import LOGGER
 
 
 @pytest.fixture(scope="session")
@@ -32,4 +31,4 @@ def untrained(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _log_as_without_pytest(monkeypatch):
     """pytest's handlers on the root logger would count as the application's own, and silence standard error."""
-    monkeypatch.setattr(logging.getLogger("seq2seq"), "propagate", False)
+    monkeypatch.setattr(LOGGER, "hasHandlers", lambda: bool(LOGGER.handlers))

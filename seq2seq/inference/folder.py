@@ -127,6 +127,8 @@ def write_model(folder: Path, bundle: Bundle, metadata: dict[str, str] | None = 
         with files.replacing(folder) as spare:
             fill_folder(spare, bundle, metadata)
         return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file. A model is saved as a folder.")
     missing = {}
     for name, content in bundle.small_files().items():
         if not (folder / name).exists():

@@ -7,7 +7,7 @@ from seq2seq.data.text import is_unspaced
 from seq2seq.data.tokenizers.base import Tokenizer
 
 # Three letters before the stop keep "Dr." and initials with their sentence.
-_SENTENCE_END = re.compile(r"(?<=[^\s.]{3}[.!?…।؟]) |(?<=[^\s.]{2} [.!?]) |(?<=[.!?][\"'”’»)]) |(?<=[。！？])")
+_SENTENCE_END = re.compile(r"(?<=[!?…।؟]) |(?<=[^\s.]{3}\.) |(?<= \.) |(?<=[.!?][\"'”’»)]) |(?<=[。！？])")
 
 
 def cut(text: str, tokenizer: Tokenizer, longest: int) -> list[list[int]]:

@@ -23,7 +23,8 @@ from seq2seq.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
-MOST_BAD_STEPS = 20
+_MOST_BAD_STEPS = 20  # in a row
+_BAD_ENDING = 3  # so many at the very end mean that the run diverged, too late to reach the other limit
 DIVERGED = "Lower train.learning_rate, raise train.warmup_steps, or set train.clip_norm."
 
 
@@ -64,6 +65,8 @@ class Trainer:
                 else:
                     self._step()
             self._log_steps()
+            if progress.bad_steps >= _BAD_ENDING:
+                raise TrainingError(f"The run's last {progress.bad_steps} steps were skipped. {DIVERGED}")
             if progress.validated.step != progress.step:
                 self._checkpoint()
             if progress.best is None:
@@ -130,8 +133,8 @@ class Trainer:
     def _note_bad_step(self, reason: str, advice: str) -> None:
         self.progress.bad_steps += 1
         log.warning("Step %d is skipped: %s.", self.progress.step, reason)
-        if self.progress.bad_steps >= MOST_BAD_STEPS:
-            raise TrainingError(f"{MOST_BAD_STEPS} steps in a row were skipped: {reason}. {advice}")
+        if self.progress.bad_steps >= _MOST_BAD_STEPS:
+            raise TrainingError(f"{_MOST_BAD_STEPS} steps in a row were skipped: {reason}. {advice}")
 
     def _log_steps(self) -> None:
         progress = self.progress

@@ -42,7 +42,7 @@ class SymbolTokenizer(Tokenizer):
 
     def to_bytes(self) -> bytes:
         content = {"type": self.type, "symbols": self._symbols[len(RESERVED) :]}
-        return json.dumps(content, ensure_ascii=False, indent=0).encode()
+        return json.dumps(content, ensure_ascii=False, separators=(",\n", ": ")).encode()
 
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
         id_of, unknown = self._ids.get, self.unknown
