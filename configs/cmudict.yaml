@@ -1,8 +1,8 @@
 # English spelling to pronunciation, in a minute. Needs `s2s fetch cmudict`. docs/performance.md has its result.
 output: runs/cmudict
 data:
-  train: corpora/downloads/cmudict/train.tsv
-  valid: corpora/downloads/cmudict/dev.tsv
+  train: corpora/cmudict/train.tsv
+  valid: corpora/cmudict/dev.tsv
   tokenizer:
     source: {type: char}
     target: {type: word}  # phonemes stand between spaces

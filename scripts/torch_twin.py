@@ -69,8 +69,8 @@ class Layer(nn.Module):
         x = self.self_attention_residual(x, attend_to_self)
         if memory is not None:
             x = self.cross_attention_residual(x, attend_to_source)
-        x = self.feed_forward_residual(x, self._feed_forward)
-        return x
+        y: Tensor = self.feed_forward_residual(x, self._feed_forward)
+        return y
 
     def _attend(self, linears: nn.ModuleDict, parts: Sequence[Tensor], mask: Tensor | None) -> Tensor:
         q, k, v = (part.view(*part.shape[:2], self.shape.heads, -1).transpose(1, 2) for part in parts)
@@ -84,8 +84,8 @@ class Layer(nn.Module):
             x = functional.gelu(x, approximate="tanh")
         else:
             x = getattr(functional, self.shape.activation)(x)
-        x = self.feed_forward["down"](x)
-        return x
+        y: Tensor = self.feed_forward["down"](x)
+        return y
 
 
 class Stack(nn.Module):
@@ -97,8 +97,8 @@ class Stack(nn.Module):
     def forward(self, x: Tensor, source_mask: Tensor, memory: Tensor | None = None) -> Tensor:
         for layer in self.layers:
             x = layer(x, source_mask, memory)
-        x = self.norm(x)
-        return x
+        y: Tensor = self.norm(x)
+        return y
 
 
 class Twin(nn.Module):

@@ -13,10 +13,13 @@ from click.testing import CliRunner
 from s2s_cli.main import main
 from seq2seq.config.architecture import Architecture
 from seq2seq.config.loading import assign
+from seq2seq.config.settings import CorpusSettings, ReadingSettings
 from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.corpus import Corpus, Skips
 from seq2seq.models.encoder_decoder import EncoderDecoder
 
 ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "corpora/samples"
 COMMAND = [sys.executable, "-m", "s2s_cli"]
 NUMBERS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
 
@@ -111,6 +114,11 @@ def random_sentences(count, seed, longest=20, vocab_size=29):
 
 def random_batch(count, seed=0, longest=20):
     return Batch(*(Sentences.of(random_sentences(count, seed + side, longest)) for side in (0, 100)))
+
+
+def read_pairs(path, target=None, **settings):
+    where = CorpusSettings(source=path, target=target) if target else CorpusSettings(path=path)
+    return [(pair.source, pair.target) for pair in Corpus(where, ReadingSettings(**settings)).pairs(Skips())]
 
 
 def needs(module):

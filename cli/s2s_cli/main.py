@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from s2s_cli.check import check
+from s2s_cli.fetch import fetch
 from s2s_cli.inspect import inspect
 from s2s_cli.score import score
 from s2s_cli.test import test, translate
@@ -50,7 +52,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, test, translate, valid, score, inspect],
+    commands=[train, test, translate, valid, score, check, inspect, fetch],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="s2s-toolkit", prog_name="s2s")

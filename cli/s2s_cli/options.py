@@ -35,7 +35,9 @@ def corpus(several_targets: bool = False) -> Callable[[Command], Command]:
     return _together(
         click.option("--source", metavar="FILE", help="Source text, one sentence on each line."),
         click.option("--target", metavar="FILE", multiple=True, help=f"Its translation, line by line.{references}"),
-        click.option("--data", metavar="PATH", help="Both sides in one file, in place of --source and --target."),
+        click.option(
+            "--data", metavar="PATH", help="A file or folder that holds both sides, in place of --source and --target."
+        ),
         click.option("--columns", metavar="A,B", help="Source and target column of a table: numbers or header names."),
         click.option("--source-lang", metavar="TAG", help="Source language, where a file has several."),
         click.option("--target-lang", metavar="TAG", help="Target language."),
@@ -44,6 +46,17 @@ def corpus(several_targets: bool = False) -> Callable[[Command], Command]:
 
 
 encoding = click.option("--encoding", metavar="NAME", help="Of the text read.  [default: utf-8]")
+
+training_data = _together(
+    click.option("--config", metavar="FILE", help="Settings, as YAML or JSON. The other options override it."),
+    corpus(),
+    click.option("--valid-source", metavar="FILE", help="Validation text.  [default: a slice of the training data]"),
+    click.option("--valid-target", metavar="FILE", multiple=True, help="Its translation."),
+    click.option("--valid-data", metavar="PATH", help="Both sides of the validation text in one file."),
+    click.option(
+        "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting, such as model.dim=256."
+    ),
+)
 
 model = _together(
     click.option("--model", metavar="DIR", multiple=True, help="A run folder, its model folder, or a checkpoint."),
@@ -84,6 +97,24 @@ def one(corpora: list[Any], flag: str) -> Any:
     if len(corpora) > 1:
         raise InputError(f"Give {flag} once here.")
     return corpora[0] if corpora else None
+
+
+def training_config(options: Options, flags: Options) -> dict[str, Any]:
+    """The config file, then the `training_data` options and these flags by dotted key, then --set."""
+    from seq2seq.config.loading import assign, override, read_config
+
+    corpora = corpus_paths(options["source"], options["target"], options["data"])
+    valid = corpus_paths(options["valid_source"], options["valid_target"], options["valid_data"], "--valid-")
+    data = {"train": one(corpora, "--target"), "valid": one(valid, "--valid-target")} | {
+        key: options[key] for key in READING
+    }
+    config = {} if options["config"] is None else read_config(options["config"])
+    for key, value in {**{f"data.{key}": value for key, value in data.items()}, **flags}.items():
+        if value is not None:
+            assign(config, key, value)
+    for assignment in options["assignments"]:
+        override(config, assignment)
+    return config
 
 
 def open_corpora(options: Options, bundle: Bundle) -> list[Corpus]:

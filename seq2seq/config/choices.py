@@ -1,5 +1,6 @@
 """What is chosen where the user is silent. All settings here are by dotted key."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ PRESETS = {
 HARD_LIMITS = ("train.max_steps", "train.max_epochs", "train.max_time")
 LIMITS = (*HARD_LIMITS, "train.patience")
 FOUND_ANEW = ("threads", "device", "train.memory_limit")
+
+_USUAL_FLOPS = 150e9  # of two cores. A constant, so that a choice does not depend on the machine's mood
 
 # Giving one setting of a group switches off the others' automatic values.
 _BATCH_SIZES = ("train.batch_tokens", "train.batch_sentences")
@@ -40,18 +43,27 @@ def choose(given: Mapping[str, Any], parent: Architecture | None) -> Tree:
 
     model, train = ModelSettings(), TrainSettings()
     if given.get("train.optimizer") == "sgd":
-        rate = 0.5
+        rate, chosen["train.weight_decay"] = 0.5, 0.0
     else:
         rate = train.learning_rate * min(1.0, model.dim / given.get("model.dim", shape.get("dim", model.dim)))
-    chosen["train.learning_rate"] = rate / 10 if parent else rate
-    warmup = train.warmup_steps // 6 if parent else train.warmup_steps
-    chosen["train.warmup_steps"] = min(warmup, given.get("train.max_steps", 10 * warmup) // 10)
+    chosen["train.learning_rate"] = round(rate / 10 if parent else rate, 8)
 
     if not any(key in given for key in LIMITS):
         chosen |= {"train.max_time": "10m", "train.max_epochs": 100}
     elif not any(key in given for key in HARD_LIMITS):
         chosen["train.schedule"] = "inverse_sqrt"  # with no known end, the rate cannot aim at it
     return chosen
+
+
+def warmup_steps(train: TrainSettings, pairs: int, target_tokens: int, parameters: int) -> int:
+    """The default, or a quarter of the run if that is less. A model that is fine-tuned needs far fewer."""
+    batch_tokens = train.batch_tokens or (train.batch_sentences or 1) * target_tokens / pairs
+    steps = min(
+        train.max_steps or math.inf,
+        (train.max_epochs or math.inf) * math.ceil(target_tokens / batch_tokens),
+        (train.max_time or math.inf) * _USUAL_FLOPS / (6 * parameters * min(batch_tokens, target_tokens)),
+    )
+    return int(min(TrainSettings().warmup_steps // (6 if train.init_from else 1), steps / 4))
 
 
 def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> Settings:

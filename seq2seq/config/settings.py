@@ -101,6 +101,8 @@ class DataSettings(ReadingSettings):
     lowercase: bool = False
     max_length: Count = 256
     tokenizer: TokenizerSettings = TokenizerSettings()
+    drop_duplicates: bool = False
+    max_length_ratio: Annotated[Amount, Field(ge=1)] | None = None
     shuffle_block: Count | None = None
 
     @field_validator("valid", mode="before")
@@ -125,9 +127,9 @@ class TrainSettings(Section):
     batch_tokens: Count | None = 1024
     batch_sentences: Count | None = None
     optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: Amount = 0.004
+    learning_rate: Amount = 0.006
     betas: tuple[Share, Share] = (0.9, 0.98)
-    weight_decay: Amount = 0.0
+    weight_decay: Amount = 0.1
     schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = "linear"
     warmup_steps: Whole = 300
     label_smoothing: Share = 0.1

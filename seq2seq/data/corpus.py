@@ -4,14 +4,15 @@ import functools
 import hashlib
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from seq2seq.config.settings import CorpusSettings, ReadingSettings
-from seq2seq.data.readers.base import Entry
-from seq2seq.data.readers.parallel import read_parallel
-from seq2seq.data.readers.tsv import read_tsv
+from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
+from seq2seq.data import catalogue
+from seq2seq.data.readers.base import Document
+from seq2seq.data.readers.folder import Part, find_parts, parallel_part
+from seq2seq.data.readers.formats import reader_for
 from seq2seq.data.text import normalize
 from seq2seq.errors import InputError
 
@@ -32,37 +33,43 @@ class Skips:
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self._first: dict[str, list[tuple[Path, int]]] = defaultdict(list)
+        self.first: dict[str, list[tuple[Path, int]]] = defaultdict(list)
 
     def add(self, reason: str, file: Path, line: int) -> None:
         self.counts[reason] += 1
         if self.counts[reason] <= 5:
-            self._first[reason].append((file, line))
+            self.first[reason].append((file, line))
 
     def where(self, reason: str) -> str:
         by_file = defaultdict(list)
-        for file, line in self._first[reason]:
+        for file, line in self.first[reason]:
             by_file[file].append(str(line))
         places = "; ".join(
             f"{file}, line{'s' * (len(lines) > 1)} {', '.join(lines)}" for file, lines in by_file.items()
         )
-        return places + (", ..." if self.counts[reason] > len(self._first[reason]) else "")
+        return places + (", ..." if self.counts[reason] > len(self.first[reason]) else "")
 
 
 class Corpus:
-    def __init__(self, where: CorpusSettings, reading: ReadingSettings) -> None:
-        self.weight, self._reading = where.weight, reading
-        self.files = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
-        self.name = " and ".join(map(str, self.files))
+    """A file, two parallel files, or a folder, from which the files in `excluded` are left out."""
+
+    def __init__(self, where: CorpusSettings, settings: ReadingSettings, excluded: Iterable[Path] = ()) -> None:
+        self._settings, self._excluded = settings, {path.resolve() for path in excluded}
+        self._paths = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
+        self.name = " and ".join(map(str, self._paths))
         self._said: set[str] = set()
-        for file in self.files:
-            if not file.exists():
-                raise InputError(f"{file} does not exist. Relative paths start at {Path.cwd()}.")
+        for path in self._paths:
+            if not path.exists():
+                raise InputError(f"{path} does not exist. {catalogue.hint(path) or f'Paths start at {Path.cwd()}.'}")
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for part in self._parts for file in part.files]
 
     def pairs(self, skips: Skips, lowercase: bool = False) -> Iterator[Pair]:
         """Every pair, those with an empty side too. What the file itself marks as no translation goes to `skips`."""
-        for file, entries in self._entries():
-            for line, source, target, skip in entries:
+        for (file, *_), read in self._parts:
+            for line, source, target, skip in read(Document(file, self._settings, self._say)):
                 if skip:
                     skips.add(skip, file, line)
                 else:
@@ -82,13 +89,25 @@ class Corpus:
                 raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         return digest.hexdigest()
 
-    def _entries(self) -> Iterator[tuple[Path, Iterator[Entry]]]:
-        if len(self.files) == 2:
-            yield self.files[0], read_parallel(self.files[0], self.files[1], self._reading.encoding)
-        else:
-            yield self.files[0], read_tsv(self.files[0], self._reading, self._note)
+    @functools.cached_property
+    def _parts(self) -> list[Part]:
+        path, *target = self._paths
+        if target:
+            return [parallel_part(path, *target)]
+        if not path.is_dir():
+            return [Part((path,), reader_for(path))]
+        parts = find_parts(path, self._settings, self._excluded, self._say)
+        names = [str(file.relative_to(path)) for part in parts for file in part.files]
+        self._say(f"{path}: reading {', '.join(names[:20])}{f' and {len(names) - 20} more' * (len(names) > 20)}.")
+        return parts
 
-    def _note(self, message: str) -> None:
+    def _say(self, message: str) -> None:
         if message not in self._said:  # a corpus is read more than once
             self._said.add(message)
             log.info("%s", message)
+
+
+def open_corpora(settings: DataSettings) -> tuple[list[Corpus], list[Corpus]]:
+    """Those to train on, and those to validate on, which a training folder may hold without their being trained on."""
+    valid = [Corpus(where, settings) for where in settings.valid or ()]
+    return [Corpus(where, settings, [file for one in valid for file in one.files]) for where in settings.train], valid

@@ -1,34 +1,18 @@
 """Bytes to lines. Only LF, or CR LF, ends a line."""
 
 import io
-import lzma
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import cast
 
 import webencodings
 
+from seq2seq.data.unpacking import open_bytes
 from seq2seq.errors import InputError
 
 MAX_LINE_BYTES = 2**20
 _BLOCK_BYTES = 2**18
 _OTHER_ENCODING = "Save it as UTF-8, or name its encoding with --encoding or data.encoding, such as {}."
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
-    """The file's content, unpacked if it is compressed. A failure to read it is an InputError."""
-    from xopen import xopen
-
-    try:
-        with xopen(path, "rb", threads=0) as stream:
-            yield cast(io.BufferedIOBase, stream)
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"Cannot read {path}: {reason}.") from None
 
 
 def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[str]:

@@ -5,15 +5,23 @@ from collections.abc import Iterator, Sized
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Corpus, Pair, Skips
+from seq2seq.data.readers.base import FUZZY, UNTRANSLATED
 from seq2seq.errors import InputError
 
 log = logging.getLogger(__name__)
 
+TOO_LONG = "too_long"
+
 # Why a pair is skipped, and what to look at if too many are.
-REASONS = {
+_REASONS = {
     "empty": ("with an empty side", "check the files, and data.columns"),
-    "too_long": ("with a side longer than data.max_length", "raise data.max_length"),
+    TOO_LONG: ("with a side longer than data.max_length", "raise data.max_length"),
+    "length_ratio": ("past data.max_length_ratio", "raise data.max_length_ratio"),
+    "duplicate": ("that repeat an earlier one", "check the files, or unset data.drop_duplicates"),
+    UNTRANSLATED: ("not translated yet", "give a file with translations in these languages"),
+    FUZZY: ("marked fuzzy or for review", "review them, and remove the marks"),
 }
+NOT_PAIRS = (UNTRANSLATED, FUZZY)  # usual in a catalogue, and no cause for alarm
 
 
 class Selection:
@@ -21,40 +29,59 @@ class Selection:
 
     def __init__(self, settings: DataSettings) -> None:
         self._settings = settings
+        self._seen: set[int] = set()
         self.skips = Skips()
 
     def pairs(self, corpus: Corpus) -> Iterator[Pair]:
         """Those that pass the checks that need no tokenizer."""
+        ratio, unique = self._settings.max_length_ratio, self._settings.drop_duplicates
         for pair in corpus.pairs(self.skips, self._settings.lowercase):
-            if pair.source and pair.target:
-                yield pair
+            source, target, file, line = pair
+            if not source or not target:
+                self.skips.add("empty", file, line)
+            elif ratio and (len(source) > ratio * len(target) or len(target) > ratio * len(source)):
+                self.skips.add("length_ratio", file, line)
+            elif unique and self._is_repeated(hash((source, target))):
+                self.skips.add("duplicate", file, line)
             else:
-                self.skips.add("empty", pair.file, pair.line)
+                yield pair
 
     def fits(self, pair: Pair, source_ids: Sized, target_ids: Sized) -> bool:
         fits = max(len(source_ids), len(target_ids)) - 1 <= self._settings.max_length  # the end mark is free
         if not fits:
-            self.skips.add("too_long", pair.file, pair.line)
+            self.skips.add(TOO_LONG, pair.file, pair.line)
         return fits
 
     def report(self, kept: int) -> None:
         if not kept:
             raise self.nothing_left()
         for reason in self.skips.counts:
-            log.info("Skipped %s.", self._account(reason))
-        if self.skips.counts.total() > kept:
-            total = kept + self.skips.counts.total()
-            log.warning("MOST OF THE CORPUS IS SKIPPED: %d of %d pairs are left; %s.", kept, total, self._remedy())
+            log.info("Left out: %s.", self.account(reason))
+        self.warn_if_most_are_lost(kept)
+
+    def warn_if_most_are_lost(self, kept: int) -> None:
+        lost = sum(count for reason, count in self.skips.counts.items() if reason not in NOT_PAIRS)
+        if lost > kept:
+            log.warning(
+                "MOST OF THE CORPUS IS SKIPPED: %d of %d pairs are left; %s.", kept, kept + lost, self._remedy()
+            )
 
     def nothing_left(self) -> InputError:
         if not self.skips.counts:
             return InputError("data.train holds no pairs: its files are empty.")
-        accounts = "; ".join(map(self._account, self.skips.counts))
+        accounts = "; ".join(map(self.account, self.skips.counts))
         return InputError(f"No pair in data.train is usable: {accounts}. To fix this, {self._remedy()}.")
 
-    def _account(self, reason: str) -> str:
+    def account(self, reason: str) -> str:
         count = self.skips.counts[reason]
-        return f"{count} pair{'s' * (count != 1)} {REASONS[reason][0]} ({self.skips.where(reason)})"
+        noun = ("entry", "entries") if reason in NOT_PAIRS else ("pair", "pairs")
+        return f"{count:,} {noun[count != 1]} {_REASONS[reason][0]} ({self.skips.where(reason)})"
+
+    def _is_repeated(self, key: int) -> bool:
+        repeated = key in self._seen
+        self._seen.add(key)
+        return repeated
 
     def _remedy(self) -> str:
-        return REASONS[self.skips.counts.most_common(1)[0][0]][1]
+        counts = self.skips.counts
+        return _REASONS[max(counts, key=lambda reason: (reason not in NOT_PAIRS, counts[reason]))][1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from seq2seq import files, kernels, machine, optim
 from seq2seq.config.architecture import Architecture
-from seq2seq.config.choices import LIMITS, SHAPE
+from seq2seq.config.choices import LIMITS, SHAPE, warmup_steps
 from seq2seq.config.loading import to_yaml
 from seq2seq.config.settings import Settings
 from seq2seq.data.order import Order
@@ -49,6 +49,11 @@ def assemble(
         log.info("Validating on %d pairs that are held out of training, in %s.", len(data.held_out), folder.data)
     test_set = TestSet(bundle, valid_pairs[0], [valid_pairs[1]]) if valid_pairs else None
     metric = _metric(plan, test_set)
+
+    if not saved:
+        sizes = len(data.store), data.store.target.tokens, bundle.parameter_count()
+        plan.choose("train.warmup_steps", warmup_steps(settings.train, *sizes))
+    settings = plan.settings
 
     optimizer = _optimizer(settings, bundle)
     if saved:

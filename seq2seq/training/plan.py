@@ -3,7 +3,7 @@
 from seq2seq.config import choices
 from seq2seq.config.loading import Tree, flatten
 from seq2seq.config.settings import Settings
-from seq2seq.data.corpus import Corpus
+from seq2seq.data.corpus import open_corpora
 from seq2seq.data.prepare import Preparation
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle, find_model, read_model
@@ -24,8 +24,7 @@ class Plan:
             if self.parent:
                 self._automatic["data.lowercase"] = self.parent.text.lowercase
         self.settings = choices.resolve(self.given, self._automatic)
-        self._train_corpora = [Corpus(where, self.settings.data) for where in self.settings.data.train]
-        self.valid_corpora = [Corpus(where, self.settings.data) for where in self.settings.data.valid or ()]
+        self._train_corpora, self.valid_corpora = open_corpora(self.settings.data)
 
     def choose(self, key: str, value: object) -> None:
         """Settle a setting that depends on the data, unless the user has given it."""

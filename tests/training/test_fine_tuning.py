@@ -18,7 +18,7 @@ def test_it_starts_from_the_parent_gently_and_never_ends_worse(tmp_path, trained
     assert seq2seq.load(run).score(["one"], ["eins"]) == seq2seq.load(trained).score(["one"], ["eins"])
     assert (run.path / "model/tokenizer.model").read_bytes() == (trained / "model/tokenizer.model").read_bytes()
     resolved = yaml.safe_load((run.path / "config.yaml").read_text())
-    assert (resolved["model"]["dim"], resolved["train"]["learning_rate"]) == (32, 0.0004)
+    assert (resolved["model"]["dim"], resolved["train"]["learning_rate"]) == (32, pytest.approx(0.0006))
 
 
 def test_new_characters_are_counted_and_resuming_needs_no_parent(tmp_path, capsys):

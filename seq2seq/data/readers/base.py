@@ -1,20 +1,43 @@
 """What every reader takes and gives."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from seq2seq.config.settings import ReadingSettings
+from seq2seq.errors import InputError
+
+# A pair as the file has it: its line, source and target; and, if the file itself says that it is no translation, why.
+# A plain tuple, since there are millions.
+Entry = tuple[int, str, str, str | None]
+
+UNTRANSLATED, FUZZY = "untranslated", "fuzzy"
 
 
-class Entry(NamedTuple):
-    """A pair as the file has it. If `skip` gives a reason, the file itself says that this is no translation."""
+@dataclass
+class Document:
+    """One file, as it is being read."""
 
-    line: int
-    source: str
-    target: str
-    skip: str | None = None
+    path: Path
+    settings: ReadingSettings
+    log: Callable[[str], None]
+    direction: tuple[str | None, str | None] = (None, None)  # the languages being read, where the file names them
+
+    def note(self, message: str) -> None:
+        """Tell the user what has been assumed."""
+        self.log(f"{self.path}: {message}")
+
+    def error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {problem}")
+
+    def take_languages(self, source: str | None, target: str | None) -> None:
+        self.direction = source, target
+        if source or target:
+            self.note(f"reading {source or 'the source'} to {target or 'the target'}.")
 
 
-Note = Callable[[str], None]  # tells the user what a reader has assumed
-Reader = Callable[[Path, ReadingSettings, Note], Iterator[Entry]]
+class NotACorpusError(InputError):
+    """The file holds no pairs at all. In a folder, such as a README, it is passed over."""
+
+
+Reader = Callable[[Document], Iterator[Entry]]

@@ -5,11 +5,12 @@ from itertools import zip_longest
 from pathlib import Path
 
 from seq2seq.data.lines import read_lines
-from seq2seq.data.readers.base import Entry
+from seq2seq.data.readers.base import Document, Entry
 from seq2seq.errors import InputError
 
 
-def read_parallel(source: Path, target: Path, encoding: str) -> Iterator[Entry]:
+def read_parallel(document: Document, target: Path) -> Iterator[Entry]:
+    source, encoding = document.path, document.settings.encoding
     pairs = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
     for line, (first, second) in enumerate(pairs, 1):
         if first is None or second is None:
@@ -19,4 +20,4 @@ def read_parallel(source: Path, target: Path, encoding: str) -> Iterator[Entry]:
                 f"{source} has {sources} lines, but {target} has {targets}. "
                 "Each line of one must be the translation of the same line of the other."
             )
-        yield Entry(line, first, second)
+        yield line, first, second, None

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
-from seq2seq.data.lines import open_bytes, read_lines
+from seq2seq.data.lines import read_lines
 from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import RESERVED, SymbolTokenizer
+from seq2seq.data.unpacking import read_whole
 from seq2seq.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -92,8 +93,7 @@ def _reuse(path: Path, type: TokenizerType) -> Tokenizer:
         if type == "char":
             return SymbolTokenizer.train("char", [" ", *symbols], _DEFAULT_SYMBOLS)
         return SymbolTokenizer("word", symbols)
-    with open_bytes(path) as file:
-        content = file.read()
+    content = read_whole(path)
     try:
         if path.suffix.lower() == ".json":
             return SymbolTokenizer.from_bytes(content)

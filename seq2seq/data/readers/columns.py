@@ -1,0 +1,76 @@
+"""What the names of a table's columns, or of a record's keys, say about which two hold the pairs."""
+
+import re
+from collections.abc import Sequence
+
+from seq2seq.data import languages
+from seq2seq.data.readers.base import Document
+from seq2seq.errors import InputError
+
+_ROLE_WORDS = {
+    "source": "source src input original from msgid word spelling grapheme graphemes lemma question prompt quelle "
+    "quelltext ausgangstext",
+    "target": "target tgt trg output translation translated to msgstr pronunciation phoneme phonemes ipa "
+    "transliteration answer response completion reference ziel zieltext übersetzung traduction traducción",
+    "aside": "id ids idx key index nr num number row line # comment comments note notes context domain status date "
+    "score attribution license licence author category url kommentar notiz",
+}
+_ROLES = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
+_FILLERS = {"text", "texts", "sentence", "sentences", "segment", "phrase", "string", "term", "in"}
+
+CHOOSE_COLUMNS = "Name the two to read with --columns (data.columns), such as 1,2."
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def role(name: str) -> str | None:
+    """source, target or aside, if the name says so."""
+    words = _words(name)
+    if {"lang", "language", "locale"} & set(words):
+        return "aside"  # it holds tags, not text
+    roles = {_ROLES[word] for word in words if word in _ROLES}
+    if not all(word in _ROLES or word in _FILLERS or word.isdigit() or languages.is_language(word) for word in words):
+        return "aside" if words[-1] == "id" and "_" in name else None
+    return "aside" if "aside" in roles else "target" if "target" in roles else "source" if roles else None
+
+
+def language(name: str, asked: Sequence[str | None] = ()) -> str | None:
+    """The tag in a name such as `de`, `pt_BR`, `German`, `text_en` or `Source (en-US)`."""
+    if role(name) == "aside" and not (name.strip().casefold() == "id" and "id" in asked):
+        return None
+    bare = re.sub(r"[^\W_]+", lambda word: "" if word[0].casefold() in {*_ROLES, *_FILLERS} else word[0], name)
+    for tag in (name.strip(), bare.strip(" _-.:()[]")):
+        if languages.is_language(tag) or any(languages.language(tag) == languages.language(a) for a in asked if a):
+            return tag
+    return None
+
+
+def by_name(names: Sequence[str], wanted: str) -> int | None:
+    folded = [name.strip().casefold() for name in names]
+    return (
+        names.index(wanted)
+        if wanted in names
+        else folded.index(wanted.casefold())
+        if wanted.casefold() in folded
+        else None
+    )
+
+
+def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int, int] | None:
+    """The source's place and the target's, if the names decide. In an `ordered` table the source comes first."""
+    settings = document.settings
+    asked = settings.source_lang, settings.target_lang
+    tags = {tag: place for place, name in reversed(list(enumerate(names))) if (tag := language(name, asked))}
+    sources, targets = ([place for place, name in enumerate(names) if role(name) == r] for r in ("source", "target"))
+    if len(sources) == len(targets) == 1 and not (any(asked) and len(tags) > 1):
+        return sources[0], targets[0]
+    if len(tags) > 1:
+        if ordered and len(tags) == 2 and not any(asked):
+            asked = min(tags, key=tags.__getitem__), None
+        document.direction = source, target = languages.choose(tags, *asked, document.path)
+        return tags[source], tags[target]
+    if len(targets) > 1 or len(sources) > 1:
+        raise InputError(f"{document.path} has several sources or targets: {', '.join(names)}. {CHOOSE_COLUMNS}")
+    return None

@@ -1,0 +1,41 @@
+"""Catalogues say which language they translate from and into. This fits that to what the user asked for."""
+
+from collections.abc import Collection
+
+from seq2seq.config.settings import ReadingSettings
+from seq2seq.data import languages
+
+Direction = tuple[str | None, str | None]  # None where the file does not say
+
+
+def is_reversed(direction: Direction, settings: ReadingSettings) -> bool | None:
+    """Whether to read the catalogue from its target to its source; None if it is about other languages."""
+    asked = settings.source_lang, settings.target_lang
+    fits = {}
+    for reverse in (False, True):
+        known = [(a, b) for a, b in zip(asked, direction[::-1] if reverse else direction, strict=True) if a and b]
+        if all(languages.language(a) == languages.language(b) for a, b in known):
+            fits[reverse] = sum(1 + (languages.canonical(a) == languages.canonical(b)) for a, b in known)
+    # A PO file does not name its source. It is not reversed merely because that might be the language asked for.
+    if not fits.get(True):
+        fits.pop(True, None)
+    return max(fits, key=fits.__getitem__, default=None)
+
+
+def missing(directions: Collection[Direction], settings: ReadingSettings, where: object) -> Exception:
+    found = languages.listed({f"{source or 'its source'} to {target}" for source, target in directions})
+    asked = " to ".join(tag or "any language" for tag in (settings.source_lang, settings.target_lang))
+    return languages.MissingLanguageError(f"{where} does not translate {asked}. It has: {found}.")
+
+
+def select(directions: Collection[Direction], settings: ReadingSettings, where: object) -> set[Direction]:
+    """Of directions that are all turned the right way, those of one pair of languages; and those that name none."""
+    chosen = set(directions)
+    for side, asked in enumerate((settings.source_lang, settings.target_lang)):
+        tags = {languages.generic(tag) for direction in chosen if (tag := direction[side])}
+        if len(tags) > 1:
+            if not asked:
+                raise languages.undecided({tag for direction in directions for tag in direction if tag}, where)
+            wanted = languages.find(languages.generic(asked), tags, where)
+            chosen = {direction for direction in chosen if languages.generic(direction[side] or wanted) == wanted}
+    return chosen

@@ -1,0 +1,100 @@
+"""A folder of corpora, at any depth: files that hold both sides, and parallel files named NAME.LANG[.snt|.txt]."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from seq2seq.config.settings import ReadingSettings
+from seq2seq.data import languages
+from seq2seq.data.readers import directions, formats
+from seq2seq.data.readers.base import Document, NotACorpusError, Reader
+from seq2seq.data.readers.directions import Direction
+from seq2seq.data.readers.parallel import read_parallel
+from seq2seq.data.unpacking import content_name
+from seq2seq.errors import InputError
+
+
+class Part(NamedTuple):
+    files: tuple[Path, ...]
+    read: Reader
+
+
+def parallel_part(source: Path, target: Path) -> Part:
+    return Part((source, target), functools.partial(read_parallel, target=target))
+
+
+def find_parts(
+    folder: Path, settings: ReadingSettings, excluded: Collection[Path], log: Callable[[str], None]
+) -> list[Part]:
+    """Those of the languages asked for, in the order of their names."""
+    sides: dict[Path, dict[str, Path]] = defaultdict(dict)  # by NAME, then by LANG
+    whole, passed_over = [], []
+    for path in _walk(folder):
+        if path.resolve() in excluded:
+            passed_over.append(f"{path} is the validation set.")
+        elif side := _side(path, settings):
+            sides[path.with_name(side[0])][side[1]] = path
+        else:
+            whole.append(path)
+    for name, files in list(sides.items()):
+        if len(files) == 1 and formats.suffix(*files.values()) != ".snt":  # README.de, or pairs.de.txt
+            whole.extend(sides.pop(name).values())
+
+    found: dict[Part, Direction] = {}
+    for name, files in sides.items():
+        if len(files) == 1:
+            raise InputError(f"{next(iter(files.values()))} has no partner in another language beside it.")
+        try:
+            source, target = languages.choose(files, settings.source_lang, settings.target_lang, f"{name}.*")
+            found[parallel_part(files[source], files[target])] = source, target
+        except languages.MissingLanguageError as error:
+            passed_over.append(str(error))
+    for path in whole:
+        if formats.suffix(path) not in formats.READERS:
+            passed_over.append(f"{path} is of no known format.")
+            continue
+        document, read = Document(path, settings, lambda _: None), formats.reader_for(path)
+        try:
+            next(read(document), None)  # far enough to learn its languages
+            found[Part((path,), read)] = document.direction
+        except (NotACorpusError, languages.MissingLanguageError) as error:
+            passed_over.append(str(error))
+
+    chosen = directions.select(set(found.values()), settings, folder)
+    passed_over += [f"{part.files[0]} is in other languages." for part in found if found[part] not in chosen]
+    if not found:
+        raise InputError(" ".join([f"{folder} holds no corpus.", *passed_over[:10]]))
+    for reason in passed_over[:10]:
+        log(f"Not read: {reason}")
+    if len(passed_over) > 10:
+        log(f"Not read: {len(passed_over) - 10} more files.")
+    return sorted((part for part in found if found[part] in chosen), key=lambda part: part.files[0].parts)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Without hidden files, Office's lock files, and our own runs."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(
+            n for n in folders if n[0] != "." and n != "__MACOSX" and not Path(parent, n, "train.log").exists()
+        )
+        yield from (
+            Path(parent, n) for n in sorted(names) if not n.startswith((".", "~$")) and Path(parent, n).is_file()
+        )
+
+
+def _side(path: Path, settings: ReadingSettings) -> tuple[str, str] | None:
+    """The NAME and LANG of a file that is one side of a corpus."""
+    name, kind = content_name(path), formats.suffix(path)
+    if kind in formats.READERS and kind != ".txt":
+        return None
+    stem, _, tag = (name[: -len(kind)] if kind in (".snt", ".txt") else name).rpartition(".")
+    asked = [languages.canonical(tag) for tag in (settings.source_lang, settings.target_lang) if tag]
+    is_tag = kind == ".snt" or languages.is_language(tag) or languages.canonical(tag) in asked
+    return (stem, languages.canonical(tag)) if stem and is_tag else None

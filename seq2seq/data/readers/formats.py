@@ -1,0 +1,56 @@
+"""Which reader a file gets. Its name decides."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from seq2seq.data.readers import xml
+from seq2seq.data.readers.base import Document, Entry, NotACorpusError, Reader
+from seq2seq.data.readers.csv import read_csv
+from seq2seq.data.readers.json import read_json
+from seq2seq.data.readers.po import read_po
+from seq2seq.data.readers.tmx import read_tmx
+from seq2seq.data.readers.tsv import read_tsv
+from seq2seq.data.readers.xliff import read_xliff
+from seq2seq.data.readers.xlsx import read_xlsx
+from seq2seq.data.unpacking import content_name
+from seq2seq.errors import InputError
+
+
+def _read_xml(document: Document) -> Iterator[Entry]:
+    reader = {"tmx": read_tmx, "xliff": read_xliff}.get(xml.root_name(document))
+    if reader is None:
+        raise NotACorpusError(f"{document.path} is neither TMX nor XLIFF.")
+    return reader(document)
+
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys((".tsv", ".tab", ".txt"), read_tsv),
+    ".csv": read_csv,
+    **dict.fromkeys((".xlsx", ".xlsm"), read_xlsx),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
+    ".tmx": read_tmx,
+    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), read_xliff),
+    ".xml": _read_xml,
+    ".po": read_po,
+}
+
+_REMEDIES = {
+    **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar"), "Unpack it, and give the folder."),
+    **dict.fromkeys((".doc", ".docx", ".odt", ".rtf", ".pdf", ".parquet"), "Save its pairs as CSV."),
+    ".mo": "Give the .po file that it was compiled from.",
+    ".pot": "It is a template, with no translations. Give a .po file.",
+    ".sdltm": "Export it as TMX.",
+    ".snt": "Give the folder that holds both sides, or both files with --source and --target.",
+}
+
+
+def suffix(path: Path) -> str:
+    return Path(content_name(path)).suffix.lower()
+
+
+def reader_for(path: Path) -> Reader:
+    """A file of any other name is taken for TSV."""
+    if remedy := _REMEDIES.get(suffix(path)):
+        raise InputError(f"{path} cannot be read as a corpus. {remedy}")
+    return READERS.get(suffix(path), read_tsv)

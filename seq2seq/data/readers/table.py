@@ -1,0 +1,143 @@
+"""From the rows of any table to pairs: past a title, under a header, in the right two columns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from seq2seq.data import languages
+from seq2seq.data.readers import columns
+from seq2seq.data.readers.base import Document, Entry, NotACorpusError
+from seq2seq.errors import InputError
+
+Row = tuple[int, Sequence[str]]  # its line, and its cells
+
+HEAD_ROWS = 200  # that the layout is judged by
+_TITLE_ROWS = 10
+
+
+class Layout(NamedTuple):
+    header: tuple[str, ...] | None
+    first_line: int  # of the pairs
+    source: int
+    target: int
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def read_table(document: Document, rows: Iterator[Row]) -> Iterator[Entry]:
+    head = take_head(rows)
+    if head:
+        yield from entries(find_layout(document, head), chain(head, rows))
+
+
+def take_head(rows: Iterator[Row]) -> list[Row]:
+    return list(islice((row for row in rows if filled(row[1])), HEAD_ROWS))
+
+
+def entries(layout: Layout, rows: Iterator[Row]) -> Iterator[Entry]:
+    header, first_line, source, target = layout
+    width = max(source, target) + 1
+    names = (header[source], header[target]) if header and len(header) >= width else (None, None)
+    for line, cells in rows:
+        if len(cells) < width:
+            cells = [*cells, *[""] * width]
+        first, second = cells[source], cells[target]
+        # Passed over: the title, a row with nothing in it, and the header again, as in files that were joined.
+        if line >= first_line and (first.strip() or filled(cells)) and (first != names[0] or second != names[1]):
+            yield line, first, second, None
+
+
+def find_layout(document: Document, head: list[Row]) -> Layout:
+    if all(filled(cells) < 2 for _, cells in head) and all(len(cells) < 2 for _, cells in head):
+        raise NotACorpusError(
+            f"{document.path} has only one column. If it is one side of a corpus, give both with --source and "
+            "--target. Columns stand between tabs; or between commas or semicolons, in a file named .csv."
+        )
+    at = find_header(document, head)
+    if at is None:
+        header, titles = None, next(i for i, (_, cells) in enumerate(head) if len(cells) > 1)
+        first_line, body = head[titles][0], head[titles:]
+    else:
+        header, titles = tuple(head[at][1]), at
+        first_line, body = head[at][0] + 1, head[at + 1 :]
+    source, target = _find_columns(document, header, [cells for _, cells in body])
+
+    said = [f"line {line} is taken as a title" for line, _ in head[:titles]]
+    if header:
+        said.append(f"line {head[titles][0]} is taken as a header ({', '.join(filter(None, header))[:200]})")
+    said.append(
+        f"{'' if header else 'no header; '}the source is column {source + 1} and the target column {target + 1}"
+    )
+    document.note("; ".join(said) + ".")
+    return Layout(header, first_line, source, target)
+
+
+def find_header(document: Document, head: Sequence[Row]) -> int | None:
+    """Its place in `head`. A header names the columns that were asked for, or else two that are usual in headers."""
+    settings = document.settings
+    wanted = [column for column in settings.columns or () if isinstance(column, str)]
+    asked = settings.source_lang, settings.target_lang
+    for place, (line, cells) in enumerate(head[:_TITLE_ROWS]):
+        if wanted:
+            if all(columns.by_name(cells, name) is not None for name in wanted):
+                return place
+            continue
+        tags = {languages.generic(tag) for cell in cells if (tag := columns.language(cell, asked))}
+        roles = {columns.role(cell) for cell in cells} - {None}
+        if len(tags) + len(roles) < 2:
+            continue
+        # A word list may well hold "es, it" or "word, translation", so a header below full rows has to be plain.
+        above = [row for row in head[:place] if filled(row[1]) > 1]
+        set_off = len(above) <= 3 and line - head[place - 1][0] > 1
+        if not above or set_off or all(filled(row[1]) < filled(cells) for row in above) or _is_plain(cells, len(above)):
+            return place
+    return None
+
+
+def _is_plain(cells: Sequence[str], rows_above: int) -> bool:
+    names = [cell.strip().casefold() for cell in cells]
+    spelt_out = sum(len(name) > 3 and languages.is_language(name) for name in names)
+    return rows_above <= 3 and ({"source", "target"} <= set(names) or spelt_out > 1)
+
+
+def _find_columns(document: Document, header: Sequence[str] | None, body: list[Sequence[str]]) -> tuple[int, int]:
+    width = max(map(len, [header or (), *body]))
+    if document.settings.columns:
+        source, target = (_given_column(document, column, header, width) for column in document.settings.columns)
+        return source, target
+    if header and (named := columns.pick(header, document, ordered=True)):
+        return named
+
+    values = [[cells[i].strip() for cells in body if i < len(cells) and cells[i].strip()] for i in range(width)]
+    names = [*(header or ()), *[""] * width]
+    # Under a header, a nameless column of numbers is an index, as pandas and R write one.
+    numbered = [bool(column) and all(re.fullmatch(r"\d+", value) for value in column) for column in values]
+    aside = [columns.role(names[i]) == "aside" or (bool(header) and not names[i] and numbered[i]) for i in range(width)]
+    usable = [i for i in range(width) if values[i] and not aside[i]]
+    if len(usable) < 2:
+        usable = [i for i in range(width) if not aside[i]]
+    if len(usable) < 2:
+        raise InputError(f"{document.path} does not seem to have two columns of text. {columns.CHOOSE_COLUMNS}")
+    for i in usable[:2] if len(usable) > 2 else ():
+        tags = len(set(values[i])) <= 2 < len(values[i]) and all(map(languages.is_language, values[i]))
+        if numbered[i] or tags:
+            raise InputError(
+                f"{document.path} has {len(usable)} columns, and column {i + 1} holds only "
+                f"{'language tags' if tags else 'numbers'}. {columns.CHOOSE_COLUMNS}"
+            )
+    return usable[0], usable[1]
+
+
+def _given_column(document: Document, column: int | str, header: Sequence[str] | None, width: int) -> int:
+    if isinstance(column, int):
+        if column > width:
+            raise InputError(f"{document.path} has {width} columns, but data.columns asks for column {column}.")
+        return column - 1
+    place = columns.by_name(header or (), column)
+    if place is None:
+        wanted = " and ".join(f"'{name}'" for name in document.settings.columns or () if isinstance(name, str))
+        raise InputError(f"{document.path} has no header row with {wanted}, which data.columns asks for.")
+    return place

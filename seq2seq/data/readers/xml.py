@@ -1,0 +1,94 @@
+"""What TMX and XLIFF share: streaming a file's elements, and turning inline codes into numbered placeholders."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from seq2seq.data.lines import too_long
+from seq2seq.data.readers.base import Document, NotACorpusError
+from seq2seq.data.unpacking import open_bytes
+
+Element = Any
+Code = tuple[Hashable, ...]  # what identifies an inline code on both sides
+Content = Callable[[Element], Iterator[str | Code]]
+
+XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+
+
+def name(element: Element) -> str:
+    """Without its namespace."""
+    return str(element.tag).rpartition("}")[2]
+
+
+def child(element: Element, tag: str) -> Element | None:
+    return next(element.iterchildren(f"{{*}}{tag}"), None)
+
+
+def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
+    """Each element with one of these tags, whole, in an empty tree: what came before it has been freed."""
+    from lxml import etree
+
+    with open_bytes(document.path) as stream:
+        # XML names its own encoding. Nothing is fetched: no DTD, and no entity from outside the file.
+        encoding = None if document.settings.encoding == "utf-8" else document.settings.encoding
+        events = etree.iterparse(
+            stream,
+            tag=[f"{{*}}{tag}" for tag in tags],
+            encoding=encoding,
+            resolve_entities="internal",
+            remove_comments=True,
+            remove_pis=True,
+        )
+        try:
+            for _, element in events:
+                yield element
+                element.clear()
+                for done in (element, *element.iterancestors()):
+                    while done.getparent() is not None and done.getprevious() is not None:
+                        del done.getparent()[0]
+        except etree.XMLSyntaxError as error:
+            raise document.error(error.lineno or 1, _explain(str(error.msg))) from None
+        if name(events.root) != root:
+            raise NotACorpusError(f"{document.path} is not {root.upper()}: its root is <{name(events.root)}>.")
+
+
+def root_name(document: Document) -> str:
+    with open_bytes(document.path) as stream:
+        start = stream.read(4096).replace(b"\0", b"")  # the NULs of UTF-16
+    return next((root for root in ("tmx", "xliff") if re.search(rb"<(\w+:)?%b\b" % root.encode(), start)), "")
+
+
+def with_placeholders(document: Document, source: Element, target: Element, content: Content) -> tuple[str, str]:
+    """Codes become {1}, {2}, ... in the source's order; the same code has the same number in the target."""
+    sides = list(content(source)), list(content(target))
+    taken = {
+        match for parts in sides for part in parts if isinstance(part, str) for match in re.findall(r"{\d+}", part)
+    }
+    free = (f"{{{number}}}" for number in range(1, 2**31) if f"{{{number}}}" not in taken)
+    placeholders: dict[Code, str] = {}
+    texts = []
+    for parts in sides:
+        seen: Counter[Code] = Counter()
+        for i, part in enumerate(parts):
+            if not isinstance(part, str):
+                seen[part] += 1  # codes that nothing else tells apart are matched in their order
+                key = (*part, seen[part])
+                parts[i] = placeholders[key] = placeholders.get(key) or next(free)
+        texts.append("".join(map(str, parts)))
+        if too_long(texts[-1]):
+            raise document.error(source.sourceline, "the segment is longer than the limit of 1 MB.")
+    return texts[0], texts[1]
+
+
+def _explain(message: str) -> str:
+    message = re.sub(
+        r"(,? (use|try|see) \w*(HUGE|xmlCtxt)\w*.*|, line \d+, column \d+)", "", message.strip(), flags=re.S
+    )
+    if "depth" in message:
+        return "elements are nested deeper than the limit of 256 levels."
+    if "not defined" in message and "Entity" in message:
+        return f"{message}. Entities from outside the file are never read; write the character itself."
+    if "encoding" in message.lower() or "UTF-8" in message:
+        return "the text is not in the encoding that the file declares. Name the right one with --encoding."
+    return f"this is not well-formed XML: {message}."

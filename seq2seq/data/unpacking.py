@@ -1,0 +1,65 @@
+"""A file's bytes, unpacked if it is compressed."""
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from seq2seq.errors import InputError
+
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+MAX_WHOLE_BYTES = 256 * 10**6  # of a file that has to be held in memory: a workbook, a PO file
+
+# Text shrinks to a quarter or so. A file that shrank a thousandfold is a few bytes repeated without end.
+_MAX_EXPANSION, _FREE_BYTES = 800, 16 * 10**6
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, path: Path, packed: BinaryIO, unpacked: Any) -> None:
+        self._path, self._packed, self._unpacked, self._count = path, packed, unpacked, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            block = self._unpacked.read1(len(buffer))
+        except MemoryError:
+            raise
+        except Exception as error:  # each library behind xopen has error classes of its own
+            raise InputError(f"Cannot read {self._path}: it is damaged or cut short ({error}).") from None
+        self._count += len(block)
+        if self._packed.seekable() and self._count > _FREE_BYTES + _MAX_EXPANSION * self._packed.tell():
+            raise InputError(
+                f"{self._path} unpacks to more than the limit of {_MAX_EXPANSION} times its size. "
+                "If it really is a corpus, unpack it first."
+            )
+        buffer[: len(block)] = block
+        return len(block)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    from xopen import xopen
+
+    with ExitStack() as stack:
+        try:
+            packed = stack.enter_context(path.open("rb"))
+            unpacked = stack.enter_context(xopen(packed, "rb", threads=0))
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+        yield io.BufferedReader(_Unpacked(path, packed, unpacked))
+
+
+def read_whole(path: Path) -> bytes:
+    with open_bytes(path) as stream:
+        content = stream.read(MAX_WHOLE_BYTES + 1)
+    if len(content) > MAX_WHOLE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_WHOLE_BYTES // 10**6} MB for its format. Split it.")
+    return content
+
+
+def content_name(path: Path) -> str:
+    """The file's name without the suffix of its compression."""
+    return path.stem if path.suffix.lower() in COMPRESSED else path.name
