@@ -26,9 +26,8 @@ def linear_cross_entropy(x: Tensor, weight: Tensor, targets: ArrayLike, *, smoot
     inputs, losses = x._data, k.empty(x.shape[:1])
     # The gradients are found now, while each block of logits is at hand, and only scaled in the backward pass.
     dinputs, dweights = k.empty(x.shape), Gradient(weight._data, None)
-    packed = k.pack(weight._data)
     for rows, dlogits in _blocks(x, weight, targets, smoothing, losses, gradient=True):
-        k.matmul(dlogits, packed, dinputs[rows])
+        k.matmul(dlogits, weight._data, dinputs[rows])
         dweights.add_product(dlogits.T, inputs[rows])
 
     def backward(grad: Array, dx: Gradient | None, dweight: Gradient | None) -> None:
@@ -56,7 +55,7 @@ def _blocks(
     classes = as_ids("linear_cross_entropy", targets, len(weight))
     if len(classes) != len(x):
         raise ValueError(f"linear_cross_entropy has {len(x)} rows but {len(classes)} targets.")
-    transposed = k.pack(weight._data.T) if gradient else weight._transposed(training=False)
+    transposed = weight._transposed(training=gradient)
     blocks = -(-len(x) // LOGIT_ROWS)
     height = -(-len(x) // max(blocks, 1))  # even blocks: a last one of a few rows would cost as much memory traffic
     space = k.empty((height, len(weight)))

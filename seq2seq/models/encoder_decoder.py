@@ -61,8 +61,8 @@ class EncoderDecoder(Module):
         in_flight = 6 * shape.dim + shape.ffn_dim  # the ends of each stack, and the gradients inside one layer
         source = source_tokens * (self.encoder.floats_per_token + decoder.floats_per_source_token + in_flight)
         target = target_tokens * (decoder.floats_per_token + in_flight)
-        # A block of logits; the output weights packed both ways, and their gradient.
-        output = shape.vocab_size * (min(target_tokens, LOGIT_ROWS) + 3 * shape.dim)
+        # A block of logits, and the gradient of the output weights.
+        output = shape.vocab_size * (min(target_tokens, LOGIT_ROWS) + shape.dim)
         return 4 * (source + target + output)
 
     def _encode(self, source: Sentences, dropout: Dropout) -> TransformerState:

@@ -22,8 +22,11 @@ class Parameter(Variable):
         self._deviation = deviation
 
     def initialize(self, random: np.random.Generator) -> None:
-        noise = random.random(self.shape, np.float32) * 2 - 1
-        self.assign(self._data + noise * (self._deviation * math.sqrt(3)))
+        values = random.random(self.shape, np.float32)
+        values -= 0.5
+        values *= self._deviation * math.sqrt(12)
+        values += self._data
+        self._data = values
 
 
 class Module:

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,8 +42,14 @@ class _TensorBoard:
     """Below tensorboardX's SummaryWriter, whose background thread would hide a full disk and then block."""
 
     def __init__(self, folder: Path, step: int) -> None:
-        from tensorboardX import event_file_writer, summary
-        from tensorboardX.proto import event_pb2
+        # Where PyTorch is installed, tensorboardX would import it for one type hint: 200 MB, and two seconds.
+        hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+        try:
+            from tensorboardX import event_file_writer, summary
+            from tensorboardX.proto import event_pb2
+        finally:
+            if hidden:
+                del sys.modules["torch"]
 
         folder.mkdir(exist_ok=True)
         self._summary, self._events = summary, event_pb2

@@ -16,7 +16,7 @@ from seq2seq.models.encoder_decoder import EncoderDecoder, Regularization
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 
 _HEADROOM = 24 * 2**20  # for all that is not an array of the step: validation's text, the logs, Python's own growth
-_POOL_SLACK = 1.35  # the pool rounds sizes up, and keeps some idle blocks
+_POOL_SLACK = 1.3  # the pool rounds sizes up, and keeps some idle blocks
 _CAUTIOUS_STEPS = 50  # after an allocation fails, before coarser splits are tried again
 
 
@@ -36,6 +36,7 @@ class Computed(NamedTuple):
 class Splitter:
     def __init__(self, network: EncoderDecoder, update: ShardedUpdate, threads: int, limit: int | None) -> None:
         self._network, self._update, self._threads = network, update, threads
+        kernels.release_memory()
         self._budget = machine.free_memory(limit or machine.usable_memory()) - _HEADROOM
         self._least_factor, self._cautious_for, self._workers = 1, 0, threads
         self._current: Batch | None = None

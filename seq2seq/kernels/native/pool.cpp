@@ -11,6 +11,9 @@
 #else
 #include <sys/mman.h>
 #endif
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
 
 namespace s2s {
 namespace {
@@ -69,7 +72,7 @@ class Pool {
   float* take(size_t& bytes) {
     auto best = idle_.rend();
     for (auto block = idle_.rbegin(); block != idle_.rend(); ++block) {
-      if (block->bytes < bytes || block->bytes > bytes + bytes / 2) continue;
+      if (block->bytes < bytes || block->bytes > bytes + bytes / 4) continue;
       if (best == idle_.rend() || block->bytes < best->bytes) best = block;
       if (block->bytes == bytes) break;
     }
@@ -80,7 +83,7 @@ class Pool {
     } else {
       // Hold little more than was ever in use at once: sizes that are no longer asked for make room.
       const size_t peak = std::max(peak_, used_ + bytes);
-      shrink_to(peak + peak / 4 - bytes);
+      shrink_to(peak + peak / 8 - bytes);
       if (idle_.capacity() <= blocks_) idle_.reserve(2 * blocks_ + 16);  // so that give_back cannot fail
       data = map_pages(bytes);
       held_ += bytes, ++blocks_;
@@ -134,6 +137,9 @@ Buffer::~Buffer() {
 void release_memory() {
   std::lock_guard<std::mutex> guard(pools_lock);
   for (Pool* pool : pools) pool->release();
+#if defined(__GLIBC__)
+  malloc_trim(0);  // what others have freed, too: training a tokenizer leaves tens of megabytes
+#endif
 }
 
 float* scratch(Size floats) {
