@@ -16,15 +16,26 @@ class _Console(logging.Handler):
             tqdm.write(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
 
 
+class _Application(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        logging.root.handle(record)
+
+
 @contextmanager
 def showing_log() -> Iterator[None]:
-    """Print the log, unless the application has set up logging of its own."""
-    handler, level = _Console(), LOGGER.level
-    if not LOGGER.hasHandlers():
+    """Print the log; or, if the application has set up logging, pass on as much as that asks for.
+
+    Either way the logger lets all progress through, since train.log is to have it.
+    """
+    level, propagate = LOGGER.level, LOGGER.propagate
+    handler = _Application(LOGGER.getEffectiveLevel()) if LOGGER.hasHandlers() else _Console()
+    if propagate:
         LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = False
     try:
         yield
     finally:
         LOGGER.removeHandler(handler)
         LOGGER.setLevel(level)
+        LOGGER.propagate = propagate

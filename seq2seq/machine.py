@@ -27,13 +27,13 @@ def usable_memory() -> int:
     return int(min(limits))
 
 
-def free_memory(limit: int) -> int:
-    """The bytes left before this process holds `limit`, or reaches its limit of address space (ulimit -v)."""
+def free_memory(limit: int | None) -> int:
+    """The bytes left before this process holds `limit`, or all that it may; or reaches `ulimit -v`."""
     import psutil
 
     process = psutil.Process()
     used = process.memory_info()
-    free = limit - used.rss
+    free = limit - used.rss if limit else min(usable_memory() - used.rss, psutil.virtual_memory().available)
     if hasattr(psutil, "RLIMIT_AS") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         free = min(free, space - used.vms)
     return int(free)

@@ -54,46 +54,54 @@ def matmul(a: Operand, b: Operand) -> Tensor:
     return derive("matmul", x @ y, (a, lambda grad: grad @ y.mT), (b, lambda grad: x.mT @ grad))
 
 
-def negative(a: Tensor) -> Tensor:
+def negative(a: Operand) -> Tensor:
+    (a,) = as_tensors(a)
     return derive("negative", -a._data, (a, np.negative))
 
 
-def absolute(a: Tensor) -> Tensor:
+def absolute(a: Operand) -> Tensor:
+    (a,) = as_tensors(a)
     x = a._data
     return derive("absolute", np.abs(x), (a, lambda grad: grad * np.sign(x)))
 
 
-def power(a: Tensor, exponent: float) -> Tensor:
+def power(a: Operand, exponent: float) -> Tensor:
     if isinstance(exponent, Tensor):
         raise TypeError("The exponent must be a number; for a tensor, write exp(exponent * log(base)).")
+    (a,) = as_tensors(a)
     x, n = a._data, float(exponent)
     return derive("power", x**n, (a, lambda grad: grad * n * x ** (n - 1 if n else 0)))
 
 
-def sqrt(a: Tensor) -> Tensor:
+def sqrt(a: Operand) -> Tensor:
+    (a,) = as_tensors(a)
     y = np.sqrt(a._data)
     return derive("sqrt", y, (a, lambda grad: grad / (2 * y)))
 
 
-def exp(a: Tensor) -> Tensor:
+def exp(a: Operand) -> Tensor:
+    (a,) = as_tensors(a)
     y = np.exp(a._data)
     return derive("exp", y, (a, lambda grad: grad * y))
 
 
-def log(a: Tensor) -> Tensor:
+def log(a: Operand) -> Tensor:
+    (a,) = as_tensors(a)
     x = a._data
     return derive("log", np.log(x), (a, lambda grad: grad / x))
 
 
-def tanh(a: Tensor) -> Tensor:
+def tanh(a: Operand) -> Tensor:
+    (a,) = as_tensors(a)
     y = np.tanh(a._data)
     return derive("tanh", y, (a, lambda grad: grad * (1 - y * y)))
 
 
-def sigmoid(a: Tensor) -> Tensor:
+def sigmoid(a: Operand) -> Tensor:
+    (a,) = as_tensors(a)
     y = np.exp(-np.logaddexp(0, -a._data))  # neither overflows nor loses the small values
     return derive("sigmoid", y, (a, lambda grad: grad * y * (1 - y)))
 
 
-def relu(a: Tensor) -> Tensor:
+def relu(a: Operand) -> Tensor:
     return maximum(a, 0)

@@ -10,6 +10,8 @@ from seq2seq.kernels import Ids, KernelSet
 
 def kernels_for(op: str, x: Tensor, **others: tuple[Tensor | None, tuple[int | None, ...]]) -> KernelSet:
     """The kernels for the matrix `x`. Each other tensor must have its type and the shape given; None is any size."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{op} takes Tensors, not {type(x).__name__}.")
     if x._data.ndim != 2:
         raise ValueError(f"{op} takes a matrix of [rows, width], not shape {x.shape}.")
     for name, (tensor, wanted) in others.items():
@@ -32,7 +34,7 @@ def as_ids(op: str, values: ArrayLike, limit: int) -> Ids:
         raise TypeError(f"{op} takes a vector of whole numbers, not {ids.dtype} of shape {ids.shape}.")
     if ids.size and not 0 <= ids.min() <= ids.max() < limit:
         raise IndexError(f"{op}: indices run from {ids.min()} to {ids.max()}, outside 0 to {limit - 1}.")
-    return np.ascontiguousarray(ids, np.int32)
+    return ids.astype(np.int32)  # a copy, since the caller may reuse its array before the backward pass
 
 
 class Offsets:

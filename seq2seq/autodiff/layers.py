@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from seq2seq.autodiff.checks import as_ids, kernels_for
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record, recording
-from seq2seq.autodiff.tensor import Tensor
+from seq2seq.autodiff.tensor import Tensor, Variable
 from seq2seq.kernels import Array
 
 
@@ -87,7 +87,7 @@ def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: 
     k = kernels_for("dropout", x, residual=(residual, x.shape))
     if not 0 <= rate < 1 or first_row < 0:
         raise ValueError("dropout takes a rate of at least 0 and below 1, and a first row of at least 0.")
-    if not rate and residual is None:
+    if not rate and residual is None and not isinstance(x, Variable):  # a variable can change later
         return x
     key, out = seed % 2**32, k.empty(x.shape)
     k.dropout(x._data, None if residual is None else residual._data, rate, key, first_row, out)

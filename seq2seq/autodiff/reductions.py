@@ -3,34 +3,39 @@
 import numpy as np
 
 from seq2seq.autodiff.tape import derive
-from seq2seq.autodiff.tensor import Axes, Tensor
+from seq2seq.autodiff.tensor import Axes, Operand, Tensor, as_tensors
 
 
-def sum(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def sum(a: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    (a,) = as_tensors(a)
     total = a._data.sum(axis, keepdims=True)
     return derive("sum", total if keepdims else total.squeeze(axis), (a, lambda grad: grad.reshape(total.shape)))
 
 
-def mean(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def mean(a: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    (a,) = as_tensors(a)
     total = sum(a, axis, keepdims)
     return total / (a._data.size // (total._data.size or 1))
 
 
-def max(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def max(a: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Elements that tie share the gradient."""
+    (a,) = as_tensors(a)
     x = a._data
     top = x.max(axis, keepdims=True)
     result = top if keepdims else top.squeeze(axis)
     return derive("max", result, (a, lambda g: g.reshape(top.shape) * (x == top) / (x == top).sum(axis, keepdims=True)))
 
 
-def log_softmax(a: Tensor, axis: int = -1) -> Tensor:
+def log_softmax(a: Operand, axis: int = -1) -> Tensor:
+    (a,) = as_tensors(a)
     shifted = a._data - a._data.max(axis, keepdims=True)
     y = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
     return derive("log_softmax", y, (a, lambda grad: grad - np.exp(y) * grad.sum(axis, keepdims=True)))
 
 
-def softmax(a: Tensor, axis: int = -1) -> Tensor:
+def softmax(a: Operand, axis: int = -1) -> Tensor:
+    (a,) = as_tensors(a)
     y = np.exp(a._data - a._data.max(axis, keepdims=True))
     y /= y.sum(axis, keepdims=True)
     return derive("softmax", y, (a, lambda grad: y * (grad - (grad * y).sum(axis, keepdims=True))))

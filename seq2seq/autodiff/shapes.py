@@ -1,5 +1,6 @@
 """Ops that rearrange. Each copies, since an optimizer changes its variables in place."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,18 +12,22 @@ from seq2seq.autodiff.tensor import Operand, Tensor, as_tensors
 from seq2seq.kernels import Array
 
 
-def reshape(a: Tensor, shape: Sequence[int]) -> Tensor:
+def reshape(a: Operand, shape: Sequence[int]) -> Tensor:
+    (a,) = as_tensors(a)
     before = a.shape
     return derive("reshape", a._data.reshape(shape).copy(), (a, lambda grad: grad.reshape(before)))
 
 
-def transpose(a: Tensor, axes: Sequence[int] | None = None) -> Tensor:
+def transpose(a: Operand, axes: Sequence[int] | None = None) -> Tensor:
+    (a,) = as_tensors(a)
     result = a._data.transpose(axes).copy()
     inverse = None if axes is None else np.argsort([axis % result.ndim for axis in axes]).tolist()
     return derive("transpose", result, (a, lambda grad: grad.transpose(inverse)))
 
 
 def index(a: Tensor, key: Any) -> Tensor:
+    key = copy.deepcopy(key)  # the caller may reuse an array of indices before the backward pass
+
     def backward(grad: Array, da: Gradient) -> None:
         np.add.at(da.buffer(), key, grad)  # unlike +=, this counts an index that is repeated
 

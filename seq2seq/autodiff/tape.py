@@ -41,6 +41,7 @@ class Tape:
         self._recording = object()
         self._nodes: list[_Node] = []
         self._variables: dict[Variable, Gradient] = {}
+        self._updates: dict[Variable, int] = {}
         self._buffers: Mapping[Variable, Array] = {}
         self._spent = False
 
@@ -59,12 +60,14 @@ class Tape:
             raise TypeError("Gradients are taken against Variables; a plain Tensor is a constant.")
         self._backward(output)
         gradients = [self._gradient_of_variable(variable).buffer() for variable in variables]
-        self._variables.clear()
+        self._variables, self._updates = {}, {}
         return gradients
 
     def _backward(self, output: Tensor) -> None:
         if self._spent:
             raise RuntimeError("This tape has already given its gradients; record a new one.")
+        if any(variable._updates != updates for variable, updates in self._updates.items()):
+            raise RuntimeError("An optimizer has changed a variable since this tape used it. Take all gradients first.")
         if output._data.size != 1:
             raise ValueError(f"Gradients are of a single number, not of shape {output.shape}; take a sum or a mean.")
         seed = self._gradient_of(output)
@@ -88,6 +91,7 @@ class Tape:
     def _gradient_of_variable(self, variable: Variable) -> Gradient:
         # Kept by the tape and not by the variable, so that threads can share variables.
         if variable not in self._variables:
+            self._updates[variable] = variable._updates
             self._variables[variable] = Gradient(variable._data, self._recording, self._buffers.get(variable))
         return self._variables[variable]
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -47,8 +48,8 @@ class Tensor:
         """A copy of the values."""
         return self._data.copy()
 
-    def reshape(self, *shape: int) -> Tensor:
-        return autodiff.reshape(self, shape)
+    def reshape(self, shape: int | Sequence[int], *more: int) -> Tensor:
+        return autodiff.reshape(self, shape if isinstance(shape, Sequence) else (shape, *more))
 
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return autodiff.sum(self, axis, keepdims)
@@ -121,11 +122,16 @@ class Tensor:
 class Variable(Tensor):
     """A tensor that can be differentiated against, assigned and optimised."""
 
-    __slots__ = ("_packed",)
+    __slots__ = ("_packed", "_updates")
 
     def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
         super().__init__(value, dtype)
         self._packed: Packed | None = None
+        self._updates = 0  # changes whenever the values do in place, which spoils a tape that still needs them
+
+    def __getstate__(self) -> object:
+        _, slots = cast(tuple[None, dict[str, object]], super().__getstate__())
+        return None, slots | {"_packed": None}
 
     def assign(self, value: Operand) -> None:
         data = Tensor(value, self.dtype)._data
@@ -135,7 +141,7 @@ class Variable(Tensor):
 
     def _for_update(self) -> Array:
         """The values as a flat view, for an optimizer to change in place."""
-        self._packed = None
+        self._packed, self._updates = None, self._updates + 1
         return self._data.reshape(-1)
 
     def _transposed(self, training: bool) -> Array | Packed:

@@ -55,7 +55,7 @@ Corpora = Annotated[list[CorpusSettings], BeforeValidator(_listed)]
 
 class SideTokenizer(Section):
     type: TokenizerType = "bpe"
-    vocab_size: Annotated[Count, Field(ge=4, le=1_000_000)] | None = None  # None: to suit the type and the text
+    vocab_size: Annotated[Count, Field(ge=4, le=2**24)] | None = None  # None: to suit the type and the text
     path: PathName | None = None
 
     @model_validator(mode="before")

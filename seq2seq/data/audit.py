@@ -90,7 +90,7 @@ class _Columns:
 
 def audit(settings: DataSettings) -> Audit:
     """Raises InputError wherever training would."""
-    corpora, valid_corpora = open_corpora(settings)
+    corpora, valid_corpora, _ = open_corpora(settings)
     selection = Selection(settings)
     columns = _Columns((pair for corpus in corpora for pair in selection.pairs(corpus)), settings.max_length)
     sample, long = columns.sample.pairs, columns.long

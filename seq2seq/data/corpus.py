@@ -4,7 +4,7 @@ import functools
 import hashlib
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,10 +55,10 @@ class Corpus:
 
     def __init__(self, where: CorpusSettings, settings: ReadingSettings, excluded: Iterable[Path] = ()) -> None:
         self._settings, self._excluded = settings, {path.resolve() for path in excluded}
-        self._paths = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
-        self.name = " and ".join(map(str, self._paths))
+        self.paths = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
+        self.name = " and ".join(map(str, self.paths))
         self._said: set[str] = set()
-        for path in self._paths:
+        for path in self.paths:
             if not path.exists():
                 raise InputError(f"{path} does not exist. {catalogue.hint(path) or f'Paths start at {Path.cwd()}.'}")
 
@@ -74,6 +74,14 @@ class Corpus:
                     skips.add(skip, file, line)
                 else:
                     yield Pair(normalize(source, lowercase), normalize(target, lowercase), file, line)
+
+    def direction(self) -> tuple[str | None, str | None]:
+        """The languages that its first file to name any is read in. It says nothing, and leaves a pipe unread."""
+        for (file, *_), read in self._find_parts(lambda _: None):
+            document = Document(file, self._settings, lambda _: None)
+            if file.is_file() and next(read(document), None) and any(document.direction):
+                return document.direction
+        return None, None
 
     @functools.cached_property
     def digest(self) -> str:
@@ -91,15 +99,15 @@ class Corpus:
 
     @functools.cached_property
     def _parts(self) -> list[Part]:
-        path, *target = self._paths
+        return self._find_parts(self._say)
+
+    def _find_parts(self, say: Callable[[str], None]) -> list[Part]:
+        path, *target = self.paths
         if target:
             return [parallel_part(path, *target)]
         if not path.is_dir():
             return [Part((path,), reader_for(path))]
-        parts = find_parts(path, self._settings, self._excluded, self._say)
-        names = [str(file.relative_to(path)) for part in parts for file in part.files]
-        self._say(f"{path}: reading {', '.join(names[:20])}{f' and {len(names) - 20} more' * (len(names) > 20)}.")
-        return parts
+        return find_parts(path, self._settings, self._excluded, say)
 
     def _say(self, message: str) -> None:
         if message not in self._said:  # a corpus is read more than once
@@ -107,7 +115,17 @@ class Corpus:
             log.info("%s", message)
 
 
-def open_corpora(settings: DataSettings) -> tuple[list[Corpus], list[Corpus]]:
-    """Those to train on, and those to validate on, which a training folder may hold without their being trained on."""
-    valid = [Corpus(where, settings) for where in settings.valid or ()]
-    return [Corpus(where, settings, [file for one in valid for file in one.files]) for where in settings.train], valid
+def open_corpora(settings: DataSettings) -> tuple[list[Corpus], list[Corpus], ReadingSettings]:
+    """Those to train on, those to validate on, and how they are read.
+
+    If no languages were chosen, the first corpus that names its own sets them, so that no other is read backwards.
+    """
+    validation = [path for where in settings.valid or () for path in Corpus(where, settings).paths]
+    directions = (Corpus(where, settings, validation).direction() for where in settings.train)
+    reading: ReadingSettings = settings
+    if not (settings.source_lang and settings.target_lang):
+        source, target = next(filter(any, directions), (None, None))
+        found = {"source_lang": settings.source_lang or source, "target_lang": settings.target_lang or target}
+        reading = settings.model_copy(update=found)
+    train = [Corpus(where, reading, validation) for where in settings.train]
+    return train, [Corpus(where, reading) for where in settings.valid or ()], reading

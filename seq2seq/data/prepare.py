@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from seq2seq import files
-from seq2seq.config.settings import DataSettings, TokenizerType
+from seq2seq.config.settings import DataSettings, TokenizerSettings, TokenizerType
 from seq2seq.data.batch import Batch, Sentences
 from seq2seq.data.corpus import Corpus
 from seq2seq.data.selection import Selection
@@ -28,9 +29,11 @@ _CHUNK_PAIRS = 2000
 
 
 class _Manifest(BaseModel):
-    recipe: str  # a digest of all that the store was made from
+    made_from: str  # a digest of the data, and of how it was read
+    trained_by: TokenizerSettings | None  # None if the tokenizers were given
     tokenizers: dict[Side, TokenizerType]
     corpus_sizes: list[int]
+    held_out: int
 
 
 @dataclass(frozen=True)
@@ -43,70 +46,64 @@ class Prepared:
 class Preparation:
     def __init__(self, corpora: list[Corpus], settings: DataSettings, seed: int) -> None:
         self._corpora, self._settings, self._seed = corpora, settings, seed
+        options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
+        origin = [[corpus.digest for corpus in corpora], options, settings.valid is None, seed]
+        self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
 
     def open(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Prepared:
         """Reuse what `folder` holds if it was made from the same data in the same way, or else make it.
 
         `fixed` tokenizers, a checkpoint's or a parent model's, are used instead of new ones.
         """
-        prepared = self._reuse(folder, fixed)
-        if prepared is None:
-            if folder.exists():
-                files.remove_folder(folder)
-            with files.replacing(folder) as spare:
-                spare.mkdir()
-                self._make(spare, fixed, threads)
-            prepared = self._load(folder)
-        return prepared
+        with suppress(OSError, ValueError):
+            manifest, prepared = _load(folder)
+            if manifest.made_from == self._made_from and (
+                fixed.files() == prepared.tokenizers.files()
+                if fixed
+                else manifest.trained_by == self._settings.tokenizer
+            ):
+                return prepared
+            del prepared  # its files are mapped, and are about to be written again
+        self._make(folder, fixed, threads)
+        return _load(folder)[1]
 
-    def _reuse(self, folder: Path, fixed: Tokenizers | None) -> Prepared | None:
-        try:
-            recipe = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes()).recipe
-            prepared = self._load(folder)
-        except (OSError, ValueError):
-            return None
-        # A checkpoint's tokenizers were once trained here, so the recipe may be that of new ones.
-        same_tokenizers = fixed is None or fixed.files() == prepared.tokenizers.files()
-        return prepared if same_tokenizers and recipe in (self._recipe(None), self._recipe(fixed)) else None
-
-    def _recipe(self, fixed: Tokenizers | None) -> str:
+    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> None:
         settings = self._settings
-        options = settings.model_dump(mode="json", exclude={"train", "valid", "shuffle_block"})
-        recipe = [
-            [corpus.digest for corpus in self._corpora],
-            options,
-            settings.valid is None,
-            self._seed,
-            fixed is None,
-        ]
-        return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()
-
-    def _load(self, folder: Path) -> Prepared:
-        manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-        tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
-        sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT]
-        return Prepared(tokenizers, TokenStore(folder, manifest.corpus_sizes), list(zip(*sides, strict=True)))
-
-    def _make(self, folder: Path, tokenizers: Tokenizers | None, threads: int) -> None:
-        settings, recipe = self._settings, self._recipe(tokenizers)
         selection = Selection(settings)
         everything = (pair for corpus in self._corpora for pair in selection.pairs(corpus))
         sample, held_out = survey(everything, self._seed, settings.valid is None, settings.max_length)
         if not sample:
             raise selection.nothing_left()
-        if tokenizers is None:
-            tokenizers = Tokenizers.train(settings.tokenizer, *zip(*sample, strict=True))
+        tokenizers = fixed or Tokenizers.train(settings.tokenizer, *zip(*sample, strict=True))
         del sample
 
+        # The other files count only while the manifest is there, so it goes first and comes back last.
+        folder.mkdir(exist_ok=True)
+        (folder / _MANIFEST).unlink(missing_ok=True)
+        files.flush(folder)
         encoder = _Encoder(tokenizers, Selection(settings), held_out, threads)
         write_store(folder, (batch for corpus in self._corpora for batch in encoder.batches(corpus)))
         encoder.report()
-        manifest = _Manifest(recipe=recipe, tokenizers=tokenizers.types(), corpus_sizes=encoder.corpus_sizes)
-        contents = {**tokenizers.files(), _MANIFEST: manifest.model_dump_json(indent=2).encode()}
-        for name, lines in zip(_HELD_OUT, (list(held_out), list(held_out.values())), strict=True):
-            contents[name] = "".join(f"{line}\n" for line in lines).encode()
-        for name, content in contents.items():
-            (folder / name).write_bytes(content)
+        contents = tokenizers.files()
+        if held_out:
+            for name, lines in zip(_HELD_OUT, (list(held_out), list(held_out.values())), strict=True):
+                contents[name] = "".join(f"{line}\n" for line in lines).encode()
+        manifest = _Manifest(
+            made_from=self._made_from,
+            trained_by=None if fixed else settings.tokenizer,
+            tokenizers=tokenizers.types(),
+            corpus_sizes=encoder.corpus_sizes,
+            held_out=len(held_out),
+        )
+        for name, content in {**contents, _MANIFEST: manifest.model_dump_json(indent=2).encode()}.items():
+            files.write_bytes(folder / name, content)
+
+
+def _load(folder: Path) -> tuple[_Manifest, Prepared]:
+    manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+    tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
+    sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT if manifest.held_out]
+    return manifest, Prepared(tokenizers, TokenStore(folder, manifest.corpus_sizes), list(zip(*sides, strict=True)))
 
 
 class _Encoder:

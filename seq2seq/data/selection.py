@@ -18,7 +18,7 @@ _REASONS = {
     TOO_LONG: ("with a side longer than data.max_length", "raise data.max_length"),
     "length_ratio": ("past data.max_length_ratio", "raise data.max_length_ratio"),
     "duplicate": ("that repeat an earlier one", "check the files, or unset data.drop_duplicates"),
-    UNTRANSLATED: ("not translated yet", "give a file with translations in these languages"),
+    UNTRANSLATED: ("with no translation in these languages", "give a file with translations in these languages"),
     FUZZY: ("marked fuzzy or for review", "review them, and remove the marks"),
 }
 NOT_PAIRS = (UNTRANSLATED, FUZZY)  # usual in a catalogue, and no cause for alarm

@@ -1,5 +1,6 @@
 """A corpus as token ids on disk, mapped into memory, so that its size does not matter."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,6 +27,9 @@ def write_store(folder: Path, batches: Iterable[Batch]) -> None:
                 before = ids[side].tell() // _ID.itemsize
                 offsets[side].write((sentences.offsets[1:].astype(_OFFSET) + before).tobytes())
                 ids[side].write(sentences.ids.astype(_ID).tobytes())
+        for file in (*ids, *offsets):
+            file.flush()
+            os.fsync(file.fileno())
 
 
 class StoredSide:

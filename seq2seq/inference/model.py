@@ -59,8 +59,11 @@ class Model:
         return loss / tokens
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model folder: a new one, or over an earlier state of this same model."""
-        write_model(Path(path).expanduser(), self._bundle)
+        """Write a model folder: a new one, or over one with the same architecture and tokenizers."""
+        folder = Path(path).expanduser()
+        if (folder / "state.json").exists() or (folder.name == "model" and (folder.parent / "train.log").exists()):
+            raise InputError(f"{folder} belongs to a training run, which relies on it. Save to another folder.")
+        write_model(folder, self._bundle)
 
     def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
         sources, targets = _texts(sources), _texts(targets)

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from seq2seq.errors import InputError
+from seq2seq.kernels.reference import Array
 from seq2seq.kernels.sets import active
 
 Task = TypeVar("Task")
@@ -47,7 +49,13 @@ class Workers:
 
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):
-            futures = [self._threads.submit(work) for _ in range(helpers)]
+            try:
+                futures = [self._threads.submit(work) for _ in range(helpers)]
+            except RuntimeError as error:
+                waiting.clear()
+                raise InputError(
+                    f"The system does not allow {self.count} threads ({error}). Lower --threads."
+                ) from None
             work()
             wait([future for future in futures if not future.cancel()])
         if failures:
@@ -63,13 +71,16 @@ class Workers:
         OpenBLAS ends the process if it cannot get its buffers, so it has to get them while memory is plentiful.
         """
         together = threading.Barrier(self.count)
+        factor, *outs = np.zeros((self.count + 1, 384, 384), np.float32)
 
-        def multiply(_: int) -> None:
-            factor, out = np.zeros((2, 384, 384), np.float32)
+        def multiply(out: Array) -> None:
             together.wait()
             active().matmul(factor, factor, out)
 
-        self.map(multiply, range(self.count))
+        try:
+            self.map(multiply, outs)
+        finally:
+            together.abort()  # or, if a thread could not start, the others would wait for it for ever
 
 
 def _blas_threads(count: int) -> AbstractContextManager[object]:

@@ -38,6 +38,8 @@ class Optimizer(ABC):
             raise TypeError("An optimizer takes one or more Variables.")
         if len({variable.dtype for variable in self._variables}) > 1:
             raise TypeError("An optimizer's variables must all be float32 or all float64.")
+        if not all(value >= 0 for value in (learning_rate, weight_decay, clip_norm or 0, clip_value or 0)):
+            raise ValueError("The learning rate, the weight decay and the clipping limits cannot be negative.")
         self.learning_rate = learning_rate
         self._weight_decay, self._clip_norm, self._clip_value = weight_decay, clip_norm, clip_value or math.inf
         self._kernels = kernels.of(self._variables[0]._data)
@@ -113,6 +115,8 @@ class Adam(Optimizer):
         super().__init__(
             variables, learning_rate, weight_decay=weight_decay, clip_norm=clip_norm, clip_value=clip_value
         )
+        if not (0 <= betas[0] < 1 and 0 <= betas[1] < 1 and epsilon > 0):
+            raise ValueError("Each beta must be at least 0 and below 1, and epsilon above 0.")
         self._betas, self._epsilon = betas, epsilon
         self._state = {"mean": self._flat_zeros(), "variance": self._flat_zeros()}
 

@@ -8,10 +8,11 @@ import numpy as np
 from seq2seq import files, kernels, machine, optim
 from seq2seq.config.architecture import Architecture
 from seq2seq.config.choices import LIMITS, SHAPE, warmup_steps
-from seq2seq.config.loading import to_yaml
-from seq2seq.config.settings import Settings
+from seq2seq.config.loading import Tree, to_yaml
+from seq2seq.config.settings import Settings, TokenizerSettings
 from seq2seq.data.order import Order
 from seq2seq.data.prepare import Prepared
+from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.inference.evaluation import TestSet, read_test_pairs
 from seq2seq.inference.folder import Bundle, TextProfile, read_model
 from seq2seq.inference.translator import SPARE_TOKENS
@@ -42,7 +43,8 @@ def assemble(
     earlier = read_model(saved.path) if saved else plan.parent
     valid_pairs = read_test_pairs(plan.valid_corpora, settings.data.lowercase) if plan.valid_corpora else None
     data = plan.preparation().open(folder.data, earlier.tokenizers if earlier else None, workers.count)
-    bundle = earlier if earlier and saved else _starting_bundle(settings, data, earlier)
+    bundle = earlier if earlier and saved else _starting_bundle(plan, data)
+    plan.settle("data.tokenizer", _tokenizer_in_force(plan, data.tokenizers))
 
     if settings.data.valid is None and data.held_out:
         valid_pairs = [source for source, _ in data.held_out], [target for _, target in data.held_out]
@@ -60,7 +62,6 @@ def assemble(
         saved.restore(bundle, optimizer)
     progress = saved.state.progress if saved else Progress()
     progress.stopped_by = None
-    origin = started - progress.seconds
     order = Order(
         data.store, [corpus.weight for corpus in settings.data.train], settings.seed, settings.data.shuffle_block
     )
@@ -71,14 +72,29 @@ def assemble(
     stack.enter_context(closing(metrics))
     splitter = Splitter(bundle.network, update, workers.count, settings.train.memory_limit)  # last: it weighs the rest
 
-    files.write_bytes(folder.config, to_yaml(plan.settings).encode())
+    files.write_bytes(folder.config, to_yaml(plan.in_force()).encode())
     _introduce(plan, bundle, data, workers)
     display = stack.enter_context(closing(Display(progress)))
-    parts = order, update, splitter, limits, validator, checkpoints, metrics, display
-    return Trainer(plan.settings, plan.recipe(), progress, bundle, *parts, saved, origin)
+    return Trainer(
+        settings=settings,
+        recipe=plan.recipe(),
+        progress=progress,
+        bundle=bundle,
+        order=order,
+        update=update,
+        splitter=splitter,
+        limits=limits,
+        validator=validator,
+        checkpoints=checkpoints,
+        metrics=metrics,
+        display=display,
+        saved=saved,
+        origin=started - progress.seconds,
+    )
 
 
-def _starting_bundle(settings: Settings, data: Prepared, parent: Bundle | None) -> Bundle:
+def _starting_bundle(plan: Plan, data: Prepared) -> Bundle:
+    settings, parent = plan.settings, plan.parent
     store, tokenizers = data.store, data.tokenizers
     sample = np.arange(0, len(store), len(store) // 100_000 + 1)
     sources, targets = store.source.lengths(sample) - 1, store.target.lengths(sample) - 1
@@ -86,8 +102,8 @@ def _starting_bundle(settings: Settings, data: Prepared, parent: Bundle | None) 
     ratio = float(np.quantile((targets - SPARE_TOKENS / 2) / np.maximum(sources, 1), 0.999, method="higher"))
     text = TextProfile(
         lowercase=settings.data.lowercase,
-        source_lang=settings.data.source_lang,
-        target_lang=settings.data.target_lang,
+        source_lang=plan.reading.source_lang,
+        target_lang=plan.reading.target_lang,
         longest_source=max(int(sources.max()), parent.text.longest_source if parent else 1),
         length_ratio=min(10_000, max(round(ratio, 2), parent.text.length_ratio if parent else 2.0)),
     )
@@ -104,6 +120,19 @@ def _starting_bundle(settings: Settings, data: Prepared, parent: Bundle | None) 
     return Bundle(network, tokenizers, text)
 
 
+def _tokenizer_in_force(plan: Plan, tokenizers: Tokenizers) -> Tree:
+    asked, sides = plan.settings.data.tokenizer, tokenizers.sides()
+    if plan.settings.train.init_from:
+        if plan.parent and "data.tokenizer" in plan.given:
+            log.info("data.tokenizer is not used: fine-tuning keeps the tokenizer of train.init_from.")
+        asked = TokenizerSettings()
+    described: Tree = {}
+    for side, tokenizer in sides.items():
+        own = getattr(asked, side, None) or asked
+        described[side] = {"type": tokenizer.type, "vocab_size": own.vocab_size or tokenizer.size, "path": own.path}
+    return TokenizerSettings(**described.get("joint", described)).model_dump(mode="json")
+
+
 def _metric(plan: Plan, test_set: TestSet | None) -> str:
     """The one asked for, unless it cannot tell these models apart."""
     metric = plan.settings.train.metric
@@ -114,7 +143,7 @@ def _metric(plan: Plan, test_set: TestSet | None) -> str:
     elif metric == "bleu" and not test_set.suits_bleu():
         log.info("Most targets are under four words, too short for BLEU, so the best model and patience follow chrF.")
         metric = "chrf"
-    plan.choose("train.metric", metric)
+    plan.settle("train.metric", metric)
     return metric
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from seq2seq import files
+from seq2seq.errors import InputError
 from seq2seq.inference import folder as model_folder
 from seq2seq.inference.folder import Bundle, NewerFormatError
 from seq2seq.kernels import Array
@@ -28,6 +29,7 @@ class Recipe(BaseModel):
 
     settings: dict[str, Any]
     automatic: dict[str, Any]  # the value of each setting that the user has ever left open
+    settled: dict[str, Any]  # what is in force instead of a setting, because of the data or the parent model
     train_digests: list[str]
     valid_digests: list[str] | None  # None: held out
 
@@ -76,6 +78,8 @@ class Checkpoints:
                 return Checkpoint(path, state.progress.step, state)
             except NewerFormatError:
                 raise
+            except PermissionError as error:
+                raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
             except (OSError, ValueError) as error:
                 log.warning("The checkpoint %s is damaged, and is not used: %s.", path, model_folder.describe(error))
                 self._damaged.append(path)

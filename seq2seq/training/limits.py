@@ -1,5 +1,8 @@
 """When a run ends, how far along it is, and when it is time for a checkpoint."""
 
+import statistics
+from collections import deque
+
 from seq2seq.config.settings import TrainSettings
 from seq2seq.config.units import parse_duration
 from seq2seq.training.progress import Progress
@@ -12,12 +15,14 @@ class Limits:
     def __init__(self, settings: TrainSettings, progress: Progress, epoch_size: int, valid_tokens: int) -> None:
         self._settings, self._progress = settings, progress
         self._epoch_size, self._valid_tokens = epoch_size, valid_tokens
+        self._recent: deque[tuple[float, int]] = deque(maxlen=21)
         self._step_seconds = self._token_seconds = 0.0
 
     def note_step(self, seconds: float, tokens: int) -> None:
-        weight = 0.3 if self._step_seconds else 1.0
-        self._step_seconds += weight * (seconds - self._step_seconds)
-        self._token_seconds += weight * (seconds / tokens - self._token_seconds)
+        # Medians, since one stall or an epoch's tiny last batch must not pull the deadline forward.
+        self._recent.append((seconds, tokens))
+        self._step_seconds = statistics.median(seconds for seconds, _ in self._recent)
+        self._token_seconds = statistics.median(seconds / tokens for seconds, tokens in self._recent)
 
     def reached(self) -> str | None:
         """The setting that ends the run now, if one does."""

@@ -1,7 +1,7 @@
 """A run's settings, with the user's silences filled in, and the data that they point to."""
 
 from seq2seq.config import choices
-from seq2seq.config.loading import Tree, flatten
+from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.config.settings import Settings
 from seq2seq.data.corpus import open_corpora
 from seq2seq.data.prepare import Preparation
@@ -16,30 +16,44 @@ class Plan:
     def __init__(self, asked: Settings, earlier: Recipe | None) -> None:
         self.given = flatten(asked, given_only=True)
         self.parent: Bundle | None = None
+        self._settled: Tree = {}
         if earlier:
             self._automatic = choices.choose(self.given, None) | earlier.automatic
+            # The run's own config.yaml gives what was in force, and means by it what was asked for at first.
+            values = flatten(asked)
+            self.given |= {
+                key: earlier.settings[key] for key in self.given if (key, values[key]) in earlier.settled.items()
+            }
         else:
             self.parent = _read_parent(asked)
             self._automatic = choices.choose(self.given, self.parent.network.architecture if self.parent else None)
             if self.parent:
                 self._automatic["data.lowercase"] = self.parent.text.lowercase
         self.settings = choices.resolve(self.given, self._automatic)
-        self._train_corpora, self.valid_corpora = open_corpora(self.settings.data)
+        self._train_corpora, self.valid_corpora, self.reading = open_corpora(self.settings.data)
 
     def choose(self, key: str, value: object) -> None:
-        """Settle a setting that depends on the data, unless the user has given it."""
+        """Fill in a setting that depends on the data, unless the user has given it."""
         self._automatic[key] = value
         self.settings = choices.resolve(self.given, self._automatic)
+
+    def settle(self, key: str, value: object) -> None:
+        """Note what is in force for a setting, whatever was asked for."""
+        self._settled[key] = value
+
+    def in_force(self) -> Settings:
+        return unflatten(flatten(self.settings) | self._settled)
 
     def preparation(self) -> Preparation:
         return Preparation(self._train_corpora, self.settings.data, self.settings.seed)
 
     def recipe(self) -> Recipe:
         settings = flatten(self.settings)
-        left_open: Tree = {key: value for key, value in settings.items() if key not in self.given}
+        left_open = {key: value for key, value in settings.items() if key not in self.given and value is not None}
         return Recipe(
             settings=settings,
             automatic=left_open | self._automatic,
+            settled=self._settled,
             train_digests=[corpus.digest for corpus in self._train_corpora],
             valid_digests=None if self.settings.data.valid is None else [c.digest for c in self.valid_corpora],
         )

@@ -29,12 +29,13 @@ class Mark(BaseModel):
 
 class Best(BaseModel):
     step: int
+    metric: str  # with no validation set, "loss" is the training loss
     score: float
     loss: float
 
-    def beats(self, other: "Best | None", metric: str) -> bool:
+    def beats(self, other: "Best | None") -> bool:
         """Between equal scores, such as a BLEU of zero early on, the lower loss wins."""
-        sign = -1 if metric == "loss" else 1
+        sign = -1 if self.metric == "loss" else 1
         return other is None or (sign * self.score, -self.loss) > (sign * other.score, -other.loss)
 
 

@@ -73,8 +73,8 @@ def train_since(started: float, config: str | os.PathLike[str] | Mapping[str, An
             trainer.run()
         except OSError as error:
             raise TrainingError(
-                f"Cannot write to {folder.path}: {error.strerror or error}. Earlier checkpoints and the best model "
-                "are whole. Make room, and run the same command to resume."
+                f"The run cannot go on in {folder.path}: {error.strerror or error}. Earlier checkpoints and the best "
+                "model are whole. Put that right, and run the same command to resume."
             ) from None
         except FloatingPointError as error:
             raise TrainingError(f"The run has diverged, and this state is not saved: {error}. {DIVERGED}") from None

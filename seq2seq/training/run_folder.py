@@ -59,7 +59,7 @@ class RunFolder:
 
     def tidy(self) -> None:
         """Clear away what a killed process was writing."""
-        for folder in (self.path, self.model, self.checkpoints, *self.checkpoints.glob("step-*")):
+        for folder in (self.path, self.data, self.model, self.checkpoints, *self.checkpoints.glob("step-*")):
             files.remove_unfinished(folder)
 
     def _is_ours(self) -> bool:

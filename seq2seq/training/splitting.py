@@ -5,7 +5,9 @@ estimate of its need, and split further if an allocation fails all the same. Dro
 whole batch, so every split has the same gradient, but for rounding.
 """
 
+import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from seq2seq import kernels, machine
@@ -20,16 +22,10 @@ _POOL_SLACK = 1.3  # the pool rounds sizes up, and keeps some idle blocks
 _CAUTIOUS_STEPS = 50  # after an allocation fails, before coarser splits are tried again
 
 
-class _Plan(NamedTuple):
-    factor: int  # times as many shards as there would be with memory to spare
-    workers: int
-    shards: list[Batch]
-
-
 class Computed(NamedTuple):
     loss: float
     tokens: int  # zero if there is no gradient
-    factor: int
+    factor: int  # times as many shards as there would be with memory to spare
     dropped: int  # pairs that do not fit even alone
 
 
@@ -37,17 +33,16 @@ class Splitter:
     def __init__(self, network: EncoderDecoder, update: ShardedUpdate, threads: int, limit: int | None) -> None:
         self._network, self._update, self._threads = network, update, threads
         kernels.release_memory()
-        self._budget = machine.free_memory(limit or machine.usable_memory()) - _HEADROOM
+        self._budget = machine.free_memory(limit) - _HEADROOM
         self._least_factor, self._cautious_for, self._workers = 1, 0, threads
-        self._current: Batch | None = None
         if (short := self._need(1, 2, 2) - self._budget) > 0:
             allowed = "train.memory_limit allows" if limit else "this process may use"
             raise InputError(
                 f"This model needs about {short // 10**6 + 1} MB more memory than {allowed}, even for one short pair. "
-                "Allow more, or choose a smaller model or vocabulary."
+                "Allow more, or choose fewer threads or a smaller model."
             )
 
-    def search_rows(self) -> int:
+    def search_tokens(self) -> int:
         """How many source tokens each thread of a greedy search can be given at once."""
         shape = self._network.architecture
         # Its logits, if every sentence is short; and a cache that may be a few times its length, with room to grow.
@@ -56,53 +51,57 @@ class Splitter:
         return max(1, int(spare / (self._threads * 4 * floats * _POOL_SLACK)))
 
     def compute(self, batch: Batch, regularization: Regularization) -> Computed:
-        def loss(shard: Batch) -> Tensor:
-            self._current = shard
-            return self._network.loss(shard, regularization)
-
         self._cautious_for -= 1
         least_factor = self._least_factor if self._cautious_for > 0 else 1
-        for plan in self._plans(batch):
-            if plan.factor < least_factor and len(plan.shards) < len(batch):
+        for factor, workers, shards in self._plans(batch):
+            if factor < least_factor or not all(self._fits(shard, workers) for shard in shards):
                 continue
-            if not all(self._fits(shard, plan.workers) for shard in plan.shards):
-                continue
-            if plan.workers != self._workers:  # memory is pooled by thread, and each thread's allowance has changed
-                kernels.release_memory()
-                self._workers = plan.workers
-            try:
-                total = self._update.compute(loss, plan.shards, plan.workers)
-                return Computed(total, len(batch.target.ids), plan.factor, 0)
-            except MemoryError:
-                self._least_factor, self._cautious_for = 2 * plan.factor, _CAUTIOUS_STEPS
-            kernels.release_memory()  # here, since the exception kept the failed pass's arrays alive
+            loss = self._attempt(shards, workers, regularization)
+            if loss is not None:
+                return Computed(loss, len(batch.target.ids), factor, 0)
+            self._least_factor, self._cautious_for = 2 * factor, _CAUTIOUS_STEPS
+        self._cautious_for = 0  # one outsize pair should not slow the batches to come
+        return self._pair_by_pair(batch, regularization)
 
-        # Some pair is too large even alone. Go on without it, and do not let it slow the batches to come.
-        self._cautious_for = 0
-        pairs = [shard for shard in plan.shards if self._fits(shard, 1)]
+    def _pair_by_pair(self, batch: Batch, regularization: Regularization) -> Computed:
+        """The last resort, which goes on without the pairs that do not fit even alone."""
+        factor = 1 << (len(batch) - 1).bit_length()
+        pairs = [pair for pair in batch.split(len(batch)) if self._fits(pair, 1)]
         while pairs:
-            kernels.release_memory()
-            try:
-                total = self._update.compute(loss, pairs, 1)
-                tokens = sum(len(pair.target.ids) for pair in pairs)
-                return Computed(total, tokens, plan.factor, len(batch) - len(pairs))
-            except MemoryError:
-                pairs = [pair for pair in pairs if pair is not self._current][: len(pairs) - 1]
-        return Computed(0.0, 0, plan.factor, len(batch))
+            begun: list[Batch] = []
+            loss = self._attempt(pairs, 1, regularization, begun)
+            if loss is not None:
+                return Computed(loss, sum(len(pair.target.ids) for pair in pairs), factor, len(batch) - len(pairs))
+            del pairs[max(len(begun) - 1, 0)]
+        return Computed(0.0, 0, factor, len(batch))
 
-    def _plans(self, batch: Batch) -> Iterator[_Plan]:
-        """From the fastest to the most frugal: finer shards first, and then fewer workers."""
-        workers = most = useful_workers(len(batch.target.ids), self._threads)
-        while workers:
-            factor = 1
-            while True:
-                shards = batch.split(most * factor)
-                if workers == most or factor * workers >= most:
-                    yield _Plan(factor, workers, shards)
-                if len(shards) == len(batch) and factor * workers >= most:
+    def _attempt(
+        self, shards: list[Batch], workers: int, regularization: Regularization, begun: list[Batch] | None = None
+    ) -> float | None:
+        """The loss, or None if memory ran out. Each shard is added to `begun` as its turn comes."""
+
+        def loss(shard: Batch) -> Tensor:
+            if begun is not None:
+                begun.append(shard)
+            return self._network.loss(shard, regularization)
+
+        if workers != self._workers:  # memory is pooled by thread, and each thread's allowance has changed
+            kernels.release_memory()
+        self._workers = workers
+        with suppress(MemoryError):
+            return self._update.compute(loss, shards, workers)
+        kernels.release_memory()  # only now: the exception kept the failed pass's arrays alive
+        return None
+
+    def _plans(self, batch: Batch) -> Iterator[tuple[int, int, list[Batch]]]:
+        """A factor, the workers and the shards, from the fastest to the most frugal: finer shards, then fewer workers."""
+        most = useful_workers(len(batch.target.ids), self._threads)
+        for halvings in range(most.bit_length()):
+            for power in itertools.count(halvings):
+                shards = batch.split(most << power)
+                yield 1 << power, most >> halvings, shards
+                if len(shards) == len(batch):
                     break
-                factor *= 2
-            workers //= 2
 
     def _fits(self, shard: Batch, workers: int) -> bool:
         return self._need(workers, len(shard.source.ids), len(shard.target.ids)) <= self._budget

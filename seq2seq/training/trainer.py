@@ -17,7 +17,7 @@ from seq2seq.training.display import Display
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Mark, Progress
-from seq2seq.training.signals import StopRequest
+from seq2seq.training.signals import Stopped, StopRequest
 from seq2seq.training.splitting import Computed, Splitter
 from seq2seq.training.validation import Validator
 
@@ -28,7 +28,7 @@ _BAD_ENDING = 3  # so many at the very end mean that the run diverged, too late 
 DIVERGED = "Lower train.learning_rate, raise train.warmup_steps, or set train.clip_norm."
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Trainer:
     settings: Settings
     recipe: Recipe
@@ -45,34 +45,42 @@ class Trainer:
     saved: Checkpoint | None  # the newest
     origin: float  # when, on the monotonic clock, the run would have begun had it never paused
     _factor: int = field(default=1, init=False)
+    _stop: StopRequest = field(default_factory=StopRequest, init=False)
 
     def run(self) -> None:
         """Train until a limit is reached. On SIGINT or SIGTERM, save, and then do what the signal would have done."""
+        with self._stop:
+            try:
+                self._finish(self._train())
+            except Stopped:
+                self.validator.keep_if_first()
+                log.info("Stopped at step %d, and saved. Run the same command to go on.", self.progress.step)
+
+    def _train(self) -> str:
         progress = self.progress
-        with StopRequest() as stop:
-            if self.settings.train.init_from and self.validator.tokens and progress.step == 0 and not progress.best:
-                self._checkpoint()  # so that model/ cannot end worse than its parent
-            while not (limit := self.limits.reached()):
-                if stop.signal:
-                    self._save()
-                    self.validator.keep_if_first()
-                    log.info(
-                        "Stopped by %s at step %d, and saved. Run again to go on.", stop.signal.name, progress.step
-                    )
-                    raise stop.exception()
-                if self.limits.checkpoint_due():
-                    self._checkpoint()
-                else:
-                    self._step()
-            self._log_steps()
-            if progress.bad_steps >= _BAD_ENDING:
-                raise TrainingError(f"The run's last {progress.bad_steps} steps were skipped. {DIVERGED}")
-            if progress.validated.step != progress.step:
+        if self.settings.train.init_from and self.validator.tokens and progress.step == 0 and not progress.best:
+            self._checkpoint()  # so that model/ cannot end worse than its parent
+        while not (limit := self.limits.reached()):
+            if self._stop.signal:
+                self._save()
+                raise Stopped
+            if self.limits.checkpoint_due():
                 self._checkpoint()
-            if progress.best is None:
-                raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGED}")
-            progress.stopped_by = limit
-            self._save()
+            else:
+                self._step()
+        return limit
+
+    def _finish(self, limit: str) -> None:
+        progress = self.progress
+        self._log_steps()
+        if progress.bad_steps >= _BAD_ENDING:
+            raise TrainingError(f"The run's last {progress.bad_steps} steps were skipped. {DIVERGED}")
+        if progress.validated.step != progress.step:
+            self._checkpoint()
+        if progress.best is None:
+            raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGED}")
+        progress.stopped_by = limit
+        self._save()
 
     def _step(self) -> None:
         progress, train, began = self.progress, self.settings.train, time.monotonic()
@@ -88,7 +96,7 @@ class Trainer:
             if computed.tokens:
                 self.update.apply(1 / computed.tokens)
             else:
-                self._note_bad_step("no pair fits in memory", "Allow more memory, or lower data.max_length.")
+                self._note_bad_step("no pair fits in memory", "Allow more memory.")
         except FloatingPointError as error:
             computed = Computed(0.0, 0, 1, 0)
             self.metrics.write("skip", progress.step, reason=str(error))
@@ -145,10 +153,11 @@ class Trainer:
             self.display.log_steps(epoch, loss)
 
     def _checkpoint(self) -> None:
-        """Save first: validation may run out of memory or be killed, and is then done again on resume."""
+        """Save first: validation may run out of memory, be stopped or be killed, and is then done again on resume."""
         progress, began = self.progress, time.monotonic()
         self._save()
-        self.validator.validate(progress, self.metrics, self.splitter.search_rows())
+        with self._stop.at_once():
+            self.validator.validate(progress, self.metrics, self.splitter.search_tokens())
         self.metrics.write_weights(progress.step, self.bundle.network)
         kernels.release_memory()
         now = time.monotonic()

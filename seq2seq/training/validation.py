@@ -31,12 +31,12 @@ class Validator:
 
     def validate(self, progress: Progress, metrics: Metrics, most_tokens: int) -> None:
         result = self._judge(progress, metrics, min(_BATCH_TOKENS, most_tokens))
-        if result is None or not result.beats(progress.best, self._metric):
+        if result is None or not result.beats(progress.best):
             progress.stale += 1
             return
         progress.best, progress.stale = result, 0
         # After a fall back to an older checkpoint, model/ can be ahead of all that this run remembers.
-        if result.beats(self.kept(), self._metric):
+        if result.beats(self.kept()):
             write_model(self._model_folder, self._bundle, {"best": result.model_dump_json()})
             log.info("This is the best so far, and is kept in %s.", self._model_folder)
 
@@ -53,7 +53,9 @@ class Validator:
     def _judge(self, progress: Progress, metrics: Metrics, batch_tokens: int) -> Best | None:
         training_loss = progress.since_validation.take_mean()
         if self._test_set is None:
-            return None if training_loss is None else Best(step=progress.step, score=training_loss, loss=training_loss)
+            if training_loss is None:
+                return None
+            return Best(step=progress.step, metric="loss", score=training_loss, loss=training_loss)
         try:
             hypotheses, scores = self._evaluate(self._test_set, batch_tokens, progress.step, metrics)
         except FloatingPointError as error:
@@ -64,7 +66,8 @@ class Validator:
         for i in range(0, len(hypotheses), math.ceil(len(hypotheses) / _SAMPLES)):
             source, reference = self._test_set.sources[i], self._test_set.references[0][i]
             log.info("  source     %.200s\n  reference  %.200s\n  output     %.200s", source, reference, hypotheses[i])
-        return Best(step=progress.step, score=getattr(scores, self._metric) or 0.0, loss=scores.loss or 0.0)
+        score = getattr(scores, self._metric) or 0.0
+        return Best(step=progress.step, metric=self._metric, score=score, loss=scores.loss or 0.0)
 
     def _evaluate(self, test_set: TestSet, batch_tokens: int, step: int, metrics: Metrics) -> tuple[list[str], Scores]:
         for halvings in range(batch_tokens.bit_length()):

@@ -93,7 +93,7 @@ def test_more_characters_than_tokens():
 
 
 def test_reusing_a_file(tmp_path):
-    for type, name in (("unigram", "tokenizer.model"), ("word", "tokenizer.json")):
+    for type, name in (("unigram", "tokenizer.model"), ("word", "symbols.json")):
         files = train(type=type).files()
         (tmp_path / name).write_bytes(files[name])
         assert train(["other text"], path=tmp_path / name).files() == files

@@ -1,7 +1,6 @@
 """Memory that runs out, and numbers that stop being finite."""
 
 import itertools
-import os
 import subprocess
 import sys
 import threading
@@ -104,7 +103,7 @@ def test_real_limits_split_the_batch_and_change_no_loss(tmp_path):
     def train(name, address_space=0, blind=False, **settings):
         path = config_file(toy_config(tmp_path / name, **sizes, **settings))
         command = [sys.executable, "-c", MEASURED, path, str(address_space), "blind" if blind else ""]
-        result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"MALLOC_ARENA_MAX": "1"})
+        result = subprocess.run(command, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         return tmp_path / name / "run", *map(int, result.stdout.split())
 

@@ -129,7 +129,7 @@ def test_another_architecture_or_changed_data_is_refused(tmp_path, config, chang
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.safetensors", "state.json", "tokenizer.json"])
+@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.safetensors", "state.json", "symbols.json"])
 @pytest.mark.parametrize("damage", ["flipped", "cut", "removed"])
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(tmp_path, config, capsys, name, damage):
     seq2seq.train(changed(config, train__max_steps=20))

@@ -32,8 +32,7 @@ class Document:
 
     def take_languages(self, source: str | None, target: str | None) -> None:
         self.direction = source, target
-        if source or target:
-            self.note(f"reading {source or 'the source'} to {target or 'the target'}.")
+        self.note(f"reading {source or 'an unnamed language'} to {target or 'an unnamed language'}.")
 
 
 class NotACorpusError(InputError):

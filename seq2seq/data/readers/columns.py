@@ -13,12 +13,12 @@ _ROLE_WORDS = {
     "target": "target tgt trg output translation translated to msgstr pronunciation phoneme phonemes ipa "
     "transliteration answer response completion reference ziel zieltext übersetzung traduction traducción",
     "aside": "id ids idx key index nr num number row line # comment comments note notes context domain status date "
-    "score attribution license licence author category url kommentar notiz",
+    "unnamed score attribution license licence author category url kommentar notiz",
 }
 _ROLES = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "phrase", "string", "term", "in"}
 
-CHOOSE_COLUMNS = "Name the two to read with --columns (data.columns), such as 1,2."
+CHOOSE_COLUMNS = "Name the two to read with --columns (data.columns), as numbers from 1 or names."
 
 
 def _words(name: str) -> list[str]:
@@ -30,6 +30,8 @@ def role(name: str) -> str | None:
     words = _words(name)
     if {"lang", "language", "locale"} & set(words):
         return "aside"  # it holds tags, not text
+    if words in (["text"], ["sentence"]):
+        return "source"
     roles = {_ROLES[word] for word in words if word in _ROLES}
     if not all(word in _ROLES or word in _FILLERS or word.isdigit() or languages.is_language(word) for word in words):
         return "aside" if words[-1] == "id" and "_" in name else None
@@ -58,19 +60,32 @@ def by_name(names: Sequence[str], wanted: str) -> int | None:
     )
 
 
-def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int, int] | None:
-    """The source's place and the target's, if the names decide. In an `ordered` table the source comes first."""
+def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int | None, int | None]:
+    """The source's place and the target's, as far as the names decide. In an `ordered` table the source is first."""
     settings = document.settings
     asked = settings.source_lang, settings.target_lang
     tags = {tag: place for place, name in reversed(list(enumerate(names))) if (tag := language(name, asked))}
+    if len(tags) > 2 and tags.get("No") == 0 and not any(asked):
+        del tags["No"]  # a number, and not Norwegian
     sources, targets = ([place for place, name in enumerate(names) if role(name) == r] for r in ("source", "target"))
     if len(sources) == len(targets) == 1 and not (any(asked) and len(tags) > 1):
         return sources[0], targets[0]
     if len(tags) > 1:
         if ordered and len(tags) == 2 and not any(asked):
             asked = min(tags, key=tags.__getitem__), None
-        document.direction = source, target = languages.choose(tags, *asked, document.path)
+        source, target = languages.choose(tags, *asked, document.path)
         return tags[source], tags[target]
     if len(targets) > 1 or len(sources) > 1:
         raise InputError(f"{document.path} has several sources or targets: {', '.join(names)}. {CHOOSE_COLUMNS}")
-    return None
+    for places, wanted in zip((sources, targets), asked, strict=True):
+        places += [
+            place for tag, place in tags.items() if wanted and languages.language(tag) == languages.language(wanted)
+        ]
+    return next(iter(sources), None), next(iter(targets), None)
+
+
+def direction(source: str, target: str, document: Document) -> tuple[str | None, str | None]:
+    """The languages of the two columns that are read, if both names give one."""
+    asked = document.settings.source_lang, document.settings.target_lang
+    tags = language(source, asked), language(target, asked)
+    return tags if all(tags) else (None, None)

@@ -48,7 +48,13 @@ def _parse(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterato
 
 def quoted_rows(document: Document, lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Row]:
     try:
-        yield from _parse(lines, delimiter, first_line)
+        rows = _parse(lines, delimiter, first_line)
+        for line, cells in rows:
+            yield line, cells
+            if "\n" in "".join(cells):
+                document.note(f"a quoted cell runs over several lines, first at line {line}.")
+                break
+        yield from rows
     except QuoteError as error:
         raise document.error(
             error.line,

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from seq2seq.config.settings import ReadingSettings
 from seq2seq.data import languages
+from seq2seq.errors import InputError
 
 Direction = tuple[str | None, str | None]  # None where the file does not say
 
@@ -31,11 +32,18 @@ def missing(directions: Collection[Direction], settings: ReadingSettings, where:
 def select(directions: Collection[Direction], settings: ReadingSettings, where: object) -> set[Direction]:
     """Of directions that are all turned the right way, those of one pair of languages; and those that name none."""
     chosen = set(directions)
+    # A PO file does not name the language of its msgids. Read backwards beside one read forwards, it would have to be
+    # both of those asked for. For English that is no riddle: the file is the original's own, and is not wanted.
+    backwards = {(source, target) for source, target in chosen if source and not target}
+    if backwards and any(target and not source for source, target in chosen):
+        if languages.language(settings.source_lang or "") != "en":
+            raise InputError(f"{where} has catalogues into both languages, but none from one into the other.")
+        chosen -= backwards
     for side, asked in enumerate((settings.source_lang, settings.target_lang)):
-        tags = {languages.generic(tag) for direction in chosen if (tag := direction[side])}
-        if len(tags) > 1:
+        tags = {tag for direction in chosen if (tag := direction[side])}
+        if len({languages.generic(tag) for tag in tags}) > 1:
             if not asked:
                 raise languages.undecided({tag for direction in directions for tag in direction if tag}, where)
-            wanted = languages.find(languages.generic(asked), tags, where)
+            wanted = languages.generic(languages.find(asked, tags, where))
             chosen = {direction for direction in chosen if languages.generic(direction[side] or wanted) == wanted}
     return chosen

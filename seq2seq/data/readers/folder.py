@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -33,7 +34,7 @@ def find_parts(
     sides: dict[Path, dict[str, Path]] = defaultdict(dict)  # by NAME, then by LANG
     whole, passed_over = [], []
     for path in _walk(folder):
-        if path.resolve() in excluded:
+        if any(path.resolve().is_relative_to(other) for other in excluded if other != folder.resolve()):
             passed_over.append(f"{path} is the validation set.")
         elif side := _side(path, settings):
             sides[path.with_name(side[0])][side[1]] = path
@@ -53,8 +54,8 @@ def find_parts(
         except languages.MissingLanguageError as error:
             passed_over.append(str(error))
     for path in whole:
-        if formats.suffix(path) not in formats.READERS:
-            passed_over.append(f"{path} is of no known format.")
+        if formats.suffix(path) not in formats.READERS or path.stem.lower() in ("readme", "license", "licence"):
+            passed_over.append(f"{path} is not named like a corpus, or is one side with no partner.")
             continue
         document, read = Document(path, settings, lambda _: None), formats.reader_for(path)
         try:
@@ -64,14 +65,23 @@ def find_parts(
             passed_over.append(str(error))
 
     chosen = directions.select(set(found.values()), settings, folder)
-    passed_over += [f"{part.files[0]} is in other languages." for part in found if found[part] not in chosen]
+    passed_over += [f"{part.files[0]} is of another language or region." for part in found if found[part] not in chosen]
     if not found:
         raise InputError(" ".join([f"{folder} holds no corpus.", *passed_over[:10]]))
     for reason in passed_over[:10]:
         log(f"Not read: {reason}")
     if len(passed_over) > 10:
         log(f"Not read: {len(passed_over) - 10} more files.")
-    return sorted((part for part in found if found[part] in chosen), key=lambda part: part.files[0].parts)
+    parts = sorted((part for part in found if found[part] in chosen), key=lambda part: part.files[0].parts)
+    _introduce(folder, [str(file.relative_to(folder)) for part in parts for file in part.files], log)
+    return parts
+
+
+def _introduce(folder: Path, names: list[str], log: Callable[[str], None]) -> None:
+    log(f"{folder}: reading {', '.join(names[:20])}{f' and {len(names) - 20} more' * (len(names) > 20)}.")
+    words = set(re.findall("[a-z]+", " ".join(names).lower()))
+    if "train" in words and words & {"dev", "val", "valid", "test"}:
+        log(f"Warning: {folder} seems to hold training and test sets, and all are read. Name one file instead.")
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -28,7 +28,9 @@ def read_json(document: Document) -> Iterator[Entry]:
         lists = [
             value for value in whole.values() if isinstance(value, list) and value and isinstance(value[0], dict | list)
         ]
-        head = [(line, record) for record in lists[0]] if len(lists) == 1 else head
+        if len(lists) == 1:
+            header = [whole["columns"]] if isinstance(whole.get("columns"), list) else []  # as pandas writes it
+            head = list(enumerate([*header, *lists[0]], line))
     if not head:
         return
     if isinstance(head[0][1], list):
@@ -117,12 +119,13 @@ def _find_keys(document: Document, head: list[dict[str, Any]]) -> tuple[str, str
     if wanted := document.settings.columns:
         places = [columns.by_name(keys, str(name)) for name in wanted]
     else:
-        places = list(columns.pick(keys, document, ordered=False) or (None, None))
+        places = list(columns.pick(keys, document, ordered=False))
     if places[0] is None or places[1] is None:
         raise NotACorpusError(
             f"{document.path} has the keys {', '.join(sorted(keys))[:300]}. "
             "Name the source's and the target's with --columns (data.columns)."
         )
+    document.direction = columns.direction(keys[places[0]], keys[places[1]], document)
     document.note(f"the source is '{keys[places[0]]}' and the target '{keys[places[1]]}'.")
     return keys[places[0]], keys[places[1]]
 

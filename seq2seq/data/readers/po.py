@@ -4,12 +4,14 @@ import gettext
 import io
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from seq2seq.data import languages
 from seq2seq.data.lines import line_blocks
 from seq2seq.data.readers import directions
 from seq2seq.data.readers.base import FUZZY, UNTRANSLATED, Document, Entry
-from seq2seq.data.unpacking import read_whole
+from seq2seq.data.unpacking import content_name, read_whole
 
 # polib would end a line at each of these. They become spaces later in any case.
 _FALSE_LINE_ENDS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -18,7 +20,7 @@ _FALSE_LINE_ENDS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 def read_po(document: Document) -> Iterator[Entry]:
     catalogue = _parse(document)
     header = {key.casefold(): value.strip() for key, value in catalogue.metadata.items()}
-    direction = header.get("x-source-language") or None, header.get("language") or None
+    direction = header.get("x-source-language") or None, header.get("language") or _language_by_name(document.path)
     reverse = directions.is_reversed(direction, document.settings)
     if reverse is None:
         raise directions.missing([direction], document.settings, document.path)
@@ -47,6 +49,12 @@ def _parse(document: Document) -> Any:
     except (OSError, ValueError, IndexError) as error:
         line = re.search(r"line (\d+)", str(error))
         raise document.error(int(line[1]) if line else 1, "this is not valid in a gettext PO file.") from None
+
+
+def _language_by_name(path: Path) -> str | None:
+    """As in de.po, app.de.po, de/app.po or de/LC_MESSAGES/app.po."""
+    folder = path.parent.parent if path.parent.name == "LC_MESSAGES" else path.parent
+    return next(filter(languages.is_language, (Path(content_name(path)).stem.rpartition(".")[2], folder.name)), None)
 
 
 def _singular_form(plural_forms: str) -> int:

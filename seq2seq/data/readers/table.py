@@ -1,6 +1,7 @@
 """From the rows of any table to pairs: past a title, under a header, in the right two columns."""
 
 import re
+import statistics
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -19,6 +20,7 @@ _TITLE_ROWS = 10
 class Layout(NamedTuple):
     header: tuple[str, ...] | None
     first_line: int  # of the pairs
+    width: int  # of most rows
     source: int
     target: int
 
@@ -30,28 +32,31 @@ def filled(cells: Sequence[str]) -> int:
 def read_table(document: Document, rows: Iterator[Row]) -> Iterator[Entry]:
     head = take_head(rows)
     if head:
-        yield from entries(find_layout(document, head), chain(head, rows))
+        yield from _entries(document, _find_layout(document, head), chain(head, rows))
 
 
 def take_head(rows: Iterator[Row]) -> list[Row]:
     return list(islice((row for row in rows if filled(row[1])), HEAD_ROWS))
 
 
-def entries(layout: Layout, rows: Iterator[Row]) -> Iterator[Entry]:
-    header, first_line, source, target = layout
-    width = max(source, target) + 1
+def _entries(document: Document, layout: Layout, rows: Iterator[Row]) -> Iterator[Entry]:
+    header, first_line, usual, source, target = layout
+    width, seen_wider = max(source, target) + 1, False
     names = (header[source], header[target]) if header and len(header) >= width else (None, None)
     for line, cells in rows:
         if len(cells) < width:
             cells = [*cells, *[""] * width]
+        elif len(cells) > usual and not seen_wider and line >= first_line and filled(cells[max(usual, width) :]):
+            document.note(f"line {line} has more cells than most, as it would if a sentence held a tab.")
+            seen_wider = True
         first, second = cells[source], cells[target]
         # Passed over: the title, a row with nothing in it, and the header again, as in files that were joined.
         if line >= first_line and (first.strip() or filled(cells)) and (first != names[0] or second != names[1]):
             yield line, first, second, None
 
 
-def find_layout(document: Document, head: list[Row]) -> Layout:
-    if all(filled(cells) < 2 for _, cells in head) and all(len(cells) < 2 for _, cells in head):
+def _find_layout(document: Document, head: list[Row]) -> Layout:
+    if all(len(cells) < 2 for _, cells in head):
         raise NotACorpusError(
             f"{document.path} has only one column. If it is one side of a corpus, give both with --source and "
             "--target. Columns stand between tabs; or between commas or semicolons, in a file named .csv."
@@ -63,7 +68,11 @@ def find_layout(document: Document, head: list[Row]) -> Layout:
     else:
         header, titles = tuple(head[at][1]), at
         first_line, body = head[at][0] + 1, head[at + 1 :]
+        if body and all(len(cells) == len(header) + 1 and cells[0].isdigit() for _, cells in body):
+            header = ("", *header)  # R writes no name over its row numbers
     source, target = _find_columns(document, header, [cells for _, cells in body])
+    if header and max(source, target) < len(header):
+        document.direction = columns.direction(header[source], header[target], document)
 
     said = [f"line {line} is taken as a title" for line, _ in head[:titles]]
     if header:
@@ -72,7 +81,8 @@ def find_layout(document: Document, head: list[Row]) -> Layout:
         f"{'' if header else 'no header; '}the source is column {source + 1} and the target column {target + 1}"
     )
     document.note("; ".join(said) + ".")
-    return Layout(header, first_line, source, target)
+    width = max(len(header or ()), statistics.mode([len(cells) for _, cells in body] or [0]))
+    return Layout(header, first_line, width, source, target)
 
 
 def find_header(document: Document, head: Sequence[Row]) -> int | None:
@@ -88,6 +98,8 @@ def find_header(document: Document, head: Sequence[Row]) -> int | None:
         tags = {languages.generic(tag) for cell in cells if (tag := columns.language(cell, asked))}
         roles = {columns.role(cell) for cell in cells} - {None}
         if len(tags) + len(roles) < 2:
+            if place == 0 and _names_one_asked_language(cells, asked):
+                return place
             continue
         # A word list may well hold "es, it" or "word, translation", so a header below full rows has to be plain.
         above = [row for row in head[:place] if filled(row[1]) > 1]
@@ -95,6 +107,14 @@ def find_header(document: Document, head: Sequence[Row]) -> int | None:
         if not above or set_off or all(filled(row[1]) < filled(cells) for row in above) or _is_plain(cells, len(above)):
             return place
     return None
+
+
+def _names_one_asked_language(cells: Sequence[str], asked: Sequence[str | None]) -> bool:
+    """As `English, Hmong` does, of which we know only the first."""
+    wanted = {languages.language(tag) for tag in asked if tag}
+    named = [cell for cell in cells if len(cell) > 3 and languages.is_language(cell)]
+    unknown = not all(map(languages.is_language, wanted))
+    return unknown and filled(cells) > 1 and len(named) == 1 and languages.language(named[0]) in wanted
 
 
 def _is_plain(cells: Sequence[str], rows_above: int) -> bool:
@@ -108,19 +128,26 @@ def _find_columns(document: Document, header: Sequence[str] | None, body: list[S
     if document.settings.columns:
         source, target = (_given_column(document, column, header, width) for column in document.settings.columns)
         return source, target
-    if header and (named := columns.pick(header, document, ordered=True)):
-        return named
+    first, second = columns.pick(header, document, ordered=True) if header else (None, None)
+    if first is not None and second is not None:
+        return first, second
 
     values = [[cells[i].strip() for cells in body if i < len(cells) and cells[i].strip()] for i in range(width)]
     names = [*(header or ()), *[""] * width]
     # Under a header, a nameless column of numbers is an index, as pandas and R write one.
-    numbered = [bool(column) and all(re.fullmatch(r"\d+", value) for value in column) for column in values]
+    numbered = [bool(column) and all(re.fullmatch(r"-?\d+([.,]\d+)?", value) for value in column) for column in values]
     aside = [columns.role(names[i]) == "aside" or (bool(header) and not names[i] and numbered[i]) for i in range(width)]
     usable = [i for i in range(width) if values[i] and not aside[i]]
     if len(usable) < 2:
-        usable = [i for i in range(width) if not aside[i]]
+        usable = [i for i in range(width) if not aside[i] or (width == 2 and not numbered[i])]
     if len(usable) < 2:
         raise InputError(f"{document.path} does not seem to have two columns of text. {columns.CHOOSE_COLUMNS}")
+    if (named := second if first is None else first) is not None:  # the header names one side
+        if len(others := [i for i in usable if i != named]) > 1:
+            raise InputError(
+                f"{document.path} has several columns that may be the other side. {columns.CHOOSE_COLUMNS}"
+            )
+        return (others[0], named) if first is None else (named, others[0])
     for i in usable[:2] if len(usable) > 2 else ():
         tags = len(set(values[i])) <= 2 < len(values[i]) and all(map(languages.is_language, values[i]))
         if numbered[i] or tags:

@@ -8,14 +8,11 @@ from seq2seq.data.readers.directions import Direction
 from seq2seq.data.readers.xml import Code, Element
 
 _UNITS = ("trans-unit", "unit")  # of 1.2, and of 2.0
-_NOT_YET = ("new", "needs-translation", "initial")
-_DOUBTFUL = (
-    "needs-review-translation",
-    "needs-adaptation",
-    "needs-review-adaptation",
-    "needs-l10n",
-    "needs-review-l10n",
-)
+_NOT_YET = {"new", "needs-translation", "initial", "notstarted"}
+_DOUBTFUL = {
+    *(f"needs-{work}" for work in ("review-translation", "adaptation", "review-adaptation", "l10n", "review-l10n")),
+    *("rejected", "rejectedtranslation", "rejectedsignoff"),
+}
 
 
 def read_xliff(document: Document) -> Iterator[Entry]:
@@ -33,13 +30,27 @@ def read_xliff(document: Document) -> Iterator[Entry]:
     for unit in xml.elements(document, "xliff", *_UNITS):
         if turned.get(direction := _direction(unit)) not in chosen:
             continue
-        for segment in list(unit.iterchildren("{*}segment")) or [unit]:
-            source, target = xml.child(segment, "source"), xml.child(segment, "target")
-            if skip := _skip(segment, source, target):
+        for segment, source, target in _segments(unit):
+            if skip := _skip(unit, segment, source, target):
                 yield segment.sourceline, "", "", skip
             else:
                 first, second = (target, source) if reverse[direction] else (source, target)
                 yield segment.sourceline, *xml.with_placeholders(document, first, second, _content), None
+
+
+def _segments(unit: Element) -> Iterator[tuple[Element, Element | None, Element | None]]:
+    """Each with its source and target. In 1.2, a paragraph's sentences are marked in <seg-source> and <target>."""
+    sources, targets = (_marked_segments(xml.child(unit, side)) for side in ("seg-source", "target"))
+    if sources and targets:
+        yield from ((source, source, targets.get(id)) for id, source in sources.items())
+    else:
+        for segment in list(unit.iterchildren("{*}segment")) or [unit]:
+            yield segment, xml.child(segment, "source"), xml.child(segment, "target")
+
+
+def _marked_segments(parent: Element | None) -> dict[str, Element]:
+    marks = () if parent is None else parent.iter("{*}mrk")
+    return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
 
 
 def _direction(unit: Element) -> Direction:
@@ -51,14 +62,22 @@ def _direction(unit: Element) -> Direction:
     return None, None
 
 
-def _skip(segment: Element, source: Element | None, target: Element | None) -> str | None:
-    if source is None or target is None or not (len(target) or (target.text or "").strip()):
+def _skip(unit: Element, segment: Element, source: Element | None, target: Element | None) -> str | None:
+    if source is None or target is None or not any(isinstance(p, str) and p.strip() for p in _content(target)):
         return UNTRANSLATED
-    state = (target.get("state") or segment.get("state") or "").strip().lower()
+    stated = [element.get("state") for element in (target, *target.iterancestors())]
+    # Trados and memoQ keep states of their own.
+    stated += [own.get("conf") for own in unit.iterfind("{*}seg-defs/{*}seg") if own.get("id") == segment.get("mid")]
+    states = {state.strip().lower() for state in (*stated, _foreign(unit, "status")) if state}
     flags = (element.get("translate") for element in (segment, *segment.iterancestors()))
-    if state in _NOT_YET or next(filter(None, flags), "yes") == "no":
+    if states & _NOT_YET or next(filter(None, flags), "yes") == "no":
         return UNTRANSLATED
-    return FUZZY if state in _DOUBTFUL else None
+    return FUZZY if states & _DOUBTFUL else None
+
+
+def _foreign(element: Element, name: str) -> str | None:
+    """An attribute in some tool's own namespace."""
+    return next((value for key, value in element.items() if key.endswith(f"}}{name}")), None)
 
 
 def _content(parent: Element) -> Iterator[str | Code]:
@@ -70,7 +89,8 @@ def _content(parent: Element) -> Iterator[str | Code]:
         if kind in ("g", "pc"):
             yield from (code, *_content(element), ("end", code))
         elif kind == "mrk":
-            yield from _content(element)
+            if element.get("mtype") != "x-sdl-deleted" and _foreign(element, "tctype") != "del":  # tracked changes
+                yield from _content(element)
         elif kind == "cp":  # a character that XML cannot hold, and so a control character, which is no text
             yield " "
         elif kind not in ("sm", "em"):

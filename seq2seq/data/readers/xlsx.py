@@ -34,7 +34,7 @@ def read_xlsx(document: Document) -> Iterator[Entry]:
                 document.note(f"reading the sheet '{sheet.title}'.")
                 yield from table.read_table(document, _rows(sheet))
             else:
-                document.note(f"the sheet '{sheet.title}' is not read. Sheets are joined only if they have one header.")
+                document.note(f"the sheet '{sheet.title}' is not read, since its header is not the same.")
 
 
 def _open(document: Document) -> Any:

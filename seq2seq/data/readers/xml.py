@@ -83,7 +83,7 @@ def with_placeholders(document: Document, source: Element, target: Element, cont
 
 def _explain(message: str) -> str:
     message = re.sub(
-        r"(,? (use|try|see) \w*(HUGE|xmlCtxt)\w*.*|, line \d+, column \d+)", "", message.strip(), flags=re.S
+        r"(,? (use|try|see) \w*(HUGE|xmlCtxt)\w*.*|, line \d+, column \d+)", "", " ".join(message.split()), flags=re.S
     )
     if "depth" in message:
         return "elements are nested deeper than the limit of 256 levels."

@@ -64,7 +64,8 @@ class Tokenizers:
 
 
 def _file_name(side: Side, type: TokenizerType) -> str:
-    return f"tokenizer{'' if side == 'joint' else '.' + side}.{'model' if type in ('bpe', 'unigram') else 'json'}"
+    own = "" if side == "joint" else f".{side}"
+    return f"tokenizer{own}.model" if type in ("bpe", "unigram") else f"symbols{own}.json"
 
 
 def _make(settings: SideTokenizer, texts: Sequence[str], side: Side) -> Tokenizer:

@@ -20,6 +20,7 @@ namespace {
 
 // Blocks are whole pages from the system, not from malloc, so that what a pool gives up is really free again.
 constexpr size_t PAGE = 4096;
+constexpr size_t LARGEST_KEPT = 64 << 20;  // anything larger is a one-off, or worth far more work than its page faults
 
 float* map_pages(size_t bytes) {
 #if defined(_WIN32)
@@ -95,7 +96,9 @@ class Pool {
 
   void give_back(float* data, size_t bytes) noexcept {
     used_ -= bytes;
-    idle_.push_back({data, bytes});
+    if (bytes <= LARGEST_KEPT) return idle_.push_back({data, bytes});
+    unmap_pages(data, bytes);
+    held_ -= bytes, --blocks_;
   }
 
   void release() noexcept {
