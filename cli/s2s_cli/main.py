@@ -3,7 +3,9 @@
 Subcommands import the library inside their functions, so that `s2s --help` answers at once.
 """
 
+import errno
 import os
+import signal
 import sys
 from typing import Any
 
@@ -39,13 +41,14 @@ class _Commands(click.Group):
         except (TrainingError, FloatingPointError) as error:
             raise _Failure(str(error), 1) from None
         except MemoryError:
-            raise _Failure("Out of memory. Try a smaller model, beam or --batch-tokens.", 1) from None
+            raise _Failure("Out of memory. Allow more, or ask for less: a smaller model, batch or beam.", 1) from None
         except BrokenPipeError:
             # The reader has had enough, as `head` does. Python would complain when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(0)
         except OSError as error:
-            raise _Failure(str(error), 1) from None
+            full = error.errno == errno.ENOSPC
+            raise _Failure(f"Cannot write the output: {error.strerror}." if full else str(error), 1) from None
         except KeyboardInterrupt:
             sys.exit(130)
 
@@ -58,5 +61,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="s2s-toolkit", prog_name="s2s")
 def main() -> None:
     """Train sequence-to-sequence models on an ordinary CPU, and translate with them."""
+    signal.signal(signal.SIGTERM, lambda kind, _: sys.exit(128 + kind))  # so that half-written files are cleared away
     # Threads are ours to give out, and Apple's BLAS can only be told so before it is loaded.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")

@@ -157,7 +157,7 @@ def _explain(schema: type[BaseModel], problem: ErrorDetails) -> str:
     key = ".".join(names)
     if problem["type"] == "extra_forbidden":
         return f"{key} is not a setting.{_suggestion(schema, names)}"
-    if problem["type"] == "missing":
+    if problem["type"] in ("missing", "too_short"):
         return f"{'data.train' if key == 'data' else key} is required."
     if problem["type"] == "model_type":
         return f"{key} should be a group of `key: value` settings (got {problem['input']!r:.80})."

@@ -33,7 +33,7 @@ class _Manifest(BaseModel):
     trained_by: TokenizerSettings | None  # None if the tokenizers were given
     tokenizers: dict[Side, TokenizerType]
     corpus_sizes: list[int]
-    held_out: int
+    checksums: dict[str, int]  # of the other files
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,11 @@ class Preparation:
 
         `fixed` tokenizers, a checkpoint's or a parent model's, are used instead of new ones.
         """
+        asked = self._settings.tokenizer
         with suppress(OSError, ValueError):
             manifest, prepared = _load(folder)
-            if manifest.made_from == self._made_from and (
-                fixed.files() == prepared.tokenizers.files()
-                if fixed
-                else manifest.trained_by == self._settings.tokenizer
-            ):
+            alike = fixed.files() == prepared.tokenizers.files() if fixed else manifest.trained_by == asked
+            if alike and manifest.made_from == self._made_from:
                 return prepared
             del prepared  # its files are mapped, and are about to be written again
         self._make(folder, fixed, threads)
@@ -82,27 +80,32 @@ class Preparation:
         (folder / _MANIFEST).unlink(missing_ok=True)
         files.flush(folder)
         encoder = _Encoder(tokenizers, Selection(settings), held_out, threads)
-        write_store(folder, (batch for corpus in self._corpora for batch in encoder.batches(corpus)))
+        written = write_store(folder, (batch for corpus in self._corpora for batch in encoder.batches(corpus)))
         encoder.report()
         contents = tokenizers.files()
         if held_out:
             for name, lines in zip(_HELD_OUT, (list(held_out), list(held_out.values())), strict=True):
                 contents[name] = "".join(f"{line}\n" for line in lines).encode()
+        for name, content in contents.items():
+            files.write_bytes(folder / name, content)
+            written.append(folder / name)
         manifest = _Manifest(
             made_from=self._made_from,
             trained_by=None if fixed else settings.tokenizer,
             tokenizers=tokenizers.types(),
             corpus_sizes=encoder.corpus_sizes,
-            held_out=len(held_out),
+            checksums={path.name: files.checksum(path) for path in written},
         )
-        for name, content in {**contents, _MANIFEST: manifest.model_dump_json(indent=2).encode()}.items():
-            files.write_bytes(folder / name, content)
+        files.write_bytes(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode())
 
 
 def _load(folder: Path) -> tuple[_Manifest, Prepared]:
     manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+    if any(files.checksum(folder / name) != checksum for name, checksum in manifest.checksums.items()):
+        log.warning("The token ids in %s are damaged, and are made again.", folder)
+        raise ValueError("damaged")
     tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
-    sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT if manifest.held_out]
+    sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT if name in manifest.checksums]
     return manifest, Prepared(tokenizers, TokenStore(folder, manifest.corpus_sizes), list(zip(*sides, strict=True)))
 
 

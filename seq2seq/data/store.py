@@ -16,7 +16,8 @@ _ID, _OFFSET = np.dtype("<i4"), np.dtype("<i8")
 _SIDES = ("source", "target")
 
 
-def write_store(folder: Path, batches: Iterable[Batch]) -> None:
+def write_store(folder: Path, batches: Iterable[Batch]) -> list[Path]:
+    """Returns the files."""
     with ExitStack() as stack:
         ids = [stack.enter_context((folder / f"{side}.ids").open("wb")) for side in _SIDES]
         offsets = [stack.enter_context((folder / f"{side}.offsets").open("wb")) for side in _SIDES]
@@ -30,6 +31,7 @@ def write_store(folder: Path, batches: Iterable[Batch]) -> None:
         for file in (*ids, *offsets):
             file.flush()
             os.fsync(file.fileno())
+    return [Path(file.name) for file in (*ids, *offsets)]
 
 
 class StoredSide:

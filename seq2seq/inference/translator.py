@@ -2,6 +2,7 @@
 
 import logging
 import math
+import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,10 +34,10 @@ class SearchOptions:
     def __post_init__(self) -> None:
         for name, limit in (("beam", MAX_BEAM), ("nbest", MAX_BEAM), ("max_length", 10**5), ("batch_tokens", 10**9)):
             value = getattr(self, name)
-            if value is not None and not 1 <= value <= limit:
-                raise InputError(f"{name.replace('_', ' ').capitalize()} must be from 1 to {limit}, not {value}.")
-        if not -10 <= self.length_penalty <= 10:
-            raise InputError(f"The length penalty must be from -10 to 10, not {self.length_penalty}.")
+            if value is not None and not (isinstance(value, numbers.Integral) and 1 <= int(value) <= limit):
+                raise InputError(f"--{name.replace('_', '-')} must be a whole number from 1 to {limit}, not {value!r}.")
+        if not (isinstance(self.length_penalty, numbers.Real) and abs(self.length_penalty) <= 10):
+            raise InputError(f"--length-penalty must be a number from -10 to 10, not {self.length_penalty!r}.")
 
     @property
     def width(self) -> int:

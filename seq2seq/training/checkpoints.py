@@ -2,7 +2,6 @@
 
 import logging
 import re
-import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,21 +68,27 @@ class Checkpoints:
 
     def newest(self) -> Checkpoint | None:
         """The newest that is whole."""
-        for path in reversed(self._by_step().values()):
-            try:
-                state = State.model_validate(model_folder.read_versioned(path / _STATE, FORMAT_VERSION))
-                for name, checksum in state.checksums.items():
-                    if _checksum(model_folder.inside(path, name)) != checksum:
-                        raise ValueError(f"{name} has changed since it was written")
-                return Checkpoint(path, state.progress.step, state)
-            except NewerFormatError:
-                raise
-            except PermissionError as error:
-                raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-            except (OSError, ValueError) as error:
-                log.warning("The checkpoint %s is damaged, and is not used: %s.", path, model_folder.describe(error))
-                self._damaged.append(path)
-        return None
+        return next(filter(None, map(self.open, reversed(self._by_step()))), None)
+
+    def open(self, step: int) -> Checkpoint | None:
+        """None if it is absent or damaged."""
+        path = self._by_step().get(step)
+        if path is None:
+            return None
+        try:
+            state = State.model_validate(model_folder.read_versioned(path / _STATE, FORMAT_VERSION))
+            for name, checksum in state.checksums.items():
+                if files.checksum(model_folder.inside(path, name)) != checksum:
+                    raise ValueError(f"{name} has changed since it was written")
+        except NewerFormatError:
+            raise
+        except PermissionError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        except (OSError, ValueError) as error:
+            log.warning("The checkpoint %s is damaged, and is not used: %s.", path, model_folder.describe(error))
+            self._damaged.append(path)
+            return None
+        return Checkpoint(path, state.progress.step, state)
 
     def set_damaged_aside(self) -> None:
         """So that their steps can be written again."""
@@ -101,7 +106,7 @@ class Checkpoints:
         with files.replacing(path) as spare:
             model_folder.fill_folder(spare, bundle)
             model_folder.write_arrays(spare / _OPTIMIZER, _optimizer_arrays(bundle, optimizer))
-            checksums = {file.name: _checksum(file) for file in sorted(spare.iterdir())}
+            checksums = {file.name: files.checksum(file) for file in sorted(spare.iterdir())}
             state = State(recipe=recipe, progress=progress, optimizer_steps=optimizer._steps, checksums=checksums)
             (spare / _STATE).write_bytes(state.model_dump_json(indent=2).encode())
         return Checkpoint(path, state.progress.step, state)
@@ -123,11 +128,3 @@ def _optimizer_arrays(bundle: Bundle, optimizer: Optimizer) -> dict[str, Array]:
     parameters = bundle.network.parameters()
     views = {kind: optimizer._views(flat) for kind, flat in optimizer._state.items()}
     return {f"{name}.{kind}": views[kind][parameter] for name, parameter in parameters.items() for kind in views}
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum

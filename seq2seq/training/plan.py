@@ -19,11 +19,12 @@ class Plan:
         self._settled: Tree = {}
         if earlier:
             self._automatic = choices.choose(self.given, None) | earlier.automatic
+            if not any(key in self.given for key in choices.LIMITS):  # leaving them out does not lift them
+                self._automatic |= {key: earlier.settings[key] for key in choices.LIMITS}
             # The run's own config.yaml gives what was in force, and means by it what was asked for at first.
-            values = flatten(asked)
-            self.given |= {
-                key: earlier.settings[key] for key in self.given if (key, values[key]) in earlier.settled.items()
-            }
+            for key, value in flatten(asked).items():
+                if key in self.given and (key, value) in earlier.settled.items():
+                    self.given[key] = earlier.settings[key]
         else:
             self.parent = _read_parent(asked)
             self._automatic = choices.choose(self.given, self.parent.network.architecture if self.parent else None)

@@ -33,6 +33,10 @@ class Best(BaseModel):
     score: float
     loss: float
 
+    def as_metadata(self) -> dict[str, str]:
+        """To be noted beside the weights in model/."""
+        return {"best": self.model_dump_json()}
+
     def beats(self, other: "Best | None") -> bool:
         """Between equal scores, such as a BLEU of zero early on, the lower loss wins."""
         sign = -1 if self.metric == "loss" else 1

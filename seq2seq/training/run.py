@@ -53,6 +53,8 @@ def train_since(started: float, config: str | os.PathLike[str] | Mapping[str, An
         if saved or plan is None:
             plan = Plan(asked, saved.state.recipe if saved else None)
         changes = resuming.changes(saved.state.recipe, plan.recipe(), folder.path) if saved else {}
+        if saved:
+            resuming.mend_best_model(folder.model, checkpoints, saved)
         if saved and (finished := _finished(saved, plan, changes, folder)):
             return finished
         if saved is None and folder.model.exists():

@@ -94,7 +94,7 @@ class Splitter:
         return None
 
     def _plans(self, batch: Batch) -> Iterator[tuple[int, int, list[Batch]]]:
-        """A factor, the workers and the shards, from the fastest to the most frugal: finer shards, then fewer workers."""
+        """Factor, workers and shards, from the fastest to the most frugal: finer shards, then fewer workers."""
         most = useful_workers(len(batch.target.ids), self._threads)
         for halvings in range(most.bit_length()):
             for power in itertools.count(halvings):

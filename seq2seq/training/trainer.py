@@ -77,7 +77,7 @@ class Trainer:
             raise TrainingError(f"The run's last {progress.bad_steps} steps were skipped. {DIVERGED}")
         if progress.validated.step != progress.step:
             self._checkpoint()
-        if progress.best is None:
+        if not self.validator.has_model():
             raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGED}")
         progress.stopped_by = limit
         self._save()

@@ -37,7 +37,7 @@ class Validator:
         progress.best, progress.stale = result, 0
         # After a fall back to an older checkpoint, model/ can be ahead of all that this run remembers.
         if result.beats(self.kept()):
-            write_model(self._model_folder, self._bundle, {"best": result.model_dump_json()})
+            write_model(self._model_folder, self._bundle, result.as_metadata())
             log.info("This is the best so far, and is kept in %s.", self._model_folder)
 
     def kept(self) -> Best | None:
@@ -45,9 +45,12 @@ class Validator:
         noted = read_metadata(self._model_folder).get("best")
         return Best.model_validate_json(noted) if noted else None
 
+    def has_model(self) -> bool:
+        return (self._model_folder / WEIGHTS).exists()
+
     def keep_if_first(self) -> None:
         """For a run that stops before it has validated."""
-        if not (self._model_folder / WEIGHTS).exists():
+        if not self.has_model():
             write_model(self._model_folder, self._bundle)
 
     def _judge(self, progress: Progress, metrics: Metrics, batch_tokens: int) -> Best | None:

@@ -1,3 +1,4 @@
+import copy
 import gc
 import weakref
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 from seq2seq import autodiff as ad
+from seq2seq import optim
 
 
 def test_values_follow_numpy():
@@ -92,3 +94,22 @@ def test_dropout_is_unbiased_independent_and_blind_to_splitting():
     for a, b in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
         assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.02
     np.testing.assert_array_equal(ad.dropout(ones[200:], 0.25, seed=1, first_row=200).numpy(), first[200:])
+
+
+def test_what_changes_after_the_forward_pass_never_gives_a_wrong_gradient():
+    table, ids = ad.Variable(np.ones((3, 2), np.float32)), np.array([0], np.int32)
+    with ad.Tape() as tape:
+        total = (ad.embedding(table, ids) + table[ids]).sum()
+    ids[0] = 2
+    assert tape.gradients(total, [table])[0].tolist() == [[2, 2], [0, 0], [0, 0]]
+    with ad.Tape() as tape:
+        total = (table * table).sum()
+    optim.SGD([table], 0.1).step([np.ones((3, 2))])
+    with pytest.raises(RuntimeError, match="optimizer has changed a variable"):
+        tape.gradients(total, [table])
+
+
+def test_a_variable_can_be_copied_after_use():
+    weight = ad.Variable(np.eye(2), np.float32)
+    ad.linear(ad.Tensor([[1, 2]]), weight)
+    assert ad.exp(copy.deepcopy(weight).reshape((4,))).shape == ad.exp([1, 2, 3, 4]).shape

@@ -84,8 +84,8 @@ def test_pieces_follow_sentences_and_lose_no_text(trained):
     [
         (b"one\n" + b"two " * 300_000, [], "line 2 is longer than the limit of 1 MB"),
         (b"one\nf\xfcnf\n", [], "line 2 is not valid utf-8"),
-        (b"one", ["--beam", 0], "Beam must be from 1"),
-        (b"one", ["--length-penalty", "nan"], "length penalty must be"),
+        (b"one", ["--beam", 0], "--beam must be a whole number from 1"),
+        (b"one", ["--length-penalty", "nan"], "--length-penalty must be"),
         (b"", ["--input", "nowhere.txt"], "nowhere.txt does not exist"),
     ],
     ids=range(5),

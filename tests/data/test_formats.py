@@ -195,3 +195,25 @@ def test_a_folder_of_catalogues(tmp_path):
 def test_public_files(name, languages, count):
     settings = dict(zip(("source_lang", "target_lang"), languages.split(), strict=False))
     assert sum(all(pair) for pair in read_pairs(shared_data(name), **settings)) == count
+
+
+def test_catalogues_are_not_mixed_across_languages(tmp_path):
+    for name, tag in (("en", "en"), ("de", "de"), ("app.es", ""), ("br", "pt_BR"), ("pt", "pt_PT")):
+        (tmp_path / f"{name}.po").write_text(po(tag, f'msgid "dog"\nmsgstr "{name}"'))
+    assert read_pairs(tmp_path, **EN_DE) == [("dog", "de")]
+    with pytest.raises(InputError, match="none from one into the other"):
+        read_pairs(tmp_path, source_lang="de", target_lang="es")
+    with pytest.raises(InputError, match="several kinds of 'pt'"):
+        read_pairs(tmp_path, target_lang="pt")
+
+
+def test_the_segments_states_and_tracked_changes_of_translation_tools(read):
+    def segments(*texts):
+        return "".join(f'<g id="p"><mrk mtype="seg" mid="{i}">{text}</mrk></g>' for i, text in enumerate(texts))
+
+    edited = '<mrk mtype="x-sdl-deleted">Kater</mrk><mrk mtype="x-sdl-added">Katze</mrk>'
+    more = f"<seg-source>{segments('cat', 'dog', 'cow')}</seg-source>"
+    more += '<seg-defs xmlns="sdl"><seg id="2" conf="RejectedTranslation"/></seg-defs>'
+    units = unit("cat dog cow", segments(edited, "", "Ku"), more) + unit('<g id="1">a</g>', '<g id="1"/>')
+    units += unit("b", "b").replace("<trans-unit", '<trans-unit xmlns:mq="MQXliff" mq:status="NotStarted"')
+    assert read("a.sdlxliff", xliff(de=units)) == [("cat", "Katze")]

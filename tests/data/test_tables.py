@@ -148,3 +148,31 @@ def test_a_workbook_past_the_limit_is_refused_unopened(read, monkeypatch):
         archive.writestr("xl/sharedStrings.xml", bytes(10**6 + 1))
     with pytest.raises(InputError, match="unpacks to more than the limit of 1 MB"):
         read("a.xlsx", content.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "settings"),
+    [
+        ("r.tsv", "en\tde\n1\tdog\tHund\n", {}),
+        ("pandas.csv", "Unnamed: 0,sentence,rendering\n0,dog,Hund\n", {}),
+        ("a.csv", "de,source\nHund,dog\n", {}),
+        ("a.csv", "target,en\nHund,dog\n", {}),
+        ("a.csv", "No,English,German\n1,dog,Hund\n", {}),
+        ("a.csv", "en,id\ndog,Hund\n", {}),
+        ("a.csv", "text,translation\ndog,Hund\n", {}),
+        ("a.csv", "English,Hmong\nHund,dog\n", {"source_lang": "hmn", "target_lang": "en"}),
+        ("a.json", '{"columns": ["de", "en"], "data": [["Hund", "dog"]]}', {"source_lang": "en"}),
+    ],
+)
+def test_headers_that_say_only_half(read, name, text, settings):
+    assert read(name, text, **settings) == [("dog", "Hund")]
+
+
+def test_rows_that_may_be_misread_are_named(read, caplog):
+    caplog.set_level("INFO")
+    read("a.tsv", BODY + "big\tcat\tgroße Katze\n")
+    assert "line 3 has more cells than most" in caplog.text
+    read("a.csv", 'a,b\n"c,d\ne",f\n')
+    assert "runs over several lines, first at line 2" in caplog.text
+    with pytest.raises(InputError, match="column 1 holds only numbers"):
+        read("a.tsv", with_column("1.{}\t"))

@@ -102,3 +102,9 @@ def test_a_strangers_malformed_folder_is_refused(tmp_path, trained, damage, mess
     damage(folder)
     with pytest.raises(seq2seq.InputError, match=message):
         seq2seq.load(folder)
+
+
+def test_a_runs_own_folders_are_not_saved_over(trained):
+    for path in (trained / "model", trained / "checkpoints/step-700"):
+        with pytest.raises(seq2seq.InputError, match="belongs to a training run"):
+            seq2seq.load(path).save(path)

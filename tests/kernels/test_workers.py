@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from seq2seq import InputError
 from seq2seq.kernels import Workers
 
 
@@ -24,3 +25,19 @@ def test_a_failure_waits_for_the_tasks_under_way_and_starts_no_more():
     with pytest.raises(MemoryError):
         Workers(2).map(task, range(4))
     assert done == [0]
+
+
+def test_a_thread_that_cannot_start_is_an_error_and_no_hang(monkeypatch):
+    real, started = threading.Thread.start, []
+
+    def start(thread):
+        if started:
+            raise RuntimeError("can't start new thread")
+        started.append(thread)
+        real(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    workers = Workers(4)
+    with pytest.raises(InputError, match="Lower --threads"):
+        workers.warm_up()
+    workers._threads.shutdown()

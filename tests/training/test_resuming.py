@@ -1,4 +1,5 @@
 import errno
+import itertools
 import json
 import shutil
 import signal
@@ -7,6 +8,7 @@ import sys
 import time
 
 import pytest
+import yaml
 
 import seq2seq
 from helpers import (
@@ -207,3 +209,51 @@ def test_time_is_summed_over_resumes(config, monkeypatch):
     began = time.monotonic()
     assert seq2seq.train(changed(config, train__max_time="90s")).steps > first
     assert 25 < time.monotonic() - began < 40
+
+
+@pytest.mark.parametrize("validation", [1, 3])
+def test_a_signal_cuts_a_validation_short_and_is_never_swallowed(tmp_path, config, monkeypatch, validation):
+    real, count = Validator.validate, itertools.count(1)
+
+    def validate(*arguments):
+        if next(count) == validation:
+            signal.raise_signal(signal.SIGINT)
+        real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Validator, "validate", validate)
+        with pytest.raises(KeyboardInterrupt):
+            seq2seq.train(config)
+    assert checkpoint_steps(tmp_path / "run")[-1] == 10 * validation
+    assert len(events(tmp_path / "run", "valid")) == validation - 1
+    assert seq2seq.load(tmp_path / "run").translate(["one"]) != [""]
+    assert events(seq2seq.train(config), "valid") == events(unbroken(config), "valid")
+
+
+def test_leaving_the_limits_out_does_not_lift_them(config):
+    seq2seq.train(changed(config, train__schedule="linear"))
+    assert seq2seq.train(changed(config, train__schedule="linear", train__max_steps=None)).steps == 30
+
+
+@pytest.mark.parametrize("lost", ["model", "model/model.safetensors", "model/config.json", "data/target.ids"])
+def test_a_lost_model_or_store_is_made_again_and_the_users_files_stay(tmp_path, config, lost):
+    seq2seq.train(changed(config, train__max_steps=20))
+    best, path = snapshot(tmp_path / "run/model"), tmp_path / "run" / lost
+    (tmp_path / "run/data/notes.txt").write_text("mine")
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.write_bytes(bytes(path.stat().st_size))
+    seq2seq.train(changed(config, train__max_steps=20))
+    assert snapshot(tmp_path / "run/model") == best
+    assert last_weights(seq2seq.train(config)) == last_weights(unbroken(config))
+    assert (tmp_path / "run/data/notes.txt").read_text() == "mine"
+
+
+def test_the_runs_own_config_says_what_is_in_force_and_resumes_it(tmp_path, config):
+    config = changed(config, data__valid="none", train__metric="bleu")
+    run = seq2seq.train(config)
+    resolved = yaml.safe_load((run.path / "config.yaml").read_text())
+    assert (resolved["data"]["tokenizer"], resolved["train"]["metric"]) == ({"type": "word", "vocab_size": 15}, "loss")
+    assert seq2seq.train(changed(resolved, train__max_steps=31)).steps == 31
+    assert seq2seq.train(changed(config, train__max_steps=32)).steps == 32

@@ -200,3 +200,27 @@ def test_tensorboard_gets_scalars_and_histograms(trained):
     assert values["train/loss"].simple_value == pytest.approx(events(trained, "train")[-1]["loss"])
     assert values["valid/bleu"].simple_value == pytest.approx(events(trained, "valid")[-1]["bleu"])
     assert values["weights/encoder.norm.gain"].histo.num == 32
+
+
+def test_one_stall_or_tiny_batch_does_not_end_a_timed_run_early():
+    progress = Progress(step=1, seconds=120)
+    limits = Limits(TrainSettings(max_time="3m"), progress, 1, valid_tokens=20_000)
+    for seconds, tokens in [(0.04, 1000)] * 20 + [(5, 1000), (0.01, 4)]:
+        limits.note_step(seconds, tokens)
+        assert limits.fraction() == pytest.approx(2 / 3, abs=0.02)
+
+
+def test_an_applications_log_level_is_respected_and_train_log_is_whole(tmp_path, monkeypatch, caplog, capsys):
+    monkeypatch.undo()  # so that pytest's handlers count as the application's
+    run = seq2seq.train(toy_config(tmp_path))
+    assert (caplog.text, capsys.readouterr().err) == ("", "")
+    assert "Validation at step 20" in (run.path / "train.log").read_text()
+
+
+def test_validation_follows_the_direction_of_training(tmp_path):
+    train = write_tsv(tmp_path / "a.tsv", [("English", "German"), *toy_pairs(50)])
+    valid = write_tsv(tmp_path / "b.tsv", [("de", "en"), ("eins zwei", "one two")])
+    run = seq2seq.train(toy_config(tmp_path, data__train=train, data__valid=valid))
+    assert "source     one two" in (run.path / "train.log").read_text()
+    score = float(s2s("score", "--model", run.path, "--data", valid).stdout)
+    assert [score] == pytest.approx(seq2seq.load(run).score(["one two"], ["eins zwei"]))

@@ -1,0 +1,62 @@
+task: translation
+output: symbols
+seed: 1
+device: cpu
+threads: null
+data:
+  source_lang: null
+  target_lang: null
+  encoding: utf-8
+  columns: null
+  train:
+  - path: pairs.tsv
+    weight: 1.0
+  valid: null
+  lowercase: false
+  max_length: 256
+  tokenizer:
+    type: bpe
+    source:
+      type: char
+      vocab_size: 17
+    target:
+      type: word
+      vocab_size: 9
+  drop_duplicates: false
+  max_length_ratio: null
+  shuffle_block: null
+model:
+  preset: auto
+  encoder: transformer
+  decoder: transformer
+  encoder_layers: 1
+  decoder_layers: 1
+  dim: 8
+  ffn_dim: 8
+  heads: 2
+  dropout: 0.1
+train:
+  batch_tokens: 120
+  batch_sentences: null
+  optimizer: adam
+  learning_rate: 0.03
+  betas:
+  - 0.9
+  - 0.98
+  weight_decay: 0.1
+  schedule: inverse_sqrt
+  warmup_steps: 7
+  label_smoothing: 0.1
+  max_steps: 30
+  max_epochs: null
+  max_time: null
+  patience: null
+  clip_norm: 1.0
+  clip_value: null
+  checkpoint_every: 30
+  keep_checkpoints: 5
+  keep_every: null
+  metric: bleu
+  log_every: 1
+  memory_limit: null
+  init_from: null
