@@ -41,6 +41,7 @@ def workbook(**sheets):
             for header in ("en\tde", "SOURCE\tTarget ", "English (US)\tDeutsch", "src_text\ttgt_text")
         ),
         ("My phrases\t\nExported:\ttoday\n\nen\tde\n" + BODY, {}),
+        ("Phrases\tby us\tin May\nen\tde\n" + BODY, {}),
         ("Exported:\ttoday\nEnglish\tGerman\n" + BODY, {}),
         (("en\tde\n" + BODY).replace("Hund\n", "Hund\nen\tde\n"), {}),
         ("id\tEnglish\tGerman\tnotes\n" + with_column("{}\t", "\tfine"), {}),

@@ -30,7 +30,7 @@ def read_csv(document: Document) -> Iterator[Entry]:
     else:
         delimiter = _find_delimiter(document, head)
     rows = quoted_rows(document, chain(head, lines), delimiter)
-    return read_table(document, _no_wider_than(_usual_width(document, head, delimiter), delimiter, document, rows))
+    return read_table(document, _of_even_width(document, head, delimiter, rows))
 
 
 def _parse(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Row]:
@@ -95,22 +95,18 @@ def _find_delimiter(document: Document, head: list[str]) -> str:
     return best
 
 
-def _usual_width(document: Document, head: list[str], delimiter: str) -> int:
-    rows = sample(head, delimiter)
-    if (place := find_header(document, rows)) is not None:
-        return len(rows[place][1])
-    return min((len(cells) for _, cells in rows if filled(cells) > 1), default=2)
-
-
-def _no_wider_than(width: int, delimiter: str, document: Document, rows: Iterator[Row]) -> Iterator[Row]:
+def _of_even_width(document: Document, head: list[str], delimiter: str, rows: Iterator[Row]) -> Iterator[Row]:
     """An extra cell means that a sentence was cut at a delimiter that it holds."""
-    in_body = False
+    first = sample(head, delimiter)
+    if (place := find_header(document, first)) is not None:
+        title_lines, width = first[place][0], len(first[place][1])
+    else:
+        title_lines, width = 0, min((len(cells) for _, cells in first if filled(cells) > 1), default=2)
     for line, cells in rows:
-        if len(cells) > width and (in_body or width == 2) and filled(cells[width:]):
+        if len(cells) > width and line > title_lines and filled(cells[width:]):
             raise document.error(
                 line,
                 f"there are {len(cells)} cells, where other rows have {width}. "
                 f"Put quotes around a cell that holds {_DELIMITERS[delimiter]}.",
             )
-        in_body = in_body or len(cells) == width
         yield line, cells

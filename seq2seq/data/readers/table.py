@@ -103,8 +103,8 @@ def find_header(document: Document, head: Sequence[Row]) -> int | None:
             continue
         # A word list may well hold "es, it" or "word, translation", so a header below full rows has to be plain.
         above = [row for row in head[:place] if filled(row[1]) > 1]
-        set_off = len(above) <= 3 and line - head[place - 1][0] > 1
-        if not above or set_off or all(filled(row[1]) < filled(cells) for row in above) or _is_plain(cells, len(above)):
+        set_off = line - head[place - 1][0] > 1 or _is_plain(cells, asked)
+        if all(filled(row[1]) < filled(cells) for row in above) or (len(above) <= 3 and set_off):
             return place
     return None
 
@@ -117,10 +117,11 @@ def _names_one_asked_language(cells: Sequence[str], asked: Sequence[str | None])
     return unknown and filled(cells) > 1 and len(named) == 1 and languages.language(named[0]) in wanted
 
 
-def _is_plain(cells: Sequence[str], rows_above: int) -> bool:
+def _is_plain(cells: Sequence[str], asked: Sequence[str | None]) -> bool:
     names = [cell.strip().casefold() for cell in cells]
-    spelt_out = sum(len(name) > 3 and languages.is_language(name) for name in names)
-    return rows_above <= 3 and ({"source", "target"} <= set(names) or spelt_out > 1)
+    spoken = [name for name in names if languages.is_language(name)]
+    expected = {"en", *(languages.canonical(tag) for tag in asked if tag)}
+    return {"source", "target"} <= set(names) or (len(spoken) > 1 and any(len(n) > 3 or n in expected for n in spoken))
 
 
 def _find_columns(document: Document, header: Sequence[str] | None, body: list[Sequence[str]]) -> tuple[int, int]:
