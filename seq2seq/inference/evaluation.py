@@ -57,7 +57,9 @@ class TestSet:
                 f"sacreBLEU's tokenizer {tokenize} is not installed. {' '.join(str(error).split())}"
             ) from None
         self._chrf = CHRF(references=references)
-        self._pairs = [pair for pair in scoring.encode_pairs(bundle, sources, references[0]) if pair.scorable]
+        pairs = scoring.encode_pairs(bundle, sources, references[0])
+        self.longer_sides = [max(len(source), len(target)) - 1 for source, target in pairs]  # in tokens
+        self._pairs = [pair for pair in pairs if pair.scorable]
         self.target_tokens = sum(len(pair.target) for pair in self._pairs)
         if left_out := len(sources) - len(self._pairs):
             log.warning("The loss leaves out %d pairs with a side of over %d tokens.", left_out, scoring.MAX_TOKENS)

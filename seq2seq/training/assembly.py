@@ -50,6 +50,8 @@ def assemble(
         valid_pairs = [source for source, _ in data.held_out], [target for _, target in data.held_out]
         log.info("Validating on %d pairs that are held out of training, in %s.", len(data.held_out), folder.data)
     test_set = TestSet(bundle, valid_pairs[0], [valid_pairs[1]]) if valid_pairs else None
+    if test_set and (long := sum(length > settings.data.max_length for length in test_set.longer_sides)):
+        log.warning("%d validation pairs have a side longer than data.max_length. They are kept.", long)
     metric = _metric(plan, test_set)
 
     if not saved:

@@ -224,3 +224,12 @@ def test_validation_follows_the_direction_of_training(tmp_path):
     assert "source     one two" in (run.path / "train.log").read_text()
     score = float(s2s("score", "--model", run.path, "--data", valid).stdout)
     assert [score] == pytest.approx(seq2seq.load(run).score(["one two"], ["eins zwei"]))
+
+
+def test_odd_validation_pairs_are_announced_before_training_and_kept(tmp_path, capsys):
+    valid = write_tsv(tmp_path / "v.tsv", [("one", "eins"), ("two", ""), ("six " * 300, "sechs")])
+    run = seq2seq.train(toy_config(tmp_path, data__valid=valid))
+    before = capsys.readouterr().err.partition("Training until")[0]
+    assert "v.tsv, line 2" in before
+    assert "1 validation pairs have a side longer" in before
+    assert events(run, "valid")[0]["sentences"] == 3
