@@ -11,7 +11,7 @@ from seq2seq.training.checkpoints import Recipe
 
 
 class Plan:
-    """Making one checks all that can be checked without reading the corpora."""
+    """Making one finds the mistakes that show without a whole pass over the corpora."""
 
     def __init__(self, asked: Settings, earlier: Recipe | None) -> None:
         self.given = flatten(asked, given_only=True)
