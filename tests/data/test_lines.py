@@ -69,3 +69,8 @@ def test_a_named_encoding(read, name):
 def test_sides_of_unequal_length(tmp_path, counts):
     with pytest.raises(InputError, match=r"has {} lines, but .* has {}\.".format(*counts)):
         read_pairs(*(write_lines(tmp_path / str(count), ["x"] * count) for count in counts))
+
+
+def test_blank_lines_at_the_end_of_one_side_are_named_as_the_cause(tmp_path):
+    with pytest.raises(InputError, match=r"has 3 lines, but .* has 1\..*ends in blank lines"):
+        read_pairs(write_lines(tmp_path / "a", ["x", "", " "]), write_lines(tmp_path / "b", ["y"]))

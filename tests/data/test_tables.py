@@ -36,6 +36,7 @@ def workbook(**sheets):
         (with_column("\t"), {}),
         ("\n\t\n" + BODY.replace("\n", "\n\n\t\n"), {}),
         ("My phrases\n" + BODY, {}),
+        ("My phrases\t\n\t\n" + BODY, {}),
         *(
             (f"{header}\n{BODY}", {})
             for header in ("en\tde", "SOURCE\tTarget ", "English (US)\tDeutsch", "src_text\ttgt_text")

@@ -1,7 +1,7 @@
 """Two text files, whose lines translate each other."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from seq2seq.data.lines import read_lines
@@ -14,10 +14,14 @@ def read_parallel(document: Document, target: Path) -> Iterator[Entry]:
     pairs = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
     for line, (first, second) in enumerate(pairs, 1):
         if first is None or second is None:
-            shorter, longer = line - 1, line + sum(1 for _ in pairs)
-            sources, targets = (shorter, longer) if first is None else (longer, shorter)
+            extra, blank = 0, True
+            for one, other in chain([(first, second)], pairs):
+                extra, blank = extra + 1, blank and not (one or other or "").strip()
+            sources, targets = (line - 1, line - 1 + extra) if first is None else (line - 1 + extra, line - 1)
             raise InputError(
                 f"{source} has {sources} lines, but {target} has {targets}. "
                 "Each line of one must be the translation of the same line of the other."
+                + " The longer one ends in blank lines; remove them if the rest is aligned."
+                * blank
             )
         yield line, first, second, None

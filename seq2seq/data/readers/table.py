@@ -63,7 +63,7 @@ def _find_layout(document: Document, head: list[Row]) -> Layout:
         )
     at = find_header(document, head)
     if at is None:
-        header, titles = None, next(i for i, (_, cells) in enumerate(head) if len(cells) > 1)
+        header, titles = None, _count_titles(head)
         first_line, body = head[titles][0], head[titles:]
     else:
         header, titles = tuple(head[at][1]), at
@@ -83,6 +83,14 @@ def _find_layout(document: Document, head: list[Row]) -> Layout:
     document.note("; ".join(said) + ".")
     width = max(len(header or ()), statistics.mode([len(cells) for _, cells in body] or [0]))
     return Layout(header, first_line, width, source, target)
+
+
+def _count_titles(head: Sequence[Row]) -> int:
+    """With no header to go by, a lone cell is a title, and not half a pair, if an empty row or no delimiter follows."""
+    full = next((i for i, (_, cells) in enumerate(head[:_TITLE_ROWS]) if filled(cells) > 1), 0)
+    if full and head[full][0] - head[full - 1][0] > 1:
+        return full
+    return next(i for i, (_, cells) in enumerate(head) if len(cells) > 1)
 
 
 def find_header(document: Document, head: Sequence[Row]) -> int | None:
