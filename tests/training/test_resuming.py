@@ -47,7 +47,7 @@ def wait_for_steps(run, process):
 
 
 def test_killed_runs_end_bit_for_bit_like_an_unbroken_one(config):
-    path = config_file(changed(config, train__max_steps=150, data__tokenizer="unigram", train__schedule="linear"))
+    path = config_file(changed(config, train__max_steps=300, data__tokenizer="unigram", train__schedule="linear"))
     script = [sys.executable, ROOT / "scripts/kill_and_resume.py", path, "--kills", "6"]
     result = subprocess.run(script, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
