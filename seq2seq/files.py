@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+# What marks a folder as a run or a checkpoint. The layers below training have to know them too, to leave them alone.
+RUN_LOG, CHECKPOINT_STATE = "train.log", "state.json"
+
 _UNFINISHED = ".s2s-unfinished-"
 
 

@@ -57,15 +57,16 @@ class Preparation:
         """
         asked = self._settings.tokenizer
         with suppress(OSError, ValueError):
-            manifest, prepared = _load(folder)
-            alike = fixed.files() == prepared.tokenizers.files() if fixed else manifest.trained_by == asked
-            if alike and manifest.made_from == self._made_from:
-                return prepared
-            del prepared  # its files are mapped, and are about to be written again
-        self._make(folder, fixed, threads)
-        return _load(folder)[1]
+            manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+            if _is_whole(folder, manifest):
+                prepared = _load(folder, manifest)
+                alike = fixed.files() == prepared.tokenizers.files() if fixed else manifest.trained_by == asked
+                if alike and manifest.made_from == self._made_from:
+                    return prepared
+                del prepared  # its files are mapped, and are about to be written again
+        return _load(folder, self._make(folder, fixed, threads))
 
-    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> None:
+    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> _Manifest:
         settings = self._settings
         selection = Selection(settings)
         everything = (pair for corpus in self._corpora for pair in selection.pairs(corpus))
@@ -97,16 +98,20 @@ class Preparation:
             checksums={path.name: files.checksum(path) for path in written},
         )
         files.write_bytes(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode())
+        return manifest
 
 
-def _load(folder: Path) -> tuple[_Manifest, Prepared]:
-    manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-    if any(files.checksum(folder / name) != checksum for name, checksum in manifest.checksums.items()):
+def _is_whole(folder: Path, manifest: _Manifest) -> bool:
+    whole = all(files.checksum(folder / name) == checksum for name, checksum in manifest.checksums.items())
+    if not whole:
         log.warning("The token ids in %s are damaged, and are made again.", folder)
-        raise ValueError("damaged")
+    return whole
+
+
+def _load(folder: Path, manifest: _Manifest) -> Prepared:
     tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
     sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT if name in manifest.checksums]
-    return manifest, Prepared(tokenizers, TokenStore(folder, manifest.corpus_sizes), list(zip(*sides, strict=True)))
+    return Prepared(tokenizers, TokenStore(folder, manifest.corpus_sizes), list(zip(*sides, strict=True)))
 
 
 class _Encoder:

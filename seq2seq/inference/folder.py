@@ -85,7 +85,7 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     for candidate in (folder, folder / "model"):
         if (candidate / WEIGHTS).exists() or ((candidate / CONFIG).exists() and not (folder / "model").exists()):
             return candidate
-    if (folder / "train.log").exists():
+    if (folder / files.RUN_LOG).exists():
         raise InputError(f"{folder} has no model yet. Run its training command, which writes one at a checkpoint.")
     problem = f"holds no {WEIGHTS}" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
     raise InputError(f"{folder} {problem}. Give a run folder, its model folder, or one of its checkpoints.")

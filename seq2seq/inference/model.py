@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seq2seq import machine
 from seq2seq.errors import InputError
+from seq2seq.files import CHECKPOINT_STATE, RUN_LOG
 from seq2seq.inference import scoring
 from seq2seq.inference.folder import Bundle, find_model, read_model, write_model
 from seq2seq.inference.translator import SearchOptions, Translator
@@ -61,7 +62,7 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder: a new one, or over one with the same architecture and tokenizers."""
         folder = Path(path).expanduser()
-        if (folder / "state.json").exists() or (folder.name == "model" and (folder.parent / "train.log").exists()):
+        if (folder / CHECKPOINT_STATE).exists() or (folder.name == "model" and (folder.parent / RUN_LOG).exists()):
             raise InputError(f"{folder} belongs to a training run, which relies on it. Save to another folder.")
         write_model(folder, self._bundle)
 

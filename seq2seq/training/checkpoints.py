@@ -20,7 +20,7 @@ from seq2seq.training.progress import Progress
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_STATE, _OPTIMIZER = "state.json", "optimizer.safetensors"
+_STATE, _OPTIMIZER = files.CHECKPOINT_STATE, "optimizer.safetensors"
 
 
 class Recipe(BaseModel):
@@ -46,7 +46,7 @@ class State(BaseModel):
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    step: int
+    step: int  # not state.progress.step, which the trainer goes on counting
     state: State
 
     def restore(self, bundle: Bundle, optimizer: Optimizer) -> None:

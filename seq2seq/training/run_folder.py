@@ -16,7 +16,7 @@ _LOG_TITLE = b"s2s training log\n"  # also what tells a run folder from somebody
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.config, self.log, self.metrics = path / "config.yaml", path / "train.log", path / "metrics.jsonl"
+        self.config, self.log, self.metrics = path / "config.yaml", path / files.RUN_LOG, path / "metrics.jsonl"
         self.model, self.checkpoints, self.data = path / "model", path / "checkpoints", path / "data"
         self.tensorboard = path / "tensorboard"
 
@@ -66,7 +66,7 @@ class RunFolder:
         if self.log.is_file():
             with self.log.open("rb") as file:
                 return file.read(len(_LOG_TITLE)) == _LOG_TITLE
-        return self.config.exists() and any(self.checkpoints.glob("step-*/state.json"))
+        return self.config.exists() and any(self.checkpoints.glob(f"step-*/{files.CHECKPOINT_STATE}"))
 
 
 class _LogFile(logging.FileHandler):

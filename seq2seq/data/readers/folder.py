@@ -16,6 +16,7 @@ from seq2seq.data.readers.directions import Direction
 from seq2seq.data.readers.parallel import read_parallel
 from seq2seq.data.unpacking import content_name
 from seq2seq.errors import InputError
+from seq2seq.files import RUN_LOG
 
 
 class Part(NamedTuple):
@@ -92,7 +93,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(
-            n for n in folders if n[0] != "." and n != "__MACOSX" and not Path(parent, n, "train.log").exists()
+            n for n in folders if n[0] != "." and n != "__MACOSX" and not Path(parent, n, RUN_LOG).exists()
         )
         yield from (
             Path(parent, n) for n in sorted(names) if not n.startswith((".", "~$")) and Path(parent, n).is_file()

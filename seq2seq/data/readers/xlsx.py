@@ -58,20 +58,25 @@ def _rows(sheet: Any) -> Iterator[table.Row]:
 
 
 def _text(cell: Any) -> str:
-    from openpyxl.utils.escape import unescape
-
     value = cell.value
     if value is None or cell.data_type == "e":  # the likes of #N/A
         return ""
     if isinstance(value, str):
-        return (
-            str(unescape(value)).encode("utf-16", "surrogatepass").decode("utf-16")
-        )  # it may escape an emoji's halves
+        return _unescape(value) if "_x" in value else value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return f"{value:.15g}"
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    return (
-        str(value).upper() if isinstance(value, bool) else f"{value:.15g}" if isinstance(value, float) else str(value)
-    )
+    return str(value)
+
+
+def _unescape(text: str) -> str:
+    """Excel writes some characters as _xHHHH_, and an emoji as two of those."""
+    from openpyxl.utils.escape import unescape
+
+    return str(unescape(text)).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 @contextmanager
