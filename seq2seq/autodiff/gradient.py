@@ -20,6 +20,11 @@ class Gradient:
             self.value = self._kernels.zeros(self._shape)
         return self.value
 
+    def release(self) -> Array:
+        """The finished sum, which is no longer kept here."""
+        total, self.value = self.buffer(), None
+        return total
+
     def add(self, array: Array) -> None:
         """Add an array that may be shared, and that may be broadcast to this shape or from it."""
         while array.ndim > len(self._shape):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +13,21 @@ from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tensor import Tensor, Variable, wrap
 from seq2seq.kernels import Array
 
-# backward(grad, *gradients) adds to the Gradient of each input, which is None where none is needed.
-# It owns `grad`, and may change it or hand it on.
+# backward(*grads, *gradients) takes the grad of each output, and adds to the Gradient of each input, which is None where
+# none is needed. It owns the grads, and may change them or hand them on.
 Backward = Callable[..., None]
+Observer = Callable[[str, Sequence[Tensor | None], Sequence[Tensor]], None]  # an op's name, inputs and outputs
 
 
 class _Node(NamedTuple):
-    op: str
-    output: Gradient
+    outputs: list[Gradient]
     inputs: list[Gradient | None]
     backward: Backward
 
 
 class _ThreadState(threading.local):
     tape: Tape | None = None
+    observer: Observer | None = None
 
 
 _thread = _ThreadState()
@@ -42,7 +44,7 @@ class Tape:
         self._nodes: list[_Node] = []
         self._variables: dict[Variable, Gradient] = {}
         self._updates: dict[Variable, int] = {}
-        self._buffers: Mapping[Variable, Array] = {}
+        self._buffers: Mapping[Variable, Array] | None = None  # if given, all other variables are constants
         self._spent = False
 
     def __enter__(self) -> Tape:
@@ -76,14 +78,13 @@ class Tape:
         self._spent = True
         seed.add(np.ones(output.shape))
         while self._nodes:
-            node = self._nodes.pop()
-            grad, node.output.value = node.output.value, None
-            if grad is not None:
-                node.backward(grad, *node.inputs)
+            outputs, inputs, backward = self._nodes.pop()
+            if any(gradient.value is not None for gradient in outputs):
+                backward(*[gradient.release() for gradient in outputs], *inputs)
 
     def _gradient_of(self, tensor: Tensor | None) -> Gradient | None:
         if isinstance(tensor, Variable):
-            return self._gradient_of_variable(tensor)
+            return self._gradient_of_variable(tensor) if self._buffers is None or tensor in self._buffers else None
         if tensor is None or tensor._gradient is None or tensor._gradient.recording is not self._recording:
             return None
         return tensor._gradient
@@ -92,7 +93,8 @@ class Tape:
         # Kept by the tape and not by the variable, so that threads can share variables.
         if variable not in self._variables:
             self._updates[variable] = variable._updates
-            self._variables[variable] = Gradient(variable._data, self._recording, self._buffers.get(variable))
+            buffer = None if self._buffers is None else self._buffers[variable]
+            self._variables[variable] = Gradient(variable._data, self._recording, buffer)
         return self._variables[variable]
 
 
@@ -100,15 +102,36 @@ def recording() -> bool:
     return _thread.tape is not None
 
 
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    """Show `observer` each op that this thread applies, with or without a tape."""
+    before, _thread.observer = _thread.observer, observer
+    try:
+        yield
+    finally:
+        _thread.observer = before
+
+
 def record(op: str, result: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
     """Make an op's result a tensor, and note how to go back through it if a tape is recording."""
-    output, tape = wrap(result), _thread.tape
+    return record_several(op, (result,), inputs, backward)[0]
+
+
+def record_several(
+    op: str, results: Sequence[Array], inputs: Sequence[Tensor | None], backward: Backward
+) -> list[Tensor]:
+    """`record` for an op with several results. One that has no effect on the loss gets a grad of zeros."""
+    outputs, tape = [wrap(result) for result in results], _thread.tape
     if tape is not None:
         gradients = [tape._gradient_of(tensor) for tensor in inputs]
         if any(gradients):
-            output._gradient = Gradient(result, tape._recording)
-            tape._nodes.append(_Node(op, output._gradient, gradients, backward))
-    return output
+            own = [Gradient(result, tape._recording) for result in results]
+            for output, gradient in zip(outputs, own, strict=True):
+                output._gradient = gradient
+            tape._nodes.append(_Node(own, gradients, backward))
+    if _thread.observer is not None:
+        _thread.observer(op, inputs, outputs)
+    return outputs
 
 
 def derive(op: str, result: Array, *inputs: tuple[Tensor, Callable[[Array], Array]]) -> Tensor:
@@ -124,7 +147,7 @@ def derive(op: str, result: Array, *inputs: tuple[Tensor, Callable[[Array], Arra
 
 
 def accumulate(loss: Callable[[], Tensor], buffers: Mapping[Variable, Array]) -> float:
-    """Compute a loss, add its gradients to the variables' buffers, and return its value."""
+    """Compute a loss, add its gradients to the buffers of these variables, and return its value."""
     with Tape() as tape:
         tape._buffers = buffers
         value = loss()

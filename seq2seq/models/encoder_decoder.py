@@ -9,6 +9,7 @@ from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.autodiff.loss import LOGIT_ROWS, token_losses
+from seq2seq.autodiff.tape import observing
 from seq2seq.config.architecture import Architecture
 from seq2seq.data.batch import Batch, Sentences
 from seq2seq.kernels import Array, Ids
@@ -51,9 +52,10 @@ class EncoderDecoder(Module):
     def operations(self) -> Counter[str]:
         """How often each op runs in a forward pass with no dropout."""
         sentence = Sentences.of([[0]])
-        with autodiff.Tape() as tape:
+        counts: Counter[str] = Counter()
+        with autodiff.Tape(), observing(lambda op, inputs, outputs: counts.update([op])):
             self.loss(Batch(sentence, sentence), Regularization())
-        return Counter(node.op for node in tape._nodes)
+        return counts
 
     def training_bytes(self, source_tokens: int, target_tokens: int) -> int:
         """About the most memory that `loss` and its backward pass hold at once, the gradient's buffer aside."""
