@@ -1,8 +1,9 @@
-"""Our Transformer in plain PyTorch, padded: the tests' oracle and the benchmark's peer.
+"""Our networks in plain PyTorch, padded: the tests' oracle and the benchmark's peer.
 
-Its parameters have our names, so our weights load into it as they are.
+Their parameters have our names, so our weights load into them as they are.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -11,12 +12,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seq2seq.config.architecture import Architecture
+from torch_twin_recurrent import AttentionLSTMDecoder, BiLSTMEncoder, RecurrentStack
 
 PADDING = -100  # which cross_entropy ignores
 
 
 def pad(sentences: Sequence[Sequence[int]]) -> Tensor:
     return nn.utils.rnn.pad_sequence([torch.tensor(ids) for ids in sentences], True, PADDING)
+
+
+@functools.cache
+def sinusoids(length: int, width: int) -> Tensor:
+    angles = torch.outer(torch.arange(length), torch.exp(torch.arange(width // 2) * (-2 * math.log(10_000) / width)))
+    return torch.hstack([angles.sin(), angles.cos()])
 
 
 class Norm(nn.Module):
@@ -48,19 +56,23 @@ def _linears(shape: Architecture, **sizes: tuple[int, int]) -> nn.ModuleDict:
 class Layer(nn.Module):
     def __init__(self, shape: Architecture, dropout: float, decoder: bool) -> None:
         super().__init__()
-        self.shape, dim = shape, shape.dim
+        self.shape, self.causal, dim = shape, decoder, shape.dim
         self.self_attention = _linears(shape, query_key_value=(dim, 3 * dim), output=(dim, dim))
         self.self_attention_residual = Residual(shape, dropout)
-        if decoder:
+        if decoder and shape.encoder:
             self.cross_attention = _linears(shape, query=(dim, dim), key_value=(dim, 2 * dim), output=(dim, dim))
             self.cross_attention_residual = Residual(shape, dropout)
-        self.feed_forward = _linears(shape, up=(dim, shape.ffn_dim), down=(shape.ffn_dim, dim))
+        self.feed_forward = _linears(
+            shape, up=(dim, shape.ffn_dim * (1 + (shape.activation == "swiglu"))), down=(shape.ffn_dim, dim)
+        )
         self.feed_forward_residual = Residual(shape, dropout)
 
     def forward(self, x: Tensor, source_mask: Tensor, memory: Tensor | None) -> Tensor:
         def attend_to_self(y: Tensor) -> Tensor:
-            parts = self.self_attention["query_key_value"](y).chunk(3, -1)
-            return self._attend(self.self_attention, parts, source_mask if memory is None else None)
+            query, key, value = self.self_attention["query_key_value"](y).chunk(3, -1)
+            if self.shape.positions == "rotary":
+                query, key = self._rotate(query), self._rotate(key)
+            return self._attend(self.self_attention, (query, key, value), None if self.causal else source_mask)
 
         def attend_to_source(y: Tensor) -> Tensor:
             parts = self.cross_attention["query"](y), *self.cross_attention["key_value"](memory).chunk(2, -1)
@@ -72,6 +84,11 @@ class Layer(nn.Module):
         y: Tensor = self.feed_forward_residual(x, self._feed_forward)
         return y
 
+    def _rotate(self, x: Tensor) -> Tensor:
+        sine, cosine = sinusoids(x.shape[1], self.shape.dim // self.shape.heads)[:, None].chunk(2, -1)
+        a, b = x.view(*x.shape[:2], self.shape.heads, -1).chunk(2, -1)
+        return torch.cat([a * cosine - b * sine, b * cosine + a * sine], -1).flatten(2)
+
     def _attend(self, linears: nn.ModuleDict, parts: Sequence[Tensor], mask: Tensor | None) -> Tensor:
         q, k, v = (part.view(*part.shape[:2], self.shape.heads, -1).transpose(1, 2) for part in parts)
         mixed = functional.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None)
@@ -82,6 +99,9 @@ class Layer(nn.Module):
         x = self.feed_forward["up"](x)
         if self.shape.activation == "gelu_tanh":
             x = functional.gelu(x, approximate="tanh")
+        elif self.shape.activation == "swiglu":
+            gate, value = x.chunk(2, -1)
+            x = functional.silu(gate) * value
         else:
             x = getattr(functional, self.shape.activation)(x)
         y: Tensor = self.feed_forward["down"](x)
@@ -101,28 +121,49 @@ class Stack(nn.Module):
         return y
 
 
+class Embedding(nn.Embedding):
+    def __init__(self, shape: Architecture, vocab_size: int, width: int) -> None:
+        super().__init__(vocab_size, width)
+        nn.init.normal_(self.weight, std=width**-0.5)
+        self.projection = nn.Linear(width, shape.dim, bias=False) if width != shape.dim else nn.Identity()
+
+
 class Twin(nn.Module):
     def __init__(self, shape: Architecture, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape, self.dropout = shape, nn.Dropout(dropout)
-        self.embedding = nn.Embedding(shape.vocab_size, shape.dim)
-        self.source_embedding = nn.Embedding(shape.source_vocab_size, shape.dim) if shape.source_vocab_size else None
-        nn.init.normal_(self.embedding.weight, std=shape.dim**-0.5)
-        self.encoder = Stack(shape, shape.encoder_layers, dropout, decoder=False)
-        self.decoder = Stack(shape, shape.decoder_layers, dropout, decoder=True)
-        frequencies = torch.exp(torch.arange(shape.dim // 2) * (-2 * math.log(10_000) / shape.dim))
-        angles = torch.outer(torch.arange(1024), frequencies)
-        self.sinusoids = torch.hstack([angles.sin(), angles.cos()])
+        self.embedding = Embedding(shape, shape.vocab_size, shape.embedding_dim or shape.dim)
+        size, width = shape.source_vocab_size, shape.source_embedding_dim or shape.dim
+        self.source_embedding = Embedding(shape, size, width) if size else None
+        self.output = None if shape.tied_output else nn.Parameter(torch.zeros(shape.vocab_size, shape.dim))
+        self.output_bias = nn.Parameter(torch.zeros(shape.vocab_size)) if shape.output_bias else None
+        self.encoder: nn.Module
+        self.decoder: nn.Module
+        if shape.encoder == "bilstm":
+            self.encoder = BiLSTMEncoder(shape, dropout, Norm(shape))
+        elif shape.encoder:
+            self.encoder = Stack(shape, shape.encoder_layers, dropout, decoder=False)
+        if shape.decoder == "transformer":
+            self.decoder = Stack(shape, shape.decoder_layers, dropout, decoder=True)
+        else:
+            self.decoder = (AttentionLSTMDecoder if shape.encoder else RecurrentStack)(shape, dropout, Norm(shape))
 
     def forward(self, source: Tensor, target: Tensor, smoothing: float) -> Tensor:
-        """The loss, summed over the target tokens."""
-        mask, real = (source != PADDING)[:, None, None, :], target != PADDING
-        before = functional.pad(target[:, :-1], (1, 0), value=self.shape.start_token)
-        memory = self.encoder(self._embed(self.source_embedding or self.embedding, source), mask)
-        hidden = self.decoder(self._embed(self.embedding, before), mask, memory)
-        logits = functional.linear(hidden[real], self.embedding.weight)
+        """The loss, summed over the target tokens. A language model's source is the token before each of them."""
+        shape, mask, real = self.shape, (source != PADDING)[:, None, None, :], target != PADDING
+        before, memory = source, None
+        if shape.encoder:
+            before = functional.pad(target[:, :-1], (1, 0), value=shape.start_token)
+            memory = self.encoder(self._embed(self.source_embedding or self.embedding, source, shape.encoder), mask)
+        hidden = self.decoder(self._embed(self.embedding, before, shape.decoder), mask, memory)
+        logits = functional.linear(
+            hidden[real], self.embedding.weight if self.output is None else self.output, self.output_bias
+        )
         return functional.cross_entropy(logits, target[real], reduction="sum", label_smoothing=smoothing)
 
-    def _embed(self, table: nn.Embedding, ids: Tensor) -> Tensor:
-        x: Tensor = self.dropout(table(ids.clamp(0)) * self.shape.dim**0.5 + self.sinusoids[: ids.shape[1]])
-        return x
+    def _embed(self, table: Embedding, ids: Tensor, stack: str) -> Tensor:
+        x: Tensor = table.projection(table(ids.clamp(0)) * table.embedding_dim**0.5)
+        if stack == "transformer" and self.shape.positions == "sinusoidal":
+            x = x + sinusoids(ids.shape[1], self.shape.dim)
+        y: Tensor = self.dropout(x)
+        return y

@@ -1,5 +1,8 @@
 """The errors that are reported without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The message names the file, line or key, and the remedy."""
@@ -7,3 +10,13 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """A run cannot go on, though its input was sound. The message says what is safe and what to try."""
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ImportError as error:
+        remedy = f'In a clone of s2s, run: pip install ".[{extra}]"'
+        raise InputError(f"{what} needs the package {(error.name or extra).partition('.')[0]}. {remedy}") from None

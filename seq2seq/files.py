@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from seq2seq.errors import InputError
+
 # What marks a folder as a run or a checkpoint. The layers below training have to know them too, to leave them alone.
 RUN_LOG, CHECKPOINT_STATE = "train.log", "state.json"
 
@@ -26,6 +28,24 @@ def replacing(path: Path) -> Iterator[Path]:
         flush(path.parent)
     finally:
         _delete(spare)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """`replacing`, for the --output of a command, which has to be absent or an empty folder."""
+    try:
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InputError(f"--output {path} is already there. Name a new or empty folder.")
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (probe := _spare_name(path)).touch()
+        probe.unlink()
+    except OSError as error:
+        raise InputError(f"Cannot write --output {path}: {error.strerror}.") from None
+    with replacing(path) as spare:
+        yield spare
+        if path.exists():
+            path.rmdir()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -2,6 +2,7 @@ import pytest
 
 import seq2seq
 from helpers import toy_config
+from seq2seq import kernels
 from seq2seq.console import LOGGER
 
 
@@ -32,3 +33,9 @@ def untrained(tmp_path_factory):
 def _log_as_without_pytest(monkeypatch):
     """pytest's handlers on the root logger would count as the application's own, and silence standard error."""
     monkeypatch.setattr(LOGGER, "hasHandlers", lambda: bool(LOGGER.handlers))
+
+
+@pytest.fixture(params=kernels.available())
+def _every_kernel_set(request, monkeypatch):
+    kernel_set = kernels.named(request.param)
+    monkeypatch.setattr(kernels.sets, "active", lambda: kernel_set)

@@ -7,16 +7,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from s2s_cli.main import main
+from seq2seq import autodiff, models
 from seq2seq.config.architecture import Architecture
 from seq2seq.config.loading import assign
 from seq2seq.config.settings import CorpusSettings, ReadingSettings
 from seq2seq.data.batch import Batch, Sentences
 from seq2seq.data.corpus import Corpus, Skips
-from seq2seq.models.encoder_decoder import EncoderDecoder
+from seq2seq.models.network import Regularization
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "corpora/samples"
@@ -102,9 +104,38 @@ def spawn(*arguments, **options):
 
 def small_network(seed=0, **fields):
     sizes = {"encoder_layers": 2, "decoder_layers": 2, "dim": 24, "ffn_dim": 40, "heads": 3, "vocab_size": 37}
-    network = EncoderDecoder(Architecture(start_token=1, **sizes | fields))
+    network = models.build(Architecture(start_token=1, **sizes | fields))
     network.initialize(seed)
     return network
+
+
+def disturbed(**fields):
+    """With gains and biases away from one and zero, where a mistake in them would not show."""
+    network, random = small_network(**fields), np.random.default_rng(1)
+    for parameter in network.parameters().values():
+        parameter.assign(parameter.numpy() + 0.1 * random.standard_normal(parameter.shape))
+    return network
+
+
+def agree_with_twin(network, sources, targets):
+    """The loss and every gradient, against PyTorch in float64."""
+    torch = needs("torch")
+    from torch_twin import Twin, pad
+
+    parameters = network.parameters()
+    with autodiff.Tape() as tape:
+        loss = network.loss(Batch(Sentences.of(sources), Sentences.of(targets)), Regularization(label_smoothing=0.1))
+    gradients = dict(zip(parameters, tape.gradients(loss, list(parameters.values())), strict=True))
+
+    twin = Twin(network.architecture).double()
+    twin.load_state_dict({name: torch.tensor(parameter.numpy()) for name, parameter in parameters.items()})
+    expected = twin(pad(sources), pad(targets), 0.1)
+    expected.backward()
+    assert float(loss) == pytest.approx(expected.item(), rel=1e-5)
+    for name, parameter in twin.named_parameters():
+        np.testing.assert_allclose(
+            gradients[name], parameter.grad, atol=1e-4 * parameter.grad.abs().max(), err_msg=name
+        )
 
 
 def random_sentences(count, seed, longest=20, vocab_size=29):

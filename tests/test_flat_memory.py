@@ -81,8 +81,8 @@ def test_taking_a_gradient():
 
 def test_iterating_a_data_set(tmp_path):
     write_store(tmp_path, [random_batch(100)])
-    order, epochs = Order(TokenStore(tmp_path, [100]), [1], 1), itertools.count()
-    repeat(lambda: [order.batch(epoch, start, None, 25) for epoch in [next(epochs)] for start in range(0, 100, 25)])
+    order, epochs = Order(TokenStore(tmp_path, [100]), [1], 1, sentences=25), itertools.count()
+    repeat(lambda: [order.batch(epoch, start) for epoch in [next(epochs)] for start in range(0, 100, 25)])
 
 
 def test_learning_and_translating(trained):

@@ -39,6 +39,10 @@ def check(**given: Any) -> None:
     config = options.training_config(given, {})
     if "train" not in config.get("data", {}):
         raise InputError("Give --config, or --source with --target, or --data.")
+    if config.get("task") == "lm":
+        raise InputError(
+            "s2s check reports on pairs, and this config is of a language model. Training checks its text."
+        )
     result = audit(loading.check(Settings, {"output": "unused"} | config).data)
     with streams.writing() as write:
         write([json.dumps(_as_json(result))] if given["as_json"] else _as_text(result))

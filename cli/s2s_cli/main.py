@@ -12,8 +12,11 @@ from typing import Any
 import click
 
 from s2s_cli.check import check
+from s2s_cli.export import export
 from s2s_cli.fetch import fetch
+from s2s_cli.import_ import import_
 from s2s_cli.inspect import inspect
+from s2s_cli.sample import sample
 from s2s_cli.score import score
 from s2s_cli.test import test, translate
 from s2s_cli.train import train
@@ -55,7 +58,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, test, translate, valid, score, check, inspect, fetch],
+    commands=[train, test, translate, valid, score, sample, check, inspect, import_, export, fetch],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="s2s-toolkit", prog_name="s2s")

@@ -19,6 +19,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Options = Mapping[str, Any]
 
 READING = ("source_lang", "target_lang", "encoding", "columns")
+_DEFAULT = click.core.ParameterSource.DEFAULT
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -59,7 +60,12 @@ training_data = _together(
 )
 
 model = _together(
-    click.option("--model", metavar="DIR", multiple=True, help="A run folder, its model folder, or a checkpoint."),
+    click.option(
+        "--model",
+        metavar="DIR",
+        multiple=True,
+        help="A run folder, its model folder, or a checkpoint. Several are an ensemble.",
+    ),
     click.option("--config", metavar="FILE", help="In place of --model: the config that it was trained by."),
 )
 
@@ -101,14 +107,14 @@ def one(corpora: list[Any], flag: str) -> Any:
 
 def training_config(options: Options, flags: Options) -> dict[str, Any]:
     """The config file, then the `training_data` options and these flags by dotted key, then --set."""
-    from seq2seq.config.loading import assign, override, read_config
+    from seq2seq.config.loading import assign, override
 
     corpora = corpus_paths(options["source"], options["target"], options["data"])
     valid = corpus_paths(options["valid_source"], options["valid_target"], options["valid_data"], "--valid-")
     data = {"train": one(corpora, "--target"), "valid": one(valid, "--valid-target")} | {
         key: options[key] for key in READING
     }
-    config = {} if options["config"] is None else read_config(options["config"])
+    config = read_settings(options)
     for key, value in {**{f"data.{key}": value for key, value in data.items()}, **flags}.items():
         if value is not None:
             assign(config, key, value)
@@ -117,33 +123,65 @@ def training_config(options: Options, flags: Options) -> dict[str, Any]:
     return config
 
 
-def open_corpora(options: Options, bundle: Bundle) -> list[Corpus]:
+def open_corpora(options: Options, bundle: Bundle, settings: Options | None = None) -> list[Corpus]:
+    """Those that the options name; or with none, the validation data in these settings."""
     from seq2seq.config.loading import check
-    from seq2seq.config.settings import CorpusSettings, ReadingSettings
+    from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
     from seq2seq.data.corpus import Corpus
+    from seq2seq.data.prose import Prose
 
     paths = corpus_paths(options["source"], options["target"], options["data"])
-    if not paths:
+    corpora = [check(CorpusSettings, where, "--") for where in paths]
+    reading = {"source_lang": bundle.text.source_lang, "target_lang": bundle.text.target_lang}
+    if not paths and settings:
+        data = check(DataSettings, {"train": "unused", **settings.get("data", {})}, "data.")
+        corpora, reading = data.valid or [], reading | data.model_dump(include=set(READING), exclude_unset=True)
+    prose = bundle.network.architecture.encoder is None
+    if prose and not (corpora and corpora[0].path):
+        raise InputError("This is a language model. Give the text to score with --data.")
+    if not corpora:
         raise InputError("Give the pairs to score: --source with --target, or --data.")
-    languages = {"source_lang": bundle.text.source_lang, "target_lang": bundle.text.target_lang}
-    reading = check(ReadingSettings, languages | {key: options[key] for key in READING if options[key]}, "--")
-    return [Corpus(check(CorpusSettings, where, "--"), reading) for where in paths]
+    checked = check(ReadingSettings, reading | {key: options[key] for key in READING if options[key]}, "--")
+    return [(Prose if prose else Corpus)(where, checked) for where in corpora]
+
+
+def read_settings(options: Options) -> dict[str, Any]:
+    """Those of --config, read once in a command, so that a warning about them comes once."""
+    from seq2seq.config.loading import read_config
+
+    kept = click.get_current_context().meta
+    if "settings" not in kept:
+        kept["settings"] = {} if options["config"] is None else read_config(options["config"])
+    return dict(kept["settings"])
+
+
+def read_models(options: Options) -> Bundle:
+    from seq2seq.inference.folder import read_ensemble
+
+    paths = list(options["model"])
+    if not paths and options["config"] is not None:
+        paths = [read_settings(options).get("output")]
+        if not isinstance(paths[0], str):
+            raise InputError(f"{options['config']} names no run folder in `output`.")
+    if not paths:
+        raise InputError("Give --model with a run folder, or --config with the config that trained it.")
+    return read_ensemble(paths)
 
 
 def open_model(options: Options) -> tuple[Bundle, Workers]:
     from seq2seq import machine
-    from seq2seq.inference.folder import find_model, read_model
     from seq2seq.kernels import Workers
 
-    path = one(list(options["model"]), "--model")
-    if path is None and options["config"] is not None:
-        from seq2seq.config.loading import check, read_config
-        from seq2seq.config.settings import Settings
+    return read_models(options), Workers(options["threads"] or machine.usable_cores())
 
-        path = check(Settings, read_config(options["config"])).output
-    if path is None:
-        raise InputError("Give --model with a run folder, or --config with the config that trained it.")
-    return read_model(find_model(path)), Workers(options["threads"] or machine.usable_cores())
+
+def with_config_defaults(options: Options, *names: str) -> Options:
+    """A Seq2SeqSharp config has values for these options, which hold where the command line gives none."""
+    from seq2seq.config.loading import command_defaults
+
+    source = click.get_current_context().get_parameter_source
+    defaults = command_defaults(options["config"]).items()
+    return {**options, **{name: value for name, value in defaults if name in names and source(name) is _DEFAULT}}
 
 
 def search_options(options: Options) -> SearchOptions:

@@ -19,6 +19,7 @@ def score(**given: Any) -> None:
     from seq2seq.inference import scoring
 
     bundle, workers = options.open_model(given)
+    bundle.translation_model()  # which refuses a language model
     pairs = options.one(options.open_corpora(given, bundle), "--target").pairs(Skips())
     with streams.writing() as write:
         while window := list(islice(pairs, 4096)):

@@ -32,6 +32,7 @@ def test(**given: Any) -> None:
     from seq2seq.config.settings import ReadingSettings
     from seq2seq.inference.translator import Translator
 
+    given = dict(options.with_config_defaults(given, "input", "output", "beam"))
     search = options.search_options(given)
     encoding = check(ReadingSettings, {"encoding": given["encoding"] or "utf-8"}, "--").encoding
     translator = Translator(*options.open_model(given))

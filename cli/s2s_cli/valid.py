@@ -20,15 +20,26 @@ from s2s_cli import options
 def valid(**given: Any) -> None:
     """Translate a test set, and score the result by BLEU, chrF, exact matches and loss.
 
+    A language model is scored by its loss and perplexity on the text in --data.
+
     \b
     s2s valid --model run --source test.en --target test.de
     """
     from seq2seq.inference.evaluation import TestSet, read_test_pairs
+    from seq2seq.inference.perplexity import TestText, read_test_text
     from seq2seq.inference.translator import Translator
 
-    search = options.search_options(given)
+    search = options.search_options(options.with_config_defaults(given, "beam"))
     bundle, workers = options.open_model(given)
-    versions = [read_test_pairs([corpus], bundle.text.lowercase) for corpus in options.open_corpora(given, bundle)]
+    corpora, lowercase = options.open_corpora(given, bundle, options.read_settings(given)), bundle.text.lowercase
+    if bundle.network.architecture.encoder is None:
+        result = TestText(bundle, read_test_text(corpora, lowercase)).evaluate(workers)
+        click.echo(json.dumps(result._asdict()) if given["as_json"] else result)
+        return
+    # Several targets are several references; the corpora of a config follow one another.
+    versions = [
+        read_test_pairs(one, lowercase) for one in ([[one] for one in corpora] if given["target"] else [corpora])
+    ]
     test_set = TestSet(bundle, versions[0][0], [references for _, references in versions], given["bleu_tokenizer"])
     (translations,) = Translator(bundle, workers).stream([test_set.sources], search)
     scores = test_set.evaluate([translation.text for translation in translations], workers)

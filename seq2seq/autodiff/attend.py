@@ -2,6 +2,7 @@
 
 from numpy.typing import ArrayLike
 
+from seq2seq import kernels
 from seq2seq.autodiff.checks import Offsets, kernels_for
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record
@@ -59,6 +60,20 @@ def attention(
     return record("attention", out, (query, key_value), backward)
 
 
+def rotary(query_key_value: Tensor, sinusoids: Tensor, positions: Ids) -> Tensor:
+    """Turn the queries and keys by their positions, so that their products depend on distance (Su et al., 2021)."""
+    k = kernels_for("rotary", query_key_value)
+    out, turned = k.empty(query_key_value.shape), query_key_value.shape[1] // 3 * 2
+    out[:] = query_key_value._data
+    k.rotate(out[:, :turned], sinusoids._data, positions, 1.0)
+
+    def backward(grad: Array, dinputs: Gradient) -> None:
+        k.rotate(grad[:, :turned], sinusoids._data, positions, -1.0)
+        dinputs.take(grad)
+
+    return record("rotary", out, (query_key_value,), backward)
+
+
 class KeyValueCache:
     """Every key and value that one self-attention layer has computed in a search, in the order they came.
 
@@ -69,19 +84,23 @@ class KeyValueCache:
         self._rows: Array | None = None  # [capacity, 2 * width]
         self._used = 0
 
-    def attend(self, query_key_value: Tensor, history: Ids, heads: int) -> Tensor:
-        """One step of causal self-attention, with no gradient. `history` [hypotheses, steps] ends with this step."""
-        k = kernels_for("self_attention", query_key_value)
+    def add(self, query_key_value: Tensor) -> Array:
+        """Returns all the rows so far."""
         inputs = query_key_value._data
         width, start, stop = inputs.shape[1] // 3, self._used, self._used + len(inputs)
         if self._rows is None or stop > len(self._rows):
-            grown = k.empty((max(2 * stop, 16 * len(inputs)), 2 * width))
+            grown = kernels.of(inputs).empty((max(2 * stop, min(16 * len(inputs), 2**22 // width)), 2 * width))
             if self._rows is not None:
                 grown[:start] = self._rows[:start]
             self._rows = grown
         self._rows[start:stop], self._used = inputs[:, width:], stop
-        out = k.empty((len(inputs), width))
-        k.cached_attention(inputs[:, :width], *_halves(self._rows[:stop]), history, heads, out)
+        return self._rows[:stop]
+
+    def attend(self, query_key_value: Tensor, history: Ids, heads: int) -> Tensor:
+        """One step of causal self-attention, with no gradient. `history` [hypotheses, steps] ends with this step."""
+        k, (query, _, _) = kernels.of(query_key_value._data), _thirds(query_key_value._data)
+        out = k.empty(query.shape)
+        k.cached_attention(query, *_halves(self.add(query_key_value)), history, heads, out)
         return wrap(out)
 
 

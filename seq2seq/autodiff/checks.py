@@ -1,5 +1,7 @@
 """What the fused ops check before they compute, so that every kernel set refuses the same calls in the same words."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -40,13 +42,20 @@ def as_ids(op: str, values: ArrayLike, limit: int) -> Ids:
 class Offsets:
     """Where each sentence's rows begin, and the last one's end. Checked once, however many layers use it."""
 
-    __slots__ = ("bounds", "lengths")
-
     def __init__(self, bounds: ArrayLike) -> None:
         self.bounds = as_ids("offsets", bounds, 2**31)
         self.lengths = self.bounds[1:] - self.bounds[:-1]
         if not self.bounds.size or self.bounds[0] or (self.lengths < 0).any():
             raise ValueError("Offsets must start at 0 and never fall.")
+
+    @functools.cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @functools.cached_property
+    def positions(self) -> Ids:
+        """Of each row in its own sentence."""
+        return np.arange(self.bounds[-1], dtype=np.int32) - np.repeat(self.bounds[:-1], self.lengths)
 
     @staticmethod
     def of(offsets: "Offsets | ArrayLike", rows: int) -> "Offsets":

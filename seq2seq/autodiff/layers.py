@@ -59,24 +59,42 @@ def _norm(op: str, x: Tensor, gain: Tensor, bias: Tensor | None, center: bool, e
 def gelu(x: Tensor) -> Tensor:
     """GELU, in its tanh form."""
     slope = 2 * math.sqrt(2 / math.pi)  # since (1 + tanh(u)) / 2 = sigmoid(2u)
-    return _swish("gelu", x, slope, slope * 0.044715)
+    return _activation("gelu", x, "swish", slope, slope * 0.044715)
+
+
+def exact_gelu(x: Tensor) -> Tensor:
+    return _activation("exact_gelu", x, "exact_gelu")
 
 
 def silu(x: Tensor) -> Tensor:
     """x * sigmoid(x)"""
-    return _swish("silu", x, 1.0, 0.0)
+    return _activation("silu", x, "swish", 1.0, 0.0)
 
 
-def _swish(op: str, x: Tensor, slope: float, cubic: float) -> Tensor:
+def _activation(op: str, x: Tensor, kernel: str, *constants: float) -> Tensor:
     k = kernels_for(op, x)
     inputs, out = x._data, k.empty(x.shape)
-    k.swish(inputs, slope, cubic, out)
+    getattr(k, kernel)(inputs, *constants, out)
 
     def backward(grad: Array, dx: Gradient) -> None:
-        k.swish_backward(inputs, slope, cubic, grad)
+        getattr(k, f"{kernel}_backward")(inputs, *constants, grad)
         dx.take(grad)
 
     return record(op, out, (x,), backward)
+
+
+def swiglu(x: Tensor) -> Tensor:
+    """silu(gate) * value, where x is the two side by side."""
+    k, inputs = kernels_for("swiglu", x), x._data
+    out = k.empty((len(inputs), inputs.shape[1] // 2))
+    k.swiglu(inputs, out)
+
+    def backward(grad: Array, dx: Gradient) -> None:
+        dinputs = k.empty(inputs.shape)
+        k.swiglu_backward(inputs, grad, dinputs)
+        dx.take(dinputs)
+
+    return record("swiglu", out, (x,), backward)
 
 
 def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: Tensor | None = None) -> Tensor:

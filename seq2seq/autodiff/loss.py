@@ -15,53 +15,73 @@ from seq2seq.kernels import Array
 LOGIT_ROWS = 256  # enough for the products to run at full speed
 
 
-def linear_cross_entropy(x: Tensor, weight: Tensor, targets: ArrayLike, *, smoothing: float = 0.0) -> Tensor:
-    """The cross-entropy of softmax(x @ weight.T) against each row's target class, summed over the rows.
+def linear_cross_entropy(
+    x: Tensor,
+    weight: Tensor,
+    targets: ArrayLike,
+    *,
+    bias: Tensor | None = None,
+    smoothing: float = 0.0,
+    consistency: float = 0.0,
+) -> Tensor:
+    """The cross-entropy of softmax(x @ weight.T + bias) against each row's target class, summed over the rows.
 
-    `smoothing` is the share of each target's probability that is spread evenly over all classes.
+    `smoothing` is the share of each target's probability that is spread evenly over all classes. With `consistency`,
+    rows come in pairs, and the divergence (KL) of each from the other is added at that weight (R-Drop).
     """
-    if not recording():
-        return Tensor(token_losses(x, weight, targets, smoothing).sum(dtype=np.float64), x.dtype)
     k = kernels_for("linear_cross_entropy", x)
-    inputs, losses = x._data, k.empty(x.shape[:1])
+    inputs, losses, operands = x._data, k.empty(x.shape[:1]), (x, weight, bias)
+    blocks = _blocks(x, weight, bias, targets, losses, smoothing, consistency, gradient=recording())
     # The gradients are found now, while each block of logits is at hand, and only scaled in the backward pass.
-    dinputs, dweights = k.empty(x.shape), Gradient(weight._data, None)
-    for rows, dlogits in _blocks(x, weight, targets, smoothing, losses, gradient=True):
-        k.matmul(dlogits, weight._data, dinputs[rows])
-        dweights.add_product(dlogits.T, inputs[rows])
+    dinputs, dweights, dbiases = k.empty(x.shape), Gradient(weight._data, None), k.zeros(weight.shape[:1])
+    for rows, dlogits in blocks:
+        if recording():
+            k.matmul(dlogits, weight._data, dinputs[rows])
+            dweights.add_product(dlogits.T, inputs[rows])
+            if bias is not None:
+                k.add_column_sums(dlogits, dbiases)
 
-    def backward(grad: Array, dx: Gradient | None, dweight: Gradient | None) -> None:
-        if dx:
-            dx.take(dinputs, float(grad))
-        if dweight:
-            dweight.take(dweights.buffer(), float(grad))
+    def backward(grad: Array, *gradients: Gradient | None) -> None:
+        for gradient, found in zip(gradients, (dinputs, dweights.buffer(), dbiases), strict=True):
+            if gradient:
+                gradient.take(found, float(grad))
 
-    return record("linear_cross_entropy", np.array(losses.sum(dtype=np.float64), x.dtype), (x, weight), backward)
+    return record("linear_cross_entropy", np.array(losses.sum(dtype=np.float64), x.dtype), operands, backward)
 
 
-def token_losses(x: Tensor, weight: Tensor, targets: ArrayLike, smoothing: float = 0.0) -> Array:
+def token_losses(x: Tensor, weight: Tensor, bias: Tensor | None, targets: ArrayLike) -> Array:
     """The terms of `linear_cross_entropy`, one for each row, with no gradient."""
     losses = kernels.of(x._data).empty(x.shape[:1])
-    for _ in _blocks(x, weight, targets, smoothing, losses, gradient=False):
+    for _ in _blocks(x, weight, bias, targets, losses, 0.0, 0.0, gradient=False):
         pass
     return losses
 
 
 def _blocks(
-    x: Tensor, weight: Tensor, targets: ArrayLike, smoothing: float, losses: Array, gradient: bool
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    targets: ArrayLike,
+    losses: Array,
+    smoothing: float,
+    consistency: float,
+    gradient: bool,
 ) -> Iterator[tuple[slice, Array]]:
     """Fill in `losses` block by block, yielding each block's rows and, if `gradient`, its logits' gradient."""
-    k = kernels_for("linear_cross_entropy", x, weight=(weight, (None, *x.shape[-1:])))
+    k = kernels_for("linear_cross_entropy", x, weight=(weight, (None, *x.shape[-1:])), bias=(bias, weight.shape[:1]))
     classes = as_ids("linear_cross_entropy", targets, len(weight))
-    if len(classes) != len(x):
-        raise ValueError(f"linear_cross_entropy has {len(x)} rows but {len(classes)} targets.")
+    if len(classes) != len(x) or (consistency and len(x) % 2):
+        raise ValueError(f"linear_cross_entropy has {len(x)} rows and {len(classes)} targets, which do not pair up.")
     transposed = weight._transposed(training=gradient)
     blocks = -(-len(x) // LOGIT_ROWS)
-    height = -(-len(x) // max(blocks, 1))  # even blocks: a last one of a few rows would cost as much memory traffic
+    height = 2 * -(-len(x) // max(2 * blocks, 1))  # all alike: a last one of a few rows would cost as much traffic
     space = k.empty((height, len(weight)))
     for start in range(0, len(x), max(height, 1)):
         rows = slice(start, start + height)
         logits = space[: len(classes[rows])]
-        k.matmul(x._data[rows], transposed, logits)
-        k.cross_entropy(logits, classes[rows], smoothing, gradient, losses[rows])
+        k.matmul(x._data[rows], transposed, logits, False, None if bias is None else bias._data)
+        if consistency:
+            k.paired_cross_entropy(logits, classes[rows], smoothing, consistency, losses[rows])
+        else:
+            k.cross_entropy(logits, classes[rows], smoothing, gradient, losses[rows])
         yield rows, logits

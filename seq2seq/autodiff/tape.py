@@ -13,8 +13,8 @@ from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tensor import Tensor, Variable, wrap
 from seq2seq.kernels import Array
 
-# backward(*grads, *gradients) takes the grad of each output, and adds to the Gradient of each input, which is None where
-# none is needed. It owns the grads, and may change them or hand them on.
+# backward(*grads, *gradients) takes the grad of each output, and adds to the Gradient of each input, which is None
+# where none is needed. It owns the grads, and may change them or hand them on.
 Backward = Callable[..., None]
 Observer = Callable[[str, Sequence[Tensor | None], Sequence[Tensor]], None]  # an op's name, inputs and outputs
 

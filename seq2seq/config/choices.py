@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from seq2seq.config.architecture import Architecture
+from seq2seq.config.architecture import Architecture, check_shape
 from seq2seq.config.loading import Tree, unflatten
 from seq2seq.config.settings import ModelSettings, Settings, TrainSettings
 from seq2seq.errors import InputError
 
-SHAPE = ("encoder", "decoder", "encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
+SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
+SHAPE = ("encoder", "decoder", *SIZES, "activation", "positions", "layer_norm", "coverage")
 PRESETS = {
     "auto": {},  # the defaults in ModelSettings
     "tiny": {"encoder_layers": 4, "decoder_layers": 4, "dim": 128, "ffn_dim": 256, "heads": 4},
@@ -20,6 +21,7 @@ HARD_LIMITS = ("train.max_steps", "train.max_epochs", "train.max_time")
 LIMITS = (*HARD_LIMITS, "train.patience")
 FOUND_ANEW = ("threads", "device", "train.memory_limit")
 
+_LANGUAGE_MODEL = {"train.label_smoothing": 0.0, "train.metric": "loss", "model.decoder_layers": 4}
 _USUAL_FLOPS = 150e9  # of two cores. A constant, so that a choice does not depend on the machine's mood
 
 # Giving one setting of a group switches off the others' automatic values.
@@ -32,7 +34,7 @@ def choose(given: Mapping[str, Any], parent: Architecture | None) -> Tree:
     shape: Tree = dict(PRESETS[given.get("model.preset", "auto")])
     if parent:
         asked = {f"model.{name}": value for name, value in shape.items()} | dict(given)
-        shape = {name: getattr(parent, name) for name in SHAPE}
+        shape = {name: getattr(parent, name) for name in SHAPE if parent.encoder or not name.startswith("encoder")}
         for name, value in shape.items():
             if asked.get(f"model.{name}", value) != value:
                 raise InputError(
@@ -40,6 +42,10 @@ def choose(given: Mapping[str, Any], parent: Architecture | None) -> Tree:
                     "Fine-tuning keeps the architecture, so remove that setting or the preset."
                 )
     chosen: Tree = {f"model.{name}": value for name, value in shape.items()}
+    if given.get("task") == "lm":
+        chosen = _LANGUAGE_MODEL | chosen
+        if parent and parent.context:
+            chosen["model.context"] = min(parent.context, 256)
 
     model, train = ModelSettings(), TrainSettings()
     if given.get("train.optimizer") == "sgd":
@@ -71,10 +77,53 @@ def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> Settings:
     switched_off = {key: None for group in _GROUPS if any(key in given for key in group) for key in group}
     settings = unflatten({**automatic, **switched_off, **given})
     model, train = settings.model, settings.train
-    if model.dim % model.heads:
-        raise InputError(f"model.dim ({model.dim}) must be divisible by model.heads ({model.heads}).")
+    encoder = None if settings.task == "lm" else model.encoder
+    try:
+        check_shape(encoder, model.decoder, model.dim, model.heads, model.positions, prefix="model.")
+    except ValueError as error:
+        raise InputError(f"{error}.") from None
+    if settings.task == "lm":
+        _check_language_model(settings)
+    if model.vectors.freeze and not (model.vectors.source or model.vectors.target):
+        raise InputError("model.vectors.freeze is set, but there is no model.vectors.source or target to freeze.")
+    if train.init_from and (model.vectors.source or model.vectors.target):
+        raise InputError("model.vectors cannot go with train.init_from, whose model brings its own embeddings.")
     if train.batch_tokens and train.batch_sentences:
         raise InputError("train.batch_tokens and train.batch_sentences are both given. Keep one of them.")
     if train.schedule in ("linear", "cosine") and not (train.max_steps or train.max_epochs or train.max_time):
         raise InputError(f"train.schedule is {train.schedule}, which needs one of {', '.join(HARD_LIMITS)} to end at.")
     return settings
+
+
+def _check_language_model(settings: Settings) -> None:
+    data, tokenizer = settings.data, settings.data.tokenizer
+    if any(corpus.source for corpus in (*data.train, *(data.valid or ()))):
+        raise InputError("With task lm, data.train and data.valid are text files, and have no source and target.")
+    if tokenizer.type == "word" or tokenizer.source or tokenizer.target:
+        raise InputError("With task lm, data.tokenizer is one tokenizer, of the type char, bpe or unigram.")
+    if settings.train.metric != "loss":
+        raise InputError(f"With task lm, train.metric can only be loss, not {settings.train.metric}.")
+    if settings.model.vectors.source:
+        raise InputError("A language model has no source. Name its vectors in model.vectors.target.")
+
+
+def architecture(settings: Settings, vocab_size: int, source_vocab_size: int | None, start_token: int) -> Architecture:
+    """Of a new model. With no `source_vocab_size` there is one vocabulary, and if possible one embedding."""
+    model, vectors = settings.model, settings.model.vectors
+    width, source_width = (
+        model.embedding_dim or model.dim,
+        model.source_embedding_dim or model.embedding_dim or model.dim,
+    )
+    shape = {name: getattr(model, name) for name in SHAPE}
+    if settings.task == "lm":
+        shape |= {"encoder": None, "encoder_layers": 0, "context": model.context}
+    elif source_vocab_size or source_width != width or vectors.source != vectors.target:
+        shape["source_vocab_size"] = source_vocab_size or vocab_size
+        shape["source_embedding_dim"] = None if source_width == model.dim else source_width
+    return Architecture(
+        **shape,
+        vocab_size=vocab_size,
+        start_token=start_token,
+        embedding_dim=None if width == model.dim else width,
+        tied_output=width == model.dim and not (vectors.target and vectors.freeze),
+    )

@@ -12,6 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from seq2seq.config import seq2seqsharp
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 
@@ -24,9 +25,17 @@ _SECTIONS = ("data", "model", "train")
 
 def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
     """The settings as the user gave them, not yet checked."""
-    if isinstance(config, Mapping):
-        return dict(_without_nulls(config))
-    path = Path(config)
+    tree = config if isinstance(config, Mapping) else _read_file(Path(config))
+    return dict(_without_nulls(seq2seqsharp.translate(tree) if seq2seqsharp.is_theirs(tree) else tree))
+
+
+def command_defaults(config: str | None) -> Tree:
+    """What a Seq2SeqSharp config says to `test`, `valid` and `visualize`: input, output, picture and beam."""
+    tree = {} if config is None else _read_file(Path(config))
+    return seq2seqsharp.command_defaults(tree) if seq2seqsharp.is_theirs(tree) else {}
+
+
+def _read_file(path: Path) -> Tree:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
@@ -42,7 +51,7 @@ def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
         raise InputError(f"{path}: {_syntax_problem(error)}") from None
     if not isinstance(tree, dict):
         raise InputError(f"{path} should hold settings as `key: value`; at least `output` and `data.train`.")
-    return dict(_without_nulls(tree))
+    return tree
 
 
 def assign(tree: Tree, key: str, value: object) -> None:

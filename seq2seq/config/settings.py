@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from seq2seq.config.architecture import Activation, Decoder, Encoder, Positions
 from seq2seq.config.units import (
     Amount,
     Bytes,
@@ -11,7 +12,7 @@ from seq2seq.config.units import (
     Count,
     Duration,
     Encoding,
-    Interval,
+    Intervals,
     PathName,
     Positive,
     Share,
@@ -111,35 +112,56 @@ class DataSettings(ReadingSettings):
         return [] if isinstance(value, str) and value.lower() == "none" else value
 
 
+class VectorSettings(Section):
+    """Files of pretrained word vectors."""
+
+    source: PathName | None = None
+    target: PathName | None = None
+    freeze: bool = False
+
+
 class ModelSettings(Section):
     preset: Literal["auto", "tiny", "small", "base"] = "auto"
-    encoder: Literal["transformer"] = "transformer"
-    decoder: Literal["transformer"] = "transformer"
+    encoder: Encoder = "transformer"
+    decoder: Decoder = "transformer"
     encoder_layers: Annotated[Count, Field(le=1000)] = 3
     decoder_layers: Annotated[Count, Field(le=1000)] = 2
     dim: Annotated[Count, Field(le=2**20)] = 128
     ffn_dim: Annotated[Count, Field(le=2**20)] = 256
     heads: Count = 4
+    activation: Activation = "relu"
+    positions: Positions = "sinusoidal"
+    layer_norm: bool = False
+    coverage: bool = False
+    embedding_dim: Annotated[Count, Field(le=2**20)] | None = None
+    source_embedding_dim: Annotated[Count, Field(le=2**20)] | None = None
+    vectors: VectorSettings = VectorSettings()
+    context: Annotated[Count, Field(le=2**14)] = 128
     dropout: Share = 0.1
+    input_dropout: Share | None = None
 
 
 class TrainSettings(Section):
     batch_tokens: Count | None = 1024
     batch_sentences: Count | None = None
-    optimizer: Literal["adam", "sgd"] = "adam"
+    optimizer: Literal["adam", "muon", "sgd"] = "adam"
     learning_rate: Amount = 0.006
     betas: tuple[Share, Share] = (0.9, 0.98)
     weight_decay: Amount = 0.1
     schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = "linear"
     warmup_steps: Whole = 300
+    schedule_start: Whole = 0
     label_smoothing: Share = 0.1
+    r_drop: Amount = 0.0
+    average_steps: Count | None = None
     max_steps: Count | None = None
     max_epochs: Count | None = None
     max_time: Duration | None = None
     patience: Count | None = None
     clip_norm: Amount | None = 1.0
     clip_value: Amount | None = None
-    checkpoint_every: Interval | None = None
+    gradient_per: Literal["token", "sentence"] = "token"
+    checkpoint_every: Intervals | None = None
     keep_checkpoints: Count = 5
     keep_every: Duration | None = None
     metric: Metric = "bleu"
@@ -149,7 +171,7 @@ class TrainSettings(Section):
 
 
 class Settings(Section):
-    task: Literal["translation"] = "translation"
+    task: Literal["translation", "lm"] = "translation"
     output: PathName
     seed: Whole = 1
     device: Literal["cpu"] = "cpu"

@@ -56,6 +56,10 @@ def _interval(value: object) -> int | str:
         raise ValueError("should be a duration such as 10m, a whole number of steps, or epoch") from None
 
 
+def _intervals(value: object) -> int | str | list[int | str]:
+    return [_interval(one) for one in value] if isinstance(value, list) and value else _interval(value)
+
+
 def _column(value: object) -> object:
     return int(value) if isinstance(value, str) and re.fullmatch(r"-?\d+", value) else value
 
@@ -79,7 +83,7 @@ Positive = Annotated[float, BeforeValidator(_number), Field(gt=0, allow_inf_nan=
 Share = Annotated[float, BeforeValidator(_number), Field(ge=0, lt=1)]
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 Bytes = Annotated[int, BeforeValidator(_parse_bytes)]
-Interval = Annotated[int | str, BeforeValidator(_interval)]  # steps, a duration, or "epoch"
+Intervals = Annotated[int | str | list[int | str], BeforeValidator(_intervals)]  # each steps, a duration, or "epoch"
 Column = Annotated[int | str, BeforeValidator(_column)]  # a number from 1, or a header's name
 PathName = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(_encoding)]

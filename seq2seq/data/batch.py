@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,10 +33,6 @@ class Sentences:
         first, last = int(self.offsets[start]), int(self.offsets[stop])
         return Sentences(self.ids[first:last], self.offsets[start : stop + 1] - first, self.first_row + first)
 
-    def positions(self) -> Ids:
-        """Of each token in its own sentence."""
-        return np.arange(len(self.ids), dtype=np.int32) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
-
     def shifted(self, start_token: int) -> Ids:
         """The token before each token."""
         before = np.roll(self.ids, 1)
@@ -43,16 +40,27 @@ class Sentences:
         return before
 
 
+class Carry(NamedTuple):
+    """A recurrent language model's state for each window: where it begins, and where to put how it ends."""
+
+    before: NDArray[np.float32]  # [windows, floats]
+    after: NDArray[np.float32]
+
+
 @dataclass(frozen=True)
 class Batch:
+    """Pairs; or for a language model, windows of text, whose source is the token before each of the target's."""
+
     source: Sentences
     target: Sentences
+    carry: Carry | None = None
 
     def __len__(self) -> int:
         return len(self.target)
 
     def cut(self, start: int, stop: int) -> Batch:
-        return Batch(self.source.cut(start, stop), self.target.cut(start, stop))
+        carry = self.carry and Carry(self.carry.before[start:stop], self.carry.after[start:stop])
+        return Batch(self.source.cut(start, stop), self.target.cut(start, stop), carry)
 
     def split(self, parts: int) -> list[Batch]:
         """At most `parts` runs of pairs, none empty, of about equal work."""

@@ -54,7 +54,7 @@ class Corpus:
     """A file, two parallel files, or a folder, from which the files in `excluded` are left out."""
 
     def __init__(self, where: CorpusSettings, settings: ReadingSettings, excluded: Iterable[Path] = ()) -> None:
-        self._settings, self._excluded = settings, {path.resolve() for path in excluded}
+        self.settings, self._excluded = settings, {path.resolve() for path in excluded}
         self.paths = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
         self.name = " and ".join(map(str, self.paths))
         self._said: set[str] = set()
@@ -62,14 +62,14 @@ class Corpus:
             if not path.exists():
                 raise InputError(f"{path} does not exist. {catalogue.hint(path) or f'Paths start at {Path.cwd()}.'}")
 
-    @property
+    @functools.cached_property
     def files(self) -> list[Path]:
         return [file for part in self._parts for file in part.files]
 
     def pairs(self, skips: Skips, lowercase: bool = False) -> Iterator[Pair]:
         """Every pair, those with an empty side too. What the file itself marks as no translation goes to `skips`."""
         for (file, *_), read in self._parts:
-            for line, source, target, skip in read(Document(file, self._settings, self._say)):
+            for line, source, target, skip in read(Document(file, self.settings, self._say)):
                 if skip:
                     skips.add(skip, file, line)
                 else:
@@ -78,7 +78,7 @@ class Corpus:
     def direction(self) -> tuple[str | None, str | None]:
         """The languages that its first file to name any is read in. It says nothing, and leaves a pipe unread."""
         for (file, *_), read in self._find_parts(lambda _: None):
-            document = Document(file, self._settings, lambda _: None)
+            document = Document(file, self.settings, lambda _: None)
             if file.is_file() and next(read(document), None) and any(document.direction):
                 return document.direction
         return None, None
@@ -107,7 +107,7 @@ class Corpus:
             return [parallel_part(path, *target)]
         if not path.is_dir():
             return [Part((path,), reader_for(path))]
-        return find_parts(path, self._settings, self._excluded, say)
+        return find_parts(path, self.settings, self._excluded, say)
 
     def _say(self, message: str) -> None:
         if message not in self._said:  # a corpus is read more than once

@@ -73,7 +73,11 @@ def too_long(line: str) -> bool:
     return len(line) > MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > MAX_LINE_BYTES
 
 
+def only_carriage_returns(name: str) -> InputError:
+    return InputError(f"{name} ends its lines with CR alone, as old Macs did. Save it with LF or CRLF line ends.")
+
+
 def _refusal(name: str, number: int, line: str) -> InputError:
     if number == 1 and "\r" in line.rstrip():
-        return InputError(f"{name} ends its lines with CR alone, as old Macs did. Save it with LF or CRLF line ends.")
+        return only_carriage_returns(name)
     return InputError(f"{name}, line {number} is longer than the limit of 1 MB. Put one sentence on each line.")

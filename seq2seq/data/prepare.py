@@ -1,72 +1,44 @@
-"""From corpora to tokenizers and a token store, in two streaming passes that are made once for each run."""
+"""From corpora of pairs to tokenizers and a token store."""
 
-import hashlib
-import json
-import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
 from seq2seq import files
-from seq2seq.config.settings import DataSettings, TokenizerSettings, TokenizerType
+from seq2seq.config.settings import DataSettings
 from seq2seq.data.batch import Batch, Sentences
 from seq2seq.data.corpus import Corpus
+from seq2seq.data.prepared import Preparation, Written, warn_of_unknown
 from seq2seq.data.selection import Selection
 from seq2seq.data.store import TokenStore, write_store
 from seq2seq.data.survey import survey
-from seq2seq.data.tokenizers.pair import Side, Tokenizers
+from seq2seq.data.tokenizers.pair import Tokenizers
 
-log = logging.getLogger(__name__)
-
-_MANIFEST = "manifest.json"
 _HELD_OUT = ("valid.source", "valid.target")
 _CHUNK_PAIRS = 2000
 
 
-class _Manifest(BaseModel):
-    made_from: str  # a digest of the data, and of how it was read
-    trained_by: TokenizerSettings | None  # None if the tokenizers were given
-    tokenizers: dict[Side, TokenizerType]
-    corpus_sizes: list[int]
-    checksums: dict[str, int]  # of the other files
-
-
 @dataclass(frozen=True)
-class Prepared:
+class PreparedPairs:
     tokenizers: Tokenizers
     store: TokenStore
     held_out: list[tuple[str, str]]
 
 
-class Preparation:
+class PairPreparation(Preparation):
     def __init__(self, corpora: list[Corpus], settings: DataSettings, seed: int) -> None:
-        self._corpora, self._settings, self._seed = corpora, settings, seed
-        options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
-        origin = [[corpus.digest for corpus in corpora], options, settings.valid is None, seed]
-        self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
+        super().__init__([corpus.digest for corpus in corpora], settings, seed)
+        self._corpora = corpora
 
-    def open(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Prepared:
-        """Reuse what `folder` holds if it was made from the same data in the same way, or else make it.
+    def open(self, folder: Path, fixed: Tokenizers | None, threads: int) -> PreparedPairs:
+        tokenizers, corpus_sizes, names = self._reuse_or_make(folder, fixed, threads)
+        sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT if name in names]
+        return PreparedPairs(tokenizers, TokenStore(folder, corpus_sizes), list(zip(*sides, strict=True)))
 
-        `fixed` tokenizers, a checkpoint's or a parent model's, are used instead of new ones.
-        """
-        asked = self._settings.tokenizer
-        with suppress(OSError, ValueError):
-            manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-            if _is_whole(folder, manifest):
-                prepared = _load(folder, manifest)
-                alike = fixed.files() == prepared.tokenizers.files() if fixed else manifest.trained_by == asked
-                if alike and manifest.made_from == self._made_from:
-                    return prepared
-                del prepared  # its files are mapped, and are about to be written again
-        return _load(folder, self._make(folder, fixed, threads))
-
-    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> _Manifest:
+    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Written:
         settings = self._settings
         selection = Selection(settings)
         everything = (pair for corpus in self._corpora for pair in selection.pairs(corpus))
@@ -76,42 +48,15 @@ class Preparation:
         tokenizers = fixed or Tokenizers.train(settings.tokenizer, *zip(*sample, strict=True))
         del sample
 
-        # The other files count only while the manifest is there, so it goes first and comes back last.
-        folder.mkdir(exist_ok=True)
-        (folder / _MANIFEST).unlink(missing_ok=True)
-        files.flush(folder)
         encoder = _Encoder(tokenizers, Selection(settings), held_out, threads)
         written = write_store(folder, (batch for corpus in self._corpora for batch in encoder.batches(corpus)))
         encoder.report()
-        contents = tokenizers.files()
         if held_out:
             for name, lines in zip(_HELD_OUT, (list(held_out), list(held_out.values())), strict=True):
-                contents[name] = "".join(f"{line}\n" for line in lines).encode()
-        for name, content in contents.items():
-            files.write_bytes(folder / name, content)
-            written.append(folder / name)
-        manifest = _Manifest(
-            made_from=self._made_from,
-            trained_by=None if fixed else settings.tokenizer,
-            tokenizers=tokenizers.types(),
-            corpus_sizes=encoder.corpus_sizes,
-            checksums={path.name: files.checksum(path) for path in written},
+                files.write_bytes(folder / name, "".join(f"{line}\n" for line in lines).encode())
+        return Written(
+            tokenizers, encoder.corpus_sizes, [*(path.name for path in written), *_HELD_OUT * bool(held_out)]
         )
-        files.write_bytes(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode())
-        return manifest
-
-
-def _is_whole(folder: Path, manifest: _Manifest) -> bool:
-    whole = all(files.checksum(folder / name) == checksum for name, checksum in manifest.checksums.items())
-    if not whole:
-        log.warning("The token ids in %s are damaged, and are made again.", folder)
-    return whole
-
-
-def _load(folder: Path, manifest: _Manifest) -> Prepared:
-    tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
-    sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT if name in manifest.checksums]
-    return Prepared(tokenizers, TokenStore(folder, manifest.corpus_sizes), list(zip(*sides, strict=True)))
 
 
 class _Encoder:
@@ -139,5 +84,4 @@ class _Encoder:
 
     def report(self) -> None:
         self._selection.report(sum(self.corpus_sizes))
-        if self._unknown:
-            log.warning("%d tokens of the training text are not in the vocabulary, and are unknown.", self._unknown)
+        warn_of_unknown(self._unknown)

@@ -5,6 +5,7 @@ import unicodedata
 
 # Spaces, tabs, and all that some program takes for a line break. No-break and zero-width characters are not here.
 _SPACES = re.compile("[ \t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+_STRAY_BREAKS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def normalize(text: str, lowercase: bool = False) -> str:
@@ -14,6 +15,12 @@ def normalize(text: str, lowercase: bool = False) -> str:
     if not text.isprintable() or "  " in text:  # most lines need no slow search
         text = "" if text.isspace() else _SPACES.sub(" ", text)
     return unicodedata.normalize("NFC", text.strip(" "))
+
+
+def normalize_prose(text: str, lowercase: bool = False) -> str:
+    """For a language model, which is to learn the layout too: spaces, tabs and line ends (as LF) are kept."""
+    text = _STRAY_BREAKS.sub(" ", text.replace("\r\n", "\n"))
+    return unicodedata.normalize("NFC", text.lower() if lowercase else text)
 
 
 def is_unspaced(character: str) -> bool:

@@ -3,8 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,17 @@ import safetensors
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from seq2seq import files
+from seq2seq import files, models
 from seq2seq.config.architecture import Architecture
-from seq2seq.config.settings import TokenizerType
+from seq2seq.config.seq2seqsharp import NOT_OURS
+from seq2seq.data.tokenizers.base import StoredType
 from seq2seq.data.tokenizers.pair import Side, Tokenizers
 from seq2seq.errors import InputError
 from seq2seq.kernels import Array
 from seq2seq.models.encoder_decoder import EncoderDecoder
+from seq2seq.models.ensemble import Ensemble
+from seq2seq.models.language_model import LanguageModel
+from seq2seq.models.network import Network
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -37,8 +41,10 @@ class TextProfile(BaseModel):
     lowercase: bool = False
     source_lang: str | None = None
     target_lang: str | None = None
-    longest_source: int = Field(ge=1)  # in tokens
-    length_ratio: float = Field(gt=0, le=10_000)  # target tokens to a source token, which an output may not pass
+    longest_source: int = Field(default=1, ge=1)  # in tokens
+    length_ratio: float = Field(
+        default=1.0, gt=0, le=10_000
+    )  # target tokens to a source token, which an output may not pass
 
 
 class _Config(BaseModel):
@@ -46,7 +52,7 @@ class _Config(BaseModel):
 
     format_version: int = Field(ge=1)
     architecture: Architecture
-    tokenizers: dict[Side, TokenizerType]
+    tokenizers: dict[Side, StoredType]
     text: TextProfile
 
 
@@ -54,9 +60,23 @@ class _Config(BaseModel):
 class Bundle:
     """All that a model folder holds."""
 
-    network: EncoderDecoder
+    network: Network
     tokenizers: Tokenizers
     text: TextProfile
+    peers: tuple[Network, ...] = ()  # from other folders, in an ensemble
+
+    def translation_model(self) -> Ensemble:
+        members = [network for network in (self.network, *self.peers) if isinstance(network, EncoderDecoder)]
+        if len(members) <= len(self.peers):
+            raise InputError("This is a language model, which does not translate. `s2s sample` generates from it.")
+        return Ensemble(members)
+
+    def language_model(self) -> LanguageModel:
+        if not isinstance(self.network, LanguageModel):
+            raise InputError("This is a translation model, and not a language model. `s2s test` translates with it.")
+        if self.peers:
+            raise InputError("Only translation models can form an ensemble. Give --model once.")
+        return self.network
 
     def parameter_count(self) -> int:
         return sum(parameter._data.size for parameter in self.network.parameters().values())
@@ -64,10 +84,7 @@ class Bundle:
     def summary(self) -> str:
         shape, sides = self.network.architecture, self.tokenizers.sides()
         vocabularies = " and ".join(f"{side} {one.type} of {one.size:,}" for side, one in sides.items())
-        return (
-            f"Transformer of {shape.encoder_layers}+{shape.decoder_layers} layers, dim {shape.dim}, "
-            f"ffn {shape.ffn_dim}, {shape.heads} heads; {vocabularies}; {self.parameter_count():,} parameters."
-        )
+        return f"{shape.describe()}; {vocabularies}; {self.parameter_count():,} parameters."
 
     def small_files(self) -> dict[str, bytes]:
         config = _Config(
@@ -87,6 +104,8 @@ def find_model(path: str | os.PathLike[str]) -> Path:
             return candidate
     if (folder / files.RUN_LOG).exists():
         raise InputError(f"{folder} has no model yet. Run its training command, which writes one at a checkpoint.")
+    if folder.is_file() and folder.suffix.lower() == ".model" and not (folder.parent / CONFIG).exists():
+        raise InputError(f"{folder} is a file, and a model of ours is a folder. {NOT_OURS}")
     problem = f"holds no {WEIGHTS}" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
     raise InputError(f"{folder} {problem}. Give a run folder, its model folder, or one of its checkpoints.")
 
@@ -101,15 +120,27 @@ def read_model(folder: Path) -> Bundle:
             tokenizers.target.size,
         ):
             raise ValueError("its tokenizer does not have the size that its weights have")
-        network = EncoderDecoder(shape)
+        network = models.build(shape)
         parameters = network.parameters()
         for name, array in read_arrays(folder / WEIGHTS, {name: p.shape for name, p in parameters.items()}):
             parameters[name].assign(array)
-    except NewerFormatError:
+    except InputError:
         raise
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{folder} is not a whole s2s model: {describe(error)}.") from None
     return Bundle(network, tokenizers, config.text)
+
+
+def read_ensemble(paths: Sequence[str | os.PathLike[str]]) -> Bundle:
+    """One model, or several that are to predict together."""
+    first, *others = (read_model(find_model(path)) for path in paths)
+    for path, other in zip(paths[1:], others, strict=True):
+        if other.tokenizers.files() != first.tokenizers.files() or other.text.lowercase != first.text.lowercase:
+            raise InputError(
+                f"{path} and {paths[0]} have different tokenizers, so they cannot form an ensemble. Train the members "
+                "on the same training and validation files, or give them the same data.tokenizer.path."
+            )
+    return replace(first, peers=tuple(other.network for other in others))
 
 
 def fill_folder(folder: Path, bundle: Bundle, metadata: dict[str, str] | None = None) -> None:

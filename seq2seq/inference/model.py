@@ -1,5 +1,6 @@
 """The public face of a trained model."""
 
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,10 +11,12 @@ from seq2seq.files import CHECKPOINT_STATE, RUN_LOG
 from seq2seq.inference import scoring
 from seq2seq.inference.folder import Bundle, find_model, read_model, write_model
 from seq2seq.inference.translator import SearchOptions, Translator
+from seq2seq.inference.writing import continue_text
 from seq2seq.kernels import Workers
-from seq2seq.models.encoder_decoder import Regularization
+from seq2seq.models.network import Regularization
 from seq2seq.optim import Adam
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
+from seq2seq.search.sampling import SamplingOptions
 
 
 class Model:
@@ -21,8 +24,11 @@ class Model:
 
     def __init__(self, bundle: Bundle, workers: Workers) -> None:
         self._bundle, self._workers = bundle, workers
-        self._translator = Translator(bundle, workers)
         self._update: ShardedUpdate | None = None
+
+    @functools.cached_property
+    def _translator(self) -> Translator:
+        return Translator(self._bundle, self._workers)
 
     def translate(
         self,
@@ -41,6 +47,19 @@ class Model:
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """The log-probability of each target given its source, summed over its tokens and the end mark."""
         return scoring.log_probs(self._bundle, self._workers, self._encode(sources, targets))
+
+    def sample(
+        self,
+        prompt: str = "",
+        length: int = 200,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> str:
+        """The prompt, and a language model's continuation of `length` tokens. The options are those of `s2s sample`."""
+        return "".join(continue_text(self._bundle, prompt, length, SamplingOptions(temperature, top_k, top_p, seed)))
 
     def learn(self, sources: Iterable[str], targets: Iterable[str], *, learning_rate: float = 3e-4) -> float:
         """One Adam update on these pairs. Returns their loss before it, in nats per target token."""
@@ -67,6 +86,7 @@ class Model:
         write_model(folder, self._bundle)
 
     def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
+        self._bundle.translation_model()  # which refuses a language model
         sources, targets = _texts(sources), _texts(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources)} sources, but {len(targets)} targets.")

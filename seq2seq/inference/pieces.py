@@ -12,8 +12,9 @@ _SENTENCE_END = re.compile(r"(?<=[!?…।؟]) |(?<=[^\s.]{3}\.) |(?<= \.) |(?<=
 
 def cut(text: str, tokenizer: Tokenizer, longest: int) -> list[list[int]]:
     """The ids of each sentence of the text, with any of more than `longest` tokens cut further."""
-    sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text))
-    return [ids for sentence in sentences if sentence for ids in _halve(sentence, tokenizer, longest)]
+    prefix = tokenizer.prefix(text)
+    sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text[len(prefix) :]))
+    return [ids for sentence in sentences if sentence for ids in _halve(prefix, sentence, tokenizer, longest)]
 
 
 def join(pieces: Sequence[str]) -> str:
@@ -21,8 +22,8 @@ def join(pieces: Sequence[str]) -> str:
     return "".join([*spaced, *pieces[-1:]])
 
 
-def _halve(text: str, tokenizer: Tokenizer, longest: int) -> Iterator[list[int]]:
-    (ids,) = tokenizer.encode([text])
+def _halve(prefix: str, text: str, tokenizer: Tokenizer, longest: int) -> Iterator[list[int]]:
+    (ids,) = tokenizer.encode([prefix + text])
     if len(ids) - 1 <= longest or len(text) == 1:
         yield ids
         return
@@ -34,4 +35,4 @@ def _halve(text: str, tokenizer: Tokenizer, longest: int) -> Iterator[list[int]]
             break
     for half in (text[:middle].strip(), text[middle:].strip()):
         if half:
-            yield from _halve(half, tokenizer, longest)
+            yield from _halve(prefix, half, tokenizer, longest)

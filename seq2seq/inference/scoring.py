@@ -45,5 +45,6 @@ def log_probs(
     """Of each target given its source, the end mark included."""
     lengths = [len(source) + len(target) for source, target in pairs]
     groups = list(group_by_tokens(range(len(pairs)), lengths, batch_tokens or _BATCH_TOKENS))
-    results = workers.map(lambda group: bundle.network.log_probs(as_batch([pairs[i] for i in group])), groups)
+    model = bundle.translation_model()
+    results = workers.map(lambda group: model.log_probs(as_batch([pairs[i] for i in group])), groups)
     return [value for result in results for value in result.tolist()]

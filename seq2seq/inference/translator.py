@@ -62,7 +62,7 @@ class Translation(NamedTuple):
 
 class Translator:
     def __init__(self, bundle: Bundle, workers: Workers) -> None:
-        self._bundle, self._workers = bundle, workers
+        self._bundle, self._workers, self._model = bundle, workers, bundle.translation_model()
         target = bundle.tokenizers.target
         self._alphabet = Alphabet(target.size, target.end, target.unwritable(), target.visible())
 
@@ -113,7 +113,7 @@ class Translator:
 
         def search(group: list[int]) -> list[list[Hypothesis]]:
             caps = [options.max_length or math.ceil(ratio * (lengths[i] - 1)) + SPARE_TOKENS for i in group]
-            decoding = self._bundle.network.start(Sentences.of([sources[i] for i in group]))
+            decoding = self._model.start(Sentences.of([sources[i] for i in group]))
             return beam_search(decoding, self._alphabet, caps, options.width, options.length_penalty)
 
         # Sentences of one length end at about the same step. The longest go first, so that threads end together.

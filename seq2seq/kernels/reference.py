@@ -5,7 +5,7 @@ int32. Sentence s of a batch is the rows `offsets[s] : offsets[s + 1]`.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +15,8 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 Ids = NDArray[np.int32]
 Packed = Any  # a matrix in whatever form the kernel set that packed it multiplies best
+
+_CELL_EPSILON = 1e-5
 
 
 class KernelSet:
@@ -77,6 +79,34 @@ class KernelSet:
     def swish_backward(self, x: Array, slope: float, cubic: float, grad: Array) -> None:
         gate = _swish_gate(x, slope, cubic)
         grad *= gate + x * gate * (1 - gate) * (slope + 3 * cubic * x * x)
+
+    def exact_gelu(self, x: Array, out: Array) -> None:
+        """out = x * the normal distribution's integral up to x"""
+        out[:] = x * _normal(x)[1]
+
+    def exact_gelu_backward(self, x: Array, grad: Array) -> None:
+        density, integral = _normal(x)
+        grad *= integral + x * density
+
+    def swiglu(self, x: Array, out: Array) -> None:
+        """out = silu(gate) * value, where x is the two side by side."""
+        gate, value = _parts(x, 2)
+        out[:] = gate * _sigmoid(gate) * value
+
+    def swiglu_backward(self, x: Array, grad: Array, dx: Array) -> None:
+        (gate, value), (dgate, dvalue) = _parts(x, 2), _parts(dx, 2)
+        opened = _sigmoid(gate)
+        dgate[:], dvalue[:] = grad * opened * value * (1 + gate * (1 - opened)), grad * opened * gate
+
+    def rotate(self, x: Array, sinusoids: Array, positions: Ids, sign: float) -> None:
+        """Turn each head of x, in place, by its row's angles. Element i and element i + half of a head form a plane.
+
+        `sinusoids` is [positions, head width]: the sines, then the cosines.
+        """
+        sine, cosine = _parts(sinusoids[positions], 2)
+        for head in _parts(x, x.shape[1] // sinusoids.shape[1]):
+            a, b = _parts(head, 2)
+            a[:], b[:] = a * cosine - sign * b * sine, b * cosine + sign * a * sine
 
     def dropout(self, x: Array, residual: Array | None, rate: float, key: int, first_row: int, out: Array) -> None:
         """out = residual + x, with a share `rate` of x zeroed and the rest scaled up.
@@ -179,6 +209,167 @@ class KernelSet:
         q, k, v = (_by_head(x, heads) for x in (query[:, None], key[history], value[history]))
         out[:] = (_attention_weights(q, k, causal=False) @ v).reshape(out.shape)
 
+    def lstm(
+        self, x: Array, mixed: Array, previous: Array, bias: Array, gain: Array | None, hidden: Array, memory: Array
+    ) -> None:
+        """One step. x + mixed is the input, forget, candidate and output gates side by side; `previous` is the memory.
+
+        One is added to the forget gate. A `gain` of [5 * width] asks for LayerNorm on the gates and on the memory.
+        """
+        (*_, output), memory[:], shown = _lstm(x, mixed, previous, bias, gain)
+        hidden[:] = output * shown
+
+    def lstm_backward(
+        self,
+        x: Array,
+        mixed: Array,
+        previous: Array,
+        bias: Array,
+        gain: Array | None,
+        dhidden: Array,
+        dx: Array,
+        dprevious: Array,
+        dbias: Array,
+        dmemory: Array,
+        dgain: Array | None,
+    ) -> None:
+        """As in every cell's backward kernel, `mixed` is replaced by its gradient, and the others are added to."""
+        (input, forget, candidate, output), memory, shown = _lstm(x, mixed, previous, bias, gain)
+
+        def through_norm(values: Array, part: slice, grad: Array, total: Array) -> None:
+            if gain is None or dgain is None:
+                total += grad
+            else:
+                self.norm_backward(values, gain[part], True, _CELL_EPSILON, grad, total, dgain[part])
+
+        through_norm(memory, slice(len(bias), None), dhidden * output * (1 - shown * shown), dmemory)
+        dgates = np.hstack(
+            [
+                dmemory * candidate * input * (1 - input),
+                dmemory * previous * forget * (1 - forget),
+                dmemory * input * (1 - candidate * candidate),
+                dhidden * shown * output * (1 - output),
+            ]
+        )
+        dprevious += dmemory * forget
+        dbias += dgates.sum(0)
+        sums, mixed[:] = x + mixed, 0
+        through_norm(sums, slice(len(bias)), dgates, mixed)
+        dx += mixed
+
+    def gru(self, x: Array, mixed: Array, previous: Array, bias: Array, hidden: Array) -> None:
+        """One step. The reset, update and candidate gates stand side by side; the reset gate scales only `mixed`."""
+        _, update, _, candidate = _gru(x, mixed, bias)
+        hidden[:] = candidate + update * (previous - candidate)
+
+    def gru_backward(
+        self,
+        x: Array,
+        mixed: Array,
+        previous: Array,
+        bias: Array,
+        dhidden: Array,
+        dx: Array,
+        dprevious: Array,
+        dbias: Array,
+    ) -> None:
+        reset, update, recalled, candidate = _gru(x, mixed, bias)
+        dcandidate = dhidden * (1 - update) * (1 - candidate * candidate)
+        dreset = dcandidate * recalled * reset * (1 - reset)
+        dupdate = dhidden * (previous - candidate) * update * (1 - update)
+        dgates, mixed[:] = np.hstack([dreset, dupdate, dcandidate]), np.hstack([dreset, dupdate, dcandidate * reset])
+        dx += dgates
+        dbias += dgates.sum(0)
+        dprevious += dhidden * update
+
+    def rnn(self, x: Array, mixed: Array, previous: Array, bias: Array, hidden: Array) -> None:
+        hidden[:] = np.tanh(x + mixed + bias)
+
+    def rnn_backward(
+        self,
+        x: Array,
+        mixed: Array,
+        previous: Array,
+        bias: Array,
+        dhidden: Array,
+        dx: Array,
+        dprevious: Array,
+        dbias: Array,
+    ) -> None:
+        mixed[:] = dhidden * (1 - np.tanh(x + mixed + bias) ** 2)
+        dx += mixed
+        dbias += mixed.sum(0)
+
+    def additive_attention(
+        self,
+        query: Array,
+        key: Array,
+        value: Array,
+        sentences: Ids,
+        key_offsets: Ids,
+        score_weight: Array,
+        coverage: Array | None,
+        coverage_weight: Array | None,
+        weights: Array,
+        context: Array,
+    ) -> None:
+        """Each query attends to the keys of its sentence, by score_weight . tanh(key + query + coverage * its weight).
+
+        `coverage` and `weights` are [queries, longest sentence]; the weights past a sentence's end are zero.
+        """
+        rows, real = _places(sentences, key_offsets, weights.shape[1])
+        scores = _matches(query, key[rows], coverage, coverage_weight) @ score_weight
+        weights[:] = np.exp(_log_softmax(np.where(real, scores, -np.inf)))
+        context[:] = (weights[:, None] @ value[rows])[:, 0]
+
+    def additive_attention_backward(
+        self,
+        query: Array,
+        key: Array,
+        value: Array,
+        sentences: Ids,
+        key_offsets: Ids,
+        score_weight: Array,
+        coverage: Array | None,
+        coverage_weight: Array | None,
+        weights: Array,
+        dcontext: Array,
+        dquery: Array,
+        dkey: Array,
+        dvalue: Array,
+        dcoverage: Array,
+        dscore_weight: Array,
+        dcoverage_weight: Array,
+    ) -> None:
+        """Overwrite `dquery`, and add to the rest. `dcoverage` comes in as the gradient of coverage + weights."""
+        rows, _ = _places(sentences, key_offsets, weights.shape[1])
+        matches = _matches(query, key[rows], coverage, coverage_weight)  # [queries, places, width]
+        dweights = dcoverage + (value[rows] @ dcontext[:, :, None])[:, :, 0]
+        dscores = (weights * (dweights - (weights * dweights).sum(1, keepdims=True)))[:, :, None]
+        dsums = dscores * score_weight * (1 - matches * matches)
+        dquery[:] = dsums.sum(1)
+        dscore_weight += (dscores * matches).sum((0, 1))
+        for total, parts in ((dkey, dsums), (dvalue, weights[:, :, None] * dcontext[:, None])):
+            self.scatter_rows(parts.reshape(-1, total.shape[1]), rows.reshape(-1), 1.0, total)
+        if coverage is not None and coverage_weight is not None:
+            dcoverage_weight += (dsums * coverage[:, :, None]).sum((0, 1))
+            dcoverage += dsums @ coverage_weight
+
+    def paired_cross_entropy(
+        self, logits: Array, targets: Ids, smoothing: float, consistency: float, losses: Array
+    ) -> None:
+        """`cross_entropy` with its gradient, for rows in pairs.
+
+        The loss of a pair's first row also has `consistency` times the divergences (KL) of each from the other.
+        """
+        log_probs = _log_softmax(logits)
+        p, q, gaps = np.exp(log_probs[::2]), np.exp(log_probs[1::2]), log_probs[::2] - log_probs[1::2]
+        mean_p, mean_q = (p * gaps).sum(1, keepdims=True), (q * gaps).sum(1, keepdims=True)
+        self.cross_entropy(logits, targets, smoothing, True, losses)
+        losses[::2] += consistency * (mean_p - mean_q)[:, 0]
+        logits[::2] += consistency * (p * (gaps - mean_p) + p - q)
+        logits[1::2] += consistency * (q * (mean_q - gaps) + q - p)
+
     def cross_entropy(self, logits: Array, targets: Ids, smoothing: float, gradient: bool, losses: Array) -> None:
         """Each row's label-smoothed loss. If `gradient`, the logits are replaced by their gradient."""
         chosen = np.arange(len(logits)), targets
@@ -188,6 +379,15 @@ class KernelSet:
             np.exp(log_probs, out=logits)
             logits -= smoothing / logits.shape[1]
             logits[chosen] -= 1 - smoothing
+
+    def mix_distributions(self, logits: Sequence[Array]) -> Array:
+        """Logits of the mean of the softmaxes. The arguments are overwritten."""
+        for one in logits:
+            one -= one.max(1, keepdims=True)
+            np.exp(one, out=one)
+            one /= one.sum(1, keepdims=True)
+        mixed: Array = np.log(sum(logits[1:], logits[0]) + 1e-37)
+        return mixed
 
     def top_tokens(self, logits: Array, masks: Array, mask_of_row: Ids, log_probs: Array, tokens: Ids) -> None:
         """Each row's likeliest tokens, best first, among those at which its mask is 0 and not -inf.
@@ -203,9 +403,57 @@ class KernelSet:
         tokens[log_probs == -np.inf] = 0
 
 
+def _parts(x: Array, count: int) -> list[Array]:
+    """Views of so many equal runs of columns."""
+    width = x.shape[1] // count
+    return [x[:, part * width : (part + 1) * width] for part in range(count)]
+
+
+def _sigmoid(x: Array) -> Array:
+    y: Array = 0.5 + 0.5 * np.tanh(0.5 * x)  # in this form it cannot overflow
+    return y
+
+
 def _swish_gate(x: Array, slope: float, cubic: float) -> Array:
-    gate: Array = 0.5 + 0.5 * np.tanh(0.5 * x * (slope + cubic * x * x))  # a sigmoid that cannot overflow
-    return gate
+    return _sigmoid(x * (slope + cubic * x * x))
+
+
+def _normal(x: Array) -> tuple[Array, Array]:
+    """The density, and the integral to within 1e-7 by a polynomial, since NumPy has no erf."""
+    density, t = np.exp(-0.5 * x * x) * 0.39894228, 1 / (1 + 0.2316419 * abs(x))
+    tail = density * t * (0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+    return density, np.where(x > 0, 1 - tail, tail)
+
+
+def _lstm(x: Array, mixed: Array, previous: Array, bias: Array, gain: Array | None) -> tuple[list[Array], Array, Array]:
+    """The gates, the new memory, and the tanh of what the memory shows."""
+
+    def normed(values: Array, part: slice) -> Array:
+        return values if gain is None else _standardize(values, True, _CELL_EPSILON)[0] * gain[part]
+
+    i, f, c, o = _parts(normed(x + mixed, slice(len(bias))) + bias, 4)
+    input, forget, candidate, _ = gates = [_sigmoid(i), _sigmoid(f + 1), np.tanh(c), _sigmoid(o)]
+    memory = forget * previous + input * candidate
+    return gates, memory, np.tanh(normed(memory, slice(len(bias), None)))
+
+
+def _gru(x: Array, mixed: Array, bias: Array) -> tuple[Array, Array, Array, Array]:
+    given, recalled = _parts(x + bias, 3), _parts(mixed, 3)
+    reset, update = _sigmoid(given[0] + recalled[0]), _sigmoid(given[1] + recalled[1])
+    return reset, update, recalled[2], np.tanh(given[2] + reset * recalled[2])
+
+
+def _places(sentences: Ids, offsets: Ids, longest: int) -> tuple[Array, Array]:
+    """[queries, longest]: the rows of each query's sentence, filled up with row 0, and which of them are real."""
+    rows = offsets[sentences][:, None] + np.arange(longest, dtype=np.int32)
+    real = rows < offsets[sentences + 1][:, None]
+    return rows * real, real
+
+
+def _matches(query: Array, keys: Array, coverage: Array | None, coverage_weight: Array | None) -> Array:
+    covered = 0 if coverage is None or coverage_weight is None else coverage[:, :, None] * coverage_weight
+    matches: Array = np.tanh(keys + query[:, None] + covered)
+    return matches
 
 
 def _standardize(x: Array, center: bool, epsilon: float) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ class Residual(Module):
 
 class EncoderLayer(Module):
     def __init__(self, shape: Architecture) -> None:
-        self.self_attention = SelfAttention(shape.dim, shape.heads, shape.bias, causal=False)
+        self.self_attention = _self_attention(shape, causal=False)
         self.self_attention_residual = Residual(shape)
         self.feed_forward = FeedForward(shape.dim, shape.ffn_dim, shape.activation, shape.bias)
         self.feed_forward_residual = Residual(shape)
@@ -39,16 +39,20 @@ class EncoderLayer(Module):
 
 class DecoderLayer(Module):
     def __init__(self, shape: Architecture) -> None:
-        self.self_attention = SelfAttention(shape.dim, shape.heads, shape.bias, causal=True)
+        self.self_attention = _self_attention(shape, causal=True)
         self.self_attention_residual = Residual(shape)
-        self.cross_attention = CrossAttention(shape.dim, shape.heads, shape.bias)
-        self.cross_attention_residual = Residual(shape)
+        if shape.encoder:
+            self.cross_attention = CrossAttention(shape.dim, shape.heads, shape.bias)
+            self.cross_attention_residual = Residual(shape)
         self.feed_forward = FeedForward(shape.dim, shape.ffn_dim, shape.activation, shape.bias)
         self.feed_forward_residual = Residual(shape)
 
-    def __call__(self, x: Tensor, offsets: Offsets, memory: Memory, past: Past | None, dropout: Dropout) -> Tensor:
+    def __call__(
+        self, x: Tensor, offsets: Offsets, memory: Memory | None, past: Past | None, dropout: Dropout
+    ) -> Tensor:
         x = self.self_attention_residual(x, lambda y: self.self_attention(y, offsets, past), dropout)
-        x = self.cross_attention_residual(x, lambda y: self.cross_attention(y, offsets, memory), dropout)
+        if memory:
+            x = self.cross_attention_residual(x, lambda y: self.cross_attention(y, offsets, memory), dropout)
         return self.feed_forward_residual(x, self.feed_forward, dropout)
 
 
@@ -68,7 +72,7 @@ class TransformerEncoder(Module):
 class TransformerState:
     """The decoder's side of a search. The source is kept once for each sentence, the past for each hypothesis."""
 
-    def __init__(self, memories: Sequence[Memory], sentences: int) -> None:
+    def __init__(self, memories: Sequence[Memory | None], sentences: int) -> None:
         self.memories = memories
         self._caches = [KeyValueCache() for _ in memories]
         self._history: Ids = np.empty((sentences, 0), np.int32)
@@ -81,6 +85,15 @@ class TransformerState:
         self._cached_rows += len(rows)
         return [Past(cache, self._history) for cache in self._caches]
 
+    def prompt(self, tokens: int) -> list[Past]:
+        """Give a lone hypothesis its first rows."""
+        self._history, self._cached_rows = np.arange(tokens, dtype=np.int32)[None], tokens
+        return [Past(cache, None) for cache in self._caches]
+
+    @property
+    def is_new(self) -> bool:
+        return not self._cached_rows
+
     def select(self, hypotheses: Ids) -> None:
         self._history = self._history[hypotheses]
 
@@ -90,12 +103,18 @@ class TransformerDecoder(Module):
         self.layers = [DecoderLayer(shape) for _ in range(shape.decoder_layers)]
         self.norm = Norm(shape.dim, shape.norm) if shape.pre_norm else None
         # As in the encoder, and a third sum, its norm, a query and its mix; for the source, a key and a value.
-        self.floats_per_token = shape.decoder_layers * (12 * shape.dim + _hidden_floats(shape))
+        self.floats_per_token = shape.decoder_layers * (
+            (12 if shape.encoder else 8) * shape.dim + _hidden_floats(shape)
+        )
         self.floats_per_source_token = shape.decoder_layers * 2 * shape.dim
 
     def start(self, encoded: Tensor, offsets: Offsets) -> TransformerState:
         memories = [layer.cross_attention.remember(encoded, offsets) for layer in self.layers]
         return TransformerState(memories, len(offsets.lengths))
+
+    def begin(self, texts: int) -> TransformerState:
+        """`start`, with no source."""
+        return TransformerState([None] * len(self.layers), texts)
 
     def __call__(self, x: Tensor, offsets: Offsets, state: TransformerState, dropout: Dropout) -> Tensor:
         """All positions of whole targets at once."""
@@ -105,13 +124,27 @@ class TransformerDecoder(Module):
         """One more position of each hypothesis."""
         return self._run(x, offsets, state.memories, state.advance(), Dropout())
 
+    def extend(self, x: Tensor, state: TransformerState) -> Tensor:
+        """The prompt of a lone text, or later one more position."""
+        pasts = state.prompt(len(x)) if state.is_new else state.advance()
+        return self._run(x, Offsets([0, len(x)]), state.memories, pasts, Dropout())
+
     def _run(
-        self, x: Tensor, offsets: Offsets, memories: Sequence[Memory], pasts: Sequence[Past | None], dropout: Dropout
+        self,
+        x: Tensor,
+        offsets: Offsets,
+        memories: Sequence[Memory | None],
+        pasts: Sequence[Past | None],
+        dropout: Dropout,
     ) -> Tensor:
         for layer, memory, past in zip(self.layers, memories, pasts, strict=True):
             x = layer(x, offsets, memory, past, dropout)
         return self.norm(x) if self.norm else x
 
 
+def _self_attention(shape: Architecture, causal: bool) -> SelfAttention:
+    return SelfAttention(shape.dim, shape.heads, shape.bias, causal, rotary=shape.positions == "rotary")
+
+
 def _hidden_floats(shape: Architecture) -> int:
-    return shape.ffn_dim * (1 if shape.activation == "relu" else 2)  # the ReLU is fused, and needs only its output
+    return shape.ffn_dim * {"relu": 1, "swiglu": 3}.get(shape.activation, 2)  # the ReLU is fused, and needs no input

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
-from seq2seq.autodiff.attend import KeyValueCache
+from seq2seq.autodiff.attend import KeyValueCache, rotary
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.kernels import Ids
-from seq2seq.nn.layers import Linear
+from seq2seq.nn.layers import Linear, Sinusoids
 from seq2seq.nn.module import Module
 
 
@@ -15,7 +17,9 @@ class Past(NamedTuple):
     """What the hypotheses of a search have seen so far in one layer."""
 
     cache: KeyValueCache
-    history: Ids  # [hypotheses, steps]: rows of the cache, the current step's included
+    history: (
+        Ids | None
+    )  # [hypotheses, steps]: rows of the cache, the current step's included. None: a prompt comes first
 
 
 class Memory(NamedTuple):
@@ -26,17 +30,23 @@ class Memory(NamedTuple):
 
 
 class SelfAttention(Module):
-    def __init__(self, dim: int, heads: int, bias: bool, causal: bool) -> None:
+    def __init__(self, dim: int, heads: int, bias: bool, causal: bool, rotary: bool) -> None:
         self.query_key_value = Linear(dim, 3 * dim, bias)
         self.output = Linear(dim, dim, bias)
         self.heads, self.causal = heads, causal
+        self._sinusoids = Sinusoids(dim // heads) if rotary else None
 
     def __call__(self, x: Tensor, offsets: Offsets, past: Past | None = None) -> Tensor:
-        """x holds whole sentences; or, given a past, the newest token of each hypothesis."""
-        projected = self.query_key_value(x)
-        if past is None:
-            return self.output(autodiff.self_attention(projected, offsets, heads=self.heads, causal=self.causal))
-        return self.output(past.cache.attend(projected, past.history, self.heads))
+        """x holds whole sentences; or, given a history, the newest token of each hypothesis."""
+        projected, history = self.query_key_value(x), past.history if past else None
+        if self._sinusoids:
+            positions = offsets.positions if history is None else np.full(len(x), history.shape[1] - 1, np.int32)
+            projected = rotary(projected, self._sinusoids.reaching(positions, x), positions)
+        if past and history is not None:
+            return self.output(past.cache.attend(projected, history, self.heads))
+        if past:
+            past.cache.add(projected)
+        return self.output(autodiff.self_attention(projected, offsets, heads=self.heads, causal=self.causal))
 
 
 class CrossAttention(Module):

@@ -7,8 +7,12 @@ import numpy as np
 
 from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
-from seq2seq.kernels import Array, Ids
+from seq2seq.autodiff.layers import exact_gelu, swiglu
+from seq2seq.config.architecture import Activation
+from seq2seq.kernels import Ids
 from seq2seq.nn.module import Module, Parameter
+
+_ACTIVATIONS = {"gelu": exact_gelu, "gelu_tanh": autodiff.gelu, "silu": autodiff.silu, "swiglu": swiglu}
 
 
 class Linear(Module):
@@ -34,37 +38,60 @@ class Norm(Module):
 
 
 class FeedForward(Module):
-    """down(activation(up(x)))"""
+    """down(activation(up(x))). For `swiglu`, up gives a gate and a value."""
 
-    def __init__(self, dim: int, hidden: int, activation: Literal["relu", "gelu_tanh", "silu"], bias: bool) -> None:
-        self.up = Linear(dim, hidden, bias)
+    def __init__(self, dim: int, hidden: int, activation: Activation, bias: bool) -> None:
+        self.up = Linear(dim, 2 * hidden if activation == "swiglu" else hidden, bias)
         self.down = Linear(hidden, dim, bias)
         self.activation = activation
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.activation == "relu":
             return self.down(self.up(x, relu=True))
-        return self.down((autodiff.silu if self.activation == "silu" else autodiff.gelu)(self.up(x)))
+        return self.down(_ACTIVATIONS[self.activation](self.up(x)))
+
+
+class Table(Parameter):
+    """A weight with one row for each token or position. It starts with deviation 1 / sqrt(width)."""
+
+    __slots__ = ()
+
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__(rows, width, deviation=width**-0.5)
+
+
+class Sinusoids:
+    """[positions, width]: all sines, then all cosines, with wavelengths from 2 pi to nearly 10,000 times that."""
+
+    def __init__(self, width: int) -> None:
+        self._table = Tensor(np.empty((0, width)))
+
+    def reaching(self, positions: Ids, like: Tensor) -> Tensor:
+        table, width = self._table, self._table.shape[1]
+        if (last := int(positions.max())) >= len(table) or table.dtype != like.dtype:
+            angles = np.arange(2 * last + 64)[:, None] * 10_000.0 ** (-np.arange(0, width, 2) / width)
+            table = self._table = Tensor(np.hstack([np.sin(angles), np.cos(angles)])[:, :width], like.dtype)
+        return table
 
 
 class Embedding(Module):
-    """weight[ids] * sqrt(dim) + sinusoids[positions]. The weight starts with deviation 1 / sqrt(dim)."""
+    """weight[ids] * sqrt(width), projected to `dim` if that differs; plus sinusoids or learned rows of positions."""
 
-    def __init__(self, vocab_size: int, dim: int) -> None:
-        self.weight = Parameter(vocab_size, dim, deviation=dim**-0.5)
-        self._sinusoids = Tensor(np.empty((0, dim)))
+    def __init__(self, vocab_size: int, width: int, dim: int, scaled: bool, learned_positions: int | None) -> None:
+        self.weight = Table(vocab_size, width)
+        self.projection = Linear(width, dim, bias=False, gain=1.0) if width != dim else None
+        self.positions = Table(learned_positions, dim) if learned_positions else None
+        self._sinusoids, self._scale = Sinusoids(dim), width**0.5 if scaled else 1.0
 
-    def __call__(self, ids: Ids, positions: Ids) -> Tensor:
-        table, dim = self._sinusoids, self.weight.shape[1]
-        if (last := int(positions.max())) >= len(table):
-            table = self._sinusoids = Tensor(sinusoids(2 * last + 64, dim), self.weight.dtype)
-        return autodiff.embedding(self.weight, ids, scale=dim**0.5, residual=autodiff.embedding(table, positions))
-
-
-def sinusoids(length: int, dim: int) -> Array:
-    """[length, dim]: all the sines, then all the cosines, with wavelengths from 2 pi to nearly 10,000 times that."""
-    angles = np.arange(length)[:, None] * 10_000.0 ** (-np.arange(0, dim, 2) / dim)
-    return np.concatenate([np.sin(angles), np.cos(angles)], axis=1)[:, :dim]
+    def __call__(self, ids: Ids, positions: Ids | None) -> Tensor:
+        placed = None
+        if positions is not None:
+            table = self._sinusoids.reaching(positions, self.weight) if self.positions is None else self.positions
+            placed = autodiff.embedding(table, positions)
+        if self.projection is None:
+            return autodiff.embedding(self.weight, ids, scale=self._scale, residual=placed)
+        projected = self.projection(autodiff.embedding(self.weight, ids, scale=self._scale))
+        return autodiff.dropout(projected, 0.0, seed=0, residual=placed)
 
 
 class Dropout:
@@ -77,9 +104,9 @@ class Dropout:
         self._rate, self._seed, self._first_row = rate, seed, first_row
         self._site = 0
 
-    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        key = 0
-        if self._rate:
+    def __call__(self, x: Tensor, residual: Tensor | None = None, rate: float | None = None) -> Tensor:
+        key, rate = 0, self._rate if rate is None else rate
+        if rate:
             self._site += 1
             key = int.from_bytes(hashlib.blake2s(f"{self._seed}/{self._site}".encode(), digest_size=4).digest())
-        return autodiff.dropout(x, self._rate, seed=key, first_row=self._first_row, residual=residual)
+        return autodiff.dropout(x, rate, seed=key, first_row=self._first_row, residual=residual)

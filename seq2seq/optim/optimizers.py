@@ -45,6 +45,7 @@ class Optimizer(ABC):
         self._kernels = kernels.of(self._variables[0]._data)
         self._starts = np.cumsum([0, *(variable._data.size for variable in self._variables)]).tolist()
         self._steps = 0
+        self._whole: set[Variable] = set()  # those that cannot be updated in pieces
         self._state: dict[str, Array] = {}  # flat buffers
 
     def step(self, gradients: Sequence[ArrayLike]) -> None:
@@ -67,8 +68,9 @@ class Optimizer(ABC):
     def _pieces(self, largest: int) -> list[Piece]:
         pieces = []
         for variable, offset in zip(self._variables, self._starts, strict=False):
-            for start in range(0, variable._data.size, max(largest, 1)):
-                stop = min(start + largest, variable._data.size)
+            length = max(variable._data.size if variable in self._whole else largest, 1)
+            for start in range(0, variable._data.size, length):
+                stop = min(start + length, variable._data.size)
                 pieces.append(Piece(variable, slice(start, stop), slice(offset + start, offset + stop)))
         return pieces
 
@@ -82,9 +84,14 @@ class Optimizer(ABC):
     def _keep(self, variable: Variable) -> float:
         return 1 - self.learning_rate * self._weight_decay if len(variable.shape) > 1 else 1.0
 
+    def _clip(self, gradient: Array, scale: float) -> None:
+        gradient *= scale
+        if self._clip_value < math.inf:
+            gradient.clip(-self._clip_value, self._clip_value, out=gradient)
+
     @abstractmethod
     def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
-        """Update one piece by `gradient * scale`. The gradient may be overwritten; nothing large may be allocated."""
+        """Update one piece by `gradient * scale`. The gradient may be overwritten."""
 
 
 class SGD(Optimizer):
@@ -93,8 +100,7 @@ class SGD(Optimizer):
     def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
         weights = piece.variable._for_update()[piece.inside]
         weights *= self._keep(piece.variable)
-        gradient *= scale
-        gradient.clip(-self._clip_value, self._clip_value, out=gradient)
+        self._clip(gradient, scale)
         self._kernels.add_scaled(gradient, -self.learning_rate, weights)
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from seq2seq import files
 from seq2seq.errors import InputError
 from seq2seq.inference import folder as model_folder
-from seq2seq.inference.folder import Bundle, NewerFormatError
+from seq2seq.inference.folder import NewerFormatError
 from seq2seq.kernels import Array
-from seq2seq.optim.optimizers import Optimizer
+from seq2seq.training.learner import Learner
 from seq2seq.training.progress import Progress
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_STATE, _OPTIMIZER = files.CHECKPOINT_STATE, "optimizer.safetensors"
+_STATE, _OPTIMIZER, _CARRIED = files.CHECKPOINT_STATE, "optimizer.safetensors", "carried.safetensors"
 
 
 class Recipe(BaseModel):
@@ -49,11 +50,14 @@ class Checkpoint:
     step: int  # not state.progress.step, which the trainer goes on counting
     state: State
 
-    def restore(self, bundle: Bundle, optimizer: Optimizer) -> None:
-        views = _optimizer_arrays(bundle, optimizer)
+    def restore(self, learner: Learner, carried: Array) -> None:
+        views = learner.state()
         for name, array in model_folder.read_arrays(self.path / _OPTIMIZER, {n: v.shape for n, v in views.items()}):
             views[name][...] = array
-        optimizer._steps = self.state.optimizer_steps
+        learner.optimizer._steps = self.state.optimizer_steps
+        with suppress(ValueError):  # after a change of the batch size, the lanes start afresh
+            for _, array in model_folder.read_arrays(self.path / _CARRIED, {"carried": carried.shape}):
+                carried[...] = array
 
     def restate(self, recipe: Recipe, progress: Progress) -> None:
         """Note what has happened since it was written, with the weights unchanged."""
@@ -100,14 +104,18 @@ class Checkpoints:
             log.info("Moved %s to %s.", path, aside)
         self._damaged.clear()
 
-    def write(self, bundle: Bundle, optimizer: Optimizer, recipe: Recipe, progress: Progress) -> Checkpoint:
+    def write(self, learner: Learner, carried: Array, recipe: Recipe, progress: Progress) -> Checkpoint:
         path = self._folder / f"step-{progress.step}"
         self._folder.mkdir(exist_ok=True)
         with files.replacing(path) as spare:
-            model_folder.fill_folder(spare, bundle)
-            model_folder.write_arrays(spare / _OPTIMIZER, _optimizer_arrays(bundle, optimizer))
+            model_folder.fill_folder(spare, learner.bundle)
+            model_folder.write_arrays(spare / _OPTIMIZER, learner.state())
+            if carried.size:
+                model_folder.write_arrays(spare / _CARRIED, {"carried": carried})
             checksums = {file.name: files.checksum(file) for file in sorted(spare.iterdir())}
-            state = State(recipe=recipe, progress=progress, optimizer_steps=optimizer._steps, checksums=checksums)
+            state = State(
+                recipe=recipe, progress=progress, optimizer_steps=learner.optimizer._steps, checksums=checksums
+            )
             (spare / _STATE).write_bytes(state.model_dump_json(indent=2).encode())
         return Checkpoint(path, state.progress.step, state)
 
@@ -121,10 +129,3 @@ class Checkpoints:
     def _by_step(self) -> dict[int, Path]:
         found = ((re.fullmatch(r"step-([0-9]+)", path.name), path) for path in self._folder.glob("step-*"))
         return dict(sorted((int(match[1]), path) for match, path in found if match and path.is_dir()))
-
-
-def _optimizer_arrays(bundle: Bundle, optimizer: Optimizer) -> dict[str, Array]:
-    """Views of the optimizer's state, named by their parameters so that files do not depend on the flat order."""
-    parameters = bundle.network.parameters()
-    views = {kind: optimizer._views(flat) for kind, flat in optimizer._state.items()}
-    return {f"{name}.{kind}": views[kind][parameter] for name, parameter in parameters.items() for kind in views}

@@ -29,16 +29,11 @@ class Display:
             self._bar.set_description_str(f"step {self._progress.step}, loss {loss:.2f}, {self._pace()}", False)
             self._bar.update((fraction or 0) - self._bar.n)
 
-    def log_steps(self, epoch: int, loss: float) -> None:
-        progress = self._progress
-        log.info(
-            "Step %d, epoch %d: loss %.3f, rate %.2g, %s",
-            progress.step,
-            epoch,
-            loss,
-            progress.learning_rate,
-            self._pace(),
-        )
+    def log_steps(self, epoch: int, loss: float, smoothed: float | None) -> None:
+        step, rate, also = self._progress.step, self._progress.learning_rate, ""
+        if smoothed is not None:
+            also = f" (smoothed {smoothed:.3f})"
+        log.info("Step %d, epoch %d: loss %.3f%s, rate %.2g, %s", step, epoch, loss, also, rate, self._pace())
 
     def close(self) -> None:
         self._bar.close()

@@ -40,6 +40,10 @@ class Limits:
         progress, last, every = self._progress, self._progress.validated, self._settings.checkpoint_every
         if progress.step == last.step or progress.bad_steps:  # weights that give NaN are not worth coming back to
             return False
+        return any(map(self._has_passed, every if isinstance(every, list) else [every]))
+
+    def _has_passed(self, every: int | str | None) -> bool:
+        progress, last = self._progress, self._progress.validated
         if isinstance(every, int):
             return progress.step // every > last.step // every
         if every == "epoch":

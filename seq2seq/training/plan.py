@@ -1,10 +1,12 @@
 """A run's settings, with the user's silences filled in, and the data that they point to."""
 
+from pathlib import Path
+
 from seq2seq.config import choices
 from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.config.settings import Settings
 from seq2seq.data.corpus import open_corpora
-from seq2seq.data.prepare import Preparation
+from seq2seq.data.prose import open_prose
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle, find_model, read_model
 from seq2seq.training.checkpoints import Recipe
@@ -18,7 +20,9 @@ class Plan:
         self.parent: Bundle | None = None
         self._settled: Tree = {}
         if earlier:
-            self._automatic = choices.choose(self.given, None) | earlier.automatic
+            # A setting that is newer than the run keeps its plain default, which is what the run has had.
+            known = {key: value for key, value in choices.choose(self.given, None).items() if key in earlier.settings}
+            self._automatic = known | earlier.automatic
             if not any(key in self.given for key in choices.LIMITS):  # leaving them out does not lift them
                 self._automatic |= {key: earlier.settings[key] for key in choices.LIMITS}
             # The run's own config.yaml gives what was in force, and means by it what was asked for at first.
@@ -31,7 +35,11 @@ class Plan:
             if self.parent:
                 self._automatic["data.lowercase"] = self.parent.text.lowercase
         self.settings = choices.resolve(self.given, self._automatic)
-        self._train_corpora, self.valid_corpora, self.reading = open_corpora(self.settings.data)
+        opener = open_prose if self.settings.task == "lm" else open_corpora
+        self.train_corpora, self.valid_corpora, self.reading = opener(self.settings.data)
+        for path in filter(None, (self.settings.model.vectors.source, self.settings.model.vectors.target)):
+            if not earlier and not Path(path).expanduser().is_file():
+                raise InputError(f"model.vectors: {path} is not a file.")
 
     def choose(self, key: str, value: object) -> None:
         """Fill in a setting that depends on the data, unless the user has given it."""
@@ -45,9 +53,6 @@ class Plan:
     def in_force(self) -> Settings:
         return unflatten(flatten(self.settings) | self._settled)
 
-    def preparation(self) -> Preparation:
-        return Preparation(self._train_corpora, self.settings.data, self.settings.seed)
-
     def recipe(self) -> Recipe:
         settings = flatten(self.settings)
         left_open = {key: value for key, value in settings.items() if key not in self.given and value is not None}
@@ -55,7 +60,7 @@ class Plan:
             settings=settings,
             automatic=left_open | self._automatic,
             settled=self._settled,
-            train_digests=[corpus.digest for corpus in self._train_corpora],
+            train_digests=[corpus.digest for corpus in self.train_corpora],
             valid_digests=None if self.settings.data.valid is None else [c.digest for c in self.valid_corpora],
         )
 
@@ -67,6 +72,13 @@ def _read_parent(asked: Settings) -> Bundle | None:
         parent = read_model(find_model(asked.train.init_from))
     except InputError as error:
         raise InputError(f"train.init_from: {error}") from None
+    shape = parent.network.architecture
+    if (asked.task == "lm") != (shape.encoder is None):
+        kind, task = ("translation", "translation") if shape.encoder else ("language", "lm")
+        raise InputError(f"train.init_from is a {kind} model, so task must be {task}.")
+    limited = shape.context and shape.decoder == "transformer" and "context" in asked.model.model_fields_set
+    if limited and asked.model.context > (shape.context or 0):
+        raise InputError(f"model.context can be at most {shape.context}, that of the model in train.init_from.")
     if "lowercase" in asked.data.model_fields_set and asked.data.lowercase != parent.text.lowercase:
         raise InputError("data.lowercase differs from that of the model in train.init_from. Remove the setting.")
     return parent

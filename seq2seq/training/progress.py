@@ -5,11 +5,15 @@ from pydantic import BaseModel, ConfigDict
 
 class LossSum(BaseModel):
     nats: float = 0.0
-    tokens: int = 0
+    tokens: float = 0
 
     def add(self, nats: float, tokens: int) -> None:
         self.nats += nats
         self.tokens += tokens
+
+    def fade(self, keep: float) -> None:
+        self.nats *= keep
+        self.tokens *= keep
 
     def take_mean(self) -> float | None:
         mean = self.nats / self.tokens if self.tokens else None
@@ -56,6 +60,7 @@ class Progress(BaseModel):
     bad_steps: int = 0  # skipped in a row
 
     since_log: LossSum = LossSum()
+    smoothed: LossSum = LossSum()
     since_validation: LossSum = LossSum()
     validated: Mark = Mark()
     best: Best | None = None

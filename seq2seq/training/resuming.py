@@ -13,8 +13,17 @@ from seq2seq.training.checkpoints import Checkpoint, Checkpoints, Recipe
 
 log = logging.getLogger(__name__)
 
-_FIXED = ("task", "seed", "data.", "model.", "train.optimizer", "train.metric", "train.init_from")
-_FREE = ("model.dropout",)
+_FIXED = (
+    "task",
+    "seed",
+    "data.",
+    "model.",
+    "train.optimizer",
+    "train.metric",
+    "train.init_from",
+    "train.average_steps",
+)
+_FREE = ("model.dropout", "model.input_dropout")
 _UNCOMPARED = ("output", "data.train", "data.valid", *FOUND_ANEW)  # data goes by its content, wherever it lies
 
 

@@ -18,7 +18,7 @@ class RunFolder:
         self.path = path
         self.config, self.log, self.metrics = path / "config.yaml", path / files.RUN_LOG, path / "metrics.jsonl"
         self.model, self.checkpoints, self.data = path / "model", path / "checkpoints", path / "data"
-        self.tensorboard = path / "tensorboard"
+        self.tensorboard, self.samples = path / "tensorboard", path / "samples"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -59,7 +59,14 @@ class RunFolder:
 
     def tidy(self) -> None:
         """Clear away what a killed process was writing."""
-        for folder in (self.path, self.data, self.model, self.checkpoints, *self.checkpoints.glob("step-*")):
+        for folder in (
+            self.path,
+            self.data,
+            self.model,
+            self.samples,
+            self.checkpoints,
+            *self.checkpoints.glob("step-*"),
+        ):
             files.remove_unfinished(folder)
 
     def _is_ours(self) -> bool:

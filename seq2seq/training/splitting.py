@@ -14,7 +14,7 @@ from seq2seq import kernels, machine
 from seq2seq.autodiff import Tensor
 from seq2seq.data.batch import Batch
 from seq2seq.errors import InputError
-from seq2seq.models.encoder_decoder import EncoderDecoder, Regularization
+from seq2seq.models.network import Network, Regularization
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 
 _HEADROOM = 24 * 2**20  # for all that is not an array of the step: validation's text, the logs, Python's own growth
@@ -30,11 +30,11 @@ class Computed(NamedTuple):
 
 
 class Splitter:
-    def __init__(self, network: EncoderDecoder, update: ShardedUpdate, threads: int, limit: int | None) -> None:
+    def __init__(self, network: Network, update: ShardedUpdate, threads: int, limit: int | None) -> None:
         self._network, self._update, self._threads = network, update, threads
         kernels.release_memory()
         self._budget = machine.free_memory(limit) - _HEADROOM
-        self._least_factor, self._cautious_for, self._workers = 1, 0, threads
+        self._least_factor, self._cautious_for, self._workers, self._passes = 1, 0, threads, 1
         if (short := self._need(1, 2, 2) - self._budget) > 0:
             allowed = "train.memory_limit allows" if limit else "this process may use"
             raise InputError(
@@ -52,6 +52,7 @@ class Splitter:
 
     def compute(self, batch: Batch, regularization: Regularization) -> Computed:
         self._cautious_for -= 1
+        self._passes = 2 if regularization.consistency else 1
         least_factor = self._least_factor if self._cautious_for > 0 else 1
         for factor, workers, shards in self._plans(batch):
             if factor < least_factor or not all(self._fits(shard, workers) for shard in shards):
@@ -107,5 +108,5 @@ class Splitter:
         return self._need(workers, len(shard.source.ids), len(shard.target.ids)) <= self._budget
 
     def _need(self, workers: int, source_tokens: int, target_tokens: int) -> int:
-        activations = self._network.training_bytes(source_tokens, target_tokens)
+        activations = self._network.training_bytes(self._passes * source_tokens, self._passes * target_tokens)
         return workers * (self._update.gradient_bytes + int(_POOL_SLACK * activations))

@@ -6,25 +6,25 @@ from dataclasses import dataclass, field
 
 from seq2seq import kernels
 from seq2seq.config.settings import Settings
-from seq2seq.data.order import Order
 from seq2seq.errors import TrainingError
-from seq2seq.inference.folder import Bundle
-from seq2seq.models.encoder_decoder import Regularization
+from seq2seq.models.network import Regularization
 from seq2seq.optim.schedules import rate_factor
-from seq2seq.optim.sharded import ShardedUpdate
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, Recipe
 from seq2seq.training.display import Display
+from seq2seq.training.learner import Learner
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Mark, Progress
 from seq2seq.training.signals import Stopped, StopRequest
 from seq2seq.training.splitting import Computed, Splitter
+from seq2seq.training.tasks import BatchOrder
 from seq2seq.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
 _MOST_BAD_STEPS = 20  # in a row
 _BAD_ENDING = 3  # so many at the very end mean that the run diverged, too late to reach the other limit
+_SMOOTHING = 0.99  # of the logged loss, at each step
 DIVERGED = "Lower train.learning_rate, raise train.warmup_steps, or set train.clip_norm."
 
 
@@ -33,9 +33,8 @@ class Trainer:
     settings: Settings
     recipe: Recipe
     progress: Progress
-    bundle: Bundle
-    order: Order
-    update: ShardedUpdate
+    learner: Learner
+    order: BatchOrder
     splitter: Splitter
     limits: Limits
     validator: Validator
@@ -84,17 +83,16 @@ class Trainer:
 
     def _step(self) -> None:
         progress, train, began = self.progress, self.settings.train, time.monotonic()
-        batch = self.order.batch(progress.epoch, progress.position, train.batch_tokens, train.batch_sentences)
-        self.update.optimizer.learning_rate = progress.learning_rate = self._learning_rate()
+        batch = self.order.batch(progress.epoch, progress.position)
+        self.learner.optimizer.learning_rate = progress.learning_rate = self._learning_rate()
         progress.step += 1
-        seed = f"{self.settings.seed}/{progress.step}"
+        model, seed = self.settings.model, f"{self.settings.seed}/{progress.step}"
+        regularization = Regularization(model.dropout, train.label_smoothing, seed, model.input_dropout, train.r_drop)
         try:
-            computed = self.splitter.compute(
-                batch, Regularization(self.settings.model.dropout, train.label_smoothing, seed)
-            )
+            computed = self.splitter.compute(batch, regularization)
             self._note_memory(computed)
             if computed.tokens:
-                self.update.apply(1 / computed.tokens)
+                self.learner.apply(1 / (computed.tokens if train.gradient_per == "token" else len(batch)))
             else:
                 self._note_bad_step("no pair fits in memory", "Allow more memory.")
         except FloatingPointError as error:
@@ -109,6 +107,8 @@ class Trainer:
             progress.bad_steps = 0
             progress.tokens += computed.tokens
             progress.since_log.add(computed.loss, computed.tokens)
+            progress.smoothed.fade(_SMOOTHING)
+            progress.smoothed.add(computed.loss, computed.tokens)
             progress.since_validation.add(computed.loss, computed.tokens)
             seconds = time.monotonic() - began
             self.limits.note_step(seconds, computed.tokens)
@@ -120,10 +120,11 @@ class Trainer:
         """For the coming step. A decay that aims at the run's limit starts where warm-up ended."""
         progress, train = self.progress, self.settings.train
         fraction = self.limits.fraction() or 0.0
-        if progress.step <= train.warmup_steps or fraction < progress.warm_fraction:  # the latter: a raised limit
+        step = progress.step + train.schedule_start
+        if step <= train.warmup_steps or fraction < progress.warm_fraction:  # the latter: a raised limit
             progress.warm_fraction = fraction
         decayed = (fraction - progress.warm_fraction) / max(1 - progress.warm_fraction, 1e-9)
-        return train.learning_rate * rate_factor(train.schedule, progress.step + 1, train.warmup_steps, decayed)
+        return train.learning_rate * rate_factor(train.schedule, step + 1, train.warmup_steps, decayed)
 
     def _note_memory(self, computed: Computed) -> None:
         step = self.progress.step
@@ -149,8 +150,10 @@ class Trainer:
         if (loss := progress.since_log.take_mean()) is not None:
             epoch = progress.epoch + (progress.position > 0)  # the one that the last step was in, from 1
             values = {"lr": progress.learning_rate, "tokens": progress.tokens, "seconds": round(progress.seconds, 3)}
+            if self.settings.task == "lm":
+                values["smoothed_loss"] = progress.smoothed.nats / progress.smoothed.tokens
             self.metrics.write("train", progress.step, epoch=epoch, loss=loss, **values)
-            self.display.log_steps(epoch, loss)
+            self.display.log_steps(epoch, loss, values.get("smoothed_loss"))
 
     def _checkpoint(self) -> None:
         """Save first: validation may run out of memory, be stopped or be killed, and is then done again on resume."""
@@ -158,7 +161,7 @@ class Trainer:
         self._save()
         with self._stop.at_once():
             self.validator.validate(progress, self.metrics, self.splitter.search_tokens())
-        self.metrics.write_weights(progress.step, self.bundle.network)
+        self.metrics.write_weights(progress.step, self.learner.network)
         kernels.release_memory()
         now = time.monotonic()
         progress.seconds = now - self.origin
@@ -181,5 +184,5 @@ class Trainer:
             kernels.release_memory()
             if train.keep_every:
                 progress.kept_for_good.setdefault(int(progress.seconds // train.keep_every), progress.step)
-            self.saved = self.checkpoints.write(self.bundle, self.update.optimizer, self.recipe, progress)
+            self.saved = self.checkpoints.write(self.learner, self.order.carried, self.recipe, progress)
         self.checkpoints.rotate(self.saved, train.keep_checkpoints, progress.kept_for_good.values())

@@ -61,15 +61,15 @@ def test_weights(store):
 
 def test_batches_are_as_full_as_the_limit_allows_and_cover_the_epoch(store):
     stored = store(6000)
-    order, position, sizes = Order(stored, [1], 1), 0, []
+    order, position, sizes = Order(stored, [1], 1, tokens=200), 0, []
     while position < 6000:
-        batch = order.batch(0, position, 200, None)
+        batch = order.batch(0, position)
         position += len(batch)
         sizes.append(len(batch.target.ids))
     assert sum(sizes) == stored.target.tokens
     assert 180 < min(sizes[:-1]) <= max(sizes) <= 200
-    assert len(order.batch(0, 0, 1, None)) == 1
-    assert [len(order.batch(0, start, None, 32)) for start in (0, 5990)] == [32, 10]
+    assert len(Order(stored, [1], 1, tokens=1).batch(0, 0)) == 1
+    assert [len(Order(stored, [1], 1, sentences=32).batch(0, start)) for start in (0, 5990)] == [32, 10]
 
 
 @pytest.mark.parametrize("parts", [1, 2, 3, 16, 39, 40, 99])

@@ -86,7 +86,7 @@ def link_out(folder):
         (edit_config(format_version=None), "another program wrote it"),
         (edit_config(dim=2**20, ffn_dim=2**20, encoder_layers=1000), "disagree"),
         (edit_config(dim=64), "is not a finite float32 array of shape"),
-        (edit_config(heads=5), "not divisible"),
+        (edit_config(heads=5), "must be divisible"),
         (edit_config(vocab_size=9), "does not have the size"),
         (edit_config(tokenizers={"../../x": "bpe"}), "tokenizers"),
         (lambda folder: (folder / "config.json").write_text("[" * 10**5), "not a whole s2s model"),

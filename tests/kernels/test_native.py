@@ -86,6 +86,11 @@ def test_elementwise(native, rows, cols):
     for spread in (1, 40):
         agree(native, "swish", spread * x(), 1.6, 0.07, x())
         agree(native, "swish_backward", spread * x(), 1.6, 0.07, x())
+        agree(native, "exact_gelu", spread * x(), x())
+        agree(native, "exact_gelu_backward", spread * x(), x())
+        agree(native, "swiglu", spread * strided(rows, 2 * cols), x())
+        agree(native, "swiglu_backward", spread * strided(rows, 2 * cols), x(), strided(rows, 2 * cols))
+    agree(native, "rotate", strided(rows, 6 * cols), floats(4, 2 * cols), ids(4, rows), -1.0)
     agree(native, "dropout", x(), x(), 0.3, 2**32 - 5, 2**33 + 1, x())
     agree(native, "dropout", x(), None, 0.0, 0, 0, x())
     agree(native, "gather_rows", strided(4, cols), ids(4, rows), 2.0, x(), x())
@@ -123,12 +128,60 @@ def test_cached_attention(native, heads, width, steps):
     agree(native, "cached_attention", query, key, value, ids(50, 6, steps), heads, out)
 
 
+@pytest.mark.parametrize(("rows", "cols"), [size for size in SIZES if size != (1, 1)])
+@pytest.mark.parametrize(
+    ("kind", "gates", "norm"), [("lstm", 4, False), ("lstm", 4, True), ("gru", 3, 0), ("rnn", 1, 0)]
+)
+def test_cells(native, rows, cols, kind, gates, norm):
+    def matrices(*widths):
+        return [strided(rows, width * cols) for width in widths]
+
+    def gain():
+        return [floats(5 * cols) if norm else None] * (kind == "lstm")
+
+    problem, memory = (*matrices(gates, gates, 1), floats(gates * cols), *gain()), [1] * (kind == "lstm")
+    agree(native, kind, *problem, *matrices(1, *memory))
+    agree(
+        native, f"{kind}_backward", *problem, *matrices(1, gates, 1), floats(gates * cols), *matrices(*memory), *gain()
+    )
+
+
+@pytest.mark.parametrize(("rows", "cols"), SIZES[1:])
+@pytest.mark.parametrize("covered", [False, True])
+def test_additive_attention(native, rows, cols, covered):
+    lengths, weights = [3, 1, 19, 8], strided(rows, 19)
+    coverage = (strided(rows, 19), floats(cols)) if covered else (None, None)
+    problem = strided(rows, cols), strided(31, cols), strided(31, 9), ids(4, rows), offsets(lengths), floats(cols)
+    agree(native, "additive_attention", *problem, *coverage, weights, strided(rows, 9))
+    gradients = strided(rows, cols), strided(31, cols), strided(31, 9), strided(rows, 19), floats(cols), floats(cols)
+    agree(
+        native,
+        "additive_attention_backward",
+        *problem,
+        *coverage,
+        weights,
+        strided(rows, 9),
+        *gradients,
+        tolerance=5e-4,
+    )
+
+
 @pytest.mark.parametrize(("rows", "cols"), [*SIZES, (3, 4001)])
 @pytest.mark.parametrize("spread", [1, 60])
 def test_logits(native, rows, cols, spread):
     logits = spread * floats(rows, cols)
     agree(native, "cross_entropy", logits.copy(), ids(cols, rows), 0.1, True, floats(rows))
     agree(native, "cross_entropy", logits.copy(), ids(cols, rows), 0.0, False, floats(rows))
+    agree(
+        native,
+        "paired_cross_entropy",
+        spread * floats(2 * rows, cols),
+        ids(cols, 2 * rows),
+        0.1,
+        0.7,
+        floats(2 * rows),
+        tolerance=1e-4 * spread,
+    )
     masks = np.where(random.random((3, cols)) < [[0], [0.3], [0.97]], -np.inf, 0).astype(np.float32)
     for k in (1, 6):
         agree(native, "top_tokens", logits, masks, ids(3, rows), floats(rows, k), ids(9, rows, k))
@@ -177,6 +230,15 @@ def test_wrong_arguments_raise_and_never_crash(native):
         ("attention", x, x, x, bounds, bounds, 3, False, x),
         ("cached_attention", x, x, x, ids(4, 4, 2) + 4, 2, x),
         ("cached_attention", x, x, x, ids(4, 4, 0), 2, x),
+        ("swiglu", x, x),
+        ("rotate", x, floats(2, 6), ids(2, 4), 1.0),
+        ("rotate", x, floats(2, 4), ids(2, 4) + 2, 1.0),
+        ("lstm", x, x, floats(4, 2), vector, vector, floats(4, 2), floats(4, 2)),
+        ("gru", x, x, floats(4, 2), vector, floats(4, 2)),
+        ("additive_attention", x, x, x, ids(1, 4) + 1, bounds, vector, None, None, floats(4, 4), x),
+        ("additive_attention", x, x, x, ids(1, 4), bounds, vector, None, None, floats(4, 3), x),
+        ("additive_attention", x, x, x, ids(1, 4), bounds, vector, floats(4, 4), None, floats(4, 4), x),
+        ("paired_cross_entropy", floats(3, 8), ids(8, 3), 0.0, 1.0, floats(3)),
         ("cross_entropy", x, ids(8, 4) + 8, 0.0, True, floats(4)),
         ("top_tokens", x, floats(2, 8), ids(2, 4) + 2, floats(4, 2), ids(1, 4, 2)),
         ("top_tokens", x, floats(2, 8), ids(2, 4), floats(4, 0), ids(1, 4, 0)),

@@ -1,53 +1,53 @@
 import numpy as np
 import pytest
 
-from helpers import needs, random_batch, random_sentences, small_network
+from helpers import agree_with_twin, disturbed, random_batch, random_sentences, small_network
 from seq2seq import autodiff, kernels
 from seq2seq.data.batch import Batch, Sentences
-from seq2seq.models.encoder_decoder import Regularization
+from seq2seq.models.ensemble import Ensemble
+from seq2seq.models.network import Regularization
 
 VARIANTS = [
     {},
     {"norm": "layer", "bias": True, "pre_norm": False, "activation": "silu"},
     {"source_vocab_size": 31, "activation": "gelu_tanh", "norm": "layer"},
+    {"activation": "swiglu", "positions": "rotary", "output_bias": True},
+    {
+        "activation": "gelu",
+        "embedding_dim": 10,
+        "tied_output": False,
+        "source_vocab_size": 31,
+        "source_embedding_dim": 7,
+    },
+    {"encoder": "bilstm", "decoder": "lstm", "encoder_layers": 1, "decoder_layers": 1},
+    {
+        "encoder": "bilstm",
+        "decoder": "lstm",
+        "encoder_layers": 3,
+        "decoder_layers": 3,
+        "coverage": True,
+        "layer_norm": True,
+    },
+    {"encoder": "bilstm"},
+    {"decoder": "lstm", "coverage": True},
 ]
-
-
-@pytest.fixture(params=kernels.available())
-def _every_kernel_set(request, monkeypatch):
-    kernel_set = kernels.named(request.param)
-    monkeypatch.setattr(kernels.sets, "active", lambda: kernel_set)
-
-
-def disturbed(**variant):
-    """With gains and biases away from one and zero, where a mistake in them would not show."""
-    network, random = small_network(**variant), np.random.default_rng(1)
-    for parameter in network.parameters().values():
-        parameter.assign(parameter.numpy() + 0.1 * random.standard_normal(parameter.shape))
-    return network
 
 
 @pytest.mark.usefixtures("_every_kernel_set")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_loss_and_gradients_agree_with_pytorch(variant):
-    torch = needs("torch")
-    from torch_twin import Twin, pad
+    agree_with_twin(disturbed(**variant), random_sentences(30, 1), random_sentences(30, 2))
 
-    network, sources, targets = disturbed(**variant), random_sentences(30, 1), random_sentences(30, 2)
-    parameters = network.parameters()
-    with autodiff.Tape() as tape:
-        loss = network.loss(Batch(Sentences.of(sources), Sentences.of(targets)), Regularization(label_smoothing=0.1))
-    gradients = dict(zip(parameters, tape.gradients(loss, list(parameters.values())), strict=True))
 
-    twin = Twin(network.architecture).double()
-    twin.load_state_dict({name: torch.tensor(parameter.numpy()) for name, parameter in parameters.items()})
-    expected = twin(pad(sources), pad(targets), 0.1)
-    expected.backward()
-    assert float(loss) == pytest.approx(expected.item(), rel=1e-5)
-    for name, parameter in twin.named_parameters():
-        np.testing.assert_allclose(
-            gradients[name], parameter.grad, atol=1e-4 * parameter.grad.abs().max(), err_msg=name
-        )
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("consistency", [0, 2])
+def test_a_split_batch_has_the_same_loss_with_dropout_on(variant, consistency):
+    network, batch = disturbed(**variant), random_batch(12)
+    regularization = Regularization(0.3, 0.1, "seed", 0.2, consistency)
+    with autodiff.Tape():
+        whole, *parts = (float(network.loss(part, regularization)) for part in (batch, *batch.split(3)))
+        assert whole != pytest.approx(float(network.loss(batch, Regularization(0, 0.1))), rel=1e-4)
+    assert whole == pytest.approx(sum(parts), rel=1e-5)
 
 
 @pytest.mark.usefixtures("_every_kernel_set")
@@ -66,13 +66,14 @@ def test_cached_steps_agree_with_the_full_pass_while_the_beam_is_reordered(varia
         ]
         decoding.select(parents)
         batch = Batch(Sentences.of([sources[row[0]] for row in rows]), Sentences.of([row[1] for row in rows]))
-        np.testing.assert_allclose([row[2] for row in rows], network.log_probs(batch), rtol=1e-5)
+        np.testing.assert_allclose([row[2] for row in rows], Ensemble([network]).log_probs(batch), rtol=1e-5)
 
 
-def test_a_pair_is_not_affected_by_its_batch():
-    network, batch = small_network(), random_batch(6)
-    alone = [network.log_probs(batch.cut(i, i + 1))[0] for i in range(6)]
-    np.testing.assert_allclose(network.log_probs(batch), alone, rtol=1e-5)
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_pair_is_not_affected_by_its_batch(variant):
+    network, batch = disturbed(**variant), random_batch(6)
+    alone = [Ensemble([network]).log_probs(batch.cut(i, i + 1))[0] for i in range(6)]
+    np.testing.assert_allclose(Ensemble([network]).log_probs(batch), alone, rtol=1e-5)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -80,7 +81,7 @@ def test_the_memory_estimate_is_close_above_the_real_need(variant, monkeypatch):
     import tracemalloc
 
     monkeypatch.setattr(kernels.sets, "active", kernels.KernelSet)  # whose arrays tracemalloc sees
-    network, batch = small_network(encoder_layers=4, decoder_layers=4, dim=96, **variant), random_batch(200)
+    network, batch = small_network(**variant | {"encoder_layers": 4, "decoder_layers": 4, "dim": 96}), random_batch(200)
     tracemalloc.start()
     with autodiff.Tape() as tape:
         loss = network.loss(batch, Regularization(0.1))

@@ -34,7 +34,7 @@ def find_parts(
     """Those of the languages asked for, in the order of their names."""
     sides: dict[Path, dict[str, Path]] = defaultdict(dict)  # by NAME, then by LANG
     whole, passed_over = [], []
-    for path in _walk(folder):
+    for path in walk(folder):
         if any(path.resolve().is_relative_to(other) for other in excluded if other != folder.resolve()):
             passed_over.append(f"{path} is the validation set.")
         elif side := _side(path, settings):
@@ -85,7 +85,7 @@ def _introduce(folder: Path, names: list[str], log: Callable[[str], None]) -> No
         log(f"Warning: {folder} seems to hold training and test sets, and all are read. Name one file instead.")
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path) -> Iterator[Path]:
     """Without hidden files, Office's lock files, and our own runs."""
 
     def refuse(error: OSError) -> None:

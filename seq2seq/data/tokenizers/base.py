@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Literal
 
 from seq2seq.config.settings import TokenizerType
 
+StoredType = TokenizerType | Literal["huggingface", "marian"]  # these only come with an imported model
+
 
 class Tokenizer(ABC):
-    type: TokenizerType
+    type: StoredType
     size: int
     unknown: int
     start: int
@@ -25,9 +28,21 @@ class Tokenizer(ABC):
     def to_bytes(self) -> bytes:
         """The content of its file."""
 
+    def prefix(self, text: str) -> str:
+        """The start of the text, if that is an instruction to the model, which each piece of the text needs too."""
+        return ""
+
     @abstractmethod
-    def unwritable(self) -> list[int]:
-        """The tokens that stand for no text, the end mark aside."""
+    def tokens(self) -> list[str]:
+        """As its own library spells them."""
+
+    @abstractmethod
+    def words(self) -> list[str | None]:
+        """For each token, the whole word that it may stand for, if any."""
+
+    @abstractmethod
+    def unwritable(self, layout: bool = False) -> list[int]:
+        """The tokens that stand for no text, the end mark aside. With `layout`, tabs and line ends are text."""
 
     @abstractmethod
     def visible(self) -> list[int]:

@@ -9,7 +9,9 @@ from typing import Literal
 from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
 from seq2seq.data.lines import read_lines
 from seq2seq.data.text import normalize
-from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.data.tokenizers.base import StoredType, Tokenizer
+from seq2seq.data.tokenizers.huggingface import HuggingFaceTokenizer
+from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import RESERVED, SymbolTokenizer
 from seq2seq.data.unpacking import read_whole
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 Side = Literal["joint", "source", "target"]
 
 _DEFAULT_SYMBOLS = 30_000
+_LISTED_MARKS = (*RESERVED, "<END>", "<START>", "<UNK>", "[SEP]", "[CLS]")  # in the vocabulary files of other toolkits
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,14 @@ class Tokenizers:
         )
 
     @classmethod
-    def load(cls, types: Mapping[Side, TokenizerType], read: Callable[[str], bytes]) -> "Tokenizers":
+    def for_prose(cls, settings: TokenizerSettings, passages: Sequence[str]) -> "Tokenizers":
+        joint = _make(settings, passages, "joint", layout=True)
+        if joint.decode(joint.encode(["\n"])[0][:-1]) != "\n":
+            raise InputError(f"data.tokenizer.path: {settings.path} does not keep line ends, as a language model must.")
+        return cls(joint, joint)
+
+    @classmethod
+    def load(cls, types: Mapping[Side, StoredType], read: Callable[[str], bytes]) -> "Tokenizers":
         """The inverse of `types` and `files`. Raises ValueError if they are malformed."""
         if set(types) not in ({"joint"}, {"source", "target"}):
             raise ValueError("there must be a joint tokenizer, or one for each side")
@@ -47,8 +57,14 @@ class Tokenizers:
             try:
                 if type == "bpe" or type == "unigram":
                     sides[side] = SubwordTokenizer(type, read(name))
+                elif type == "marian":
+                    sides[side] = MarianTokenizer.from_bytes(read(name))
+                elif type == "huggingface":
+                    sides[side] = HuggingFaceTokenizer(read(name))
                 else:
                     sides[side] = SymbolTokenizer.from_bytes(read(name))
+            except InputError:
+                raise
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
         return cls(sides.get("source") or sides["joint"], sides.get("target") or sides["joint"])
@@ -56,24 +72,26 @@ class Tokenizers:
     def sides(self) -> dict[Side, Tokenizer]:
         return {"joint": self.target} if self.source is self.target else {"source": self.source, "target": self.target}
 
-    def types(self) -> dict[Side, TokenizerType]:
+    def types(self) -> dict[Side, StoredType]:
         return {side: tokenizer.type for side, tokenizer in self.sides().items()}
 
     def files(self) -> dict[str, bytes]:
         return {_file_name(side, tokenizer.type): tokenizer.to_bytes() for side, tokenizer in self.sides().items()}
 
 
-def _file_name(side: Side, type: TokenizerType) -> str:
+def _file_name(side: Side, type: StoredType) -> str:
     own = "" if side == "joint" else f".{side}"
+    if type in ("huggingface", "marian"):
+        return f"tokenizer{own}.json"
     return f"tokenizer{own}.model" if type in ("bpe", "unigram") else f"symbols{own}.json"
 
 
-def _make(settings: SideTokenizer, texts: Sequence[str], side: Side) -> Tokenizer:
+def _make(settings: SideTokenizer, texts: Sequence[str], side: Side, layout: bool = False) -> Tokenizer:
     tokenizer: Tokenizer
     if settings.path:
         return _reuse(Path(settings.path).expanduser(), settings.type)
     if settings.type == "bpe" or settings.type == "unigram":
-        tokenizer = SubwordTokenizer.train(settings.type, texts, settings.vocab_size)
+        tokenizer = SubwordTokenizer.train(settings.type, texts, settings.vocab_size, layout)
     else:
         tokenizer = SymbolTokenizer.train(settings.type, texts, settings.vocab_size or _DEFAULT_SYMBOLS)
     if settings.vocab_size and tokenizer.size < settings.vocab_size:
@@ -88,7 +106,7 @@ def _reuse(path: Path, type: TokenizerType) -> Tokenizer:
     """A SentencePiece model, a vocabulary from one of our model folders, or a text file with a token on each line."""
     if path.suffix.lower() not in (".model", ".spm", ".json"):
         tokens = dict.fromkeys(normalize(line.partition("\t")[0]) for line in read_lines(path, "utf-8"))
-        symbols = [token for token in tokens if token and token not in RESERVED]
+        symbols = [token for token in tokens if token and token not in _LISTED_MARKS]
         if not symbols:
             raise InputError(f"data.tokenizer.path: {path} lists no tokens.")
         if type == "char":

@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import sentencepiece
@@ -17,6 +17,12 @@ DEFAULT_VOCAB_SIZE = 4000
 _FIXED_PIECES = 3 + 256 + 1  # the reserved tokens, one for each byte, and the mark of a space
 _LEAST_COVERAGE = 0.98  # that SentencePiece accepts
 _LONGEST_SAMPLE = 1000  # characters of a line to learn from; SentencePiece would drop a long line whole
+_LAYOUT: dict[str, Any] = {
+    "add_dummy_prefix": False,
+    "remove_extra_whitespaces": False,
+    "allow_whitespace_only_pieces": True,
+    "user_defined_symbols": ["\n"],
+}
 
 # SentencePiece writes a space as this mark, and would read a real one as a space. So a real one travels as a line
 # separator, which normalised text never holds.
@@ -28,21 +34,21 @@ class SubwordTokenizer(Tokenizer):
 
     def __init__(self, type: SubwordType, model: bytes) -> None:
         self.type, self._model = type, model
-        self._pieces = sentencepiece.SentencePieceProcessor()
-        try:
-            self._pieces.load_from_serialized_proto(model)
-        except (RuntimeError, ValueError):
-            raise ValueError("it is not a SentencePiece model") from None
+        self._pieces = load_pieces(model)
         self.size, self.unknown, self.end = len(self._pieces), self._pieces.unk_id(), self._pieces.eos_id()
         if self.end < 0:
             raise ValueError("this SentencePiece model has no end mark (eos)")
         self.start = self._pieces.bos_id() if self._pieces.bos_id() >= 0 else self.end
 
     @classmethod
-    def train(cls, type: SubwordType, texts: Sequence[str], vocab_size: int | None) -> "SubwordTokenizer":
+    def train(
+        cls, type: SubwordType, texts: Sequence[str], vocab_size: int | None, layout: bool = False
+    ) -> "SubwordTokenizer":
+        """With `layout`, it keeps every space and line end."""
         samples = [text[:_LONGEST_SAMPLE].replace(_MARK, _STAND_IN) for text in texts]
         characters = Counter(" ".join(samples))
         vocab_size = vocab_size or max(DEFAULT_VOCAB_SIZE, _FIXED_PIECES + 3 * len(characters) // 2)
+        characters.update("\t\n" * layout)
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(samples),
@@ -50,12 +56,13 @@ class SubwordTokenizer(Tokenizer):
             model_type=type,
             vocab_size=vocab_size,
             hard_vocab_limit=False,
-            character_coverage=_coverage(characters, vocab_size),
+            character_coverage=_coverage(characters, vocab_size - layout),
             byte_fallback=True,
             normalization_rule_name="identity",
             max_sentence_length=4 * _LONGEST_SAMPLE,
             num_threads=1,  # the order of unigram's sums, and so its pieces, would depend on the count
             minloglevel=2,
+            **(_LAYOUT if layout else {}),
         )
         return cls(type, model.getvalue())
 
@@ -70,22 +77,38 @@ class SubwordTokenizer(Tokenizer):
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._pieces.decode(list(ids))).replace(_STAND_IN, _MARK)
 
-    def unwritable(self) -> list[int]:
+    def tokens(self) -> list[str]:
+        return list(self._pieces.id_to_piece(list(range(self.size))))
+
+    def words(self) -> list[str | None]:
+        return [piece[1:] if piece.startswith(_MARK) else None for piece in self.tokens()]
+
+    def unwritable(self, layout: bool = False) -> list[int]:
         pieces = self._pieces
         reserved = [id for id in range(self.size) if pieces.is_control(id) or pieces.is_unused(id)]
         # Control characters, NUL and line breaks among them, are not text; the bytes after 0xF4 are not UTF-8.
-        never = [pieces.piece_to_id(f"<0x{byte:02X}>") for byte in (*range(0x20), 0xC0, 0xC1, *range(0xF5, 0x100))]
+        controls = set(range(0x20)) - set(b"\t\n" * layout)
+        never = [pieces.piece_to_id(f"<0x{byte:02X}>") for byte in (*controls, 0xC0, 0xC1, *range(0xF5, 0x100))]
         return sorted({self.unknown, *reserved, *never} - {self.end})
 
     def visible(self) -> list[int]:
         pieces, silent = self._pieces, {*self.unwritable(), self.end}
         return [
             id
-            for id, piece in enumerate(pieces.id_to_piece(list(range(self.size))))
+            for id, piece in enumerate(self.tokens())
             if id not in silent
             and not pieces.is_byte(id)
             and piece.replace(_MARK, "").replace(_STAND_IN, _MARK).strip()
         ]
+
+
+def load_pieces(model: bytes) -> Any:
+    pieces = sentencepiece.SentencePieceProcessor()
+    try:
+        pieces.load_from_serialized_proto(model)
+    except (RuntimeError, ValueError):
+        raise ValueError("it is not a SentencePiece model") from None
+    return pieces
 
 
 def _coverage(characters: Counter[str], vocab_size: int) -> float:

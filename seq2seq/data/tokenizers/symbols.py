@@ -51,7 +51,13 @@ class SymbolTokenizer(Tokenizer):
     def decode(self, ids: Sequence[int]) -> str:
         return (" " if self.type == "word" else "").join(self._symbols[id] for id in ids)
 
-    def unwritable(self) -> list[int]:
+    def tokens(self) -> list[str]:
+        return self._symbols
+
+    def words(self) -> list[str | None]:
+        return [*(None for _ in RESERVED), *self._symbols[len(RESERVED) :]]
+
+    def unwritable(self, layout: bool = False) -> list[int]:
         return [self.unknown, self.start]
 
     def visible(self) -> list[int]:

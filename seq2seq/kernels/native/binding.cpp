@@ -49,6 +49,31 @@ Attention attention_problem(const In& query, const In& key, const In& value, con
   return a;
 }
 
+template <class Mixed>
+Cell cell_problem(Size gates, const In& x, const Mixed& mixed, const In& previous, const InVector& bias,
+                  const std::optional<InVector>& gain = {}) {
+  const Matrix p = matrix(previous), sums = matrix(x, p.rows, gates * p.cols);
+  return {sums, like(mixed, sums), p, vector(bias, sums.cols), vector(gain, sums.cols + p.cols)};
+}
+
+CellGradients cell_gradients(const Cell& c, const In& dhidden, const Out& dx, const Out& dprevious,
+                             const OutVector& dbias) {
+  return {like(dhidden, c.previous), like(dx, c.x), like(dprevious, c.previous), vector(dbias, c.x.cols)};
+}
+
+AdditiveAttention additive_problem(const In& query, const In& key, const In& value, const Ids& sentences,
+                                   const Ids& key_offsets, const InVector& score_weight,
+                                   const std::optional<In>& coverage, const std::optional<InVector>& coverage_weight,
+                                   Matrix weights) {
+  const Matrix q = matrix(query), k = matrix(key, length(key), q.cols);
+  const Size n = length(key_offsets) - 1;
+  const int32_t* bounds = offsets(key_offsets, n, k.rows);
+  for (Size s = 0; s < n; ++s) require(bounds[s + 1] - bounds[s] <= weights.cols, "the weights are too narrow");
+  require(weights.rows == q.rows && !coverage == !coverage_weight, "the weights or the coverage do not suit the query");
+  return {q, k, matrix(value, k.rows, length(value, 1)), like(coverage, weights), indices(sentences, q.rows, n), bounds,
+          vector(score_weight, q.cols), vector(coverage_weight, q.cols)};
+}
+
 class Kernels {
  public:
   explicit Kernels(const std::string& name) {
@@ -98,6 +123,23 @@ class Kernels {
 
   void swish_backward(In x, float slope, float cubic, Out grad) const {
     run(t->swish_backward, matrix(x), slope, cubic, like(grad, matrix(x)));
+  }
+
+  void exact_gelu(In x, Out out) const { run(t->exact_gelu, matrix(x), like(out, matrix(x))); }
+
+  void exact_gelu_backward(In x, Out grad) const { run(t->exact_gelu_backward, matrix(x), like(grad, matrix(x))); }
+
+  void swiglu(In x, Out out) const { run(t->swiglu, matrix(x, length(out), 2 * length(out, 1)), matrix(out)); }
+
+  void swiglu_backward(In x, In grad, Out dx) const {
+    const Matrix m = matrix(x, length(grad), 2 * length(grad, 1));
+    run(t->swiglu_backward, m, matrix(grad), like(dx, m));
+  }
+
+  void rotate(Out x, In sinusoids, Ids positions, float sign) const {
+    const Matrix m = matrix(x), table = matrix(sinusoids);
+    require(table.cols > 0 && table.cols % 2 == 0 && m.cols % table.cols == 0, "the heads must divide the width");
+    run(t->rotate, m, table, indices(positions, m.rows, table.rows), sign);
   }
 
   void dropout(In x, std::optional<In> residual, double rate, uint32_t key, uint64_t first_row, Out out) const {
@@ -155,6 +197,65 @@ class Kernels {
         like(out, q));
   }
 
+  void lstm(In x, In mixed, In previous, InVector bias, std::optional<InVector> gain, Out hidden, Out memory) const {
+    const Cell c = cell_problem(4, x, mixed, previous, bias, gain);
+    run(t->lstm, c, like(hidden, c.previous), like(memory, c.previous));
+  }
+
+  void lstm_backward(In x, Out mixed, In previous, InVector bias, std::optional<InVector> gain, In dhidden, Out dx,
+                     Out dprevious, OutVector dbias, Out dmemory, std::optional<OutVector> dgain) const {
+    const Cell c = cell_problem(4, x, mixed, previous, bias, gain);
+    require(!gain == !dgain, "a gain needs its gradient");
+    run(t->lstm_backward, c, cell_gradients(c, dhidden, dx, dprevious, dbias), like(dmemory, c.previous),
+        dgain ? vector(*dgain, length(*gain)) : nullptr);
+  }
+
+  void gru(In x, In mixed, In previous, InVector bias, Out hidden) const {
+    run(t->gru, cell_problem(3, x, mixed, previous, bias), like(hidden, matrix(previous)));
+  }
+
+  void gru_backward(In x, Out mixed, In previous, InVector bias, In dhidden, Out dx, Out dprevious,
+                    OutVector dbias) const {
+    const Cell c = cell_problem(3, x, mixed, previous, bias);
+    run(t->gru_backward, c, cell_gradients(c, dhidden, dx, dprevious, dbias));
+  }
+
+  void rnn(In x, In mixed, In previous, InVector bias, Out hidden) const {
+    run(t->rnn, cell_problem(1, x, mixed, previous, bias), like(hidden, matrix(previous)));
+  }
+
+  void rnn_backward(In x, Out mixed, In previous, InVector bias, In dhidden, Out dx, Out dprevious,
+                    OutVector dbias) const {
+    const Cell c = cell_problem(1, x, mixed, previous, bias);
+    run(t->rnn_backward, c, cell_gradients(c, dhidden, dx, dprevious, dbias));
+  }
+
+  void additive_attention(In query, In key, In value, Ids sentences, Ids key_offsets, InVector score_weight,
+                          std::optional<In> coverage, std::optional<InVector> coverage_weight, Out weights,
+                          Out context) const {
+    const AdditiveAttention a = additive_problem(query, key, value, sentences, key_offsets, score_weight, coverage,
+                                                 coverage_weight, matrix(weights));
+    run(t->additive_attention, a, matrix(weights), matrix(context, a.query.rows, a.value.cols));
+  }
+
+  void additive_attention_backward(In query, In key, In value, Ids sentences, Ids key_offsets, InVector score_weight,
+                                   std::optional<In> coverage, std::optional<InVector> coverage_weight, In weights,
+                                   In dcontext, Out dquery, Out dkey, Out dvalue, Out dcoverage,
+                                   OutVector dscore_weight, OutVector dcoverage_weight) const {
+    const Matrix w = matrix(weights);
+    const AdditiveAttention a =
+        additive_problem(query, key, value, sentences, key_offsets, score_weight, coverage, coverage_weight, w);
+    run(t->additive_attention_backward, a, w, matrix(dcontext, w.rows, a.value.cols),
+        AdditiveGradients{like(dquery, a.query), like(dkey, a.key), like(dvalue, a.value), like(dcoverage, w),
+                          vector(dscore_weight, a.query.cols), vector(dcoverage_weight, a.query.cols)});
+  }
+
+  void paired_cross_entropy(Out logits, Ids targets, float smoothing, float consistency, OutVector losses) const {
+    const Matrix m = matrix(logits);
+    require(m.rows % 2 == 0, "the rows must come in pairs");
+    run(t->paired_cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, consistency, vector(losses, m.rows));
+  }
+
   void cross_entropy(Out logits, Ids targets, float smoothing, bool gradient, OutVector losses) const {
     const Matrix m = matrix(logits);
     run(t->cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, gradient, vector(losses, m.rows));
@@ -209,6 +310,11 @@ NB_MODULE(_native, module) {
       .def("relu_backward", &K::relu_backward, array("y"), array("grad"))
       .def("swish", &K::swish, array("x"), "slope"_a, "cubic"_a, array("out"))
       .def("swish_backward", &K::swish_backward, array("x"), "slope"_a, "cubic"_a, array("grad"))
+      .def("exact_gelu", &K::exact_gelu, array("x"), array("out"))
+      .def("exact_gelu_backward", &K::exact_gelu_backward, array("x"), array("grad"))
+      .def("swiglu", &K::swiglu, array("x"), array("out"))
+      .def("swiglu_backward", &K::swiglu_backward, array("x"), array("grad"), array("dx"))
+      .def("rotate", &K::rotate, array("x"), array("sinusoids"), array("positions"), "sign"_a)
       .def("dropout", &K::dropout, array("x"), optional_array("residual"), "rate"_a, "key"_a, "first_row"_a,
            array("out"))
       .def("gather_rows", &K::gather_rows, array("table"), array("ids"), "scale"_a, optional_array("residual"),
@@ -226,6 +332,26 @@ NB_MODULE(_native, module) {
            array("dkey"), array("dvalue"))
       .def("cached_attention", &K::cached_attention, array("query"), array("key"), array("value"), array("history"),
            "heads"_a, array("out"))
+      .def("lstm", &K::lstm, array("x"), array("mixed"), array("previous"), array("bias"), optional_array("gain"),
+           array("hidden"), array("memory"))
+      .def("lstm_backward", &K::lstm_backward, array("x"), array("mixed"), array("previous"), array("bias"),
+           optional_array("gain"), array("dhidden"), array("dx"), array("dprevious"), array("dbias"), array("dmemory"),
+           optional_array("dgain"))
+      .def("gru", &K::gru, array("x"), array("mixed"), array("previous"), array("bias"), array("hidden"))
+      .def("gru_backward", &K::gru_backward, array("x"), array("mixed"), array("previous"), array("bias"),
+           array("dhidden"), array("dx"), array("dprevious"), array("dbias"))
+      .def("rnn", &K::rnn, array("x"), array("mixed"), array("previous"), array("bias"), array("hidden"))
+      .def("rnn_backward", &K::rnn_backward, array("x"), array("mixed"), array("previous"), array("bias"),
+           array("dhidden"), array("dx"), array("dprevious"), array("dbias"))
+      .def("additive_attention", &K::additive_attention, array("query"), array("key"), array("value"),
+           array("sentences"), array("key_offsets"), array("score_weight"), optional_array("coverage"),
+           optional_array("coverage_weight"), array("weights"), array("context"))
+      .def("additive_attention_backward", &K::additive_attention_backward, array("query"), array("key"), array("value"),
+           array("sentences"), array("key_offsets"), array("score_weight"), optional_array("coverage"),
+           optional_array("coverage_weight"), array("weights"), array("dcontext"), array("dquery"), array("dkey"),
+           array("dvalue"), array("dcoverage"), array("dscore_weight"), array("dcoverage_weight"))
+      .def("paired_cross_entropy", &K::paired_cross_entropy, array("logits"), array("targets"), "smoothing"_a,
+           "consistency"_a, array("losses"))
       .def("cross_entropy", &K::cross_entropy, array("logits"), array("targets"), "smoothing"_a, "gradient"_a,
            array("losses"))
       .def("top_tokens", &K::top_tokens, array("logits"), array("masks"), array("mask_of_row"), array("log_probs"),

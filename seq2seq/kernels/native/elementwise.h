@@ -43,7 +43,7 @@ void relu_backward(Matrix y, Matrix grad) {
   });
 }
 
-S2S_INLINE Vec swish_gate(Vec x, float slope, float cubic) { return 1.0f / (1.0f + exp(-x * (slope + cubic * x * x))); }
+S2S_INLINE Vec swish_gate(Vec x, float slope, float cubic) { return sigmoid(x * (slope + cubic * x * x)); }
 
 void swish(Matrix x, float slope, float cubic, Matrix out) {
   each_vector(x, [&](Size row, Size col, auto lanes) {
@@ -58,6 +58,61 @@ void swish_backward(Matrix x, float slope, float cubic, Matrix grad) {
     const Vec derivative = gate + v * gate * (1.0f - gate) * (slope + 3 * cubic * v * v);
     lanes.store(grad[row] + col, lanes.load(grad[row] + col) * derivative);
   });
+}
+
+// The normal distribution's density at x, and its integral up to x.
+S2S_INLINE Vec normal_integral(Vec x, Vec& density) {
+  density = exp(-0.5f * x * x) * 0.39894228f;
+  const Vec t = 1.0f / (1.0f + 0.2316419f * max(x, -x));
+  const Vec series = 0.31938153f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
+  const Vec tail = density * t * series;
+  return x > 0 ? 1.0f - tail : tail;
+}
+
+void exact_gelu(Matrix x, Matrix out) {
+  each_vector(x, [&](Size row, Size col, auto lanes) {
+    Vec v = lanes.load(x[row] + col), density;
+    lanes.store(out[row] + col, v * normal_integral(v, density));
+  });
+}
+
+void exact_gelu_backward(Matrix x, Matrix grad) {
+  each_vector(x, [&](Size row, Size col, auto lanes) {
+    Vec v = lanes.load(x[row] + col), density;
+    const Vec integral = normal_integral(v, density);
+    lanes.store(grad[row] + col, lanes.load(grad[row] + col) * (integral + v * density));
+  });
+}
+
+void swiglu(Matrix x, Matrix out) {
+  each_vector(out, [&](Size row, Size col, auto lanes) {
+    const Vec gate = lanes.load(x[row] + col);
+    lanes.store(out[row] + col, gate * sigmoid(gate) * lanes.load(x[row] + out.cols + col));
+  });
+}
+
+void swiglu_backward(Matrix x, Matrix grad, Matrix dx) {
+  each_vector(grad, [&](Size row, Size col, auto lanes) {
+    const Vec gate = lanes.load(x[row] + col), value = lanes.load(x[row] + grad.cols + col);
+    const Vec s = sigmoid(gate), g = lanes.load(grad[row] + col) * s;
+    lanes.store(dx[row] + col, g * value * (1.0f + gate * (1.0f - s)));
+    lanes.store(dx[row] + grad.cols + col, g * gate);
+  });
+}
+
+void rotate(Matrix x, Matrix sinusoids, const int32_t* positions, float sign) {
+  const Size half = sinusoids.cols / 2;
+  for (Size row = 0; row < x.rows; ++row) {
+    const float* const angles = sinusoids[positions[row]];
+    for (float* head = x[row]; head < x[row] + x.cols; head += 2 * half) {
+      each_vector(half, [&](Size i, auto lanes) {
+        const Vec sine = sign * lanes.load(angles + i), cosine = lanes.load(angles + half + i);
+        const Vec a = lanes.load(head + i), b = lanes.load(head + half + i);
+        lanes.store(head + i, a * cosine - b * sine);
+        lanes.store(head + half + i, b * cosine + a * sine);
+      });
+    }
+  }
 }
 
 void dropout(Matrix x, Matrix residual, double rate, uint32_t key, uint64_t first_row, Matrix out) {

@@ -4,6 +4,7 @@
 #include "elementwise.h"
 #include "matmul.h"
 #include "norm.h"
+#include "recurrent.h"
 #include "softmax.h"
 
 namespace s2s {
@@ -11,10 +12,11 @@ namespace s2s {
 const KernelTable S2S_TABLE = {
     packed_size, pack, matmul,
     add_scaled, add_column_sums, squared_norm, relu_backward, swish, swish_backward,
-    dropout, gather_rows, scatter_rows, adam,
+    exact_gelu, exact_gelu_backward, swiglu, swiglu_backward, rotate, dropout, gather_rows, scatter_rows, adam,
     norm, norm_backward,
     attention, attention_backward, cached_attention,
-    cross_entropy, top_tokens,
+    lstm, lstm_backward, gru, gru_backward, rnn, rnn_backward, additive_attention, additive_attention_backward,
+    cross_entropy, paired_cross_entropy, top_tokens,
 };
 
 }  // namespace s2s

@@ -32,6 +32,32 @@ void cross_entropy(Matrix logits, const int32_t* targets, float smoothing, bool 
   }
 }
 
+void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing, float consistency, float* losses) {
+  const Size size = logits.cols;
+  float* const gaps = scratch(size);
+  for (Size row = 0; row < logits.rows; row += 2) {
+    float *const a = logits[row], *const b = logits[row + 1];
+    each_vector(size, [&](Size i, auto lanes) { lanes.store(gaps + i, lanes.load(a + i) - lanes.load(b + i)); });
+    cross_entropy({a, 2, size, logits.stride}, targets + row, smoothing, true, losses + row);
+    // The rows now hold their probabilities, less the smoothed target.
+    const float uniform = smoothing / size, chosen = 1 - smoothing;
+    a[targets[row]] += chosen, b[targets[row + 1]] += chosen;
+    Vec sums_a{}, sums_b{};
+    each_vector(size, [&](Size i, auto lanes) {
+      const Vec gap = lanes.load(gaps + i);
+      sums_a += (lanes.load(a + i) + uniform) * gap, sums_b += (lanes.load(b + i) + uniform) * gap;
+    });
+    const float mean_a = sum(sums_a), mean_b = sum(sums_b);
+    each_vector(size, [&](Size i, auto lanes) {
+      const Vec gap = lanes.load(gaps + i), p = lanes.load(a + i), q = lanes.load(b + i);
+      lanes.store(a + i, p + consistency * ((p + uniform) * (gap - mean_a) + p - q));
+      lanes.store(b + i, q + consistency * ((q + uniform) * (mean_b - gap) + q - p));
+    });
+    a[targets[row]] -= chosen, b[targets[row + 1]] -= chosen;
+    losses[row] += consistency * (mean_a - mean_b);
+  }
+}
+
 void top_tokens(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens) {
   constexpr Size RUN = 4 * LANES;  // most runs hold nothing that beats the worst token kept, and are passed over
   const Size size = logits.cols, k = log_probs.cols;

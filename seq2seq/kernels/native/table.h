@@ -51,6 +51,27 @@ struct Norm {
   float epsilon;
 };
 
+struct Cell {
+  Matrix x, mixed, previous;
+  const float *bias, *gain;  // the gain is optional
+};
+
+struct CellGradients {
+  Matrix hidden, x, previous;
+  float* bias;
+};
+
+struct AdditiveAttention {
+  Matrix query, key, value, coverage;  // the coverage and its weight are optional
+  const int32_t *sentences, *offsets;  // of each query; of the keys
+  const float *score_weight, *coverage_weight;
+};
+
+struct AdditiveGradients {
+  Matrix query, key, value, coverage;
+  float *score_weight, *coverage_weight;
+};
+
 struct AdamStep {
   float scale, limit, rate, beta1, beta2, epsilon, keep;
 };
@@ -66,6 +87,11 @@ struct KernelTable {
   void (*relu_backward)(Matrix y, Matrix grad);
   void (*swish)(Matrix x, float slope, float cubic, Matrix out);
   void (*swish_backward)(Matrix x, float slope, float cubic, Matrix grad);
+  void (*exact_gelu)(Matrix x, Matrix out);
+  void (*exact_gelu_backward)(Matrix x, Matrix grad);
+  void (*swiglu)(Matrix x, Matrix out);
+  void (*swiglu_backward)(Matrix x, Matrix grad, Matrix dx);
+  void (*rotate)(Matrix x, Matrix sinusoids, const int32_t* positions, float sign);
   void (*dropout)(Matrix x, Matrix residual, double rate, uint32_t key, uint64_t first_row, Matrix out);
   void (*gather_rows)(Matrix table, const int32_t* ids, float scale, Matrix residual, Matrix out);
   void (*scatter_rows)(Matrix x, const int32_t* ids, float scale, Matrix table);
@@ -79,7 +105,18 @@ struct KernelTable {
   void (*cached_attention)(Matrix query, Matrix key, Matrix value, const int32_t* history, Size steps, Size heads,
                            Matrix out);
 
+  void (*lstm)(const Cell&, Matrix hidden, Matrix memory);
+  void (*lstm_backward)(const Cell&, const CellGradients&, Matrix dmemory, float* dgain);
+  void (*gru)(const Cell&, Matrix hidden);
+  void (*gru_backward)(const Cell&, const CellGradients&);
+  void (*rnn)(const Cell&, Matrix hidden);
+  void (*rnn_backward)(const Cell&, const CellGradients&);
+  void (*additive_attention)(const AdditiveAttention&, Matrix weights, Matrix context);
+  void (*additive_attention_backward)(const AdditiveAttention&, Matrix weights, Matrix dcontext,
+                                      const AdditiveGradients&);
+
   void (*cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, bool gradient, float* losses);
+  void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float consistency, float* losses);
   void (*top_tokens)(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens);
 };
 

@@ -104,6 +104,9 @@ S2S_INLINE Vec exp(Vec x) {
   return x < -87.0f ? Vec{} : series * power;
 }
 
+S2S_INLINE Vec sigmoid(Vec x) { return 1.0f / (1.0f + exp(-x)); }
+S2S_INLINE Vec tanh(Vec x) { return 2.0f * sigmoid(x + x) - 1.0f; }
+
 // to[col][row] = from[row][col], four by four.
 inline void transpose(const float* from, Size from_stride, Size rows, Size cols, float* to, Size to_stride) {
   const Size whole_rows = rows / 4 * 4, whole_cols = cols / 4 * 4;

@@ -1,0 +1,91 @@
+"""A run's data/ folder: tokenizers and token ids, made once and reused for as long as they suit the run."""
+
+import hashlib
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from seq2seq import files
+from seq2seq.config.settings import DataSettings, TokenizerSettings
+from seq2seq.data.tokenizers.base import StoredType
+from seq2seq.data.tokenizers.pair import Side, Tokenizers
+
+log = logging.getLogger(__name__)
+
+_MANIFEST = "manifest.json"
+
+
+class _Manifest(BaseModel):
+    made_from: str  # a digest of the data, and of how it was read
+    trained_by: TokenizerSettings | None  # None if the tokenizers were given
+    tokenizers: dict[Side, StoredType]
+    corpus_sizes: list[int]
+    checksums: dict[str, int]  # of the other files
+
+
+class Written(NamedTuple):
+    """What a preparation has put into the folder."""
+
+    tokenizers: Tokenizers
+    corpus_sizes: list[int]
+    names: list[str]
+
+
+class Preparation(ABC):
+    """Two streaming passes: one for the tokenizer's sample and the held-out slice, and one to write the ids."""
+
+    def __init__(self, digests: Sequence[str], settings: DataSettings, seed: int) -> None:
+        self._settings, self._seed = settings, seed
+        options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
+        origin = [type(self).__name__, digests, options, settings.valid is None, seed]
+        self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
+
+    def _reuse_or_make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Written:
+        """`fixed` tokenizers, a checkpoint's or a parent model's, are used instead of new ones."""
+        asked = self._settings.tokenizer
+        with suppress(OSError, ValueError):
+            manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+            if manifest.made_from == self._made_from and _is_whole(folder, manifest):
+                tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
+                if fixed.files() == tokenizers.files() if fixed else manifest.trained_by == asked:
+                    return Written(tokenizers, manifest.corpus_sizes, list(manifest.checksums))
+
+        # The other files count only while the manifest is there, so it goes first and comes back last.
+        folder.mkdir(exist_ok=True)
+        (folder / _MANIFEST).unlink(missing_ok=True)
+        files.flush(folder)
+        tokenizers, corpus_sizes, names = self._make(folder, fixed, threads)
+        for name, content in tokenizers.files().items():
+            files.write_bytes(folder / name, content)
+            names.append(name)
+        manifest = _Manifest(
+            made_from=self._made_from,
+            trained_by=None if fixed else asked,
+            tokenizers=tokenizers.types(),
+            corpus_sizes=corpus_sizes,
+            checksums={name: files.checksum(folder / name) for name in names},
+        )
+        files.write_bytes(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode())
+        return Written(tokenizers, corpus_sizes, names)
+
+    @abstractmethod
+    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Written:
+        """Write the ids and the held-out slice."""
+
+
+def warn_of_unknown(count: int) -> None:
+    if count:
+        log.warning("%d tokens of the training text are not in the vocabulary, and are unknown.", count)
+
+
+def _is_whole(folder: Path, manifest: _Manifest) -> bool:
+    whole = all(files.checksum(folder / name) == checksum for name, checksum in manifest.checksums.items())
+    if not whole:
+        log.warning("The token ids in %s are damaged, and are made again.", folder)
+    return whole

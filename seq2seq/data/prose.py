@@ -1,0 +1,79 @@
+"""Running text, for language models. It is read as passages, so its lines may be of any length."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from seq2seq.config.settings import DataSettings, ReadingSettings
+from seq2seq.data.corpus import Corpus
+from seq2seq.data.lines import only_carriage_returns, text_blocks
+from seq2seq.data.readers.folder import walk
+from seq2seq.data.text import normalize_prose
+from seq2seq.data.unpacking import open_bytes
+
+PASSAGE = 1000  # characters, at most
+# No subword spans the point where a word ends and a space begins, so passages can be tokenised one by one.
+_CUTS = [re.compile(r".*\S(?=\n)", re.DOTALL), re.compile(r".*\S(?=\s)", re.DOTALL)]
+
+
+class Prose(Corpus):
+    """A text file, or all the files in a folder."""
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        (path,) = self.paths
+        if not path.is_dir():
+            return [path]
+        others = self._excluded - {path.resolve()}
+        return [file for file in walk(path) if not any(file.resolve().is_relative_to(other) for other in others)]
+
+
+def passages_of(corpus: Corpus, lowercase: bool) -> Iterator[str]:
+    """Joined, they are the whole text, normalised. Each file ends with a line end, if it has any text."""
+    for path in corpus.files:
+        rest, seen = "", set[str]()
+        for text in _blocks(path, corpus.settings.encoding, lowercase, seen):
+            rest, start = rest + text, 0
+            while len(rest) - start > PASSAGE:
+                found = filter(None, (cut.match(rest, start, start + PASSAGE + 1) for cut in _CUTS))
+                stop = next((match.end() for match in found), start + PASSAGE)
+                yield rest[start:stop]
+                start = stop
+            rest = rest[start:]
+        if seen == {"\r"}:
+            raise only_carriage_returns(str(path))
+        if rest:
+            yield rest if rest.endswith("\n") else rest + "\n"
+
+
+def _blocks(path: Path, encoding: str, lowercase: bool, seen: set[str]) -> Iterator[str]:
+    """Normalised text. The kinds of line end that it had are added to `seen`."""
+    held = ""
+    with open_bytes(path) as stream:
+        for block in text_blocks(stream, str(path), encoding):
+            seen.update(end for end in "\r\n" if end in block)
+            text = held + block
+            stop = _safe_cut(text)
+            yield normalize_prose(text[:stop], lowercase)
+            held = text[stop:]
+    yield normalize_prose(held, lowercase)
+
+
+def open_prose(settings: DataSettings) -> tuple[list[Corpus], list[Corpus], ReadingSettings]:
+    """As `open_corpora`."""
+    valid: list[Corpus] = [Prose(where, settings) for where in settings.valid or ()]
+    excluded = [path for corpus in valid for path in corpus.paths]
+    return [Prose(where, settings, excluded) for where in settings.train], valid, settings
+
+
+def _safe_cut(text: str) -> int:
+    """A late place that parts no CR from its LF, no accent or jamo from its letter, and if possible no word."""
+    late = max(len(text) - PASSAGE, 0)
+    if space := max(text.rfind(" ", late), text.rfind("\n", late)) + 1:
+        return space
+    for place in range(len(text) - 1, late, -1):
+        if unicodedata.category(text[place])[0] != "M" and not "\u1160" <= text[place] <= "\u11ff":
+            return place
+    return late

@@ -1,0 +1,69 @@
+"""One side's tokenizer of an imported Marian model: SentencePiece finds the pieces, and a list numbers them."""
+
+import base64
+import json
+import re
+from collections.abc import Sequence
+
+from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.data.tokenizers.subwords import load_pieces
+
+TAG = re.compile(">>[^ <>]+<<")  # at the start of a source, it names the language to translate into
+_MARK = "▁"
+
+
+class MarianTokenizer(Tokenizer):
+    type = "marian"
+
+    def __init__(self, model: bytes, vocabulary: Sequence[str], default_tag: str | None = None) -> None:
+        self.model, self.default_tag = model, default_tag
+        self._pieces, self._vocabulary = load_pieces(model), list(vocabulary)
+        self._ids = {piece: id for id, piece in enumerate(vocabulary)}
+        if missing := {"<unk>", "</s>", *filter(None, [default_tag])} - self._ids.keys():
+            raise ValueError(f"its vocabulary has no {min(missing)}")
+        self.size, self.unknown, self.end = len(vocabulary), self._ids["<unk>"], self._ids["</s>"]
+        self.start = self._ids.get("<pad>", self.end)
+        self.tags = [piece for piece in vocabulary if TAG.fullmatch(piece)]
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "MarianTokenizer":
+        match json.loads(content):
+            case {"model": str(model), "vocabulary": [*pieces], "default_tag": str() | None as tag} if all(
+                isinstance(piece, str) for piece in pieces
+            ):
+                "".join(pieces).encode()  # JSON can spell half of a surrogate pair, which could never be written
+                return cls(base64.b64decode(model), pieces, tag)
+        raise ValueError("it is not a Marian tokenizer")
+
+    def to_bytes(self) -> bytes:
+        content = {"default_tag": self.default_tag, "vocabulary": self._vocabulary}
+        return json.dumps(content | {"model": base64.b64encode(self.model).decode()}, ensure_ascii=False).encode()
+
+    def prefix(self, text: str) -> str:
+        tag = TAG.match(text)
+        return tag[0] if tag and tag[0] in self._ids else ""
+
+    def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
+        tags, id_of = [self.prefix(text) for text in texts], self._ids.get
+        rests = [text[len(tag) :] for text, tag in zip(texts, tags, strict=True)]
+        split = self._pieces.encode(rests, out_type=str, num_threads=threads) if texts else []
+        return [
+            [*(id_of(piece, self.unknown) for piece in (tag or self.default_tag, *pieces) if piece), self.end]
+            for tag, pieces in zip(tags, split, strict=True)
+        ]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return "".join(self._vocabulary[id] for id in ids).replace(_MARK, " ")
+
+    def tokens(self) -> list[str]:
+        return self._vocabulary
+
+    def words(self) -> list[str | None]:
+        return [piece[1:] if piece.startswith(_MARK) else None for piece in self._vocabulary]
+
+    def unwritable(self, layout: bool = False) -> list[int]:
+        return sorted({self.unknown, self.start, *(self._ids[tag] for tag in self.tags)} - {self.end})
+
+    def visible(self) -> list[int]:
+        silent = {*self.unwritable(), self.end}
+        return [id for id in range(self.size) if id not in silent and self.decode([id]).strip()]

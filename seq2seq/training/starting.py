@@ -1,0 +1,52 @@
+"""The model that a run starts from: a parent, or a new one, perhaps with pretrained word vectors."""
+
+import logging
+from pathlib import Path
+
+from seq2seq import models
+from seq2seq.config import choices
+from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.data.vectors import Vectors, read_vectors
+from seq2seq.errors import InputError
+from seq2seq.inference.folder import Bundle
+from seq2seq.training.plan import Plan
+from seq2seq.training.tasks import Task
+
+log = logging.getLogger(__name__)
+
+_EMBEDDINGS = {"source": "source_embedding", "target": "embedding"}
+
+
+def starting_bundle(plan: Plan, task: Task) -> Bundle:
+    tokenizers = task.tokenizers
+    if plan.parent:
+        return Bundle(plan.parent.network, tokenizers, task.profile())
+    paths = {side: getattr(plan.settings.model.vectors, side) for side in _EMBEDDINGS}
+    vectors = {side: _read(plan, side, path, getattr(tokenizers, side)) for side, path in paths.items() if path}
+    source_size = None if tokenizers.source is tokenizers.target else tokenizers.source.size
+    network = models.build(choices.architecture(plan.settings, tokenizers.target.size, source_size, task.start_token))
+    network.initialize(plan.settings.seed)
+    for side, (ids, rows) in vectors.items():
+        getattr(network, _EMBEDDINGS[side]).weight._data[ids] = rows
+    return Bundle(network, tokenizers, task.profile())
+
+
+def _read(plan: Plan, side: str, path: str, tokenizer: Tokenizer) -> Vectors:
+    """The width of the file becomes that of the side's embedding."""
+    words, key = tokenizer.words(), f"model.{_EMBEDDINGS[side]}_dim"
+    vectors = read_vectors(Path(path).expanduser(), words)
+    width = vectors.rows.shape[1]
+    if plan.given.get(key, width) != width:
+        raise InputError(
+            f"{key} is {plan.given[key]}, but the vectors in {path} have {width} numbers. Remove the setting."
+        )
+    if side == "target" and not plan.settings.model.source_embedding_dim:  # which would otherwise follow the target's
+        plan.choose("model.source_embedding_dim", plan.settings.model.embedding_dim or plan.settings.model.dim)
+    plan.choose(key, width)
+    found, total = len(vectors.ids), sum(map(bool, words))
+    log.info(
+        "Vectors: %s covers %s of the %s %s words (%.1f%%), with %d numbers each.%s",
+        *(path, f"{found:,}", f"{total:,}", side, 100 * found / total, width),
+        " They are frozen." * plan.settings.model.vectors.freeze,
+    )
+    return vectors

@@ -1,0 +1,177 @@
+"""What differs between training on pairs and training on running text: the data, its order, and the examination."""
+
+import logging
+import math
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from seq2seq import files, kernels
+from seq2seq.config.settings import Settings
+from seq2seq.data.batch import Batch
+from seq2seq.data.order import Order
+from seq2seq.data.prepare import PairPreparation
+from seq2seq.data.prepare_prose import ProsePreparation
+from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.data.windows import Windows
+from seq2seq.inference.evaluation import Scores, TestSet, read_test_pairs
+from seq2seq.inference.folder import Bundle, TextProfile
+from seq2seq.inference.perplexity import TestText, TextScores, read_test_text
+from seq2seq.inference.translator import SPARE_TOKENS, SearchOptions, Translator
+from seq2seq.inference.writing import continue_text
+from seq2seq.kernels import Array, Workers
+from seq2seq.search.sampling import SamplingOptions
+from seq2seq.training.plan import Plan
+from seq2seq.training.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_SAMPLES = 3
+
+
+class BatchOrder(Protocol):
+    epoch_size: int
+    carried: Array  # from one batch to the next, so that a checkpoint has to keep it
+
+    def batch(self, epoch: int, position: int) -> Batch: ...
+
+
+class Examiner(Protocol):
+    tokens: int  # in the validation set; 0 if there is none
+
+    def score(self, batch_tokens: int) -> Scores | TextScores: ...
+
+    def show_samples(self, step: int) -> None:
+        """After `score`, if there is a validation set."""
+
+    def suits_bleu(self) -> bool: ...
+
+
+class Size(NamedTuple):
+    examples: int  # pairs or windows
+    target_tokens: int
+
+
+class TranslationTask:
+    def __init__(self, plan: Plan, folder: RunFolder, fixed: Tokenizers | None, workers: Workers) -> None:
+        settings, self._plan, self._workers = plan.settings, plan, workers
+        self._valid = read_test_pairs(plan.valid_corpora, settings.data.lowercase) if plan.valid_corpora else None
+        data = PairPreparation(plan.train_corpora, settings.data, settings.seed).open(folder.data, fixed, workers.count)
+        self.tokenizers, self._store = data.tokenizers, data.store
+        self.start_token = data.tokenizers.target.start
+        self.size = Size(len(data.store), data.store.target.tokens)
+        if settings.data.valid is None and data.held_out:
+            self._valid = [source for source, _ in data.held_out], [target for _, target in data.held_out]
+            log.info("Validating on %d pairs that are held out of training, in %s.", len(data.held_out), folder.data)
+        log.info("Data: %s pairs, %s target tokens.", *(f"{count:,}" for count in self.size))
+
+    def profile(self) -> TextProfile:
+        plan, store, parent = self._plan, self._store, self._plan.parent
+        sample = np.arange(0, len(store), len(store) // 100_000 + 1)
+        sources, targets = store.source.lengths(sample) - 1, store.target.lengths(sample) - 1
+        # Nearly every training target is within this ratio of its source. The rest are taken for noise.
+        ratio = float(np.quantile((targets - SPARE_TOKENS / 2) / np.maximum(sources, 1), 0.999, method="higher"))
+        return TextProfile(
+            lowercase=plan.settings.data.lowercase,
+            source_lang=plan.reading.source_lang,
+            target_lang=plan.reading.target_lang,
+            longest_source=max(int(sources.max()), parent.text.longest_source if parent else 1),
+            length_ratio=min(10_000, max(round(ratio, 2), parent.text.length_ratio if parent else 2.0)),
+        )
+
+    def order(self, settings: Settings, bundle: Bundle) -> BatchOrder:
+        weights, train = [corpus.weight for corpus in settings.data.train], settings.train
+        block = settings.data.shuffle_block
+        return Order(
+            self._store, weights, settings.seed, block, tokens=train.batch_tokens, sentences=train.batch_sentences
+        )
+
+    def examiner(self, bundle: Bundle) -> Examiner:
+        test_set = TestSet(bundle, self._valid[0], [self._valid[1]]) if self._valid else None
+        longest = self._plan.settings.data.max_length
+        if test_set and (long := sum(length > longest for length in test_set.longer_sides)):
+            log.warning("%d validation pairs have a side longer than data.max_length. They are kept.", long)
+        return _TranslationExaminer(bundle, test_set, self._workers)
+
+
+class _TranslationExaminer:
+    """Searches greedily, which ranks checkpoints much as a beam does in a fraction of the time."""
+
+    def __init__(self, bundle: Bundle, test_set: TestSet | None, workers: Workers) -> None:
+        self._translator, self._test_set, self._workers = Translator(bundle, workers), test_set, workers
+        self._hypotheses: list[str] = []
+        self.tokens = test_set.target_tokens if test_set else 0
+
+    def score(self, batch_tokens: int) -> Scores:
+        assert self._test_set
+        options = SearchOptions(beam=1, batch_tokens=batch_tokens)
+        self._hypotheses = [one.text for one in self._translator.translate(self._test_set.sources, options)]
+        kernels.release_memory()  # scoring wants blocks of other sizes
+        return self._test_set.evaluate(self._hypotheses, self._workers, batch_tokens)
+
+    def show_samples(self, step: int) -> None:
+        if self._test_set:
+            rows = list(zip(self._test_set.sources, self._test_set.references[0], self._hypotheses, strict=True))
+            for row in rows[:: math.ceil(len(rows) / _SAMPLES)]:
+                log.info("  source     %.200s\n  reference  %.200s\n  output     %.200s", *row)
+
+    def suits_bleu(self) -> bool:
+        return self._test_set is not None and self._test_set.suits_bleu()
+
+
+class LanguageTask:
+    def __init__(self, plan: Plan, folder: RunFolder, fixed: Tokenizers | None, workers: Workers) -> None:
+        settings, self._folder, self._workers = plan.settings, folder, workers
+        train, valid = plan.train_corpora, plan.valid_corpora
+        self._lowercase = settings.data.lowercase
+        self._valid = read_test_text(valid, self._lowercase) if valid else []
+        self._data = data = ProsePreparation(train, settings.data, settings.seed).open(
+            folder.data, fixed, workers.count
+        )
+        self.tokenizers = data.tokenizers
+        self.start_token = data.tokenizers.target.encode(["\n"])[0][0]  # a text begins as a line does
+        self.size = Size(-(-len(data.ids) // settings.model.context), len(data.ids))
+        if settings.data.valid is None and data.held_out:
+            self._valid = [data.held_out]
+            log.info(
+                "Validating on %d characters that are held out of training, in %s.", len(data.held_out), folder.data
+            )
+        log.info("Data: %s tokens.", f"{len(data.ids):,}")
+
+    def profile(self) -> TextProfile:
+        return TextProfile(lowercase=self._lowercase)
+
+    def order(self, settings: Settings, bundle: Bundle) -> BatchOrder:
+        train, context, data = settings.train, settings.model.context, self._data
+        windows = train.batch_sentences or max(1, (train.batch_tokens or 0) // context)
+        weights, carried = [corpus.weight for corpus in settings.data.train], bundle.language_model().carried_floats
+        return Windows(data.ids, data.corpus_sizes, weights, settings.seed, context, windows, carried)
+
+    def examiner(self, bundle: Bundle) -> Examiner:
+        text = TestText(bundle, self._valid) if self._valid else None
+        return _LanguageExaminer(bundle, text, self._workers, self._folder.samples)
+
+
+class _LanguageExaminer:
+    def __init__(self, bundle: Bundle, text: TestText | None, workers: Workers, folder: Path) -> None:
+        self._bundle, self._text, self._workers, self._folder = bundle, text, workers, folder
+        self.tokens = text.target_tokens if text else 0
+
+    def score(self, batch_tokens: int) -> TextScores:
+        assert self._text
+        return self._text.evaluate(self._workers, batch_tokens)
+
+    def show_samples(self, step: int) -> None:
+        length = 200 if self._bundle.tokenizers.target.type == "char" else 50
+        options = (SamplingOptions(temperature=0.8, seed=seed) for seed in range(_SAMPLES))
+        samples = ["".join(continue_text(self._bundle, "", length, one)) for one in options]
+        self._folder.mkdir(exist_ok=True)
+        files.write_bytes(self._folder / f"step-{step}.txt", ("\n\n-----\n\n".join(samples) + "\n").encode())
+        log.info("Samples are in %s. One begins: %r", self._folder / f"step-{step}.txt", samples[0].strip()[:70])
+
+    def suits_bleu(self) -> bool:
+        return False
+
+
+Task = TranslationTask | LanguageTask
