@@ -19,6 +19,7 @@ from seq2seq.autodiff.arithmetic import (
     where,
 )
 from seq2seq.autodiff.attend import attention, self_attention
+from seq2seq.autodiff.convolution import conv2d
 from seq2seq.autodiff.layers import dropout, embedding, gelu, layer_norm, linear, rms_norm, silu
 from seq2seq.autodiff.loss import linear_cross_entropy
 from seq2seq.autodiff.reductions import log_softmax, max, mean, softmax, sum
@@ -34,6 +35,7 @@ __all__ = [
     "add",
     "attention",
     "concatenate",
+    "conv2d",
     "divide",
     "dropout",
     "embedding",

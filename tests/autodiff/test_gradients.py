@@ -40,6 +40,12 @@ CASES = {
     "index": (lambda a: a[[0, 0, 2], 1:] + a[1, 0], (3, 4)),
     "concatenate": (lambda a, b: ad.concatenate([a, np.ones((2, 1)), b, a], -1), (2, 3), (2, 2)),
     "stack": (lambda a, b: ad.stack([a, b], 1), (2, 3), (2, 3)),
+    "conv2d": (ad.conv2d, (2, 5, 4, 3), (3, 2, 3, 2)),
+    "conv2d/same": (
+        lambda x, w: ad.conv2d(x, w, stride=(2, 3), dilation=(2, 1), padding="same"),
+        (2, 6, 7, 2),
+        (3, 2, 2, 3),
+    ),
     "linear": (ad.linear, (5, 3), (4, 3), (4,)),
     "linear/relu": (lambda x, w: ad.linear(ad.linear(x, w, relu=True), w), (5, 3), (3, 3)),
     "layer_norm": (ad.layer_norm, (4, 5), (5,), (5,)),
