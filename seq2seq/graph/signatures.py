@@ -1,0 +1,61 @@
+"""The types of a node's inputs and results. A new node states them in its attributes, as TensorFlow requires."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from seq2seq.errors import InputError
+from seq2seq.graph.node import TYPES, Node, Shape, Values, type_name
+from seq2seq.graph.operations import DEFAULT_TYPES, Operation
+from seq2seq.graph.running import RUNNABLE
+from seq2seq.graph.values import as_type, convert
+
+_INDEX_TYPES = ("Tidx", "Tshape", "Tdim", "Tperm", "Tmultiples", "Index")
+_TYPE_ATTRIBUTES = ("T", "dtype", "SrcT", "DstT", *DEFAULT_TYPES, *_INDEX_TYPES)
+
+
+def result_type(node: Node, result: int) -> np.dtype[Any] | None:
+    """None if the node does not say."""
+    names = RUNNABLE[node.op].gives.split()[result : result + 1] if node.op in RUNNABLE else ["dtype", "T"]
+    stated = (node.attributes.get(name, (TYPES | DEFAULT_TYPES).get(name)) for name in names)
+    return next((dtype for dtype in stated if isinstance(dtype, np.dtype)), None)
+
+
+def bind_types(
+    operation: Operation, inputs: Sequence[Any], known: Sequence[np.dtype[Any] | None], attributes: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[Values | None]]:
+    """A new node's attributes with its types added; and each input of no `known` type, as an array that suits."""
+    names, stated = operation.input_types(len(inputs)), dict(attributes)
+    for name, dtype in zip(names, known, strict=True):
+        if dtype is not None and dtype != (wanted := TYPES[name] if name in TYPES else stated.setdefault(name, dtype)):
+            raise ValueError(f"an input is {type_name(dtype)} where {type_name(wanted)} is needed; add a Cast")
+    arrays: list[Values | None] = []
+    for name, dtype, given in zip(names, known, inputs, strict=True):
+        default = TYPES["int32"] if name in _INDEX_TYPES else None
+        array = convert(given, TYPES.get(name, stated.get(name, default))) if dtype is None else None
+        arrays.append(array)
+        if array is not None and name not in TYPES:
+            stated[name] = array.dtype
+    if "*" in operation.takes:
+        stated["N"] = names.count("T")
+    for name in operation.gives.split():
+        if name not in TYPES | DEFAULT_TYPES | stated:
+            raise ValueError(f"it needs the attribute {name}")
+    return stated, arrays
+
+
+def as_attribute(key: str, value: Any) -> Any:
+    """What a user gave for an attribute, in the form that every file format can hold."""
+    try:
+        if key in _TYPE_ATTRIBUTES:
+            return as_type(value)
+        if key == "shape":
+            sizes = None if value is None else tuple(None if n in (None, -1) else range(n).stop for n in value)
+            return Shape(sizes)
+        plain = np.array(value)
+        if plain.ndim > 1 or plain.dtype.kind not in "bifU":
+            raise ValueError("it is not a number, a string, or a list of either")
+        return plain.tolist()
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The attribute {key} cannot be {value!r}: {error}.") from None

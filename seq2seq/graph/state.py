@@ -1,0 +1,62 @@
+"""A graph's variables, and the operations that change them."""
+
+from typing import Any
+
+import numpy as np
+
+from seq2seq import optim
+from seq2seq.autodiff import Tensor, Variable
+from seq2seq.errors import InputError
+from seq2seq.graph.node import Node, Values, declared_shape, type_name
+from seq2seq.graph.operations import Attributes, Operation
+from seq2seq.graph.values import Value, array_of, convert
+
+
+class Cell:
+    """Where a variable's value is kept. It is read when an operation needs it, so assignments are seen in order."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.value: Variable | Values | None = None  # floats stay in one Variable, which optimizers may hold
+
+    def stored(self) -> Variable | Values:
+        if self.value is None:
+            raise InputError(
+                f"The variable '{self._node.name}' has no value yet. "
+                'First run the node that initialises it, often with run(targets=["init"]).'
+            )
+        return self.value
+
+    def read(self) -> Value:
+        value = self.stored()
+        return value.reshape(value.shape) if isinstance(value, Tensor) else value  # a copy, which no update can change
+
+    def write(self, value: Value) -> "Cell":
+        dtype, shape = self._node.attributes.get("dtype"), declared_shape(self._node)
+        if not isinstance(dtype, np.dtype) or dtype != value.dtype or not shape.admits(value.shape):
+            raise ValueError(f"'{self._node.name}' cannot hold {type_name(value.dtype)} of shape {value.shape}")
+        if isinstance(self.value, Variable):
+            self.value.assign(value)
+        else:
+            self.value = Variable(value) if dtype.kind == "f" else convert(array_of(value), dtype)
+        return self
+
+
+def _add(_: Attributes, cell: Cell, change: Any) -> Cell:
+    return cell.write(np.asarray(array_of(cell.stored()) + array_of(change), change.dtype))
+
+
+def _descend(_: Attributes, cell: Cell, rate: Tensor, gradient: Tensor) -> Cell:
+    if not isinstance(variable := cell.stored(), Variable):
+        raise ValueError("its variable does not hold floats")
+    optim.SGD([variable], float(rate)).step([gradient._data])
+    return cell
+
+
+# Each takes a variable itself as its first input, and gives it again.
+UPDATES = {
+    "Assign": Operation("T T", "T", lambda _, cell, value: cell.write(value)),
+    "AssignAdd": Operation("T T", "T", _add),
+    "AssignSub": Operation("T T", "T", lambda attributes, cell, change: _add(attributes, cell, -change)),
+    "ApplyGradientDescent": Operation("T T T", "T", _descend),
+}
