@@ -80,7 +80,10 @@ def encode(contents: Contents, suffix: str) -> bytes:
         inputs = [*node.inputs, *(f"^{name}" for name in node.after)]
         definition = message.node.add(name=node.name, op=node.op, input=inputs, device=attributes.pop(_DEVICE, ""))
         for key, attribute in attributes.items():
-            _write_attribute(definition.attr.add(key=key).value, attribute)
+            try:
+                _write_attribute(definition.attr.add(key=key).value, attribute)
+            except (ValueError, DecodeError) as error:
+                raise InputError(f"A GraphDef cannot hold the attribute {key!r} of '{node.name}': {error}.") from None
     if suffix != ".pbtxt":
         return bytes(message.SerializeToString())
     text: bytes = text_format.MessageToString(message).encode()

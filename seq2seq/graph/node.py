@@ -20,6 +20,7 @@ STRING = np.dtype(object)  # of Python strings. Bytes that are not UTF-8 are kep
 _NUMBERS = ("float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool")
 TYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in _NUMBERS} | {"string": STRING}
 
+_MAX_RANK = 32
 _NUMBERED = re.compile(r"(.*):([0-9]{1,9})", re.S)
 NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # what XML cannot hold, or a terminal obeys
 
@@ -29,6 +30,12 @@ class Shape:
     """Each size is a number, None if any will do, or a letter that stands for a length. No sizes: any rank."""
 
     sizes: tuple[int | str | None, ...] | None
+
+    def __post_init__(self) -> None:
+        sizes = [size for size in self.sizes or () if size is not None]
+        valid = (0 <= size < 2**63 if isinstance(size, int) else len(size) == 1 and size.isalpha() for size in sizes)
+        if len(self.sizes or ()) > _MAX_RANK or not all(valid):
+            raise ValueError("a shape is impossible")
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         if self.sizes is None:
@@ -105,6 +112,11 @@ def declared_shape(node: Node) -> Shape:
     return shape if isinstance(shape, Shape) else Shape(None)
 
 
+def is_trainable(node: Node) -> bool:
+    dtype = node.attributes.get("dtype")
+    return node.op in VARIABLE_OPS and isinstance(dtype, np.dtype) and dtype.kind == "f"
+
+
 def check_names(node: Node) -> None:
     if not node.name or NOT_TEXT.search(node.name) or node.name[0] == "^" or split(node.name)[0] != node.name:
         raise InputError(
@@ -126,7 +138,7 @@ class Allowance:
         self._left = MAX_ELEMENTS
 
     def spend(self, shape: Sequence[int]) -> int:
-        if len(shape) > 32 or any(size < 0 for size in shape):
+        if len(shape) > _MAX_RANK or any(size < 0 for size in shape):
             raise ValueError("a tensor has an impossible shape")
         self._left -= math.prod(shape)
         if self._left < 0:

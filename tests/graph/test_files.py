@@ -130,6 +130,7 @@ RING = [{"name": f"n{i}", "op": "Neg", "inputs": [f"n{(i - 1) % 9}"]} for i in r
         (".json", saved({"name": "a", "op": "Neg", "input": []}), "'input' is not known"),
         (".json", saved(tensor(shape=[3])), r"shape \[3\] has 2 values"),
         (".json", saved(tensor(shape=[10**6, 10**6])), "limit of 250,000,000 elements"),
+        (".json", saved({"name": "x", "op": "P", "attributes": {"shape": {"shape": ["n/a"]}}}), "shape is impossible"),
         (".json", saved(tensor(type="object")), "`type`"),
         (".json", saved(tensor() | {"value": tensor()["attributes"]["value"]}), "value saved for 'c'"),
         (".graphml", graphml("")[:-3], "not well-formed"),

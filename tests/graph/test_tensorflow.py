@@ -130,7 +130,8 @@ def test_what_is_unknown_is_kept_and_fails_only_when_needed(tmp_path):
         tmp_path,
         constant("one", "dtype: DT_FLOAT float_val: 1")
         + constant("half", "dtype: DT_HALF half_val: 15360")
-        + 'node { name: "odd" op: "Erfinv" input: "one" device: "/gpu:0" experimental_debug_info { original_node_names: "x" } }'
+        + 'node { name: "odd" op: "Erfinv" input: "one" device: "/gpu:0" '
+        + 'experimental_debug_info { original_node_names: "x" } }'
         + 'node { name: "last" op: "Neg" input: "odd:2" }',
     )
     g.save(tmp_path / "g.json")
