@@ -1,0 +1,1 @@
+"""Pictures of graphs and of attention, and the report on runs."""
