@@ -1,4 +1,6 @@
+from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -6,8 +8,12 @@ import click
 @click.command()
 @click.argument("path", required=False)
 def inspect(path: str | None) -> None:
-    """Describe a model; or, with no PATH, this installation."""
-    rows = list(_installation() if path is None else _model(path))
+    """Describe a model or a graph file; or, with no PATH, this installation."""
+    from seq2seq.graph.storage import is_graph
+
+    rows = list(
+        _installation() if path is None else _graph(path) if is_graph(Path(path).expanduser()) else _model(path)
+    )
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
         click.echo(f"{name:{width}}  {value}".rstrip())
@@ -40,3 +46,27 @@ def _model(path: str) -> Iterator[tuple[str, object]]:
     yield "parameters", f"{bundle.parameter_count():,}"
     for name, parameter in bundle.network.parameters().items():
         yield f"  {name}", " x ".join(map(str, parameter.shape))
+
+
+def _graph(path: str) -> Iterator[tuple[str, object]]:
+    from seq2seq import graph
+    from seq2seq.graph.node import VARIABLE_OPS, declared_shape, is_trainable, sources
+    from seq2seq.graph.running import result_count
+
+    loaded = graph.load(path)
+    nodes = loaded.nodes.values()
+    counts, used = Counter(node.op for node in nodes), {source for node in nodes for source in sources(node)}
+    ends = [node.name for node in nodes if node.name not in used]
+    yield "graph", path
+    yield "nodes", f"{len(nodes):,}"
+    yield "operations", ", ".join(f"{op} x{count}" for op, count in counts.most_common())
+    if unknown := dict.fromkeys(node.op for node in nodes if result_count(node) is None):
+        yield "cannot run", ", ".join(unknown)
+    yield "ends", ", ".join(ends[:20]) + (f" and {len(ends) - 20:,} more" if ends[20:] else "")
+    parameters = sum(declared_shape(node).elements for node in nodes if is_trainable(node))
+    for title, count, ops in (
+        ("inputs", counts["Placeholder"], ["Placeholder"]),
+        ("parameters", parameters, VARIABLE_OPS),
+    ):
+        yield title, f"{count:,}"
+        yield from ((f"  {node.name}", str(declared_shape(node)).replace("×", "x")) for node in nodes if node.op in ops)

@@ -1,0 +1,39 @@
+"""A diagram as a page in which boxes open and close. Its script lays them out, so it needs no Graphviz."""
+
+from typing import Any
+
+from seq2seq.errors import InputError
+from seq2seq.plots.diagram import MAX_SHOWN, Box, Diagram
+from seq2seq.plots.markup import data_script, page, tag
+
+
+def explorer(diagram: Diagram, depth: int) -> bytes:
+    root = diagram.root
+    if (most := max(len(box.children) for box in root.walk())) > MAX_SHOWN:
+        raise InputError(f"The graph has {most:,} boxes side by side, past the limit of {MAX_SHOWN:,}. Write .dot.")
+    openings = diagram.openings()
+    ids = {box: number for number, box in enumerate(root.walk())}
+
+    def described(box: Box) -> dict[str, Any]:
+        text = {"name": box.name, "heading": box.heading, "count": box.count, "lines": box.lines()}
+        return text | {
+            "id": ids[box],
+            "role": box.role,
+            "opens": openings.get(box),
+            "children": [*map(described, box.children)],
+        }
+
+    arrows = [(ids[source], ids[target], kind) for source, target, kind in diagram.arrows]
+    header = tag(
+        "header",
+        tag("div", tag("h1", root.title), tag("p", root.count and f"{root.count}. ", " ".join(diagram.legend()))),
+        tag(
+            "nav",
+            tag("span", "Click a box to open or close it, or choose a depth:"),
+            [tag("button", str(level), data_depth=level) for level in diagram.depths()],
+        ),
+    )
+    data = data_script("diagram", {"root": described(root), "arrows": arrows, "depth": depth})
+    return page(
+        root.title, [header, tag("main", tag("svg", id="picture")), data], "explorer.css", "layout.js", "explorer.js"
+    )

@@ -1,0 +1,76 @@
+"""The graph of one of our networks: from the tokens to the logits."""
+
+import itertools
+import logging
+from pathlib import Path
+
+from seq2seq import models
+from seq2seq.config import choices
+from seq2seq.config.loading import Tree, check, flatten
+from seq2seq.config.settings import Settings, SideTokenizer
+from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.tokenizers.pair import _reuse
+from seq2seq.data.tokenizers.subwords import DEFAULT_VOCAB_SIZE
+from seq2seq.errors import InputError
+from seq2seq.graph.graph import Graph, assemble
+from seq2seq.graph.tracing import Tokens, trace
+from seq2seq.inference.folder import find_model, read_model
+from seq2seq.models.encoder_decoder import EncoderDecoder
+from seq2seq.models.network import Network, Regularization
+
+log = logging.getLogger(__name__)
+
+MAX_PARAMETERS = 500_000_000  # of a network that is built only to be drawn
+_USUAL_CHARACTERS = 100
+
+
+def network_of(config: Tree) -> Network:
+    """The network that training would start with. No corpus is read, or has to be named."""
+    data = config.get("data", {})
+    filled = config | {"data": {"train": "unread"} | data} if isinstance(data, dict) else config
+    asked = check(Settings, {"output": "unwritten"} | filled)
+    if asked.train.init_from:
+        return read_model(find_model(asked.train.init_from)).network
+    given = flatten(asked, given_only=True)
+    settings = choices.resolve(given, choices.choose(given, None))
+    tokenizer = settings.data.tokenizer
+    if tokenizer.source or tokenizer.target:
+        source_size = _vocab_size(tokenizer.source or tokenizer, "source vocabulary")
+        shape = choices.architecture(
+            settings, _vocab_size(tokenizer.target or tokenizer, "target vocabulary"), source_size, 0
+        )
+    else:
+        shape = choices.architecture(settings, _vocab_size(tokenizer, "vocabulary"), None, 0)
+    network = models.build(shape)
+    if (count := sum(parameter._data.size for parameter in network.parameters().values())) > MAX_PARAMETERS:
+        raise InputError(
+            f"The model has {count:,} parameters, past the limit of {MAX_PARAMETERS:,} for drawing a config."
+        )
+    network.initialize(settings.seed)
+    return network
+
+
+def graph_of(network: Network) -> Graph:
+    # Lengths that no width could be taken for, so that they can be shown as letters.
+    widths = {size for parameter in network.parameters().values() for size in parameter.shape}
+    lengths = (length for length in itertools.count(3) if length not in widths)
+    embedding = network.embedding
+    if isinstance(network, EncoderDecoder):
+        source = Tokens("source", next(lengths), network.source_embedding, network.source_embedding.weight)
+        inputs = [source, Tokens("target", next(lengths), embedding, embedding.weight)]
+    else:
+        inputs = [Tokens("text", min(next(lengths), network.architecture.context or 1), embedding, embedding.weight)]
+    batch = Batch(Sentences.of([[0] * inputs[0].length]), Sentences.of([[0] * inputs[-1].length]))
+
+    def forward() -> None:
+        network.logits(network._teacher_force(batch, Regularization()))
+
+    return assemble(trace(network, forward, inputs, network.architecture.describe()))
+
+
+def _vocab_size(tokenizer: SideTokenizer, what: str) -> int:
+    if tokenizer.path and (path := Path(tokenizer.path).expanduser()).is_file():
+        return _reuse(path, tokenizer.type).size
+    size = tokenizer.vocab_size or (_USUAL_CHARACTERS if tokenizer.type == "char" else DEFAULT_VOCAB_SIZE)
+    log.info("The %s is drawn with %s tokens. With a corpus it may have another size.", what, f"{size:,}")
+    return size
