@@ -65,7 +65,8 @@ def _format(path: Path) -> ModuleType:
     try:
         return importlib.import_module(f"seq2seq.graph.{FORMATS[path.suffix.lower()]}")
     except ModuleNotFoundError as error:
-        raise InputError("TensorFlow's graph files need the protobuf library: pip install protobuf") from error
+        # The error would name the package "google", which is another one.
+        raise InputError('A GraphDef needs protobuf. In a clone of s2s, run: pip install ".[graphdef]"') from error
 
 
 def _is_saved_model(path: Path) -> bool:

@@ -70,7 +70,7 @@ def weights_of(network: Network, source: Sequence[int], target: Sequence[int]) -
 
     with observing(observe):
         network.token_log_probs(Batch(Sentences.of([source]), Sentences.of([target])))
-    return np.array(layers or [[steps]])
+    return np.array(layers) if layers else np.array([[steps]])
 
 
 def _labels(tokenizer: Tokenizer, ids: Sequence[int]) -> dict[int, str]:

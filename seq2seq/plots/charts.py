@@ -66,14 +66,14 @@ class Axis(NamedTuple):
 
 def compact(value: float) -> str:
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if value >= size:
+        if size <= value < 1e12:
             return f"{value / size:.4g}{suffix}"
     return f"{value:.4g}"
 
 
 def line_chart(title: str, lines: Sequence[Line], axis: Axis, from_zero: bool) -> Markup:
     thinned = [(line, _averaged(line.x), _averaged(line.y)) for line in lines]
-    ticks, height_of = _vertical(np.concatenate([y for _, _, y in thinned]), from_zero)
+    ticks, height_of = _vertical([y for _, _, ys in thinned for y in ys], from_zero)
     right, bottom = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
 
     def drawn(line: Line, xs: Sequence[float], ys: Sequence[float]) -> Iterator[Markup]:

@@ -13,7 +13,7 @@ from seq2seq.errors import InputError
 from seq2seq.graph import Graph, Node
 from seq2seq.graph.node import VARIABLE_OPS, declared_shape, is_trainable, split
 
-MAX_NODES = 50_000
+MAX_NODES = 200_000
 MAX_SHOWN = 1500  # boxes at once, past which laying them out takes minutes
 _SCREEN_ROWS, _SCREEN_BOXES = 12, 40
 _DEEPEST = 12  # slashes in a name, after which the rest is one title
@@ -180,9 +180,11 @@ def _operations(nodes: Mapping[str, Node], traced: bool) -> dict[str, Box]:
         shape = declared_shape(node)
         box = boxes[name] = Box(name, "", _kind(node, traced), "" if shape.sizes is None else str(shape))
         box.is_input = node.op == "Placeholder"
-        if node.op in VARIABLE_OPS:
-            box.own = shape.elements if is_trainable(node) else 0
-        box.notes = [_constant(node)] if node.op == "Const" else [box.count]
+        if is_trainable(node):
+            box.own = shape.elements
+            box.notes.append(box.count)
+        elif node.op == "Const":
+            box.notes.append(_constant(node))
         for source in (nodes[source] for source, _ in map(split, node.inputs) if source in inline):
             if source.op == "Const":
                 box.notes.append(_constant(source))

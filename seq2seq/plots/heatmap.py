@@ -3,10 +3,9 @@
 import io
 import logging
 import warnings
-from typing import Literal
+from typing import Any
 
-import matplotlib
-from matplotlib import font_manager
+from matplotlib import font_manager, style
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 
@@ -29,10 +28,10 @@ def heatmap(attention: Attention, kind: str) -> bytes:
             "No installed font has %s. Install one (for Chinese, `apt install fonts-noto-cjk`), or write .svg.",
             " ".join(sorted(missing)[:8]),
         )
-    text_as: Literal["none"] = "none"
-    settings = {"font.family": families, "font.size": _POINTS, "text.parse_math": False, "text.usetex": False}
+    settings: Any = {"font.family": families, "font.size": _POINTS, "svg.fonttype": "none", "pdf.fonttype": 42}
     content = io.BytesIO()
-    with matplotlib.rc_context(settings | {"svg.fonttype": text_as, "pdf.fonttype": 42}), warnings.catch_warnings():
+    # A user's own style would upset the sizes worked out here, and a token between dollar signs is not mathematics.
+    with style.context(["default", settings, {"text.parse_math": False}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = _figure(attention, source, target)
         dots = min(200, 8000 / max(figure.get_size_inches()))
@@ -56,7 +55,7 @@ def _figure(attention: Attention, source: list[str], target: list[str]) -> Figur
         cells = axes.pcolormesh(weights, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.4)
         axes.invert_yaxis()
         axes.xaxis.tick_top()
-        slant = {} if upright else {"rotation": 60, "ha": "left", "va": "center", "rotation_mode": "anchor"}
+        slant: Any = {} if upright else {"rotation": 60, "ha": "left", "va": "center", "rotation_mode": "anchor"}
         axes.set_xticks([place + 0.5 for place in range(len(source))], source, **slant)
         axes.set_yticks([place + 0.5 for place in range(len(target))], target if column == 0 else [])
         axes.tick_params(length=0, pad=4)

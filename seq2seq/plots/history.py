@@ -1,5 +1,6 @@
 """What a run folder says about its training. The run may be going on, or may have been moved; no model is loaded."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from seq2seq import files
 from seq2seq.config.loading import read_config
@@ -15,7 +16,10 @@ from seq2seq.data.lines import read_lines
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import describe, read_metadata
 
-Number = Annotated[float, Field(ge=0, le=1e300)] | None
+log = logging.getLogger(__name__)
+
+# Held to what an axis can show: a loss may be rounded to just below zero, and a diverged perplexity is vast.
+Number = Annotated[float, Field(allow_inf_nan=False), AfterValidator(lambda value: min(max(value, 0), 1e99))] | None
 
 _STAMP = re.compile(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d ", re.M)
 _SAMPLE = re.compile(r"  source     (.*)\n  reference  (.*)\n  output     (.*)")
@@ -74,8 +78,8 @@ def read_history(folder: Path, name: str) -> History:
             "has no metrics.jsonl" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
         )
         raise InputError(f"{folder} {problem}. Give the output folder of `s2s train`.")
-    config, log = folder / "config.yaml", folder / files.RUN_LOG
-    messages = [part.removesuffix("\n") for part in _STAMP.split(_text(log))]
+    config = folder / "config.yaml"
+    messages = [part.removesuffix("\n") for part in _STAMP.split(_text(folder / files.RUN_LOG))]
     best = re.search(r'"step":\s*(\d+)', read_metadata(folder / "model").get("best", ""))
     return History(
         name,
@@ -102,6 +106,7 @@ def _events(path: Path) -> Iterator[Event]:
             # A run that is going on, or was killed, may be halfway through its last line.
             if number < lines[-1][0] or error.errors()[0]["type"] != "json_invalid":
                 raise InputError(f"{path}, line {number} is not an event: {describe(error).lstrip(': ')}.") from None
+            log.warning("The last line of %s is not whole, and is left out.", path)
 
 
 def _text(path: Path) -> str:

@@ -4,7 +4,7 @@ import base64
 import json
 from pathlib import Path
 
-from seq2seq.errors import InputError
+from seq2seq.errors import needs_extra
 from seq2seq.graph import Graph
 from seq2seq.graph.storage import FORMATS, write_output
 from seq2seq.inference.folder import Bundle
@@ -42,10 +42,8 @@ def write_attention(bundle: Bundle, sentence: str, path: Path) -> str:
         content = attention._asdict() | {"weights": attention.weights.astype(float).round(6).tolist()}
         write_output(path, json.dumps(content, ensure_ascii=False).encode() + b"\n")
         return attention.translation
-    try:
+    with needs_extra("plots", "Drawing attention"):
         from seq2seq.plots.heatmap import heatmap
-    except ModuleNotFoundError as error:
-        raise InputError("Drawing attention needs matplotlib: pip install matplotlib") from error
     figure = heatmap(attention, "svg" if suffix == ".html" else suffix[1:])
     if suffix == ".html":
         image = tag("img", src=f"data:image/svg+xml;base64,{base64.b64encode(figure).decode()}", alt="The attention")

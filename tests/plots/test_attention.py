@@ -104,5 +104,5 @@ def test_refusals(untrained, language_run, tmp_path, monkeypatch):
     assert "language model" in refusal(language_run, "one")
     monkeypatch.delitem(sys.modules, "seq2seq.plots.heatmap", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "pip install matplotlib" in refusal(untrained, "one")
+    assert 'pip install ".[plots]"' in refusal(untrained, "one")
     assert list(tmp_path.iterdir()) == []

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from lxml import etree
 
-from helpers import needs, s2s, snapshot
+from helpers import needs, s2s, small_network, snapshot
 from seq2seq import InputError, graph
 from seq2seq.graph.node import Shape, sources
 from seq2seq.plots import diagram as diagrams
@@ -69,6 +69,16 @@ def test_a_trace_has_every_weight_once_and_all_leads_to_the_logits(kind):
         assert all(
             box.own == sum(part.own * part.repeats for part in box.children) for box in root.walk() if box.children
         )
+
+
+def test_a_network_as_others_build_it():
+    """With norms after the sums, and a bias on the logits."""
+    network = small_network(pre_norm=False, norm="layer", bias=True, output_bias=True, tied_output=False)
+    whole = diagram(graph_of(network), "", True)
+    assert whole.root.own == sum(parameter.numpy().size for parameter in network.parameters().values())
+    first = next(box for box in whole.root.walk() if box.title == "self attention residual")
+    assert [box.title for box in first.children] == ["self attention", "add", "norm"]
+    assert whole.root.children[-1].notes == ["output 37 × 24", "output bias 37"]
 
 
 def test_a_transformer_s_boxes_and_ops():

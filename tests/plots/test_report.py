@@ -101,6 +101,14 @@ def test_speed_splits_and_skips(tmp_path):
     assert page.xpath("string(//summary)").endswith("2 × split 4 ways; 1 × skipped: <out> of memory")
 
 
+def test_a_run_that_diverged_or_learned_perfectly(tmp_path):
+    extremes = {1: (700, 1e304), 2: (-1e-8, 1)}
+    lines = ({"event": "valid", "step": n, "loss": loss, "perplexity": value} for n, (loss, value) in extremes.items())
+    page = report(tmp_path, handmade(tmp_path / "run", *lines))
+    assert tips(page, "Loss") == ["run: 700 at step 1", "run: 0 at step 2"]
+    assert tips(page, "Perplexity") == ["run: 1e+99 at step 1", "run: 1 at step 2"]
+
+
 def test_runs_of_one_name_are_told_apart_and_may_be_empty(tmp_path):
     both = [handmade(tmp_path / name / "run") for name in "ab"]
     assert [row[0].strip() for row in rows(report(tmp_path, *both, both[0]), "numbers")[1:]] == ["a/run", "b/run"]
