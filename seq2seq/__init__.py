@@ -1,6 +1,6 @@
 """Sequence-to-sequence models on an ordinary CPU. docs/python.md describes this API.
 
-What `seq2seq`, `seq2seq.autodiff` and `seq2seq.optim` list in `__all__` is public; all else may change.
+What `seq2seq`, `seq2seq.autodiff`, `seq2seq.optim` and `seq2seq.graph` list in `__all__` is public, and no more.
 """
 
 import importlib

@@ -16,11 +16,13 @@ from s2s_cli.export import export
 from s2s_cli.fetch import fetch
 from s2s_cli.import_ import import_
 from s2s_cli.inspect import inspect
+from s2s_cli.report import report
 from s2s_cli.sample import sample
 from s2s_cli.score import score
 from s2s_cli.test import test, translate
 from s2s_cli.train import train
 from s2s_cli.valid import valid
+from s2s_cli.visualize import visualize
 from seq2seq import console
 from seq2seq.errors import InputError, TrainingError
 
@@ -58,7 +60,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, test, translate, valid, score, sample, check, inspect, import_, export, fetch],
+    commands=[train, test, translate, valid, score, sample, check, inspect, visualize, report, import_, export, fetch],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="s2s-toolkit", prog_name="s2s")
