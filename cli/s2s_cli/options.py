@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -74,6 +75,10 @@ compute = _together(
     click.option("--device", type=click.Choice(["cpu"]), help="Where to compute."),
 )
 
+precision = click.option(
+    "--precision", type=click.Choice(["float32", "int8"]), default="float32", help="int8 is faster, and nearly as good."
+)
+
 search = _together(
     click.option("--beam", metavar="N", default=5, show_default=True, help="Hypotheses kept; 1 is greedy search."),
     click.option(
@@ -85,6 +90,9 @@ search = _together(
     ),
     click.option("--max-length", metavar="N", type=int, help="Most tokens in an output.  [default: by its source]"),
     click.option("--batch-tokens", metavar="N", type=int, help="Source tokens that a thread searches at once."),
+    click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens may come twice in an output."),
+    click.option("--split-sentences", is_flag=True, help="Translate each sentence of a line by itself."),
+    precision,
 )
 
 
@@ -165,7 +173,7 @@ def read_models(options: Options) -> Bundle:
             raise InputError(f"{options['config']} names no run folder in `output`.")
     if not paths:
         raise InputError("Give --model with a run folder, or --config with the config that trained it.")
-    return read_ensemble(paths)
+    return read_ensemble(paths, options.get("precision") or "float32")
 
 
 def open_model(options: Options) -> tuple[Bundle, Workers]:
@@ -187,7 +195,5 @@ def with_config_defaults(options: Options, *names: str) -> Options:
 def search_options(options: Options) -> SearchOptions:
     from seq2seq.inference.translator import SearchOptions
 
-    nbest = 1 if options.get("nbest") is None else options["nbest"]
-    return SearchOptions(
-        options["beam"], options["length_penalty"], nbest, options["max_length"], options["batch_tokens"]
-    )
+    names = (field.name for field in dataclasses.fields(SearchOptions))
+    return SearchOptions(**{name: options[name] for name in names if options.get(name) is not None})

@@ -14,6 +14,7 @@ from s2s_cli import options
 @click.option("--top-k", metavar="K", type=int, help="Draw from the K likeliest tokens only; 1 is greedy.")
 @click.option("--top-p", metavar="P", default=1.0, help="Draw from the fewest tokens that have probability P together.")
 @click.option("--seed", metavar="N", type=int, help="The same seed gives the same text.  [default: a new one]")
+@options.precision
 @options.compute
 def sample(**given: Any) -> None:
     """Generate text from a language model: the prompt, and its continuation as it comes.

@@ -122,11 +122,12 @@ class Tensor:
 class Variable(Tensor):
     """A tensor that can be differentiated against, assigned and optimised."""
 
-    __slots__ = ("_packed", "_updates")
+    __slots__ = ("_int8", "_packed", "_updates")
 
     def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
         super().__init__(value, dtype)
         self._packed: Packed | None = None
+        self._int8 = False  # whether it is packed in 8 bits
         self._updates = 0  # changes whenever the values do in place, which spoils a tape that still needs them
 
     def __getstate__(self) -> object:
@@ -150,7 +151,7 @@ class Variable(Tensor):
         if training:
             return self._data.T
         if self._packed is None:
-            self._packed = kernels.of(self._data).pack(self._data.T)
+            self._packed = kernels.of(self._data).pack(self._data.T, self._int8)
         return self._packed
 
 

@@ -131,8 +131,10 @@ def read_model(folder: Path) -> Bundle:
     return Bundle(network, tokenizers, config.text)
 
 
-def read_ensemble(paths: Sequence[str | os.PathLike[str]]) -> Bundle:
+def read_ensemble(paths: Sequence[str | os.PathLike[str]], precision: str = "float32") -> Bundle:
     """One model, or several that are to predict together."""
+    if precision not in ("float32", "int8"):
+        raise InputError(f"precision must be float32 or int8, not {precision!r}.")
     first, *others = (read_model(find_model(path)) for path in paths)
     for path, other in zip(paths[1:], others, strict=True):
         if other.tokenizers.files() != first.tokenizers.files() or other.text.lowercase != first.text.lowercase:
@@ -140,6 +142,8 @@ def read_ensemble(paths: Sequence[str | os.PathLike[str]]) -> Bundle:
                 f"{path} and {paths[0]} have different tokenizers, so they cannot form an ensemble. Train the members "
                 "on the same training and validation files, or give them the same data.tokenizer.path."
             )
+    for member in (first, *others) if precision == "int8" else ():
+        member.network.quantize()
     return replace(first, peers=tuple(other.network for other in others))
 
 

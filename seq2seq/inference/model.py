@@ -9,7 +9,7 @@ from seq2seq import machine
 from seq2seq.errors import InputError
 from seq2seq.files import CHECKPOINT_STATE, RUN_LOG
 from seq2seq.inference import scoring
-from seq2seq.inference.folder import Bundle, find_model, read_model, write_model
+from seq2seq.inference.folder import Bundle, read_ensemble, write_model
 from seq2seq.inference.translator import SearchOptions, Translator
 from seq2seq.inference.writing import continue_text
 from seq2seq.kernels import Workers
@@ -38,9 +38,11 @@ class Model:
         length_penalty: float = 1.0,
         max_length: int | None = None,
         batch_tokens: int | None = None,
+        no_repeat_ngram: int | None = None,
+        split_sentences: bool = False,
     ) -> list[str]:
         """One translation for each source, in order. The options are those of `s2s test`."""
-        options = SearchOptions(beam, length_penalty, max_length=max_length, batch_tokens=batch_tokens)
+        options = SearchOptions(beam, length_penalty, 1, max_length, batch_tokens, no_repeat_ngram, split_sentences)
         (translations,) = self._translator.stream([_texts(sources)], options)
         return [translation.text for translation in translations]
 
@@ -67,6 +69,8 @@ class Model:
         if not pairs or not 0 <= learning_rate < 1:
             raise InputError("learn needs at least one pair, and a learning rate of at least 0 and below 1.")
         network, batch = self._bundle.network, scoring.as_batch(pairs)
+        if network.output._int8:
+            raise InputError("A model that was loaded with precision int8 cannot learn. Load it as float32.")
         if self._update is None:
             optimizer = Adam(network.parameters().values(), betas=(0.9, 0.98), clip_norm=1.0)
             self._update = ShardedUpdate(optimizer, self._workers)
@@ -94,11 +98,11 @@ class Model:
         return [scoring.require_scorable(pair, f"Pair {number}") for number, pair in enumerate(pairs, 1)]
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+def load(path: str | os.PathLike[str], *, threads: int | None = None, precision: str = "float32") -> Model:
     """Open a run folder, its model folder or a checkpoint. By default it computes on all the cores it may use."""
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}.")
-    return Model(read_model(find_model(path)), Workers(threads or machine.usable_cores()))
+    return Model(read_ensemble([path], precision), Workers(threads or machine.usable_cores()))
 
 
 def _texts(texts: Iterable[str]) -> list[str]:

@@ -30,9 +30,12 @@ class SearchOptions:
     nbest: int = 1
     max_length: int | None = None  # of an output, in tokens; None: by its source's length
     batch_tokens: int | None = None  # source tokens
+    no_repeat_ngram: int | None = None
+    split_sentences: bool = False
 
     def __post_init__(self) -> None:
-        for name, limit in (("beam", MAX_BEAM), ("nbest", MAX_BEAM), ("max_length", 10**5), ("batch_tokens", 10**9)):
+        limits = {"beam": MAX_BEAM, "nbest": MAX_BEAM, "max_length": 10**5, "batch_tokens": 10**9, "no_repeat_ngram": 100}
+        for name, limit in limits.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, numbers.Integral) and 1 <= int(value) <= limit):
                 raise InputError(f"--{name.replace('_', '-')} must be a whole number from 1 to {limit}, not {value!r}.")
@@ -74,8 +77,9 @@ class Translator:
             for translation in translations:
                 lines += 1
                 capped += translation.capped
-                cut_up += translation.pieces > 1
-                if translation.pieces > 1 and cut_up <= 5:
+                unasked = translation.pieces > 1 and not options.split_sentences
+                cut_up += unasked
+                if unasked and cut_up <= 5:
                     log.warning(
                         "Line %d is far longer than any in training, so it was translated in %d pieces.",
                         *(lines, translation.pieces),
@@ -87,14 +91,14 @@ class Translator:
             log.warning("%d of %d lines hit the cap on an output's length (--max-length sets it).", capped, lines)
 
     def translate(self, lines: Sequence[str], options: SearchOptions) -> list[Translation]:
-        encoded = self._encode(lines)
+        encoded = self._encode(lines, options.split_sentences)
         found = iter(self._search([ids for line in encoded for ids in line], options))
         return [
             self._assemble(line, [next(found) for _ in parts], options)
             for line, parts in zip(lines, encoded, strict=True)
         ]
 
-    def _encode(self, lines: Sequence[str]) -> list[list[list[int]]]:
+    def _encode(self, lines: Sequence[str], split: bool) -> list[list[list[int]]]:
         """The pieces of each line: none if it is blank, and nearly always one."""
         for number, line in enumerate(lines, 1):
             if too_long(line):
@@ -102,6 +106,8 @@ class Translator:
         tokenizer, profile = self._bundle.tokenizers.source, self._bundle.text
         texts = [normalize(line, profile.lowercase) for line in lines]
         far_longer = profile.longest_source * 5 // 4 + SPARE_TOKENS
+        if split:
+            return [pieces.cut(text, tokenizer, far_longer) for text in texts]
         return [
             [] if not text else [ids] if len(ids) <= far_longer else pieces.cut(text, tokenizer, profile.longest_source)
             for text, ids in zip(texts, tokenizer.encode(texts), strict=True)
@@ -114,7 +120,7 @@ class Translator:
         def search(group: list[int]) -> list[list[Hypothesis]]:
             caps = [options.max_length or math.ceil(ratio * (lengths[i] - 1)) + SPARE_TOKENS for i in group]
             decoding = self._model.start(Sentences.of([sources[i] for i in group]))
-            return beam_search(decoding, self._alphabet, caps, options.width, options.length_penalty)
+            return beam_search(decoding, self._alphabet, caps, options.width, options.length_penalty, options.no_repeat_ngram)
 
         # Sentences of one length end at about the same step. The longest go first, so that threads end together.
         longest_first = sorted(range(len(sources)), key=lambda i: -lengths[i])

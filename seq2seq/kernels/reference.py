@@ -7,7 +7,7 @@ int32. Sentence s of a batch is the rows `offsets[s] : offsets[s + 1]`.
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,6 +17,10 @@ Ids = NDArray[np.int32]
 Packed = Any  # a matrix in whatever form the kernel set that packed it multiplies best
 
 _CELL_EPSILON = 1e-5
+
+
+class _Quantized(NamedTuple):
+    values: Array
 
 
 class KernelSet:
@@ -36,9 +40,13 @@ class KernelSet:
         array.fill(0)
         return array
 
-    def pack(self, b: Array) -> Packed:
-        """Prepare the right factor of several products."""
-        return b
+    def pack(self, b: Array, int8: bool = False) -> Packed:
+        """Prepare the right factor of several products.
+
+        With `int8`, each column is rounded to 255 levels about zero, and each row of a left factor will be rounded to
+        128 levels between its extremes.
+        """
+        return _Quantized(_rounded(b, 0, abs(b).max(0))) if int8 else b
 
     def matmul(
         self,
@@ -50,6 +58,8 @@ class KernelSet:
         relu: bool = False,
     ) -> None:
         """out = a @ b, plus the old `out` if `accumulate`, plus `bias`, through a ReLU. Factors may be transposed."""
+        if isinstance(b, _Quantized):
+            a, b = _rounded(a, a.min(1, keepdims=True), a.max(1, keepdims=True)), b.values
         if accumulate:
             out += np.matmul(a, b, out=self.empty(out.shape))
         else:
@@ -401,6 +411,13 @@ class KernelSet:
         log_probs[:, k:] = -np.inf
         log_probs[:, :k], tokens[:, :k] = np.take_along_axis(scores, best, 1), best
         tokens[log_probs == -np.inf] = 0
+
+
+def _rounded(x: Array, low: Array | int, high: Array) -> Array:
+    """To steps of which 127 lead from `low` to `high`."""
+    step = np.maximum(high - low, 1e-30) / 127
+    rounded: Array = low + np.floor((x - low) / step + 0.5) * step
+    return rounded
 
 
 def _parts(x: Array, count: int) -> list[Array]:

@@ -37,6 +37,11 @@ class Module:
             names.setdefault(parameter, name)
         return {name: parameter for parameter, name in names.items()}
 
+    def quantize(self) -> None:
+        """From now on, multiply by 8-bit copies of the weights wherever no gradient is taken."""
+        for parameter in self.parameters().values():
+            parameter._int8, parameter._packed = True, None
+
     def initialize(self, seed: int) -> None:
         random = np.random.default_rng(seed)
         for parameter in self.parameters().values():

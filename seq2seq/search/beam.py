@@ -47,10 +47,10 @@ class Alphabet:
 
 
 def beam_search(
-    decoding: Decoding, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float
+    decoding: Decoding, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float, no_repeat: int | None = None
 ) -> list[list[Hypothesis]]:
     """Up to `beam` hypotheses for each sentence, best first. Raises FloatingPointError if the logits are not finite."""
-    search = _Search(alphabet, max_lengths, beam, length_penalty)
+    search = _Search(alphabet, max_lengths, beam, length_penalty, no_repeat)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
@@ -63,7 +63,8 @@ def beam_search(
 class _Search:
     """The live hypotheses are rows, `width` to a sentence: one at first, and then the beam."""
 
-    def __init__(self, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float) -> None:
+    def __init__(self, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float, no_repeat: int | None) -> None:
+        self._no_repeat = no_repeat
         self._alphabet, self._beam, self._length_penalty = alphabet, beam, length_penalty
         count = len(max_lengths)
         self._max_lengths = np.array(max_lengths)
@@ -99,10 +100,13 @@ class _Search:
         """Each sentence's best extensions: twice the beam, since as many as a beam of them may be endings."""
         (count, width), rows = self._log_probs.shape, len(logits)
         room = np.repeat(self._max_lengths[self.sentences] - self._tokens.shape[1], width)
-        each = self._beam + 1  # at most one of a row's extensions is an ending
+        banned = _repeats(self._tokens, self._no_repeat) if self._no_repeat else self._tokens[:, :0]
+        each = self._beam + 1 + banned.shape[1]  # at most one of a row's extensions is an ending
         steps, tokens = np.empty((rows, each), logits.dtype), np.empty((rows, each), np.int32)
         masks = self._alphabet.choose_masks(self._blank, room)
         kernels.of(logits).top_tokens(logits, self._alphabet.masks, masks, steps, tokens)
+        for column in banned.T:
+            steps[tokens == column[:, None]] = -np.inf
 
         totals = (self._log_probs.reshape(rows, 1) + steps).reshape(count, width * each)
         places = np.arange(count)[:, None]
@@ -118,3 +122,12 @@ class _Search:
         del finished[self._beam :]
         if len(finished) == self._beam:
             self._to_beat[sentence] = finished[-1].score
+
+
+def _repeats(tokens: Ids, n: int) -> Ids:
+    """For each row, the tokens that would end an n-gram which it already has; filled up with -1."""
+    followers = tokens[:, n - 1 :]
+    matches = np.ones(followers.shape, bool)
+    for back in range(1, n if followers.size else 0):
+        matches &= tokens[:, n - 1 - back : -back] == tokens[:, [-back]]
+    return -np.sort(np.where(matches, -followers, 1), axis=1)[:, : matches.sum(1).max()]

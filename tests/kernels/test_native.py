@@ -73,6 +73,29 @@ def test_matmul(native, m, k, n, transposed):
     np.testing.assert_allclose(out, a @ b, atol=2e-4)
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(0, 3, 4), (1, 1, 1), (5, 7, 3), (12, 32, 64), (253, 30, 67), (7, 513, 290)])
+def test_int8_products(native, m, k, n):
+    # Values on the grids, so that no rounding tie can part the two, and at their ends, where a sum could saturate.
+    a, b = strided(m, k), strided(n, k).T
+    a[:], b[:] = random.choice([0, 5, 126, 127, 127], a.shape), random.choice([-127, -3, 90, 127, 127], b.shape)
+    a[:, 0], a[:, -1], b[0] = 0, 127, -127
+    a, b = a * abs(floats(m, 1)) + floats(m, 1), b * floats(n)
+    for kernel_set in (native, kernels.KernelSet()):
+        out, bias = strided(m, n), floats(n)
+        expected = np.maximum(out + a.astype(float) @ b + bias, 0)
+        kernel_set.matmul(a, kernel_set.pack(b, True), out, True, bias, True)
+        np.testing.assert_allclose(out, expected, atol=2e-6 * 127 * 127 * k)
+
+
+def test_int8_rounds_as_the_reference_does_and_keeps_nan(native):
+    a, b, outs = floats(9, 64), floats(64, 40), [floats(9, 40), floats(9, 40)]
+    a[8, 5] = np.nan
+    for kernel_set, out in zip((native, kernels.KernelSet()), outs, strict=True):
+        kernel_set.matmul(a, kernel_set.pack(b, True), out)
+    assert np.isnan(outs[0][8]).all()
+    assert np.median(abs(outs[0] - outs[1])[:8]) < 1e-4 < np.median(abs(outs[0] - a @ b)[:8]) < 0.1
+
+
 @pytest.mark.parametrize(("rows", "cols"), SIZES)
 def test_elementwise(native, rows, cols):
     def x():

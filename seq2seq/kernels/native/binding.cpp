@@ -29,9 +29,11 @@ Size checked_size(const std::vector<Size>& shape) {
 }
 
 struct Packed {
-  Packed(const KernelTable* table, Factor b) : table(table), shape(b), buffer(table->packed_size(b.rows, b.cols)) {}
+  Packed(const KernelTable* table, Factor b, bool int8)
+      : table(table), shape(b), int8(int8), buffer((int8 ? table->quantized_size : table->packed_size)(b.rows, b.cols)) {}
   const KernelTable* table;  // each set has its own panel width
   Factor shape;
+  bool int8;
   Buffer buffer;
 };
 
@@ -91,20 +93,22 @@ class Kernels {
     return {floats, extents.size(), extents.data(), owner};
   }
 
-  Packed* pack(In b) const {
+  Packed* pack(In b, bool int8) const {
+    require(!int8 || (length(b) > 0 && length(b) < 1 << 17), "the depth does not suit sums of 32 bits");
     checked_size({length(b, 0), length(b, 1)});
-    auto packed = std::make_unique<Packed>(t, factor(b));
-    run(t->pack, packed->shape, packed->buffer.data());
+    auto packed = std::make_unique<Packed>(t, factor(b), int8);
+    run(int8 ? t->quantize : t->pack, packed->shape, packed->buffer.data());
     return packed.release();
   }
 
   void matmul(In a, In b, Out out, bool accumulate, std::optional<InVector> bias, bool relu) const {
-    multiply(factor(a), factor(b), nullptr, out, accumulate, bias, relu);
+    multiply(t->matmul, factor(a), factor(b), nullptr, out, accumulate, bias, relu);
   }
 
   void matmul_packed(In a, const Packed& b, Out out, bool accumulate, std::optional<InVector> bias, bool relu) const {
     require(b.table == t, "the matrix was packed by another kernel set");
-    multiply(factor(a), b.shape, b.buffer.data(), out, accumulate, bias, relu);
+    require(!b.int8 || factor(a).col_stride == 1, "rows must be contiguous to be quantised");
+    multiply(b.int8 ? t->matmul_int8 : t->matmul, factor(a), b.shape, b.buffer.data(), out, accumulate, bias, relu);
   }
 
   void add_scaled(InVector x, float scale, OutVector total) const {
@@ -269,10 +273,10 @@ class Kernels {
   }
 
  private:
-  void multiply(Factor a, Factor b, const float* packed, const Out& out, bool accumulate,
+  void multiply(void (*kernel)(const Product&), Factor a, Factor b, const float* packed, const Out& out, bool accumulate,
                 const std::optional<InVector>& bias, bool relu) const {
     require(a.cols == b.rows, "the factors' shapes do not match");
-    run(t->matmul, Product{a, b, packed, matrix(out, a.rows, b.cols), accumulate, vector(bias, b.cols), relu});
+    run(kernel, Product{a, b, packed, matrix(out, a.rows, b.cols), accumulate, vector(bias, b.cols), relu});
   }
 
   const KernelTable* t = nullptr;
@@ -299,7 +303,7 @@ NB_MODULE(_native, module) {
   nb::class_<K>(module, "Kernels")
       .def(nb::init<const std::string&>())
       .def("empty", &K::empty, "shape"_a)
-      .def("pack", &K::pack, array("b"))
+      .def("pack", &K::pack, array("b"), "int8"_a = false)
       .def("matmul", &K::matmul_packed, array("a"), "b"_a, array("out"), "accumulate"_a = false,
            optional_array("bias") = nb::none(), "relu"_a = false)
       .def("matmul", &K::matmul, array("a"), array("b"), array("out"), "accumulate"_a = false,

@@ -2,6 +2,7 @@
 // templates are kept out, so that no wide instruction can leak into code that another set shares.
 #include "attention.h"
 #include "elementwise.h"
+#include "int8.h"
 #include "matmul.h"
 #include "norm.h"
 #include "recurrent.h"
@@ -10,7 +11,7 @@
 namespace s2s {
 
 const KernelTable S2S_TABLE = {
-    packed_size, pack, matmul,
+    packed_size, pack, matmul, quantized_size, quantize, matmul_int8,
     add_scaled, add_column_sums, squared_norm, relu_backward, swish, swish_backward,
     exact_gelu, exact_gelu_backward, swiglu, swiglu_backward, rotate, dropout, gather_rows, scatter_rows, adam,
     norm, norm_backward,

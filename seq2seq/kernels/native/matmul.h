@@ -37,6 +37,29 @@ struct Finish {
   bool relu;
 };
 
+template <Size ROWS, Size VECTORS>
+S2S_INLINE void write_tile(const Vec (&sums)[ROWS][VECTORS], float* out, Size out_stride, Size width, Finish finish) {
+  const auto write = [&](Vec y, Size row, Size col, auto lanes) {
+    float* to = out + row * out_stride + col;
+    if (finish.accumulate) y += lanes.load(to);
+    if (finish.bias) y += lanes.load(finish.bias + col);
+    lanes.store(to, finish.relu ? max(y, Vec{}) : y);
+  };
+  // Indexing `sums` by a variable would move it from registers to memory, hence the unrolling and the copy.
+  float ragged[ROWS][VECTORS * LANES];
+#pragma GCC unroll 8
+  for (Size row = 0; row < ROWS; ++row) {
+#pragma GCC unroll 8
+    for (Size v = 0; v < VECTORS; ++v) {
+      if (width == VECTORS * LANES) write(sums[row][v], row, v * LANES, Whole{});
+      else store(ragged[row] + v * LANES, sums[row][v]);
+    }
+  }
+  if (width < VECTORS * LANES)
+    for (Size row = 0; row < ROWS; ++row)
+      each_vector(width, [&](Size col, auto lanes) { write(load(ragged[row] + col), row, col, lanes); });
+}
+
 // out[ROWS, width] = a[ROWS, depth] @ panel[depth, PANEL]
 template <Size ROWS>
 S2S_INLINE void multiply_tile(Factor a, const float* panel, float* out, Size out_stride, Size width, Finish finish) {
@@ -55,25 +78,7 @@ S2S_INLINE void multiply_tile(Factor a, const float* panel, float* out, Size out
       for (Size v = 0; v < TILE_VECTORS; ++v) sums[row][v] += x * b[v];
     }
   }
-  const auto write = [&](Vec y, Size row, Size col, auto lanes) {
-    float* to = out + row * out_stride + col;
-    if (finish.accumulate) y += lanes.load(to);
-    if (finish.bias) y += lanes.load(finish.bias + col);
-    lanes.store(to, finish.relu ? max(y, Vec{}) : y);
-  };
-  // Indexing `sums` by a variable would move it from registers to memory, hence the unrolling and the copy.
-  float ragged[ROWS][PANEL];
-#pragma GCC unroll 8
-  for (Size row = 0; row < ROWS; ++row) {
-#pragma GCC unroll 8
-    for (Size v = 0; v < TILE_VECTORS; ++v) {
-      if (width == PANEL) write(sums[row][v], row, v * LANES, Whole{});
-      else store(ragged[row] + v * LANES, sums[row][v]);
-    }
-  }
-  if (width < PANEL)
-    for (Size row = 0; row < ROWS; ++row)
-      each_vector(width, [&](Size col, auto lanes) { write(load(ragged[row] + col), row, col, lanes); });
+  write_tile(sums, out, out_stride, width, finish);
 }
 
 // out = a @ block, in tiles of ROWS rows and one lower tile for the rest.

@@ -80,6 +80,9 @@ struct KernelTable {
   Size (*packed_size)(Size rows, Size cols);
   void (*pack)(Factor b, float* packed);
   void (*matmul)(const Product&);
+  Size (*quantized_size)(Size rows, Size cols);
+  void (*quantize)(Factor b, float* packed);
+  void (*matmul_int8)(const Product&);
 
   void (*add_scaled)(const float* x, float scale, float* total, Size size);
   void (*add_column_sums)(Matrix x, float* total);
