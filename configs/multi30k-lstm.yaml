@@ -4,18 +4,5 @@ data:
   train: {source: corpora/multi30k/train.en, target: corpora/multi30k/train.de}
   valid: {source: corpora/multi30k/val.en, target: corpora/multi30k/val.de}
   tokenizer: {type: bpe, vocab_size: 4000}
-model:
-  encoder: bilstm
-  decoder: lstm
-  encoder_layers: 1
-  decoder_layers: 1
-  dim: 192
-  coverage: true
-  layer_norm: true
-  dropout: 0.15
-train:
-  optimizer: muon
-  learning_rate: 0.008
-  batch_tokens: 1500
-  warmup_steps: 50
-  max_time: 5m
+model: {encoder: bilstm, decoder: lstm, encoder_layers: 1, decoder_layers: 1, dim: 192, dropout: 0.1}
+train: {learning_rate: 0.008, batch_tokens: 1500, precision: bfloat16, max_epochs: 5, max_time: 10m}

@@ -6,5 +6,5 @@ data:
   train: corpora/tinyshakespeare/train.txt
   valid: corpora/tinyshakespeare/valid.txt
   tokenizer: char
-model: {decoder: lstm, decoder_layers: 2, dim: 256, layer_norm: true, context: 64, dropout: 0.15, input_dropout: 0.05}
-train: {optimizer: muon, learning_rate: 0.008, warmup_steps: 50, batch_tokens: 2048, max_time: 3m}
+model: {decoder: lstm, decoder_layers: 2, dim: 224, context: 64, dropout: 0.05, input_dropout: 0}
+train: {learning_rate: 0.008, batch_tokens: 2048, precision: bfloat16, max_epochs: 2, max_time: 10m}

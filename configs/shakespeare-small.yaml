@@ -6,5 +6,5 @@ data:
   train: corpora/tinyshakespeare/train.txt
   valid: corpora/tinyshakespeare/valid.txt
   tokenizer: char
-model: {decoder_layers: 4, dim: 128, ffn_dim: 512, heads: 4, context: 64, positions: rotary, dropout: 0}
-train: {optimizer: muon, learning_rate: 0.006, warmup_steps: 50, batch_sentences: 12, max_steps: 2000}
+model: {decoder_layers: 4, dim: 128, ffn_dim: 512, heads: 4, context: 64, dropout: 0}
+train: {learning_rate: 0.006, batch_sentences: 12, max_steps: 2000}

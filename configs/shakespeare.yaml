@@ -6,5 +6,5 @@ data:
   train: corpora/tinyshakespeare/train.txt
   valid: corpora/tinyshakespeare/valid.txt
   tokenizer: char
-model: {decoder_layers: 4, dim: 128, ffn_dim: 384, heads: 4, context: 128, positions: rotary, dropout: 0.05}
-train: {optimizer: muon, learning_rate: 0.008, warmup_steps: 50, batch_tokens: 2048, max_time: 10m}
+model: {decoder_layers: 4, dim: 128, ffn_dim: 384, context: 128, dropout: 0.05}
+train: {learning_rate: 0.008, batch_tokens: 2048, precision: bfloat16, max_epochs: 4, max_time: 10m}

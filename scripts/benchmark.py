@@ -29,6 +29,7 @@ from seq2seq.data.batch import group_by_tokens
 from seq2seq.data.store import TokenStore
 
 BATCH_TOKENS, UNTIMED_STEPS = 2048, 5
+RECURRENT = {"model.encoder": "bilstm", "model.decoder": "lstm", "model.dim": 192}  # as in configs/multi30k-lstm.yaml
 
 
 class Result(NamedTuple):
@@ -49,7 +50,7 @@ def measured(command: list[str]) -> tuple[str, float]:
 
 def run_ours(options: argparse.Namespace, run: Path) -> Result:
     settings = {
-        "model.preset": options.preset,
+        **(RECURRENT if options.preset == "lstm" else {"model.preset": options.preset}),
         "model.dropout": 0.1,
         "data.valid": "none",
         "data.tokenizer": "{type: bpe, vocab_size: 8000}",
@@ -58,6 +59,7 @@ def run_ours(options: argparse.Namespace, run: Path) -> Result:
         "train.max_steps": UNTIMED_STEPS + options.steps,
         "train.checkpoint_every": 10**9,
         "train.log_every": 1,
+        **dict(setting.partition("=")[::2] for setting in options.set),
     }
     command = [sys.executable, "-m", "s2s_cli", "train", "--source", options.source, "--target", options.target]
     command += ["--output", str(run), "--threads", str(options.threads)]
@@ -113,6 +115,8 @@ def flop_per_token(run: Path) -> float:
     square, feed_forward = shape.dim**2, 2 * shape.dim * shape.ffn_dim
     source = shape.encoder_layers * (4 * square + feed_forward) + shape.decoder_layers * 2 * square
     target = shape.decoder_layers * (6 * square + feed_forward) + shape.vocab_size * shape.dim
+    if shape.decoder == "lstm":  # of one layer each, with the attention's keys and queries, and the output's mix
+        source, target = 7 * square, 15 * square + shape.vocab_size * shape.dim
     return 6 * (source * store.source.tokens / store.target.tokens + target)
 
 
@@ -138,7 +142,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--source", required=True)
     parser.add_argument("--target", required=True)
-    parser.add_argument("--preset", default="tiny", choices=["tiny", "small", "base"])
+    parser.add_argument("--preset", default="tiny", choices=["tiny", "small", "base", "lstm"])
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="any setting of s2s train")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--steps", type=int, default=40, help="timed updates in a round")
     parser.add_argument("--rounds", type=int, default=3)

@@ -27,7 +27,7 @@ folder, source, output, precision, beam, (inter, intra, batch) = json.loads(sys.
 pieces = [sentencepiece.SentencePieceProcessor(f"{folder}/{side}.spm") for side in ("source", "target")]
 translator = ctranslate2.Translator(folder, compute_type=precision, inter_threads=inter, intra_threads=intra)
 lines = pieces[0].encode(open(source, encoding="utf-8").read().splitlines(), out_type=str, num_threads=inter * intra)
-results = translator.translate_batch(lines, beam_size=beam, max_batch_size=batch, disable_unk=True, max_decoding_length=LONGEST)
+results = translator.translate_batch(lines, beam_size=beam, max_batch_size=batch, max_decoding_length=LONGEST)
 texts = pieces[1].decode([result.hypotheses[0] for result in results], num_threads=inter * intra)
 open(output, "w", encoding="utf-8").write("".join(text + "\\n" for text in texts))
 """
@@ -51,7 +51,9 @@ class Contest:
 
     def peer(self, precision: str, beam: int, layout: Layout, lines: str = "all") -> float:
         job = [self.export, str(self.folder / lines), str(self.folder / "peer"), precision, beam, layout]
-        return seconds([sys.executable, "-c", PEER.replace("LONGEST", str(self.options.max_length or 100)), json.dumps(job)])
+        return seconds(
+            [sys.executable, "-c", PEER.replace("LONGEST", str(self.options.max_length or 100)), json.dumps(job)]
+        )
 
     def throughput(self, precision: str, beam: int) -> str:
         threads, sizes = self.options.threads, (8, 16, 32, 64) if beam > 1 else (32, 64, 128, 256)
@@ -62,15 +64,22 @@ class Contest:
         outputs = ((self.folder / name).read_text("utf-8").splitlines() for name in ("ours", "peer"))
         same = statistics.mean(a == " ".join(b.split(" ")).strip() for a, b in zip(*outputs, strict=True))
         ratio = statistics.median(them / us for us, them in rounds)
-        return f"s2s {ours:7,.1f}, peer {peer:7,.1f} lines/s, ratio {ratio:.2f}; {same:.1%} alike; peer's layout {layout}"
+        return (
+            f"s2s {ours:7,.1f}, peer {peer:7,.1f} lines/s, ratio {ratio:.2f}; {same:.1%} alike; peer's layout {layout}"
+        )
 
     def latency(self, precision: str) -> str:
         """Of one sentence at beam 5, with the model loaded and tokenising included."""
         import ctranslate2
         import sentencepiece
 
-        source, target = (sentencepiece.SentencePieceProcessor(f"{self.export}/{side}.spm") for side in ("source", "target"))
-        model, longest = seq2seq.load(self.options.model, threads=self.options.threads, precision=precision), self.options.max_length
+        source, target = (
+            sentencepiece.SentencePieceProcessor(f"{self.export}/{side}.spm") for side in ("source", "target")
+        )
+        model, longest = (
+            seq2seq.load(self.options.model, threads=self.options.threads, precision=precision),
+            self.options.max_length,
+        )
 
         def median(translate: Callable[[str], object]) -> float:
             times = []

@@ -1,5 +1,6 @@
 """Writing that a crash cannot leave half done."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 from seq2seq.errors import InputError
 
 # What marks a folder as a run or a checkpoint. The layers below training have to know them too, to leave them alone.
-RUN_LOG, CHECKPOINT_STATE = "train.log", "state.json"
+RUN_LOG, RUN_RECORD, CHECKPOINT_STATE = "train.log", "run.json", "state.json"
 
 _UNFINISHED = ".s2s-unfinished-"
 
@@ -86,6 +87,11 @@ def checksum(path: Path) -> int:
         while block := file.read(2**20):
             crc = zlib.crc32(block, crc)
     return crc
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _spare_name(path: Path) -> Path:

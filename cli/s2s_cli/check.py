@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from s2s_cli import options, streams
+from seq2seq.data.marks import SYNTHETIC
 from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _BARS, _BAR_WIDTH = 10, 24
 
 @click.command()
 @options.training_data
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@options.as_json
 def check(**given: Any) -> None:
     """Read a corpus as training would, and report on it.
 
@@ -32,7 +33,7 @@ def check(**given: Any) -> None:
     s2s check --data memory.tmx --source-lang en --target-lang de
     s2s check --config recipe.yaml
     """
-    from seq2seq.config import loading
+    from seq2seq.config import loading, sizing
     from seq2seq.config.settings import Settings
     from seq2seq.data.audit import audit
 
@@ -43,7 +44,9 @@ def check(**given: Any) -> None:
         raise InputError(
             "s2s check reports on pairs, and this config is of a language model. Training checks its text."
         )
-    result = audit(loading.check(Settings, {"output": "unused"} | config).data)
+    settings = loading.check(Settings, {"output": "unused"} | config)
+    chosen = "tokenizer" not in settings.data.model_fields_set
+    result = audit(settings.data, sizing.operations(settings.train, settings.threads or 2) if chosen else None)
     with streams.writing() as write:
         write([json.dumps(_as_json(result))] if given["as_json"] else _as_text(result))
 
@@ -109,4 +112,5 @@ def _histograms(result: Audit) -> Iterator[str]:
 
 def _shown(text: str) -> str:
     """Short, and with no control character for the terminal to act on."""
+    text = text.replace(SYNTHETIC, "(synthetic) ")
     return "".join("\ufffd" if c < " " or "\x7f" <= c <= "\x9f" else c for c in text[:70]) + "…" * (len(text) > 70)

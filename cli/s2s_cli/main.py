@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from s2s_cli.check import check
+from s2s_cli.compare import compare
 from s2s_cli.export import export
 from s2s_cli.fetch import fetch
 from s2s_cli.import_ import import_
@@ -60,7 +61,22 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, test, translate, valid, score, sample, check, inspect, visualize, report, import_, export, fetch],
+    commands=[
+        train,
+        test,
+        translate,
+        valid,
+        compare,
+        score,
+        sample,
+        check,
+        inspect,
+        visualize,
+        report,
+        import_,
+        export,
+        fetch,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="s2s-toolkit", prog_name="s2s")

@@ -13,7 +13,8 @@ from seq2seq.errors import InputError
 if TYPE_CHECKING:
     from seq2seq.data.corpus import Corpus
     from seq2seq.inference.folder import Bundle
-    from seq2seq.inference.translator import SearchOptions
+    from seq2seq.inference.guided import GuidedTranslator
+    from seq2seq.inference.translator import SearchOptions, Translator
     from seq2seq.kernels import Workers
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -40,7 +41,11 @@ def corpus(several_targets: bool = False) -> Callable[[Command], Command]:
         click.option(
             "--data", metavar="PATH", help="A file or folder that holds both sides, in place of --source and --target."
         ),
-        click.option("--columns", metavar="A,B", help="Source and target column of a table: numbers or header names."),
+        click.option(
+            "--columns",
+            metavar="A,B",
+            help="Source and target column of a table: numbers or header names. A may be lemma+features.",
+        ),
         click.option("--source-lang", metavar="TAG", help="Source language, where a file has several."),
         click.option("--target-lang", metavar="TAG", help="Target language."),
         encoding,
@@ -93,7 +98,23 @@ search = _together(
     click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens may come twice in an output."),
     click.option("--split-sentences", is_flag=True, help="Translate each sentence of a line by itself."),
     precision,
+    click.option(
+        "--placeholders/--no-placeholders",
+        default=None,
+        help="Keep %s, {name}, tags and their like exactly.  [default: only in a catalogue]",
+    ),
+    click.option("--protect", metavar="REGEX", multiple=True, help="Keep what it matches too. Implies --placeholders."),
+    click.option("--glossary", metavar="FILE", help="Terms, each with the translation that has to appear."),
+    click.option("--memory", metavar="PATH", help="Your own translations. An exact match wins over the model."),
 )
+
+bleu_tokenizer = click.option(
+    "--bleu-tokenizer",
+    type=click.Choice(["13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab"]),
+    help="How sacreBLEU finds words.  [default: by the script of the references]",
+)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
 def corpus_paths(
@@ -140,7 +161,7 @@ def open_corpora(options: Options, bundle: Bundle, settings: Options | None = No
 
     paths = corpus_paths(options["source"], options["target"], options["data"])
     corpora = [check(CorpusSettings, where, "--") for where in paths]
-    reading = {"source_lang": bundle.text.source_lang, "target_lang": bundle.text.target_lang}
+    reading = bundle.text.model_dump(include=set(READING))
     if not paths and settings:
         data = check(DataSettings, {"train": "unused", **settings.get("data", {})}, "data.")
         corpora, reading = data.valid or [], reading | data.model_dump(include=set(READING), exclude_unset=True)
@@ -153,13 +174,22 @@ def open_corpora(options: Options, bundle: Bundle, settings: Options | None = No
     return [(Prose if prose else Corpus)(where, checked) for where in corpora]
 
 
+def read_test_set(options: Options, corpora: list[Corpus], lowercase: bool) -> tuple[list[str], list[list[str]]]:
+    """Sources, and references. Several targets are several references; the corpora of a config follow one another."""
+    from seq2seq.inference.evaluation import read_test_pairs
+
+    groups = [[one] for one in corpora] if options["target"] else [corpora]
+    versions = [read_test_pairs(group, lowercase) for group in groups]
+    return versions[0][0], [references for _, references in versions]
+
+
 def read_settings(options: Options) -> dict[str, Any]:
     """Those of --config, read once in a command, so that a warning about them comes once."""
     from seq2seq.config.loading import read_config
 
     kept = click.get_current_context().meta
     if "settings" not in kept:
-        kept["settings"] = {} if options["config"] is None else read_config(options["config"])
+        kept["settings"] = {} if options.get("config") is None else read_config(options["config"])
     return dict(kept["settings"])
 
 
@@ -181,6 +211,36 @@ def open_model(options: Options) -> tuple[Bundle, Workers]:
     from seq2seq.kernels import Workers
 
     return read_models(options), Workers(options["threads"] or machine.usable_cores())
+
+
+def open_translator(options: Options, bundle: Bundle, workers: Workers) -> Translator:
+    """It imports no more than these options need, so that a single line is translated soon."""
+    if not any(options[name] for name in ("placeholders", "protect", "glossary", "memory")):
+        from seq2seq.inference.translator import Translator
+
+        return Translator(bundle, workers)
+    return open_guided_translator(options, bundle, workers, by_default=False)
+
+
+def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, by_default: bool) -> GuidedTranslator:
+    from seq2seq.config.settings import CorpusSettings, ReadingSettings
+    from seq2seq.data.corpus import Corpus
+    from seq2seq.data.placeholders import Placeholders
+    from seq2seq.inference import guided
+
+    if options["protect"] and options["placeholders"] is False:
+        raise InputError("--protect cannot go with --no-placeholders. Give one of them.")
+    reading = ReadingSettings(source_lang=bundle.text.source_lang, target_lang=bundle.text.target_lang)
+    glossary, memory = (
+        options[name] and Corpus(CorpusSettings(path=options[name]), reading) for name in ("glossary", "memory")
+    )
+    keep = options["protect"] or (by_default if options["placeholders"] is None else options["placeholders"])
+    guidance = guided.Guidance(
+        Placeholders(options["protect"]) if keep else None,
+        guided.read_glossary(glossary, bundle.text.lowercase) if glossary else None,
+        guided.read_memory(memory) if memory else {},
+    )
+    return guided.GuidedTranslator(bundle, workers, guidance)
 
 
 def with_config_defaults(options: Options, *names: str) -> Options:

@@ -1,5 +1,7 @@
 """Lines from a file or a pipe, and lines to one, in UTF-8 whatever the locale."""
 
+from __future__ import annotations
+
 import functools
 import io
 import os
@@ -7,11 +9,15 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from seq2seq import files
 from seq2seq.errors import InputError
+
+if TYPE_CHECKING:
+    from seq2seq.config.settings import ReadingSettings
 
 
 def read_windows(name: str, encoding: str) -> Iterator[list[str]]:
@@ -20,23 +26,45 @@ def read_windows(name: str, encoding: str) -> Iterator[list[str]]:
 
     if name == "-":
         return line_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), "The input", encoding)
-    if not Path(name).exists():
-        raise InputError(f"--input {name} does not exist.")
     return read_line_blocks(Path(name), encoding)
 
 
+def read_table(name: str, settings: ReadingSettings) -> Iterator[list[str]]:
+    """Windows of the sources in the rows of a table. One that comes through a pipe is taken for TSV."""
+    import tempfile
+
+    from seq2seq.config.settings import CorpusSettings
+    from seq2seq.data.corpus import Corpus, Skips
+
+    with tempfile.TemporaryDirectory() as folder:
+        if name == "-":
+            with Path(name := f"{folder}/input").open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        pairs = Corpus(CorpusSettings(path=name), settings).pairs(Skips())
+        while window := [pair.source for pair in islice(pairs, 4096)]:
+            yield window
+
+
 @contextmanager
-def writing(name: str = "-", input_name: str = "-") -> Iterator[Callable[[Iterable[str]], None]]:
-    """A function that writes lines and flushes them. A file that is there is replaced only if all goes well."""
+def writing(name: str = "-", inputs: Iterable[str | None] = ()) -> Iterator[Callable[[Iterable[str]], None]]:
+    """A function that writes lines and flushes them."""
+    with open_output(name, inputs) as file:
+        yield functools.partial(_write, file)
+
+
+@contextmanager
+def open_output(name: str, inputs: Iterable[str | None]) -> Iterator[BinaryIO]:
+    """A file that is there is replaced only if all goes well, and never if it is one of the inputs."""
     if name == "-":
-        yield functools.partial(_write, sys.stdout.buffer)
+        yield sys.stdout.buffer
         return
     path = Path(name)
     with ExitStack() as stack:
         try:
             if path.is_file():
-                if os.path.samestat(path.stat(), os.fstat(0) if input_name == "-" else Path(input_name).stat()):
-                    raise InputError(f"--output {name} is the input file, which would be lost. Name another file.")
+                for read in filter(None, inputs):
+                    if os.path.samestat(path.stat(), os.fstat(0) if read == "-" else Path(read).expanduser().stat()):
+                        raise InputError(f"--output {name} is an input file, which would be lost. Name another file.")
                 path.open("ab").close()  # a file that may not be written may not be replaced either
                 old, path = path, stack.enter_context(files.replacing(path.resolve()))
                 path.touch()
@@ -44,7 +72,7 @@ def writing(name: str = "-", input_name: str = "-") -> Iterator[Callable[[Iterab
             file = stack.enter_context(path.open("wb"))
         except OSError as error:
             raise InputError(f"Cannot write --output {name}: {error.strerror}.") from None
-        yield functools.partial(_write, file)
+        yield file
 
 
 def _write(file: BinaryIO, lines: Iterable[str]) -> None:

@@ -2,21 +2,32 @@ from __future__ import annotations
 
 import copy
 import json
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from s2s_cli import options, streams
+from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
     from seq2seq.inference.translator import Translation
 
+_CATALOGUE = re.compile(r"\.(pot?|xlf|(sdl|mq)?xliff)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
+
 
 @click.command()
 @options.model
-@click.option("--input", metavar="FILE", default="-", help="One sentence on each line.  [default: standard input]")
+@click.option(
+    "--input",
+    metavar="FILE",
+    default="-",
+    help="One sentence on each line; or a PO or XLIFF file to fill in.  [default: standard input]",
+)
 @click.option("--output", metavar="FILE", default="-", help="[default: standard output]")
 @options.encoding
+@click.option("--columns", metavar="A", help="The input is a table, and this its source: a column, or lemma+features.")
 @options.search
 @click.option("--nbest", metavar="N", type=int, help="Print the N best translations of each line, best first.")
 @click.option("--format", type=click.Choice(["text", "jsonl"]), default="text", help="jsonl adds sources and scores.")
@@ -27,17 +38,42 @@ def test(**given: Any) -> None:
     \b
     echo "A dog runs." | s2s test --model run
     s2s test --model run --input test.en --output test.de
+    s2s test --model run --input new.po --output filled.po --memory old.po
     """
     from seq2seq.config.loading import check
     from seq2seq.config.settings import ReadingSettings
-    from seq2seq.inference.translator import Translator
 
     given = dict(options.with_config_defaults(given, "input", "output", "beam"))
-    search = options.search_options(given)
-    encoding = check(ReadingSettings, {"encoding": given["encoding"] or "utf-8"}, "--").encoding
-    translator = Translator(*options.open_model(given))
-    windows = streams.read_windows(given["input"], encoding)
-    with streams.writing(given["output"], given["input"]) as write:
+    name, search = given["input"], options.search_options(given)
+    if name != "-" and not Path(name).exists():
+        raise InputError(f"--input {name} does not exist.")
+    bundle, workers = options.open_model(given)
+    asked = {"encoding": given["encoding"] or "utf-8", **bundle.text.model_dump(include={"source_lang", "target_lang"})}
+    if given["columns"]:  # a target is not needed, so the source's first column stands in for it
+        source = given["columns"].partition(",")[0]
+        asked["columns"] = [source, (source.partition("+")[0] if bundle.text.columns else source).strip()]
+    reading = check(ReadingSettings, asked, "--")
+    if given["columns"] and reading.has_features != bool(bundle.text.columns):
+        trained = f"with features: {bundle.text.columns[0]}" if bundle.text.columns else "with no features"
+        raise InputError(f"--columns {given['columns']} does not suit the model, which was trained {trained}.")
+    inputs = [name, given["glossary"], given["memory"]]
+
+    if _CATALOGUE.search(name):
+        from seq2seq.data.editing.formats import open_catalogue
+        from seq2seq.inference.filling import fill
+
+        if given["nbest"] or given["columns"] or given["format"] != "text":
+            raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
+        catalogue = open_catalogue(Path(name), reading)
+        guided = options.open_guided_translator(given, bundle, workers, by_default=True)
+        content = fill(catalogue, guided, search)
+        with streams.open_output(given["output"], inputs) as file:
+            file.write(content)
+        return
+
+    translator = options.open_translator(given, bundle, workers)
+    windows = streams.read_table(name, reading) if given["columns"] else streams.read_windows(name, reading.encoding)
+    with streams.writing(given["output"], inputs) as write:
         for translations in translator.stream(windows, search):
             if given["format"] == "jsonl":
                 write(_as_json(translation, given["nbest"] is not None) for translation in translations)

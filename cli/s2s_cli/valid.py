@@ -1,21 +1,20 @@
 import json
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
-from s2s_cli import options
+from s2s_cli import options, streams
+from seq2seq.errors import InputError
 
 
 @click.command()
 @options.model
 @options.corpus(several_targets=True)
 @options.search
-@click.option(
-    "--bleu-tokenizer",
-    type=click.Choice(["13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab"]),
-    help="How sacreBLEU finds words.  [default: by the script of the references]",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@options.bleu_tokenizer
+@click.option("--output", metavar="FILE", help="Keep the translations here.")
+@options.as_json
 @options.compute
 def valid(**given: Any) -> None:
     """Translate a test set, and score the result by BLEU, chrF, exact matches and loss.
@@ -25,24 +24,25 @@ def valid(**given: Any) -> None:
     \b
     s2s valid --model run --source test.en --target test.de
     """
-    from seq2seq.inference.evaluation import TestSet, read_test_pairs
+    from seq2seq.inference.evaluation import TestSet
     from seq2seq.inference.perplexity import TestText, read_test_text
-    from seq2seq.inference.translator import Translator
 
     search = options.search_options(options.with_config_defaults(given, "beam"))
     bundle, workers = options.open_model(given)
     corpora, lowercase = options.open_corpora(given, bundle, options.read_settings(given)), bundle.text.lowercase
     if bundle.network.architecture.encoder is None:
+        if given["output"]:
+            raise InputError("--output keeps translations, and a language model makes none.")
         result = TestText(bundle, read_test_text(corpora, lowercase)).evaluate(workers)
         click.echo(json.dumps(result._asdict()) if given["as_json"] else result)
         return
-    # Several targets are several references; the corpora of a config follow one another.
-    versions = [
-        read_test_pairs(one, lowercase) for one in ([[one] for one in corpora] if given["target"] else [corpora])
-    ]
-    test_set = TestSet(bundle, versions[0][0], [references for _, references in versions], given["bleu_tokenizer"])
-    (translations,) = Translator(bundle, workers).stream([test_set.sources], search)
-    scores = test_set.evaluate([translation.text for translation in translations], workers)
+    test_set = TestSet(bundle, *options.read_test_set(given, corpora, lowercase), given["bleu_tokenizer"])
+    translator = options.open_translator(given, bundle, workers)
+    read = [*(str(file) for corpus in corpora for file in corpus.files), given["glossary"], given["memory"]]
+    with streams.writing(given["output"], read) if given["output"] else nullcontext(lambda lines: None) as write:
+        (translations,) = translator.stream([test_set.sources], search)
+        write(hypotheses := [translation.text for translation in translations])
+    scores = test_set.evaluate(hypotheses, workers)
     if given["as_json"]:
         click.echo(json.dumps(scores._asdict()))
     else:

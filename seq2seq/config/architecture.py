@@ -59,7 +59,8 @@ class Architecture(BaseModel):
         sides: list[tuple[str, int]] = [(self.encoder, self.encoder_layers)] if self.encoder else []
         sides.append((self.decoder, self.decoder_layers))
         kinds = " to ".join(dict.fromkeys(_NAMES[kind] for kind, _ in sides))
-        text = f"{kinds}{'' if self.encoder else ' language model'} of {'+'.join(str(n) for _, n in sides)} layers"
+        text = f"{kinds}{'' if self.encoder else ' language model'} of {'+'.join(str(n) for _, n in sides)} layer"
+        text += "s" * (sum(n for _, n in sides) > 1)
         details = f", ffn {self.ffn_dim}, {self.heads} heads" if "transformer" in (self.encoder, self.decoder) else ""
         return f"{text}, dim {self.dim}{details}{f', context {self.context}' if self.context else ''}"
 

@@ -1,18 +1,17 @@
 """What is chosen where the user is silent. All settings here are by dotted key."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from seq2seq.config.architecture import Architecture, check_shape
 from seq2seq.config.loading import Tree, unflatten
-from seq2seq.config.settings import ModelSettings, Settings, TrainSettings
+from seq2seq.config.settings import ModelSettings, Settings
+from seq2seq.config.sizing import SIZES, learning_rate
 from seq2seq.errors import InputError
 
-SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
 SHAPE = ("encoder", "decoder", *SIZES, "activation", "positions", "layer_norm", "coverage")
 PRESETS = {
-    "auto": {},  # the defaults in ModelSettings
+    "auto": {},  # see sizing.py
     "tiny": {"encoder_layers": 4, "decoder_layers": 4, "dim": 128, "ffn_dim": 256, "heads": 4},
     "small": {"encoder_layers": 3, "decoder_layers": 3, "dim": 256, "ffn_dim": 1024, "heads": 4},
     "base": {"encoder_layers": 6, "decoder_layers": 6, "dim": 512, "ffn_dim": 2048, "heads": 8},
@@ -22,7 +21,6 @@ LIMITS = (*HARD_LIMITS, "train.patience")
 FOUND_ANEW = ("threads", "device", "train.memory_limit")
 
 _LANGUAGE_MODEL = {"train.label_smoothing": 0.0, "train.metric": "loss", "model.decoder_layers": 4}
-_USUAL_FLOPS = 150e9  # of two cores. A constant, so that a choice does not depend on the machine's mood
 
 # Giving one setting of a group switches off the others' automatic values.
 _BATCH_SIZES = ("train.batch_tokens", "train.batch_sentences")
@@ -30,7 +28,7 @@ _GROUPS = (LIMITS, _BATCH_SIZES, ("train.clip_norm", "train.clip_value"))
 
 
 def choose(given: Mapping[str, Any], parent: Architecture | None) -> Tree:
-    """The choices that differ from the plain defaults. `parent` is the model being fine-tuned."""
+    """Those that differ from the plain defaults, and need no corpus. `parent` is the model being fine-tuned."""
     shape: Tree = dict(PRESETS[given.get("model.preset", "auto")])
     if parent:
         asked = {f"model.{name}": value for name, value in shape.items()} | dict(given)
@@ -47,29 +45,25 @@ def choose(given: Mapping[str, Any], parent: Architecture | None) -> Tree:
         if parent and parent.context:
             chosen["model.context"] = min(parent.context, 256)
 
-    model, train = ModelSettings(), TrainSettings()
-    if given.get("train.optimizer") == "sgd":
-        rate, chosen["train.weight_decay"] = 0.5, 0.0
-    else:
-        rate = train.learning_rate * min(1.0, model.dim / given.get("model.dim", shape.get("dim", model.dim)))
-    chosen["train.learning_rate"] = round(rate / 10 if parent else rate, 8)
+    dim, heads = (
+        given.get(f"model.{name}", shape.get(name, getattr(ModelSettings(), name))) for name in ("dim", "heads")
+    )
+    if not parent:
+        positions = "sinusoidal" if dim // heads % 2 else "rotary"
+        chosen |= {"model.positions": positions, "model.layer_norm": True, "model.coverage": True}
+        chosen["train.optimizer"] = "muon"
+    optimizer = given.get("train.optimizer", chosen.get("train.optimizer", "adam"))
+    if optimizer == "sgd":
+        chosen["train.weight_decay"] = 0.0
+    chosen["train.learning_rate"] = round(learning_rate(optimizer, dim) / (10 if parent else 1), 8)
+    if given.get("task") != "lm" and any(given.get("model.vectors", {}).get(side) for side in ("source", "target")):
+        chosen["data.tokenizer"] = {"source": {"type": "word"}, "target": {"type": "word"}}
 
     if not any(key in given for key in LIMITS):
         chosen |= {"train.max_time": "10m", "train.max_epochs": 100}
     elif not any(key in given for key in HARD_LIMITS):
         chosen["train.schedule"] = "inverse_sqrt"  # with no known end, the rate cannot aim at it
     return chosen
-
-
-def warmup_steps(train: TrainSettings, pairs: int, target_tokens: int, parameters: int) -> int:
-    """The default, or a quarter of the run if that is less. A model that is fine-tuned needs far fewer."""
-    batch_tokens = train.batch_tokens or (train.batch_sentences or 1) * target_tokens / pairs
-    steps = min(
-        train.max_steps or math.inf,
-        (train.max_epochs or math.inf) * math.ceil(target_tokens / batch_tokens),
-        (train.max_time or math.inf) * _USUAL_FLOPS / (6 * parameters * min(batch_tokens, target_tokens)),
-    )
-    return int(min(TrainSettings().warmup_steps // (6 if train.init_from else 1), steps / 4))
 
 
 def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> Settings:
@@ -88,6 +82,10 @@ def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> Settings:
         raise InputError("model.vectors.freeze is set, but there is no model.vectors.source or target to freeze.")
     if train.init_from and (model.vectors.source or model.vectors.target):
         raise InputError("model.vectors cannot go with train.init_from, whose model brings its own embeddings.")
+    if train.extend_vocabulary and not train.init_from:
+        raise InputError("train.extend_vocabulary needs train.init_from, whose vocabulary it extends.")
+    if any(corpus.synthetic for corpus in settings.data.valid or ()):
+        raise InputError("data.valid cannot be synthetic: a model is judged on real sources.")
     if train.batch_tokens and train.batch_sentences:
         raise InputError("train.batch_tokens and train.batch_sentences are both given. Keep one of them.")
     if train.schedule in ("linear", "cosine") and not (train.max_steps or train.max_epochs or train.max_time):
@@ -99,6 +97,8 @@ def _check_language_model(settings: Settings) -> None:
     data, tokenizer = settings.data, settings.data.tokenizer
     if any(corpus.source for corpus in (*data.train, *(data.valid or ()))):
         raise InputError("With task lm, data.train and data.valid are text files, and have no source and target.")
+    if any(corpus.synthetic for corpus in data.train):
+        raise InputError("With task lm, no corpus can be synthetic, which is said of a translation's sources.")
     if tokenizer.type == "word" or tokenizer.source or tokenizer.target:
         raise InputError("With task lm, data.tokenizer is one tokenizer, of the type char, bpe or unigram.")
     if settings.train.metric != "loss":

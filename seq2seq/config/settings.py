@@ -34,6 +34,7 @@ class CorpusSettings(Section):
     source: PathName | None = None
     target: PathName | None = None
     weight: Annotated[Positive, Field(le=1e6)] = 1.0
+    synthetic: bool = False  # its sources were written by a model
 
     @model_validator(mode="before")
     @classmethod
@@ -91,9 +92,25 @@ class ReadingSettings(Section):
     @field_validator("columns")
     @classmethod
     def _count_from_one(cls, columns: tuple[int | str, int | str] | None) -> tuple[int | str, int | str] | None:
-        if columns and any(isinstance(column, int) and column < 1 for column in columns):
+        if columns and any(isinstance(one, int) and one < 1 for one in (*_joined(columns[0]), columns[1])):
             raise ValueError("are numbered from 1")
         return columns
+
+    @property
+    def all_columns(self) -> list[int | str]:
+        """The source's, the target's, and then those of the source's features."""
+        source, *features = _joined(self.columns[0]) if self.columns else [0]
+        return [source, self.columns[1], *features] if self.columns else []
+
+    @property
+    def has_features(self) -> bool:
+        return len(self.all_columns) > 2
+
+
+def _joined(column: int | str) -> list[int | str]:
+    """`lemma+features` is two columns, but `C++` is one."""
+    names = [name.strip() for name in str(column).split("+")]
+    return [int(name) if name.isdecimal() else name for name in names] if names[1:] and all(names) else [column]
 
 
 class DataSettings(ReadingSettings):
@@ -151,6 +168,7 @@ class TrainSettings(Section):
     schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = "linear"
     warmup_steps: Whole = 300
     schedule_start: Whole = 0
+    precision: Literal["float32", "bfloat16"] = "float32"
     label_smoothing: Share = 0.1
     r_drop: Amount = 0.0
     average_steps: Count | None = None
@@ -168,6 +186,7 @@ class TrainSettings(Section):
     log_every: Count = 100
     memory_limit: Bytes | None = None
     init_from: PathName | None = None
+    extend_vocabulary: bool = False
 
 
 class Settings(Section):

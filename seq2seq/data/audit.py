@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.alignment import find_slip
 from seq2seq.data.corpus import Pair, Skips, open_corpora
+from seq2seq.data.prepare import train_tokenizers
 from seq2seq.data.selection import TOO_LONG, Selection
 from seq2seq.data.survey import warn_if_segmented
 from seq2seq.data.tokenizers.pair import Tokenizers
@@ -88,8 +89,8 @@ class _Columns:
         findings.counts[finding] = len(places)
 
 
-def audit(settings: DataSettings) -> Audit:
-    """Raises InputError wherever training would."""
+def audit(settings: DataSettings, operations: float | None) -> Audit:
+    """Raises InputError wherever training would. With `operations`, the tokenizer is chosen as for a run of so many."""
     corpora, valid_corpora, _ = open_corpora(settings)
     selection = Selection(settings)
     columns = _Columns((pair for corpus in corpora for pair in selection.pairs(corpus)), settings.max_length)
@@ -97,7 +98,7 @@ def audit(settings: DataSettings) -> Audit:
     if not sample:
         raise selection.nothing_left()
 
-    tokenizers = Tokenizers.train(settings.tokenizer, [p.source for p in sample], [p.target for p in sample])
+    tokenizers = train_tokenizers(settings, [(p.source, p.target) for p in sample], columns.sample.seen, operations)
     for pair, source, target in zip(long.pairs, *_encode(tokenizers, long.pairs), strict=True):
         selection.fits(pair, source, target)
     if selection.skips.counts[TOO_LONG]:

@@ -15,6 +15,7 @@ from seq2seq.data.readers.folder import Part, find_parts, parallel_part
 from seq2seq.data.readers.formats import reader_for
 from seq2seq.data.text import normalize
 from seq2seq.errors import InputError
+from seq2seq.files import sha256
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,7 @@ class Corpus:
         self.settings, self._excluded = settings, {path.resolve() for path in excluded}
         self.paths = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
         self.name = " and ".join(map(str, self.paths))
+        self.synthetic = where.synthetic
         self._said: set[str] = set()
         for path in self.paths:
             if not path.exists():
@@ -83,19 +85,22 @@ class Corpus:
                 return document.direction
         return None, None
 
-    @functools.cached_property
+    @property
     def digest(self) -> str:
         """Changes when the content does, and not when the files are moved."""
-        digest = hashlib.sha256()
+        return hashlib.sha256(b"".join(bytes.fromhex(self.hashes[path]) for path in self.files)).hexdigest()
+
+    @functools.cached_property
+    def hashes(self) -> dict[Path, str]:
+        hashes = {}
         for path in self.files:
             if not path.is_file():
                 raise InputError(f"{path} is not an ordinary file. Training reads its data twice, so save it to one.")
             try:
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+                hashes[path] = sha256(path)
             except OSError as error:
                 raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-        return digest.hexdigest()
+        return hashes
 
     @functools.cached_property
     def _parts(self) -> list[Part]:

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from seq2seq import files
-from seq2seq.config.settings import DataSettings
 from seq2seq.data.batch import Ids
 from seq2seq.data.corpus import Corpus
-from seq2seq.data.prepared import Preparation, Written, warn_of_unknown
+from seq2seq.data.prepared import Preparation, TokenizerOrigin, Written, warn_of_unknown
 from seq2seq.data.prose import passages_of
+from seq2seq.data.tokenizers import choosing
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError
@@ -32,24 +32,25 @@ class PreparedProse:
 
 
 class ProsePreparation(Preparation):
-    def __init__(self, corpora: Sequence[Corpus], settings: DataSettings, seed: int) -> None:
-        super().__init__([corpus.digest for corpus in corpora], settings, seed)
-        self._corpora = corpora
-
-    def open(self, folder: Path, fixed: Tokenizers | None, threads: int) -> PreparedProse:
-        tokenizers, corpus_sizes, names = self._reuse_or_make(folder, fixed, threads)
+    def open(self, folder: Path, origin: TokenizerOrigin, threads: int) -> PreparedProse:
+        tokenizers, corpus_sizes, names = self._reuse_or_make(folder, origin, threads)
         held_out = (folder / _HELD_OUT).read_bytes().decode() if _HELD_OUT in names else ""
         return PreparedProse(tokenizers, np.asarray(np.memmap(folder / _IDS, "<i4", "r")), corpus_sizes, held_out)
 
-    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Written:
+    def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
         sample, characters, total = self._survey()
         # Evenly spaced, so that they draw on all of the text.
         wanted = min(total // _PASSAGES_PER_HELD_OUT, _MOST_HELD_OUT) if self._settings.valid is None else 0
         held_out = {(2 * i + 1) * total // (2 * wanted): "" for i in range(wanted)}
         texts = [passage for number, passage in sample if number not in held_out]
-        if self._settings.tokenizer.type == "char":  # no character may be unknown for not being in the sample
+        asked = self._settings.tokenizer
+        if origin.operations:
+            asked = choosing.for_prose(sum(len(passage) for _, passage in sample) * total / len(sample))
+        if asked.type == "char" or origin.extend:  # no character may be unknown for not being in the sample
             texts += [character for character, only_in in characters.items() if only_in not in held_out]
-        tokenizers = fixed or Tokenizers.for_prose(self._settings.tokenizer, [*texts, "\n"])
+        tokenizers = origin.fixed or Tokenizers.for_prose(asked, [*texts, "\n"])
+        if origin.extend:
+            tokenizers = tokenizers.extended([], texts)
 
         numbers, sizes, unknown = count(), [], 0
 

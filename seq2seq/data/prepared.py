@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from seq2seq import files
 from seq2seq.config.settings import DataSettings, TokenizerSettings
+from seq2seq.data.corpus import Corpus
 from seq2seq.data.tokenizers.base import StoredType
 from seq2seq.data.tokenizers.pair import Side, Tokenizers
 
@@ -23,7 +24,7 @@ _MANIFEST = "manifest.json"
 
 class _Manifest(BaseModel):
     made_from: str  # a digest of the data, and of how it was read
-    trained_by: TokenizerSettings | None  # None if the tokenizers were given
+    trained_by: TokenizerSettings | None  # None if the tokenizers were given or chosen
     tokenizers: dict[Side, StoredType]
     corpus_sizes: list[int]
     checksums: dict[str, int]  # of the other files
@@ -37,36 +38,45 @@ class Written(NamedTuple):
     names: list[str]
 
 
+class TokenizerOrigin(NamedTuple):
+    """Where the tokenizers come from. With none of these, they are trained as `data.tokenizer` says."""
+
+    fixed: Tokenizers | None = None  # a checkpoint's, or a parent model's
+    extend: bool = False  # those, by the corpus's characters
+    operations: float | None = None  # if given, their kind and size are chosen for the corpus and a run of so many
+
+
 class Preparation(ABC):
     """Two streaming passes: one for the tokenizer's sample and the held-out slice, and one to write the ids."""
 
-    def __init__(self, digests: Sequence[str], settings: DataSettings, seed: int) -> None:
-        self._settings, self._seed = settings, seed
+    def __init__(self, corpora: Sequence[Corpus], settings: DataSettings, seed: int) -> None:
+        self._corpora, self._settings, self._seed = corpora, settings, seed
+        digests = [corpus.digest + " synthetic" * corpus.synthetic for corpus in corpora]
         options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
         origin = [type(self).__name__, digests, options, settings.valid is None, seed]
         self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
 
-    def _reuse_or_make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Written:
-        """`fixed` tokenizers, a checkpoint's or a parent model's, are used instead of new ones."""
-        asked = self._settings.tokenizer
+    def _reuse_or_make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
+        fixed, asked = origin.fixed, None if origin.fixed or origin.operations else self._settings.tokenizer
         with suppress(OSError, ValueError):
             manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
             if manifest.made_from == self._made_from and _is_whole(folder, manifest):
                 tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
-                if fixed.files() == tokenizers.files() if fixed else manifest.trained_by == asked:
+                same = fixed and not origin.extend and fixed.files() == tokenizers.files()
+                if same or (asked and manifest.trained_by == asked):
                     return Written(tokenizers, manifest.corpus_sizes, list(manifest.checksums))
 
         # The other files count only while the manifest is there, so it goes first and comes back last.
         folder.mkdir(exist_ok=True)
         (folder / _MANIFEST).unlink(missing_ok=True)
         files.flush(folder)
-        tokenizers, corpus_sizes, names = self._make(folder, fixed, threads)
+        tokenizers, corpus_sizes, names = self._make(folder, origin, threads)
         for name, content in tokenizers.files().items():
             files.write_bytes(folder / name, content)
             names.append(name)
         manifest = _Manifest(
             made_from=self._made_from,
-            trained_by=None if fixed else asked,
+            trained_by=asked,
             tokenizers=tokenizers.types(),
             corpus_sizes=corpus_sizes,
             checksums={name: files.checksum(folder / name) for name in names},
@@ -75,7 +85,7 @@ class Preparation(ABC):
         return Written(tokenizers, corpus_sizes, names)
 
     @abstractmethod
-    def _make(self, folder: Path, fixed: Tokenizers | None, threads: int) -> Written:
+    def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
         """Write the ids and the held-out slice."""
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sized
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Corpus, Pair, Skips
+from seq2seq.data.marks import SYNTHETIC
 from seq2seq.data.readers.base import FUZZY, UNTRANSLATED
 from seq2seq.errors import InputError
 
@@ -44,7 +45,7 @@ class Selection:
             elif unique and self._is_repeated(hash((source, target))):
                 self.skips.add("duplicate", file, line)
             else:
-                yield pair
+                yield pair._replace(source=SYNTHETIC + source) if corpus.synthetic else pair
 
     def fits(self, pair: Pair, source_ids: Sized, target_ids: Sized) -> bool:
         fits = max(len(source_ids), len(target_ids)) - 1 <= self._settings.max_length  # the end mark is free

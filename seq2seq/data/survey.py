@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Pair
+from seq2seq.data.marks import SYNTHETIC, lemma
 
 log = logging.getLogger(__name__)
 
@@ -18,33 +20,49 @@ _SOURCES_PER_HELD_OUT = 20
 
 class Survey(NamedTuple):
     sample: list[tuple[str, str]]  # of the pairs that are not held out
-    held_out: dict[str, str]  # by source. Every pair with one of these sources stays out of training
+    held_out: dict[str, tuple[str, str]]  # a pair for each key. Every pair with one of these keys stays out of training
+    pairs: int
+    characters: tuple[str, str]  # of each side, that a pair may have without being in the sample
 
 
-def survey(pairs: Iterable[Pair], seed: int, hold_out: bool, longest: int) -> Survey:
-    """Hold out one distinct source in twenty, up to a thousand, of at most `longest` words a side."""
-    chance = random.Random(seed)
+def key_of(source: str, features: bool) -> str:
+    """What a held-out pair may not share with any in training: its source, or if that has features, its lemma."""
+    return (lemma(source) if features else source).removeprefix(SYNTHETIC)
+
+
+def survey(pairs: Iterable[Pair], seed: int, settings: DataSettings, every_character: bool) -> Survey:
+    """Hold out one distinct key in twenty, up to about a thousand pairs. Synthetic pairs are never among them."""
+    chance, count = random.Random(seed), 0
+    hold_out, features, longest = settings.valid is None, settings.has_features, settings.max_length
     sample: list[tuple[str, str]] = []
-    # The sources with the lowest hashes are a uniform sample of the distinct ones, however often each is repeated.
+    characters = set[str](), set[str]()
+    # The keys with the lowest hashes are a uniform sample of the distinct ones, however often each is repeated.
     lowest: dict[bytes, tuple[str, str]] = {}
     wanted, threshold = _MOST_HELD_OUT * _SOURCES_PER_HELD_OUT, b"\xff" * 9
     salted = hashlib.blake2s(str(seed).encode(), digest_size=8)
-    for count, (source, target, _, _) in enumerate(pairs):
-        if count < SAMPLE_PAIRS:
+    for count, (source, target, _, _) in enumerate(pairs, 1):
+        if count <= SAMPLE_PAIRS:
             sample.append((source, target))
-        elif (place := int(chance.random() * (count + 1))) < SAMPLE_PAIRS:
+        elif (place := int(chance.random() * count)) < SAMPLE_PAIRS:
             sample[place] = source, target
-        if hold_out:
+        if every_character and count > SAMPLE_PAIRS:
+            characters[0].update(source)
+            characters[1].update(target)
+        if hold_out and source[0] != SYNTHETIC:
             digest = salted.copy()
-            digest.update(source.encode())
+            digest.update((lemma(source) if features else source).encode())
             if (rank := digest.digest()) < threshold and max(source.count(" "), target.count(" ")) < longest:
                 lowest.setdefault(rank, (source, target))
                 if len(lowest) > 2 * wanted:
                     lowest = dict(sorted(lowest.items())[:wanted])
                     threshold = max(lowest)
-    held_out = dict(lowest[rank] for rank in sorted(lowest)[: min(len(lowest), wanted) // _SOURCES_PER_HELD_OUT])
+    keys = min(len(lowest), wanted) // _SOURCES_PER_HELD_OUT
+    if features and keys:  # each lemma brings all of its forms
+        keys = max(1, min(keys, _MOST_HELD_OUT * len({lemma(source) for source, _ in sample}) // count))
+    held_out = {key_of(lowest[rank][0], features): lowest[rank] for rank in sorted(lowest)[:keys]}
     warn_if_segmented(sample)
-    return Survey([pair for pair in sample if pair[0] not in held_out] or sample, held_out)
+    kept = [pair for pair in sample if key_of(pair[0], features) not in held_out]
+    return Survey(kept or sample, held_out, count, (" ".join(sorted(characters[0])), " ".join(sorted(characters[1]))))
 
 
 def warn_if_segmented(sample: Sequence[tuple[str, str]]) -> str | None:

@@ -28,6 +28,11 @@ def is_unspaced(character: str) -> bool:
     return _UNSPACED.match(character) is not None
 
 
+def is_in_word(character: str) -> bool:
+    """Whether it joins its neighbours into a word: a letter, digit or accent of a script that has spaces."""
+    return bool(character) and unicodedata.category(character)[0] in "LMN" and not is_unspaced(character)
+
+
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U0003ffff]"
 )

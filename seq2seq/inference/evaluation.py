@@ -36,6 +36,23 @@ class Scores(NamedTuple):
         )
 
 
+class References:
+    """One or more for each sentence, and the metrics that compare an output with them."""
+
+    def __init__(self, versions: Sequence[Sequence[str]], bleu_tokenizer: str | None = None) -> None:
+        self.versions, tokenize = versions, bleu_tokenizer or _suitable_tokenizer(versions[0])
+        try:
+            self.bleu = BLEU(tokenize=tokenize, force=True, references=versions)
+        except (RuntimeError, ImportError) as error:
+            raise InputError(
+                f"sacreBLEU's tokenizer {tokenize} is not installed. {' '.join(str(error).split())}"
+            ) from None
+        self.chrf = CHRF(references=versions)
+
+    def accuracy(self, hypotheses: Sequence[str]) -> float:
+        return statistics.fmean(one in options for one, *options in zip(hypotheses, *self.versions, strict=True))
+
+
 class TestSet:
     """Normalised sources, and one or more references for each. No pair is dropped: sacreBLEU would drop none."""
 
@@ -49,14 +66,7 @@ class TestSet:
         bleu_tokenizer: str | None = None,
     ) -> None:
         self._bundle, self.sources, self.references = bundle, sources, references
-        tokenize = bleu_tokenizer or _suitable_tokenizer(references[0])
-        try:
-            self._bleu = BLEU(tokenize=tokenize, force=True, references=references)
-        except (RuntimeError, ImportError) as error:
-            raise InputError(
-                f"sacreBLEU's tokenizer {tokenize} is not installed. {' '.join(str(error).split())}"
-            ) from None
-        self._chrf = CHRF(references=references)
+        self._metrics = References(references, bleu_tokenizer)
         pairs = scoring.encode_pairs(bundle, sources, references[0])
         self.longer_sides = [max(len(source), len(target)) - 1 for source, target in pairs]  # in tokens
         self._pairs = [pair for pair in pairs if pair.scorable]
@@ -66,20 +76,19 @@ class TestSet:
 
     def suits_bleu(self) -> bool:
         """BLEU counts runs of four tokens, so it is zero, or mere noise, on shorter targets."""
-        return statistics.median(len(self._bleu.tokenizer(text).split()) for text in self.references[0]) >= 4
+        return statistics.median(len(self._metrics.bleu.tokenizer(text).split()) for text in self.references[0]) >= 4
 
     def evaluate(self, hypotheses: Sequence[str], workers: Workers, batch_tokens: int | None = None) -> Scores:
-        bleu = self._bleu.corpus_score(hypotheses, None)
-        exact = sum(hypothesis in options for hypothesis, *options in zip(hypotheses, *self.references, strict=True))
+        bleu = self._metrics.bleu.corpus_score(hypotheses, None)
         log_prob = sum(scoring.log_probs(self._bundle, workers, self._pairs, batch_tokens))
         return Scores(
             bleu=min(bleu.score, 100.0),  # rounding can pass it
-            chrf=self._chrf.corpus_score(hypotheses, None).score,
+            chrf=self._metrics.chrf.corpus_score(hypotheses, None).score,
             length_ratio=bleu.ratio,
-            accuracy=exact / len(hypotheses),
+            accuracy=self._metrics.accuracy(hypotheses),
             loss=-log_prob / self.target_tokens if self._pairs else None,
             sentences=len(hypotheses),
-            signature=str(self._bleu.get_signature()),
+            signature=str(self._metrics.bleu.get_signature()),
         )
 
 

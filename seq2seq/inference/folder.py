@@ -16,6 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from seq2seq import files, models
 from seq2seq.config.architecture import Architecture
 from seq2seq.config.seq2seqsharp import NOT_OURS
+from seq2seq.data.marks import with_features
+from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.base import StoredType
 from seq2seq.data.tokenizers.pair import Side, Tokenizers
 from seq2seq.errors import InputError
@@ -41,10 +43,18 @@ class TextProfile(BaseModel):
     lowercase: bool = False
     source_lang: str | None = None
     target_lang: str | None = None
+    columns: tuple[int | str, int | str] | None = None  # only if the source has features
     longest_source: int = Field(default=1, ge=1)  # in tokens
     length_ratio: float = Field(
         default=1.0, gt=0, le=10_000
     )  # target tokens to a source token, which an output may not pass
+
+    def as_source(self, line: str) -> str:
+        """Normalised. For a model that takes features, they may follow a tab."""
+        if self.columns:
+            line, *features = line.split("\t")
+            line = with_features(line, features)
+        return normalize(line, self.lowercase)
 
 
 class _Config(BaseModel):

@@ -10,11 +10,11 @@ from seq2seq.data.tokenizers.base import Tokenizer
 _SENTENCE_END = re.compile(r"(?<=[!?…।؟]) |(?<=[^\s.]{3}\.) |(?<= \.) |(?<=[.!?][\"'”’»)]) |(?<=[。！？])")
 
 
-def cut(text: str, tokenizer: Tokenizer, longest: int) -> list[list[int]]:
-    """The ids of each sentence of the text, with any of more than `longest` tokens cut further."""
+def cut(text: str, tokenizer: Tokenizer, longest: int) -> list[str]:
+    """The sentences of the text, with any of more than `longest` tokens cut further."""
     prefix = tokenizer.prefix(text)
     sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text[len(prefix) :]))
-    return [ids for sentence in sentences if sentence for ids in _halve(prefix, sentence, tokenizer, longest)]
+    return [piece for sentence in sentences if sentence for piece in _halve(prefix, sentence, tokenizer, longest)]
 
 
 def join(pieces: Sequence[str]) -> str:
@@ -22,10 +22,10 @@ def join(pieces: Sequence[str]) -> str:
     return "".join([*spaced, *pieces[-1:]])
 
 
-def _halve(prefix: str, text: str, tokenizer: Tokenizer, longest: int) -> Iterator[list[int]]:
+def _halve(prefix: str, text: str, tokenizer: Tokenizer, longest: int) -> Iterator[str]:
     (ids,) = tokenizer.encode([prefix + text])
     if len(ids) - 1 <= longest or len(text) == 1:
-        yield ids
+        yield prefix + text
         return
     middle = len(text) // 2
     for mark in (", ", "，", " "):  # the most natural break in the middle half, or else the very middle
@@ -33,6 +33,8 @@ def _halve(prefix: str, text: str, tokenizer: Tokenizer, longest: int) -> Iterat
             near = (text.rfind(mark, found, middle + 1), text.find(mark, middle, middle * 3 // 2))
             middle = min((at for at in near if at > 0), key=lambda at: abs(at - middle), default=found) + len(mark)
             break
+    while middle < len(text) - 1 and text[middle - 1 : middle + 1].isdecimal() and middle < len(text) // 2 + 3:
+        middle += 1  # a short number stays whole
     for half in (text[:middle].strip(), text[middle:].strip()):
         if half:
             yield from _halve(prefix, half, tokenizer, longest)

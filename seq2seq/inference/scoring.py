@@ -24,7 +24,7 @@ class EncodedPair(NamedTuple):
 
 def encode_pairs(bundle: Bundle, sources: Sequence[str], targets: Sequence[str]) -> list[EncodedPair]:
     tokenizers, lowercase = bundle.tokenizers, bundle.text.lowercase
-    source_ids = tokenizers.source.encode([normalize(text, lowercase) for text in sources])
+    source_ids = tokenizers.source.encode([bundle.text.as_source(text) for text in sources])
     target_ids = tokenizers.target.encode([normalize(text, lowercase) for text in targets])
     return [EncodedPair(*pair) for pair in zip(source_ids, target_ids, strict=True)]
 

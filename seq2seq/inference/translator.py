@@ -1,5 +1,6 @@
 """Lines in, translations out: tokenising, batching by length, and the search."""
 
+import functools
 import logging
 import math
 import numbers
@@ -7,14 +8,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from seq2seq.data.batch import Sentences, group_by_tokens
 from seq2seq.data.lines import too_long
-from seq2seq.data.text import normalize
+from seq2seq.data.marks import MARKERS, SYNTHETIC
+from seq2seq.data.text import is_in_word, normalize
+from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.inference import pieces
 from seq2seq.inference.folder import Bundle
-from seq2seq.kernels import Workers
-from seq2seq.search.beam import Alphabet, Hypothesis, beam_search
+from seq2seq.kernels import Array, Workers
+from seq2seq.search.beam import Alphabet, Beam, Hypothesis, beam_search
+from seq2seq.search.constraints import Constraints, Tracker
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +40,13 @@ class SearchOptions:
     split_sentences: bool = False
 
     def __post_init__(self) -> None:
-        limits = {"beam": MAX_BEAM, "nbest": MAX_BEAM, "max_length": 10**5, "batch_tokens": 10**9, "no_repeat_ngram": 100}
+        limits = {
+            "beam": MAX_BEAM,
+            "nbest": MAX_BEAM,
+            "max_length": 10**5,
+            "batch_tokens": 10**9,
+            "no_repeat_ngram": 100,
+        }
         for name, limit in limits.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, numbers.Integral) and 1 <= int(value) <= limit):
@@ -57,26 +69,39 @@ class Translation(NamedTuple):
     nbest: list[Candidate]  # as many as were asked for, best first
     pieces: int
     capped: bool
+    shortfall: str | None = None  # what it lacks of what was asked for, as it is put in a count of such lines
 
     @property
     def text(self) -> str:
         return self.nbest[0].text
 
 
+class Piece(NamedTuple):
+    """A line, or a part of a long one."""
+
+    line: int
+    text: str
+    ids: list[int]
+
+
 class Translator:
     def __init__(self, bundle: Bundle, workers: Workers) -> None:
         self._bundle, self._workers, self._model = bundle, workers, bundle.translation_model()
         target = bundle.tokenizers.target
-        self._alphabet = Alphabet(target.size, target.end, target.unwritable(), target.visible())
+        self._alphabet = Alphabet(target.size, target.end, *_writing(target))
 
     def stream(self, windows: Iterable[Sequence[str]], options: SearchOptions) -> Iterator[list[Translation]]:
         """Translate one window of lines at a time, and warn of the lines that were cut up or cut off."""
         lines = cut_up = capped = 0
+        shortfalls: dict[str, tuple[int, int]] = {}  # a count, and the first line
         for window in windows:
             translations = self.translate(window, options)
             for translation in translations:
                 lines += 1
                 capped += translation.capped
+                if translation.shortfall:
+                    count, first = shortfalls.get(translation.shortfall, (0, lines))
+                    shortfalls[translation.shortfall] = count + 1, first
                 unasked = translation.pieces > 1 and not options.split_sentences
                 cut_up += unasked
                 if unasked and cut_up <= 5:
@@ -89,52 +114,90 @@ class Translator:
             log.warning("%d of %d lines were translated in pieces.", cut_up, lines)
         if capped:
             log.warning("%d of %d lines hit the cap on an output's length (--max-length sets it).", capped, lines)
+        for shortfall, (count, first) in shortfalls.items():
+            log.warning("%d of %d lines %s. The first is line %d.", count, lines, shortfall, first)
 
     def translate(self, lines: Sequence[str], options: SearchOptions) -> list[Translation]:
-        encoded = self._encode(lines, options.split_sentences)
-        found = iter(self._search([ids for line in encoded for ids in line], options))
-        return [
-            self._assemble(line, [next(found) for _ in parts], options)
-            for line, parts in zip(lines, encoded, strict=True)
-        ]
+        parts = self._cut(self._sources(lines), options)
+        return self._gather(lines, parts, self._search(parts, options), options)
 
-    def _encode(self, lines: Sequence[str], split: bool) -> list[list[list[int]]]:
-        """The pieces of each line: none if it is blank, and nearly always one."""
+    def tokens_for(self, source: list[int]) -> list[int]:
+        """The best translation of one encoded sentence, however long."""
+        return self._search([Piece(0, "", source)], SearchOptions())[0][0].tokens
+
+    def _sources(self, lines: Sequence[str]) -> list[str]:
         for number, line in enumerate(lines, 1):
             if too_long(line):
                 raise InputError(f"Line {number} is longer than the limit of 1 MB. Give one sentence at a time.")
-        tokenizer, profile = self._bundle.tokenizers.source, self._bundle.text
-        texts = [normalize(line, profile.lowercase) for line in lines]
-        far_longer = profile.longest_source * 5 // 4 + SPARE_TOKENS
-        if split:
-            return [pieces.cut(text, tokenizer, far_longer) for text in texts]
-        return [
-            [] if not text else [ids] if len(ids) <= far_longer else pieces.cut(text, tokenizer, profile.longest_source)
-            for text, ids in zip(texts, tokenizer.encode(texts), strict=True)
-        ]
+        return [self._bundle.text.as_source(line) for line in lines]
 
-    def _search(self, sources: list[list[int]], options: SearchOptions) -> list[list[Hypothesis]]:
-        lengths = [len(ids) for ids in sources]
-        ratio = self._bundle.text.length_ratio
+    def _cut(self, texts: Sequence[str], options: SearchOptions) -> list[Piece]:
+        """A blank line has no piece, and nearly every other has one."""
+        tokenizer, longest = self._bundle.tokenizers.source, self._bundle.text.longest_source
+        far_longer, parts = longest * 5 // 4 + SPARE_TOKENS, []
+        threads = self._workers.count if len(texts) > 100 else 1
+        for line, (text, ids) in enumerate(zip(texts, tokenizer.encode(texts, threads), strict=True)):
+            if options.split_sentences or len(ids) > far_longer:
+                cut = pieces.cut(text, tokenizer, far_longer if options.split_sentences else longest)
+                parts += [Piece(line, *piece) for piece in zip(cut, tokenizer.encode(cut), strict=True)]
+            elif text:
+                parts.append(Piece(line, text, ids))
+        return parts
+
+    def _search(
+        self, parts: Sequence[Piece], options: SearchOptions, constraints: Sequence[Constraints] | None = None
+    ) -> list[list[Hypothesis]]:
+        lengths = [len(part.ids) for part in parts]
+        ratio, beam = (
+            self._bundle.text.length_ratio,
+            Beam(options.width, options.length_penalty, options.no_repeat_ngram),
+        )
+        caps = [math.ceil(ratio * (length - 1)) + SPARE_TOKENS for length in lengths]
+        if constraints:
+            caps = [cap + one.length for cap, one in zip(caps, constraints, strict=True)]
 
         def search(group: list[int]) -> list[list[Hypothesis]]:
-            caps = [options.max_length or math.ceil(ratio * (lengths[i] - 1)) + SPARE_TOKENS for i in group]
-            decoding = self._model.start(Sentences.of([sources[i] for i in group]))
-            return beam_search(decoding, self._alphabet, caps, options.width, options.length_penalty, options.no_repeat_ngram)
+            decoding = self._model.start(Sentences.of([parts[i].ids for i in group]))
+            tracker = (
+                Tracker([constraints[i] for i in group], self._alphabet.end, self._continuing) if constraints else None
+            )
+            return beam_search(decoding, self._alphabet, [options.max_length or caps[i] for i in group], beam, tracker)
 
         # Sentences of one length end at about the same step. The longest go first, so that threads end together.
-        longest_first = sorted(range(len(sources)), key=lambda i: -lengths[i])
+        longest_first = sorted(range(len(parts)), key=lambda i: -lengths[i])
         share = max(64, sum(lengths) // self._workers.count + 1)
         tokens = min(options.batch_tokens or _BATCH_ROWS // options.width, share)
         groups = list(group_by_tokens(longest_first, lengths, tokens))
         found = dict(
             zip(longest_first, (one for many in self._workers.map(search, groups) for one in many), strict=True)
         )
-        return [found[i] for i in range(len(sources))]
+        return [found[i] for i in range(len(parts))]
+
+    @functools.cached_property
+    def _surfaces(self) -> list[str]:
+        """The text of each target token, as it stands after another."""
+        target = self._bundle.tokenizers.target
+        (some, *_), lead = target.visible(), len(target.decode(target.visible()[:1]))
+        return [target.decode([some, id])[lead:] for id in range(target.size)]
+
+    @functools.cached_property
+    def _continuing(self) -> Array:
+        return np.array([is_in_word(surface[:1]) or surface[:1] == "\ufffd" for surface in self._surfaces])
+
+    def _gather(
+        self, lines: Sequence[str], parts: Sequence[Piece], found: Sequence[list[Hypothesis]], options: SearchOptions
+    ) -> list[Translation]:
+        by_line: list[list[list[Hypothesis]]] = [[] for _ in lines]
+        for part, hypotheses in zip(parts, found, strict=True):
+            by_line[part.line].append(hypotheses)
+        return [self._assemble(line, hypotheses, options) for line, hypotheses in zip(lines, by_line, strict=True)]
 
     def _assemble(self, line: str, found: list[list[Hypothesis]], options: SearchOptions) -> Translation:
         """The nth candidate joins each piece's nth hypothesis, or its last if it has fewer."""
         decode = self._bundle.tokenizers.target.decode
+        if len(found) == options.nbest == 1:  # as nearly always, and worth its own quick way
+            best = found[0][0]
+            return Translation(line, [Candidate(normalize(decode(best.tokens)), best.score)], 1, best.capped)
         candidates = []
         for rank in range(options.nbest):
             chosen = [hypotheses[min(rank, len(hypotheses) - 1)] for hypotheses in found]
@@ -143,3 +206,10 @@ class Translator:
             candidates.append(Candidate(normalize(pieces.join([decode(one.tokens) for one in chosen])), score))
         candidates.sort(key=lambda candidate: -candidate.score)
         return Translation(line, candidates, len(found), any(hypotheses[0].capped for hypotheses in found))
+
+
+def _writing(target: Tokenizer) -> tuple[list[int], list[int]]:
+    """The unwritable tokens, and the visible ones. A marker is written only where a constraint asks for it."""
+    ours = {*MARKERS, SYNTHETIC}
+    marks = {id for id, token in enumerate(target.tokens()) if token in ours}
+    return [*target.unwritable(), *marks], [id for id in target.visible() if id not in marks]

@@ -40,6 +40,12 @@ class KernelSet:
         array.fill(0)
         return array
 
+    def allow_bfloat16(self, allowed: bool) -> None:
+        """From now on, this thread's products may round their factors to bfloat16. A set without it need not."""
+
+    def bfloat16_is_faster(self) -> bool:
+        return False
+
     def pack(self, b: Array, int8: bool = False) -> Packed:
         """Prepare the right factor of several products.
 
@@ -399,12 +405,17 @@ class KernelSet:
         mixed: Array = np.log(sum(logits[1:], logits[0]) + 1e-37)
         return mixed
 
-    def top_tokens(self, logits: Array, masks: Array, mask_of_row: Ids, log_probs: Array, tokens: Ids) -> None:
+    def top_tokens(
+        self, logits: Array, masks: Array, mask_of_row: Ids, log_probs: Array, tokens: Ids, normalizers: Array
+    ) -> None:
         """Each row's likeliest tokens, best first, among those at which its mask is 0 and not -inf.
 
-        The probabilities are those of the unmasked softmax. Ranks that no token fills get token 0 at -inf.
+        A log-probability is a logit less its row's normalizer, which takes no account of the mask. Ranks that no
+        token fills get token 0 at -inf.
         """
-        scores = _log_softmax(logits) + masks[mask_of_row]
+        scores = _log_softmax(logits)
+        normalizers[:] = logits.max(1) - scores.max(1)
+        scores += masks[mask_of_row]
         k = min(tokens.shape[1], scores.shape[1])
         best = np.sort(np.argpartition(-scores, k - 1, axis=1)[:, :k], axis=1)
         best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable"), 1)

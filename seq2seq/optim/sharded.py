@@ -26,8 +26,9 @@ def useful_workers(target_tokens: int, threads: int) -> int:
 
 
 class ShardedUpdate:
-    def __init__(self, optimizer: Optimizer, workers: Workers) -> None:
-        self.optimizer, self._workers = optimizer, workers
+    def __init__(self, optimizer: Optimizer, workers: Workers, bfloat16: bool = False) -> None:
+        """With `bfloat16`, the products of the forward and the backward pass may be in that precision."""
+        self.optimizer, self._workers, self._bfloat16 = optimizer, workers, bfloat16
         self._buffers: list[Array] = []
         self._norm = 0.0
         self._pieces = optimizer._pieces(_PIECE)
@@ -46,7 +47,11 @@ class ShardedUpdate:
         def work(worker: int) -> float:
             self._buffers[worker].fill(0)
             views = self.optimizer._views(self._buffers[worker])
-            return sum(accumulate(functools.partial(loss, shard), views) for shard in shards[worker::workers])
+            self.optimizer._kernels.allow_bfloat16(self._bfloat16)
+            try:
+                return sum(accumulate(functools.partial(loss, shard), views) for shard in shards[worker::workers])
+            finally:
+                self.optimizer._kernels.allow_bfloat16(False)
 
         total = sum(self._workers.map(work, range(workers)))
         starts = range(0, len(self._buffers[0]), _PIECE)

@@ -14,7 +14,7 @@ from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle
-from seq2seq.inference.translator import SearchOptions, Translator
+from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Array, Workers
 from seq2seq.models.network import Network
 from seq2seq.plots.markup import writable
@@ -37,19 +37,19 @@ def attention_of(bundle: Bundle, sentence: str) -> Attention:
     """The translation is that of `s2s test`."""
     if bundle.network.architecture.encoder is None:
         raise InputError("--attention is between a sentence and its translation, but this is a language model.")
-    text, tokenizers = normalize(writable(" ".join(sentence.split())), bundle.text.lowercase), bundle.tokenizers
+    text, tokenizers = bundle.text.as_source(writable(sentence.replace("\n", " "))), bundle.tokenizers
     (source,) = tokenizers.source.encode([text])
     if not text:
         raise InputError("--attention needs a sentence to translate.")
     if len(source) > MAX_TOKENS:
         raise InputError(f"The sentence has {len(source):,} tokens, past the limit of {MAX_TOKENS} for --attention.")
-    ((best, *_),) = Translator(bundle, Workers(1))._search([source], SearchOptions())
-    target = [*best.tokens, tokenizers.target.end]
+    best = Translator(bundle, Workers(1)).tokens_for(source)
+    target = [*best, tokenizers.target.end]
     weights = weights_of(bundle.network, source, target)
     columns, rows = _labels(tokenizers.source, source), _labels(tokenizers.target, target)
     weights = np.add.reduceat(np.add.reduceat(weights, list(columns), 3), list(rows), 2)
     weights /= weights.sum(3, keepdims=True)
-    translation = normalize(tokenizers.target.decode(best.tokens))
+    translation = normalize(tokenizers.target.decode(best))
     return Attention(text, translation, list(columns.values()), list(rows.values()), weights)
 
 

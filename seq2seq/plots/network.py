@@ -9,7 +9,7 @@ from seq2seq.config import choices
 from seq2seq.config.loading import Tree, check, flatten
 from seq2seq.config.settings import Settings, SideTokenizer
 from seq2seq.data.batch import Batch, Sentences
-from seq2seq.data.tokenizers.pair import _reuse
+from seq2seq.data.tokenizers.pair import reuse
 from seq2seq.data.tokenizers.subwords import DEFAULT_VOCAB_SIZE
 from seq2seq.errors import InputError
 from seq2seq.graph.graph import Graph, assemble
@@ -70,7 +70,7 @@ def graph_of(network: Network) -> Graph:
 
 def _vocab_size(tokenizer: SideTokenizer, what: str) -> int:
     if tokenizer.path and (path := Path(tokenizer.path).expanduser()).is_file():
-        return _reuse(path, tokenizer.type).size
+        return reuse(path, tokenizer.type).size
     size = tokenizer.vocab_size or (_USUAL_CHARACTERS if tokenizer.type == "char" else DEFAULT_VOCAB_SIZE)
     log.info("The %s is drawn with %s tokens. With a corpus it may have another size.", what, f"{size:,}")
     return size

@@ -7,6 +7,7 @@ import numpy as np
 
 from seq2seq import kernels
 from seq2seq.kernels import Array, Ids
+from seq2seq.search.constraints import Tracker
 
 
 class Decoding(Protocol):
@@ -46,26 +47,33 @@ class Alphabet:
         return np.where(room == 0, self.END, masks).astype(np.int32)
 
 
+class Beam(NamedTuple):
+    width: int
+    length_penalty: float = 1.0
+    no_repeat: int | None = None  # the length of the runs of tokens that may come only once
+
+
 def beam_search(
-    decoding: Decoding, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float, no_repeat: int | None = None
+    decoding: Decoding, alphabet: Alphabet, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None = None
 ) -> list[list[Hypothesis]]:
-    """Up to `beam` hypotheses for each sentence, best first. Raises FloatingPointError if the logits are not finite."""
-    search = _Search(alphabet, max_lengths, beam, length_penalty, no_repeat)
+    """Up to a beam of hypotheses for each sentence, best first; perhaps none, if `tracker` holds it to constraints.
+
+    Raises FloatingPointError if the logits are not finite.
+    """
+    search = _Search(alphabet, max_lengths, beam, tracker)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
         decoding.select(parents)
-    if not all(search.finished):
-        raise FloatingPointError("the model's output is not finite")
     return search.finished
 
 
 class _Search:
     """The live hypotheses are rows, `width` to a sentence: one at first, and then the beam."""
 
-    def __init__(self, alphabet: Alphabet, max_lengths: Sequence[int], beam: int, length_penalty: float, no_repeat: int | None) -> None:
-        self._no_repeat = no_repeat
-        self._alphabet, self._beam, self._length_penalty = alphabet, beam, length_penalty
+    def __init__(self, alphabet: Alphabet, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None) -> None:
+        self._alphabet, self._tracker = alphabet, tracker
+        self._beam, self._length_penalty, self._no_repeat = beam
         count = len(max_lengths)
         self._max_lengths = np.array(max_lengths)
         self.sentences = np.arange(count)  # those still searched
@@ -77,7 +85,7 @@ class _Search:
 
     def advance(self, logits: Array) -> tuple[Ids, Ids]:
         """Take one step, and return the row that each new row extends, and its token."""
-        log_probs, parents, tokens = self._candidates(logits)  # [sentences, candidates], best first
+        log_probs, parents, tokens = self._candidates(logits)  # [sentences, candidates], in order of merit
         ending = (tokens == self._alphabet.end) & (log_probs > -np.inf)
         normalizer = (self._tokens.shape[1] + 1) ** self._length_penalty
         # An ending counts only if it would have been in the beam; with a beam of one, that is greedy search.
@@ -88,31 +96,47 @@ class _Search:
         living = np.argsort(ending, axis=1, kind="stable")[:, : self._beam]
         log_probs = np.where(ending, -np.inf, log_probs)[places, living]
         # A sentence is done when its best live hypothesis, were it to end here for free, would not make the list.
-        hopeful = log_probs[:, 0] / normalizer > self._to_beat[self.sentences]
+        hopeful = log_probs.max(1) / normalizer > self._to_beat[self.sentences]
         parents, tokens = parents[places, living][hopeful].ravel(), tokens[places, living][hopeful].ravel()
 
         self.sentences, self._log_probs = self.sentences[hopeful], log_probs[hopeful]
         self._tokens = np.column_stack([self._tokens[parents], tokens])
         self._blank = self._blank[parents] & ~self._alphabet.visible[tokens]
+        if self._tracker:
+            self._tracker.select(parents, tokens)
         return parents, tokens
 
     def _candidates(self, logits: Array) -> tuple[Array, Ids, Ids]:
         """Each sentence's best extensions: twice the beam, since as many as a beam of them may be endings."""
-        (count, width), rows = self._log_probs.shape, len(logits)
-        room = np.repeat(self._max_lengths[self.sentences] - self._tokens.shape[1], width)
+        count, width = self._log_probs.shape
+        steps, tokens = self._extensions(logits, np.repeat(self._max_lengths[self.sentences], width))
+        totals, places = (self._log_probs.reshape(-1, 1) + steps).reshape(count, -1), np.arange(count)[:, None]
+        ranked = self._tracker.rank(totals, tokens) if self._tracker else np.argsort(-totals, axis=1, kind="stable")
+        best = ranked[:, : 2 * self._beam]
+        parents = (places * width + best // tokens.shape[1]).astype(np.int32)
+        return totals[places, best], parents, tokens.reshape(count, -1)[places, best]
+
+    def _extensions(self, logits: Array, max_lengths: Array) -> tuple[Array, Ids]:
+        """The log-probabilities and the tokens that are worth a look in each row."""
+        rows, room, k = len(logits), max_lengths - self._tokens.shape[1], kernels.of(logits)
+        masks, mask_of_row = self._alphabet.masks, self._alphabet.choose_masks(self._blank, room)
+        if self._tracker:
+            masks, mask_of_row = masks[mask_of_row], np.arange(rows, dtype=np.int32)
+            wanted = self._tracker.restrict(masks, room)
         banned = _repeats(self._tokens, self._no_repeat) if self._no_repeat else self._tokens[:, :0]
-        each = self._beam + 1 + banned.shape[1]  # at most one of a row's extensions is an ending
+        # At most one of a row's extensions is an ending; and after that one, greedy search needs no other.
+        each = self._beam + (self._beam > 1) + banned.shape[1]
         steps, tokens = np.empty((rows, each), logits.dtype), np.empty((rows, each), np.int32)
-        masks = self._alphabet.choose_masks(self._blank, room)
-        kernels.of(logits).top_tokens(logits, self._alphabet.masks, masks, steps, tokens)
+        normalizers = np.empty(rows, logits.dtype)
+        k.top_tokens(logits, masks, mask_of_row, steps, tokens, normalizers)
+        if not np.isfinite(normalizers).all():
+            raise FloatingPointError("the model's output is not finite")
         for column in banned.T:
             steps[tokens == column[:, None]] = -np.inf
-
-        totals = (self._log_probs.reshape(rows, 1) + steps).reshape(count, width * each)
-        places = np.arange(count)[:, None]
-        best = np.argsort(-totals, axis=1, kind="stable")[:, : 2 * self._beam]
-        parents = (places * width + best // each).astype(np.int32)
-        return totals[places, best], parents, tokens.reshape(count, -1)[places, best]
+        if self._tracker:
+            forced = np.take_along_axis(logits, wanted, 1) - normalizers[:, None]
+            return np.hstack([steps, np.where(wanted < 0, -np.inf, forced)]), np.hstack([tokens, wanted.clip(0)])
+        return steps, tokens
 
     def _finish(self, sentence: int, row: int, log_prob: float, normalizer: float) -> None:
         tokens = self._tokens[row].tolist()

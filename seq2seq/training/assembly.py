@@ -4,7 +4,8 @@ import logging
 from contextlib import ExitStack, closing
 
 from seq2seq import files, kernels, machine
-from seq2seq.config.choices import LIMITS, warmup_steps
+from seq2seq.config import sizing
+from seq2seq.config.choices import LIMITS
 from seq2seq.config.loading import Tree, to_yaml
 from seq2seq.config.settings import TokenizerSettings
 from seq2seq.data.tokenizers.pair import Tokenizers
@@ -16,6 +17,7 @@ from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Progress
+from seq2seq.training.record import Record
 from seq2seq.training.run_folder import RunFolder
 from seq2seq.training.splitting import Splitter
 from seq2seq.training.starting import starting_bundle
@@ -33,13 +35,15 @@ def assemble(
     settings = plan.settings
     workers = kernels.Workers(settings.threads or machine.usable_cores())
     workers.warm_up()
-    earlier = read_model(saved.path) if saved else plan.parent
+    earlier = read_model(saved.path) if saved else None
     kind = LanguageTask if settings.task == "lm" else TranslationTask
-    task = kind(plan, folder, earlier.tokenizers if earlier else None, workers)
-    bundle = earlier if earlier and saved else starting_bundle(plan, task)
-    plan.settle("data.tokenizer", _tokenizer_in_force(plan, task.tokenizers))
+    task = kind(plan, folder, plan.tokenizer_origin(earlier.tokenizers if earlier else None, workers.count), workers)
     if not saved:
-        plan.choose("train.warmup_steps", warmup_steps(settings.train, *task.size, bundle.parameter_count()))
+        plan.choose(sizing.fit(settings, plan.given, task.workload, workers.count))
+        if settings.train.max_time and kernels.active().bfloat16_is_faster():
+            plan.choose({"train.precision": "bfloat16"})  # a run against the clock cannot be repeated exactly anyway
+    bundle = earlier or starting_bundle(plan, task)
+    plan.settle("data.tokenizer", _tokenizer_in_force(plan, task.tokenizers))
     settings = plan.settings
 
     learner, order = Learner(settings, bundle, workers), task.order(settings, bundle)
@@ -71,6 +75,7 @@ def assemble(
         checkpoints=checkpoints,
         metrics=metrics,
         display=display,
+        record=Record(folder.record, plan, workers.count, progress.step),
         saved=saved,
         origin=started - progress.seconds,
     )
@@ -108,10 +113,15 @@ def _introduce(plan: Plan, bundle: Bundle, workers: kernels.Workers) -> None:
     train, flat = plan.settings.train, plan.recipe().settings
     log.info("Model: %s", bundle.summary())
     batch = f"{train.batch_tokens} tokens" if train.batch_tokens else f"{train.batch_sentences} sentences"
-    log.info(
-        "Recipe: %s at %g, %d steps of warm-up, then %s; batches of %s; dropout %g.",
-        *(train.optimizer, train.learning_rate, train.warmup_steps, train.schedule, batch, plan.settings.model.dropout),
-    )
+    recipe = [
+        f"{train.optimizer} at {train.learning_rate:g}, {train.warmup_steps} steps of warm-up, then {train.schedule}",
+        f"batches of {batch}",
+        f"dropout {plan.settings.model.dropout:g}",
+        train.r_drop and f"R-Drop {train.r_drop:g}",
+        train.average_steps and f"weights averaged over {train.average_steps} steps",
+        train.precision != "float32" and f"products in {train.precision}",
+    ]
+    log.info("Recipe: %s.", "; ".join(str(part) for part in recipe if part))
     limits = " or ".join(f"{key.removeprefix('train.')} {flat[key]}" for key in LIMITS if flat[key])
     unasked = "" if any(key in plan.given for key in LIMITS) else " (no limit was given; --time sets one)"
     log.info("Training until %s%s. Threads: %d. Kernels: %s.", limits, unasked, workers.count, kernels.active().name)

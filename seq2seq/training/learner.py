@@ -29,7 +29,7 @@ class Learner:
             means = self.bundle.network.parameters()
             self._average = Average(self._trained.values(), (means[name] for name in self._trained), horizon, workers)
         self.optimizer = _optimizer(settings, list(self._trained.values()))
-        self.update = ShardedUpdate(self.optimizer, workers)
+        self.update = ShardedUpdate(self.optimizer, workers, settings.train.precision == "bfloat16")
 
     def apply(self, scale: float) -> None:
         self.update.apply(scale)

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from seq2seq.config import choices
+from seq2seq.config import choices, sizing
 from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.config.settings import Settings
 from seq2seq.data.corpus import open_corpora
+from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.prose import open_prose
+from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle, find_model, read_model
 from seq2seq.training.checkpoints import Recipe
@@ -34,6 +36,8 @@ class Plan:
             self._automatic = choices.choose(self.given, self.parent.network.architecture if self.parent else None)
             if self.parent:
                 self._automatic["data.lowercase"] = self.parent.text.lowercase
+                if self.parent.text.columns:
+                    self._automatic["data.columns"] = self.parent.text.columns
         self.settings = choices.resolve(self.given, self._automatic)
         opener = open_prose if self.settings.task == "lm" else open_corpora
         self.train_corpora, self.valid_corpora, self.reading = opener(self.settings.data)
@@ -41,10 +45,18 @@ class Plan:
             if not earlier and not Path(path).expanduser().is_file():
                 raise InputError(f"model.vectors: {path} is not a file.")
 
-    def choose(self, key: str, value: object) -> None:
-        """Fill in a setting that depends on the data, unless the user has given it."""
-        self._automatic[key] = value
+    def choose(self, values: Tree) -> None:
+        """Fill in settings that depend on the data, unless the user has given them."""
+        self._automatic |= values
         self.settings = choices.resolve(self.given, self._automatic)
+
+    def tokenizer_origin(self, saved: Tokenizers | None, threads: int) -> TokenizerOrigin:
+        if saved:
+            return TokenizerOrigin(saved)
+        if self.parent:
+            return TokenizerOrigin(self.parent.tokenizers, self.settings.train.extend_vocabulary)
+        named = "data.tokenizer" in self.given or "data.tokenizer" in self._automatic
+        return TokenizerOrigin(operations=None if named else sizing.operations(self.settings.train, threads))
 
     def settle(self, key: str, value: object) -> None:
         """Note what is in force for a setting, whatever was asked for."""

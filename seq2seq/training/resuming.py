@@ -22,6 +22,7 @@ _FIXED = (
     "train.metric",
     "train.init_from",
     "train.average_steps",
+    "train.extend_vocabulary",
 )
 _FREE = ("model.dropout", "model.input_dropout")
 _UNCOMPARED = ("output", "data.train", "data.valid", *FOUND_ANEW)  # data goes by its content, wherever it lies
@@ -44,8 +45,10 @@ def changes(before: Recipe, now: Recipe, folder: Path) -> dict[str, str]:
             names = _name(old[key]), _name(new[key])
             how = f"{names[0]} has other content" if names[0] == names[1] else "{} then, {} now".format(*names)
             refused.append(f"the data in {key} has changed ({how})")
-    if not refused and _weights(old) != _weights(new):
-        refused.append(f"the weights in data.train were {_weights(old)} and are now {_weights(new)}")
+    for key, what in (("weight", "weights"), ("synthetic", "synthetic marks")):
+        then, today = ([corpus[key] for corpus in settings["data.train"]] for settings in (old, new))
+        if not refused and then != today:
+            refused.append(f"the {what} in data.train were {_show(then)} and are now {_show(today)}")
     if refused:
         same_model = not any(change.startswith(("model.", "data.tokenizer", "data.lowercase")) for change in refused)
         raise InputError(
@@ -83,7 +86,3 @@ def _name(corpora: list[Tree] | None) -> str:
     if not corpora:
         return "held out" if corpora is None else "none"
     return ", ".join(corpus[key] for corpus in corpora for key in ("path", "source", "target") if corpus[key])
-
-
-def _weights(settings: Tree) -> list[float]:
-    return [corpus["weight"] for corpus in settings["data.train"]]

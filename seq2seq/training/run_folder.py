@@ -18,7 +18,7 @@ class RunFolder:
         self.path = path
         self.config, self.log, self.metrics = path / "config.yaml", path / files.RUN_LOG, path / "metrics.jsonl"
         self.model, self.checkpoints, self.data = path / "model", path / "checkpoints", path / "data"
-        self.tensorboard, self.samples = path / "tensorboard", path / "samples"
+        self.tensorboard, self.samples, self.record = path / "tensorboard", path / "samples", path / files.RUN_RECORD
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

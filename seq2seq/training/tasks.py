@@ -3,17 +3,18 @@
 import logging
 import math
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from seq2seq import files, kernels
 from seq2seq.config.settings import Settings
+from seq2seq.config.sizing import Workload
 from seq2seq.data.batch import Batch
 from seq2seq.data.order import Order
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepare_prose import ProsePreparation
-from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.windows import Windows
 from seq2seq.inference.evaluation import Scores, TestSet, read_test_pairs
 from seq2seq.inference.folder import Bundle, TextProfile
@@ -28,6 +29,7 @@ from seq2seq.training.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 _SAMPLES = 3
+_WORD_TOKENS = 32  # at most, on average, in a source of a word list
 
 
 class BatchOrder(Protocol):
@@ -48,23 +50,22 @@ class Examiner(Protocol):
     def suits_bleu(self) -> bool: ...
 
 
-class Size(NamedTuple):
-    examples: int  # pairs or windows
-    target_tokens: int
-
-
 class TranslationTask:
-    def __init__(self, plan: Plan, folder: RunFolder, fixed: Tokenizers | None, workers: Workers) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, workers: Workers) -> None:
         settings, self._plan, self._workers = plan.settings, plan, workers
         self._valid = read_test_pairs(plan.valid_corpora, settings.data.lowercase) if plan.valid_corpora else None
-        data = PairPreparation(plan.train_corpora, settings.data, settings.seed).open(folder.data, fixed, workers.count)
+        data = PairPreparation(plan.train_corpora, settings.data, settings.seed).open(
+            folder.data, origin, workers.count
+        )
         self.tokenizers, self._store = data.tokenizers, data.store
         self.start_token = data.tokenizers.target.start
-        self.size = Size(len(data.store), data.store.target.tokens)
+        store, target = data.store, data.tokenizers.target
+        word_list = data.tokenizers.source.type == "char" and store.source.tokens <= _WORD_TOKENS * len(store)
+        self.workload = Workload(len(store), store.source.tokens, store.target.tokens, target.size, word_list)
         if settings.data.valid is None and data.held_out:
             self._valid = [source for source, _ in data.held_out], [target for _, target in data.held_out]
             log.info("Validating on %d pairs that are held out of training, in %s.", len(data.held_out), folder.data)
-        log.info("Data: %s pairs, %s target tokens.", *(f"{count:,}" for count in self.size))
+        log.info("Data: %s pairs, %s target tokens.", f"{len(store):,}", f"{store.target.tokens:,}")
 
     def profile(self) -> TextProfile:
         plan, store, parent = self._plan, self._store, self._plan.parent
@@ -76,6 +77,7 @@ class TranslationTask:
             lowercase=plan.settings.data.lowercase,
             source_lang=plan.reading.source_lang,
             target_lang=plan.reading.target_lang,
+            columns=plan.reading.columns if plan.reading.has_features else None,
             longest_source=max(int(sources.max()), parent.text.longest_source if parent else 1),
             length_ratio=min(10_000, max(round(ratio, 2), parent.text.length_ratio if parent else 2.0)),
         )
@@ -121,17 +123,18 @@ class _TranslationExaminer:
 
 
 class LanguageTask:
-    def __init__(self, plan: Plan, folder: RunFolder, fixed: Tokenizers | None, workers: Workers) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, workers: Workers) -> None:
         settings, self._folder, self._workers = plan.settings, folder, workers
         train, valid = plan.train_corpora, plan.valid_corpora
         self._lowercase = settings.data.lowercase
         self._valid = read_test_text(valid, self._lowercase) if valid else []
         self._data = data = ProsePreparation(train, settings.data, settings.seed).open(
-            folder.data, fixed, workers.count
+            folder.data, origin, workers.count
         )
         self.tokenizers = data.tokenizers
         self.start_token = data.tokenizers.target.encode(["\n"])[0][0]  # a text begins as a line does
-        self.size = Size(-(-len(data.ids) // settings.model.context), len(data.ids))
+        windows = -(-len(data.ids) // settings.model.context)
+        self.workload = Workload(windows, 0, len(data.ids), data.tokenizers.target.size, False)
         if settings.data.valid is None and data.held_out:
             self._valid = [data.held_out]
             log.info(

@@ -15,6 +15,7 @@ from seq2seq.training.learner import Learner
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Mark, Progress
+from seq2seq.training.record import Record
 from seq2seq.training.signals import Stopped, StopRequest
 from seq2seq.training.splitting import Computed, Splitter
 from seq2seq.training.tasks import BatchOrder
@@ -41,6 +42,7 @@ class Trainer:
     checkpoints: Checkpoints
     metrics: Metrics
     display: Display
+    record: Record
     saved: Checkpoint | None  # the newest
     origin: float  # when, on the monotonic clock, the run would have begun had it never paused
     _factor: int = field(default=1, init=False)
@@ -79,6 +81,7 @@ class Trainer:
         if not self.validator.has_model():
             raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGED}")
         progress.stopped_by = limit
+        self.record.finish(progress)
         self._save()
 
     def _step(self) -> None:

@@ -72,7 +72,7 @@ def test_pieces_follow_sentences_and_lose_no_text(trained):
     tokenizer = seq2seq.load(trained)._bundle.tokenizers.source
 
     def cut(text, longest):
-        return [tokenizer.decode(ids[:-1]) for ids in pieces.cut(text, tokenizer, longest)]
+        return pieces.cut(text, tokenizer, longest)
 
     assert cut("Dr. No runs. Does he? 是。好", 99) == ["Dr. No runs.", "Does he?", "是。", "好"]
     assert "".join(cut("x" * 500, 7)) == "x" * 500
@@ -129,3 +129,36 @@ def test_a_pipe_is_answered_line_by_line_and_may_close(trained):
 def test_help_loads_nothing_heavy():
     code = "import sys, s2s_cli.main; print(*{'numpy', 'pydantic', 'sacrebleu', 'yaml', 'tqdm'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+def test_int8_translates_alike_but_does_compute_otherwise(trained):
+    text = "".join(f"{source}\n" for source, _ in toy_pairs(20, seed=4))
+    exact, rough = (
+        [
+            json.loads(line)
+            for line in s2s(
+                "test", "--model", trained, "--format=jsonl", f"--precision={name}", input=text
+            ).stdout.splitlines()
+        ]
+        for name in ("float32", "int8")
+    )
+    assert [one["translation"] for one in exact] == [one["translation"] for one in rough]
+    assert 0 < max(abs(a["score"] - b["score"]) for a, b in zip(exact, rough, strict=True)) < 0.02
+
+
+def test_split_sentences_translates_each_by_itself(trained):
+    model = seq2seq.load(trained)
+    assert model.translate(["one two three. four five six?"], split_sentences=True) == [
+        " ".join(model.translate(["one two three.", "four five six?"]))
+    ]
+
+
+def test_an_ensemble_scores_the_mean_of_its_members_probabilities(trained, tmp_path):
+    early, late = (trained / f"checkpoints/step-{step}" for step in (350, 700))
+    pair = ["--source", write_lines(tmp_path / "s", ["one two three"]), "--target", write_lines(tmp_path / "t", [""])]
+    a, b, both = (
+        float(s2s("score", *(f"--model={one}" for one in models), *pair).stdout)
+        for models in ([early], [late], [early, late])
+    )
+    assert both == pytest.approx(math.log((math.exp(a) + math.exp(b)) / 2), abs=1e-4)  # one token: the end mark
+    assert s2s("test", "--model", early, "--model", late, input="one two three").stdout == "eins zwei drei\n"

@@ -7,6 +7,7 @@ from seq2seq.config.settings import DataSettings
 from seq2seq.data import survey
 from seq2seq.data.corpus import open_corpora
 from seq2seq.data.prepare import PairPreparation
+from seq2seq.data.prepared import TokenizerOrigin
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def prepare(tmp_path, caplog):
 
     def prepare(pairs, **given):
         settings = DataSettings(**{"train": write_tsv(tmp_path / "a.tsv", pairs), "tokenizer": "word"} | given)
-        return PairPreparation(open_corpora(settings)[0], settings, 1).open(tmp_path / "data", None, 1)
+        return PairPreparation(open_corpora(settings)[0], settings, 1).open(tmp_path / "data", TokenizerOrigin(), 1)
 
     return prepare
 

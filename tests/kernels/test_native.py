@@ -1,5 +1,6 @@
 """Each native kernel against its reference, on awkward sizes, in every set that this machine has."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -207,7 +208,7 @@ def test_logits(native, rows, cols, spread):
     )
     masks = np.where(random.random((3, cols)) < [[0], [0.3], [0.97]], -np.inf, 0).astype(np.float32)
     for k in (1, 6):
-        agree(native, "top_tokens", logits, masks, ids(3, rows), floats(rows, k), ids(9, rows, k))
+        agree(native, "top_tokens", logits, masks, ids(3, rows), floats(rows, k), ids(9, rows, k), floats(rows))
 
 
 def test_nan_reaches_the_loss(native):
@@ -263,8 +264,8 @@ def test_wrong_arguments_raise_and_never_crash(native):
         ("additive_attention", x, x, x, ids(1, 4), bounds, vector, floats(4, 4), None, floats(4, 4), x),
         ("paired_cross_entropy", floats(3, 8), ids(8, 3), 0.0, 1.0, floats(3)),
         ("cross_entropy", x, ids(8, 4) + 8, 0.0, True, floats(4)),
-        ("top_tokens", x, floats(2, 8), ids(2, 4) + 2, floats(4, 2), ids(1, 4, 2)),
-        ("top_tokens", x, floats(2, 8), ids(2, 4), floats(4, 0), ids(1, 4, 0)),
+        ("top_tokens", x, floats(2, 8), ids(2, 4) + 2, floats(4, 2), ids(1, 4, 2), floats(4)),
+        ("top_tokens", x, floats(2, 8), ids(2, 4), floats(4, 0), ids(1, 4, 0), floats(4)),
         ("empty", (-1, 3)),
     ]
     for kernel, *arguments in calls:
@@ -294,3 +295,25 @@ def test_the_environment_forces_a_set(name):
 def test_an_unknown_set_is_refused():
     with pytest.raises(InputError, match=r"S2S_KERNELS is 'mmx'.*reference"):
         kernels.named("mmx")
+
+
+def test_products_in_bfloat16_equal_exact_ones_of_rounded_factors(native):
+    def rounded(x):
+        bits = x.view(np.uint32)
+        return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+    if not native.bfloat16_is_faster():
+        pytest.skip("this set has no such products here")
+    native.allow_bfloat16(True)
+    try:
+        for (rows, depth, cols), a_turned, b_turned, packed in itertools.product(
+            [(1, 1, 1), (7, 33, 65), (53, 1037, 300), (5, 0, 3)], *[(False, True)] * 3
+        ):
+            a = floats(depth, rows).T if a_turned else floats(rows, depth)
+            b = floats(cols, depth).T if b_turned else floats(depth, cols)
+            out, bias = floats(rows, cols), floats(cols)
+            expected = np.maximum(rounded(a).astype(float) @ rounded(b) + out + bias, 0)
+            native.matmul(a, native.pack(b) if packed else b, out, True, bias, True)
+            np.testing.assert_allclose(out, expected, atol=3e-4)
+    finally:
+        native.allow_bfloat16(False)

@@ -65,3 +65,17 @@ def test_threads_and_splits_give_the_same_gradient_with_dropout_on(threads, part
     assert loss == pytest.approx(expected_loss, rel=1e-6)
     np.testing.assert_allclose(gradient, expected, atol=1e-5 * abs(expected).max())
     np.testing.assert_array_equal(sharded_gradient(threads, parts)[1], gradient)
+
+
+@pytest.mark.parametrize("shape", [(24, 70), (70, 24), (32, 32)])
+def test_muon_steps_along_the_orthogonalised_gradient_and_leaves_embeddings_to_adam(shape):
+    random = np.random.default_rng(0)
+    left, _, right = np.linalg.svd(random.standard_normal(shape), full_matrices=False)
+    gradient = (left * np.geomspace(5, 0.1, min(shape)) @ right).astype(np.float32)
+    matrix, table, twin = (autodiff.Variable(np.zeros(shape, np.float32)) for _ in range(3))
+    optim.Muon([matrix, table], 0.01, embeddings=[table]).step([gradient, gradient])
+    optim.Adam([twin], 0.01).step([gradient])
+    step = left.T @ matrix.numpy() @ right.T / (-0.01 * 0.25 * max(shape) ** 0.5)
+    np.testing.assert_allclose(np.diag(step), 1, atol=0.3)
+    np.testing.assert_allclose(step, np.diag(np.diag(step)), atol=2e-3)
+    np.testing.assert_array_equal(table.numpy(), twin.numpy())

@@ -6,7 +6,8 @@ import zlib
 import numpy as np
 import pytest
 
-from seq2seq.search.beam import Alphabet, beam_search
+from seq2seq.search.beam import Alphabet, Beam, beam_search
+from seq2seq.search.constraints import Constraints, Phrase, Tracker
 
 SIZE, UNKNOWN, SPACE, END = 5, 0, 1, 2
 ALPHABET = Alphabet(SIZE, END, unwritable=[UNKNOWN], visible=[3, 4])
@@ -38,7 +39,7 @@ def total(sentence, tokens):
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_a_beam_as_wide_as_the_space_finds_the_true_order(penalty):
-    for sentence, found in enumerate(beam_search(Table(range(3)), ALPHABET, [3, 3, 3], 60, penalty)):
+    for sentence, found in enumerate(beam_search(Table(range(3)), ALPHABET, [3, 3, 3], Beam(60, penalty))):
         outputs = [list(o) for n in (1, 2, 3) for o in itertools.product([SPACE, 3, 4], repeat=n) if set(o) != {SPACE}]
         scored = sorted(((total(sentence, o) / (len(o) + 1) ** penalty, o) for o in outputs), reverse=True)
         assert [hypothesis.tokens for hypothesis in found] == [tokens for _, tokens in scored]
@@ -46,7 +47,7 @@ def test_a_beam_as_wide_as_the_space_finds_the_true_order(penalty):
 
 
 def test_a_beam_of_one_is_greedy():
-    for sentence, (found,) in enumerate(beam_search(Table(range(20)), ALPHABET, [50] * 20, 1, 1.0)):
+    for sentence, (found,) in enumerate(beam_search(Table(range(20)), ALPHABET, [50] * 20, Beam(1, 1.0))):
         tokens = []
         while tokens[-1:] != [END]:
             allowed = [SPACE, 3, 4] if set(tokens) <= {SPACE} else [SPACE, END, 3, 4]
@@ -56,21 +57,21 @@ def test_a_beam_of_one_is_greedy():
 
 def test_a_sentence_is_searched_alike_in_any_batch():
     caps = [3, 9, 1, 20, 6]
-    alone = [beam_search(Table([i]), ALPHABET, [cap], 3, 1.0)[0] for i, cap in enumerate(caps)]
-    assert beam_search(Table(range(5)), ALPHABET, caps, 3, 1.0) == alone
+    alone = [beam_search(Table([i]), ALPHABET, [cap], Beam(3, 1.0))[0] for i, cap in enumerate(caps)]
+    assert beam_search(Table(range(5)), ALPHABET, caps, Beam(3, 1.0)) == alone
 
 
 @pytest.mark.parametrize("lean", [UNKNOWN, SPACE, END])
 @pytest.mark.parametrize("beam", [1, 8])
 def test_no_output_is_blank_or_unknown_however_much_the_model_wants_it(lean, beam):
-    for found in beam_search(Table(range(4), lean), ALPHABET, [1, 2, 5, 9], beam, 0.0):
+    for found in beam_search(Table(range(4), lean), ALPHABET, [1, 2, 5, 9], Beam(beam, 0.0)):
         for hypothesis in found:
             assert {3, 4} & set(hypothesis.tokens)
             assert UNKNOWN not in hypothesis.tokens
 
 
 def test_a_loop_is_capped_and_marked():
-    ((found, *_),) = beam_search(Table([0], lean=3), ALPHABET, [7], 2, 1.0)
+    ((found, *_),) = beam_search(Table([0], lean=3), ALPHABET, [7], Beam(2, 1.0))
     assert (found.tokens, found.capped) == ([3] * 7, True)
 
 
@@ -78,4 +79,27 @@ def test_nan_is_an_error_and_not_an_empty_output():
     table = Table([0])
     table.step = lambda tokens: np.full((len(table.rows), SIZE), np.nan, np.float32)
     with pytest.raises(FloatingPointError):
-        beam_search(table, ALPHABET, [5], 2, 1.0)
+        beam_search(table, ALPHABET, [5], Beam(2, 1.0))
+
+
+def test_with_constraints_a_wide_beam_finds_the_best_that_meet_them():
+    def meets(tokens):
+        text = "".join(map(str, tokens))
+        return text.count("4") == 1 and "33" in text.partition("4")[0]
+
+    constraints = Constraints([Phrase([(3, 3)]), Phrase([(4,)], after=0)], reserved=[4])
+    tracker = Tracker([constraints] * 3, ALPHABET.end, np.zeros(len(ALPHABET.visible), bool))
+    free = beam_search(Table(range(3)), ALPHABET, [5] * 3, Beam(1000))
+    for found, all in zip(beam_search(Table(range(3)), ALPHABET, [5] * 3, Beam(1000), tracker), free, strict=True):
+        assert [one.tokens for one in found] == [one.tokens for one in all if meets(one.tokens)] != []
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_no_run_of_tokens_is_repeated(n):
+    found = [
+        one.tokens for many in beam_search(Table(range(9), lean=3), ALPHABET, [9] * 9, Beam(3, 1.0, n)) for one in many
+    ]
+    assert max(map(len, found)) > n
+    for tokens in found:
+        runs = [tuple(tokens[start : start + n]) for start in range(len(tokens) - n + 1)]
+        assert len(runs) == len(set(runs))

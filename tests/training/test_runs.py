@@ -3,8 +3,10 @@
 import json
 import time
 
+import numpy as np
 import pytest
 import yaml
+from safetensors.numpy import load_file
 
 import seq2seq
 from helpers import (
@@ -20,6 +22,7 @@ from helpers import (
     write_lines,
     write_tsv,
 )
+from seq2seq import kernels
 from seq2seq.config.settings import TrainSettings
 from seq2seq.inference import evaluation
 from seq2seq.training.limits import Limits
@@ -233,3 +236,28 @@ def test_odd_validation_pairs_are_announced_before_training_and_kept(tmp_path, c
     assert "v.tsv, line 2" in before
     assert "1 validation pairs have a side longer" in before
     assert events(run, "valid")[0]["sentences"] == 3
+
+
+def test_averaged_weights_are_the_running_mean_of_the_live_ones_and_resume_exactly(tmp_path):
+    config = toy_config(
+        tmp_path,
+        train__max_steps=30,
+        train__checkpoint_every=1,
+        train__average_steps=2,
+        train__schedule="constant",
+        data__valid="none",
+    )
+    whole = seq2seq.train(config).path
+    name = "embedding.weight"
+    before, after = (load_file(whole / f"checkpoints/step-{step}/model.safetensors")[name] for step in (29, 30))
+    live = load_file(whole / "checkpoints/step-30/optimizer.safetensors")[f"{name}.live"]
+    np.testing.assert_allclose(after, (before + live) / 2, atol=1e-6)
+    seq2seq.train(changed(config, output=tmp_path / "parts", train__max_steps=27))
+    assert last_weights(seq2seq.train(changed(config, output=tmp_path / "parts"))) == last_weights(whole)
+
+
+def test_bfloat16_training_follows_float32(tmp_path):
+    runs = (seq2seq.train(toy_config(tmp_path / name, train__precision=name)) for name in ("float32", "bfloat16"))
+    exact, rough = ([event["loss"] for event in events(run, "train")] for run in runs)
+    assert rough == pytest.approx(exact, rel=0.02)
+    assert rough != exact or not kernels.active().bfloat16_is_faster()

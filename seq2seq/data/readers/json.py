@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from seq2seq.data.lines import MAX_LINE_BYTES, text_blocks
+from seq2seq.data.marks import with_features
 from seq2seq.data.readers import columns
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError
 from seq2seq.data.readers.table import HEAD_ROWS, read_table
@@ -40,10 +41,11 @@ def read_json(document: Document) -> Iterator[Entry]:
         )
         yield from read_table(document, rows)
         return
-    source, target = _find_keys(document, [_fields(document, *record) for record in head[:HEAD_ROWS]])
+    keys = _find_keys(document, [_fields(document, *record) for record in head[:HEAD_ROWS]])
     for line, record in chain(head, records):
         fields = _fields(document, line, record)
-        yield line, _text(document, line, _get(fields, source)), _text(document, line, _get(fields, target)), None
+        source, target, *features = (_text(document, line, _get(fields, key)) for key in keys)
+        yield line, with_features(source, features) if features else source, target, None
 
 
 def _records(document: Document) -> Iterator[Record]:
@@ -109,25 +111,27 @@ def _get(fields: dict[str, Any], key: str) -> Any:
     return None if place is None else list(fields.values())[place]
 
 
-def _find_keys(document: Document, head: list[dict[str, Any]]) -> tuple[str, str]:
+def _find_keys(document: Document, head: list[dict[str, Any]]) -> list[str]:
+    """The source's, the target's, and any of features."""
     spellings = {
         key.strip().casefold(): key for fields in reversed(head) for key, v in fields.items() if isinstance(v, str)
     }
     keys = list(spellings.values())
     if len(keys) < 2:
         raise NotACorpusError(f"{document.path} has no pairs: its records do not have two keys that hold text.")
-    if wanted := document.settings.columns:
+    if wanted := document.settings.all_columns:
         places = [columns.by_name(keys, str(name)) for name in wanted]
     else:
         places = list(columns.pick(keys, document, ordered=False))
-    if places[0] is None or places[1] is None:
+    if None in places:
         raise NotACorpusError(
             f"{document.path} has the keys {', '.join(sorted(keys))[:300]}. "
             "Name the source's and the target's with --columns (data.columns)."
         )
-    document.direction = columns.direction(keys[places[0]], keys[places[1]], document)
-    document.note(f"the source is '{keys[places[0]]}' and the target '{keys[places[1]]}'.")
-    return keys[places[0]], keys[places[1]]
+    found = [keys[place] for place in places if place is not None]
+    document.direction = columns.direction(found[0], found[1], document)
+    document.note(f"the source is '{found[0]}' and the target '{found[1]}'.")
+    return found
 
 
 def _text(document: Document, line: int, value: Any) -> str:

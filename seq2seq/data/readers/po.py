@@ -18,14 +18,14 @@ _FALSE_LINE_ENDS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def read_po(document: Document) -> Iterator[Entry]:
-    catalogue = _parse(document)
-    header = {key.casefold(): value.strip() for key, value in catalogue.metadata.items()}
-    direction = header.get("x-source-language") or None, header.get("language") or _language_by_name(document.path)
+    catalogue = parse(document)
+    header = header_of(catalogue)
+    direction = direction_of(header, document)
     reverse = directions.is_reversed(direction, document.settings)
     if reverse is None:
         raise directions.missing([direction], document.settings, document.path)
     document.take_languages(*(direction[::-1] if reverse else direction))
-    singular = _singular_form(header.get("plural-forms", ""))
+    singular = plural_form(header.get("plural-forms", ""), 1)  # in Arabic it is not the first
     for entry in catalogue:
         if entry.obsolete:
             continue
@@ -35,7 +35,15 @@ def read_po(document: Document) -> Iterator[Entry]:
             yield (entry.linenum, text, original, skip) if reverse else (entry.linenum, original, text, skip)
 
 
-def _parse(document: Document) -> Any:
+def header_of(catalogue: Any) -> dict[str, str]:
+    return {key.casefold(): value.strip() for key, value in catalogue.metadata.items()}
+
+
+def direction_of(header: dict[str, str], document: Document) -> directions.Direction:
+    return header.get("x-source-language") or None, header.get("language") or _language_by_name(document.path)
+
+
+def parse(document: Document) -> Any:
     import polib
     import webencodings
 
@@ -57,10 +65,10 @@ def _language_by_name(path: Path) -> str | None:
     return next(filter(languages.is_language, (Path(content_name(path)).stem.rpartition(".")[2], folder.name)), None)
 
 
-def _singular_form(plural_forms: str) -> int:
-    """The form for a count of one. In Arabic it is not the first."""
+def plural_form(plural_forms: str, count: int) -> int:
+    """By the rule in a header; or with none, as in English."""
     formula = re.search(r"\bplural\s*=([^;]+)", plural_forms)
     try:
-        return int(gettext.c2py(formula[1])(1)) if formula else 0
+        return int(gettext.c2py(formula[1] if formula else "n != 1")(count))
     except (ValueError, ArithmeticError):  # a template has only the word EXPRESSION here
-        return 0
+        return int(count != 1)

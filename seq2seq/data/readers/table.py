@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from seq2seq.data import languages
+from seq2seq.data.marks import with_features
 from seq2seq.data.readers import columns
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError
 from seq2seq.errors import InputError
@@ -23,6 +24,7 @@ class Layout(NamedTuple):
     width: int  # of most rows
     source: int
     target: int
+    features: Sequence[int]
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -40,8 +42,8 @@ def take_head(rows: Iterator[Row]) -> list[Row]:
 
 
 def _entries(document: Document, layout: Layout, rows: Iterator[Row]) -> Iterator[Entry]:
-    header, first_line, usual, source, target = layout
-    width, seen_wider = max(source, target) + 1, False
+    header, first_line, usual, source, target, features = layout
+    width, seen_wider = max(source, target, *features) + 1, False
     names = (header[source], header[target]) if header and len(header) >= width else (None, None)
     for line, cells in rows:
         if len(cells) < width:
@@ -52,7 +54,7 @@ def _entries(document: Document, layout: Layout, rows: Iterator[Row]) -> Iterato
         first, second = cells[source], cells[target]
         # Passed over: the title, a row with nothing in it, and the header again, as in files that were joined.
         if line >= first_line and (first.strip() or filled(cells)) and (first != names[0] or second != names[1]):
-            yield line, first, second, None
+            yield line, with_features(first, (cells[i] for i in features)) if features else first, second, None
 
 
 def _find_layout(document: Document, head: list[Row]) -> Layout:
@@ -70,7 +72,7 @@ def _find_layout(document: Document, head: list[Row]) -> Layout:
         first_line, body = head[at][0] + 1, head[at + 1 :]
         if body and all(len(cells) == len(header) + 1 and cells[0].isdigit() for _, cells in body):
             header = ("", *header)  # R writes no name over its row numbers
-    source, target = _find_columns(document, header, [cells for _, cells in body])
+    source, target, *features = _find_columns(document, header, [cells for _, cells in body])
     if header and max(source, target) < len(header):
         document.direction = columns.direction(header[source], header[target], document)
 
@@ -80,9 +82,11 @@ def _find_layout(document: Document, head: list[Row]) -> Layout:
     said.append(
         f"{'' if header else 'no header; '}the source is column {source + 1} and the target column {target + 1}"
     )
+    if features:
+        said.append(f"the source's features are in column {' and '.join(str(place + 1) for place in features)}")
     document.note("; ".join(said) + ".")
     width = max(len(header or ()), statistics.mode([len(cells) for _, cells in body] or [0]))
-    return Layout(header, first_line, width, source, target)
+    return Layout(header, first_line, width, source, target, features)
 
 
 def _count_titles(head: Sequence[Row]) -> int:
@@ -96,7 +100,7 @@ def _count_titles(head: Sequence[Row]) -> int:
 def find_header(document: Document, head: Sequence[Row]) -> int | None:
     """Its place in `head`. A header names the columns that were asked for, or else two that are usual in headers."""
     settings = document.settings
-    wanted = [column for column in settings.columns or () if isinstance(column, str)]
+    wanted = [column for column in settings.all_columns if isinstance(column, str)]
     asked = settings.source_lang, settings.target_lang
     for place, (line, cells) in enumerate(head[:_TITLE_ROWS]):
         if wanted:
@@ -132,11 +136,11 @@ def _is_plain(cells: Sequence[str], asked: Sequence[str | None]) -> bool:
     return {"source", "target"} <= set(names) or (len(spoken) > 1 and any(len(n) > 3 or n in expected for n in spoken))
 
 
-def _find_columns(document: Document, header: Sequence[str] | None, body: list[Sequence[str]]) -> tuple[int, int]:
+def _find_columns(document: Document, header: Sequence[str] | None, body: list[Sequence[str]]) -> Sequence[int]:
+    """The source's, the target's, and any of features."""
     width = max(map(len, [header or (), *body]))
     if document.settings.columns:
-        source, target = (_given_column(document, column, header, width) for column in document.settings.columns)
-        return source, target
+        return [_given_column(document, column, header, width) for column in document.settings.all_columns]
     first, second = columns.pick(header, document, ordered=True) if header else (None, None)
     if first is not None and second is not None:
         return first, second
@@ -174,6 +178,8 @@ def _given_column(document: Document, column: int | str, header: Sequence[str] |
         return column - 1
     place = columns.by_name(header or (), column)
     if place is None:
-        wanted = " and ".join(f"'{name}'" for name in document.settings.columns or () if isinstance(name, str))
+        wanted = " and ".join(
+            f"'{name}'" for name in dict.fromkeys(document.settings.all_columns) if isinstance(name, str)
+        )
         raise InputError(f"{document.path} has no header row with {wanted}, which data.columns asks for.")
     return place

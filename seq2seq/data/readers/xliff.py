@@ -1,13 +1,15 @@
 """XLIFF 1.2 and 2.0."""
 
 from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from seq2seq.data.readers import directions, xml
 from seq2seq.data.readers.base import FUZZY, UNTRANSLATED, Document, Entry, NotACorpusError
 from seq2seq.data.readers.directions import Direction
 from seq2seq.data.readers.xml import Code, Element
 
-_UNITS = ("trans-unit", "unit")  # of 1.2, and of 2.0
+UNITS = ("trans-unit", "unit")  # of 1.2, and of 2.0
+FOR_REVIEW = "s2s:needs-review"  # 2.0 has no such state, and leaves finer ones to each tool
 _NOT_YET = {"new", "needs-translation", "initial", "notstarted"}
 _DOUBTFUL = {
     *(f"needs-{work}" for work in ("review-translation", "adaptation", "review-adaptation", "l10n", "review-l10n")),
@@ -17,7 +19,7 @@ _DOUBTFUL = {
 
 def read_xliff(document: Document) -> Iterator[Entry]:
     # In 1.2 each <file> has its own languages, so a first pass finds them all.
-    found = {_direction(unit) for unit in xml.elements(document, "xliff", *_UNITS)}
+    found = {direction_of(unit) for unit in xml.elements(document, "xliff", *UNITS)}
     if not found:
         raise NotACorpusError(f"{document.path} has no translation units.")
     reverse = {direction: directions.is_reversed(direction, document.settings) for direction in found}
@@ -27,18 +29,18 @@ def read_xliff(document: Document) -> Iterator[Entry]:
     chosen = directions.select(set(turned.values()), document.settings, document.path)
     document.take_languages(*max(chosen, key=lambda direction: [tag or "" for tag in direction]))
 
-    for unit in xml.elements(document, "xliff", *_UNITS):
-        if turned.get(direction := _direction(unit)) not in chosen:
+    for unit in xml.elements(document, "xliff", *UNITS):
+        if turned.get(direction := direction_of(unit)) not in chosen:
             continue
-        for segment, source, target in _segments(unit):
-            if skip := _skip(unit, segment, source, target):
+        for segment, source, target in segments(unit):
+            if skip := skip_reason(unit, segment, source, target):
                 yield segment.sourceline, "", "", skip
             else:
                 first, second = (target, source) if reverse[direction] else (source, target)
                 yield segment.sourceline, *xml.with_placeholders(document, first, second, _content), None
 
 
-def _segments(unit: Element) -> Iterator[tuple[Element, Element | None, Element | None]]:
+def segments(unit: Element) -> Iterator[tuple[Element, Element | None, Element | None]]:
     """Each with its source and target. In 1.2, a paragraph's sentences are marked in <seg-source> and <target>."""
     sources, targets = (_marked_segments(xml.child(unit, side)) for side in ("seg-source", "target"))
     if sources and targets:
@@ -53,7 +55,7 @@ def _marked_segments(parent: Element | None) -> dict[str, Element]:
     return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
 
 
-def _direction(unit: Element) -> Direction:
+def direction_of(unit: Element) -> Direction:
     for outer in unit.iterancestors("{*}file", "{*}xliff"):
         if source := outer.get("source-language") or outer.get("srcLang"):
             target = xml.child(unit, "target")
@@ -62,17 +64,21 @@ def _direction(unit: Element) -> Direction:
     return None, None
 
 
-def _skip(unit: Element, segment: Element, source: Element | None, target: Element | None) -> str | None:
+def skip_reason(unit: Element, segment: Element, source: Element | None, target: Element | None) -> str | None:
     if source is None or target is None or not any(isinstance(p, str) and p.strip() for p in _content(target)):
         return UNTRANSLATED
     stated = [element.get("state") for element in (target, *target.iterancestors())]
     # Trados and memoQ keep states of their own.
     stated += [own.get("conf") for own in unit.iterfind("{*}seg-defs/{*}seg") if own.get("id") == segment.get("mid")]
     states = {state.strip().lower() for state in (*stated, _foreign(unit, "status")) if state}
-    flags = (element.get("translate") for element in (segment, *segment.iterancestors()))
-    if states & _NOT_YET or next(filter(None, flags), "yes") == "no":
+    if states & _NOT_YET or is_locked(segment):
         return UNTRANSLATED
-    return FUZZY if states & _DOUBTFUL else None
+    return FUZZY if states & _DOUBTFUL or segment.get("subState") == FOR_REVIEW else None
+
+
+def is_locked(segment: Element) -> bool:
+    flags = (element.get("translate") for element in (segment, *segment.iterancestors()))
+    return bool(next(filter(None, flags), "yes") == "no")
 
 
 def _foreign(element: Element, name: str) -> str | None:
@@ -81,18 +87,27 @@ def _foreign(element: Element, name: str) -> str | None:
 
 
 def _content(parent: Element) -> Iterator[str | Code]:
-    """Across the two sides a code is known by its `id`."""
+    return (part if isinstance(part, str) else part.code for part in inline(parent))
+
+
+class Inline(NamedTuple):
+    code: Code  # across the two sides, it is known by its `id`
+    element: Element
+    part: Literal["whole", "start", "end"]
+
+
+def inline(parent: Element) -> Iterator[str | Inline]:
     yield parent.text or ""
     for element in parent:
         kind = xml.name(element)
         code: Code = (kind, element.get("id") or element.get("startRef") or "".join(element.itertext()))
         if kind in ("g", "pc"):
-            yield from (code, *_content(element), ("end", code))
-        elif kind == "mrk":
+            yield from (Inline(code, element, "start"), *inline(element), Inline(("end", code), element, "end"))
+        elif kind == "mrk" and element.get("mtype") != "protected" and element.get("translate") != "no":
             if element.get("mtype") != "x-sdl-deleted" and _foreign(element, "tctype") != "del":  # tracked changes
-                yield from _content(element)
+                yield from inline(element)
         elif kind == "cp":  # a character that XML cannot hold, and so a control character, which is no text
             yield " "
         elif kind not in ("sm", "em"):
-            yield code
+            yield Inline(code, element, "whole")
         yield element.tail or ""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from seq2seq.data.lines import too_long
@@ -62,10 +62,7 @@ def root_name(document: Document) -> str:
 def with_placeholders(document: Document, source: Element, target: Element, content: Content) -> tuple[str, str]:
     """Codes become {1}, {2}, ... in the source's order; the same code has the same number in the target."""
     sides = list(content(source)), list(content(target))
-    taken = {
-        match for parts in sides for part in parts if isinstance(part, str) for match in re.findall(r"{\d+}", part)
-    }
-    free = (f"{{{number}}}" for number in range(1, 2**31) if f"{{{number}}}" not in taken)
+    free = free_placeholders(part for parts in sides for part in parts if isinstance(part, str))
     placeholders: dict[Code, str] = {}
     texts = []
     for parts in sides:
@@ -79,6 +76,11 @@ def with_placeholders(document: Document, source: Element, target: Element, cont
         if too_long(texts[-1]):
             raise document.error(source.sourceline, "the segment is longer than the limit of 1 MB.")
     return texts[0], texts[1]
+
+
+def free_placeholders(texts: Iterable[str]) -> Iterator[str]:
+    taken = {match for text in texts for match in re.findall(r"{\d+}", text)}
+    return (f"{{{number}}}" for number in range(1, 2**31) if f"{{{number}}}" not in taken)
 
 
 def _explain(message: str) -> str:

@@ -28,6 +28,10 @@ class Tokenizer(ABC):
     def to_bytes(self) -> bytes:
         """The content of its file."""
 
+    def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "Tokenizer":
+        """With tokens added at the end for the characters of `texts` that it lacks, and for these marks."""
+        return self
+
     def prefix(self, text: str) -> str:
         """The start of the text, if that is an instruction to the model, which each piece of the text needs too."""
         return ""

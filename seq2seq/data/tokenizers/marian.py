@@ -39,18 +39,29 @@ class MarianTokenizer(Tokenizer):
         content = {"default_tag": self.default_tag, "vocabulary": self._vocabulary}
         return json.dumps(content | {"model": base64.b64encode(self.model).decode()}, ensure_ascii=False).encode()
 
+    def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "MarianTokenizer":
+        pieces = {piece for line in self._pieces.encode(list(texts), out_type=str) for piece in line}
+        new = sorted({character for piece in pieces - self._ids.keys() for character in piece} - self._ids.keys())
+        return MarianTokenizer(self.model, [*self._vocabulary, *new], self.default_tag)
+
     def prefix(self, text: str) -> str:
         tag = TAG.match(text)
         return tag[0] if tag and tag[0] in self._ids else ""
 
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
-        tags, id_of = [self.prefix(text) for text in texts], self._ids.get
+        tags = [self.prefix(text) for text in texts]
         rests = [text[len(tag) :] for text, tag in zip(texts, tags, strict=True)]
         split = self._pieces.encode(rests, out_type=str, num_threads=threads) if texts else []
         return [
-            [*(id_of(piece, self.unknown) for piece in (tag or self.default_tag, *pieces) if piece), self.end]
+            [*(id for piece in (tag or self.default_tag, *pieces) if piece for id in self._spell(piece)), self.end]
             for tag, pieces in zip(tags, split, strict=True)
         ]
+
+    def _spell(self, piece: str) -> list[int]:
+        """SentencePiece gives a run of characters that it does not know as one piece."""
+        if piece in self._ids:
+            return [self._ids[piece]]
+        return [self._ids[one] for one in piece] if all(one in self._ids for one in piece) else [self.unknown]
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(self._vocabulary[id] for id in ids).replace(_MARK, " ")

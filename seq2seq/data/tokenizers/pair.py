@@ -8,6 +8,7 @@ from typing import Literal
 
 from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
 from seq2seq.data.lines import read_lines
+from seq2seq.data.marks import find_marks
 from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.base import StoredType, Tokenizer
 from seq2seq.data.tokenizers.huggingface import HuggingFaceTokenizer
@@ -31,17 +32,32 @@ class Tokenizers:
     target: Tokenizer
 
     @classmethod
-    def train(cls, settings: TokenizerSettings, sources: Sequence[str], targets: Sequence[str]) -> "Tokenizers":
+    def train(
+        cls, settings: TokenizerSettings, sources: Sequence[str], targets: Sequence[str], features: bool = False
+    ) -> "Tokenizers":
+        """`features` says whether the sources have any."""
+        marks = find_marks(sources, features)
         if not settings.source and not settings.target:
-            joint = _make(settings, [*sources, *targets], "joint")
+            joint = _make(settings, [*sources, *targets], "joint", marks)
             return cls(joint, joint)
         return cls(
-            _make(settings.source or settings, sources, "source"), _make(settings.target or settings, targets, "target")
+            _make(settings.source or settings, sources, "source", marks),
+            _make(settings.target or settings, targets, "target", find_marks(targets, False)),
+        )
+
+    def extended(self, sources: Sequence[str], targets: Sequence[str], features: bool = False) -> "Tokenizers":
+        """With the characters of these texts, or for whole words the words. Old tokens keep their ids."""
+        marks = find_marks(sources, features)
+        if self.source is self.target:
+            joint = self.target.extended([*sources, *targets], marks)
+            return Tokenizers(joint, joint)
+        return Tokenizers(
+            self.source.extended(sources, marks), self.target.extended(targets, find_marks(targets, False))
         )
 
     @classmethod
     def for_prose(cls, settings: TokenizerSettings, passages: Sequence[str]) -> "Tokenizers":
-        joint = _make(settings, passages, "joint", layout=True)
+        joint = _make(settings, passages, "joint", (), layout=True)
         if joint.decode(joint.encode(["\n"])[0][:-1]) != "\n":
             raise InputError(f"data.tokenizer.path: {settings.path} does not keep line ends, as a language model must.")
         return cls(joint, joint)
@@ -86,14 +102,16 @@ def _file_name(side: Side, type: StoredType) -> str:
     return f"tokenizer{own}.model" if type in ("bpe", "unigram") else f"symbols{own}.json"
 
 
-def _make(settings: SideTokenizer, texts: Sequence[str], side: Side, layout: bool = False) -> Tokenizer:
+def _make(
+    settings: SideTokenizer, texts: Sequence[str], side: Side, marks: Sequence[str], layout: bool = False
+) -> Tokenizer:
     tokenizer: Tokenizer
     if settings.path:
-        return _reuse(Path(settings.path).expanduser(), settings.type)
+        return reuse(Path(settings.path).expanduser(), settings.type)
     if settings.type == "bpe" or settings.type == "unigram":
-        tokenizer = SubwordTokenizer.train(settings.type, texts, settings.vocab_size, layout)
+        tokenizer = SubwordTokenizer.train(settings.type, texts, settings.vocab_size, layout, marks)
     else:
-        tokenizer = SymbolTokenizer.train(settings.type, texts, settings.vocab_size or _DEFAULT_SYMBOLS)
+        tokenizer = SymbolTokenizer.train(settings.type, texts, settings.vocab_size or _DEFAULT_SYMBOLS, marks)
     if settings.vocab_size and tokenizer.size < settings.vocab_size:
         log.info(
             "The text is too small for %d tokens, so the size of the %s vocabulary is lowered to %d.",
@@ -102,7 +120,7 @@ def _make(settings: SideTokenizer, texts: Sequence[str], side: Side, layout: boo
     return tokenizer
 
 
-def _reuse(path: Path, type: TokenizerType) -> Tokenizer:
+def reuse(path: Path, type: TokenizerType) -> Tokenizer:
     """A SentencePiece model, a vocabulary from one of our model folders, or a text file with a token on each line."""
     if path.suffix.lower() not in (".model", ".spm", ".json"):
         tokens = dict.fromkeys(normalize(line.partition("\t")[0]) for line in read_lines(path, "utf-8"))

@@ -1,6 +1,7 @@
 """BPE and unigram tokenizers, by SentencePiece."""
 
 import io
+import struct
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -17,6 +18,7 @@ DEFAULT_VOCAB_SIZE = 4000
 _FIXED_PIECES = 3 + 256 + 1  # the reserved tokens, one for each byte, and the mark of a space
 _LEAST_COVERAGE = 0.98  # that SentencePiece accepts
 _LONGEST_SAMPLE = 1000  # characters of a line to learn from; SentencePiece would drop a long line whole
+_NORMAL, _USER_DEFINED = 1, 4  # kinds of piece, in the model file
 _LAYOUT: dict[str, Any] = {
     "add_dummy_prefix": False,
     "remove_extra_whitespaces": False,
@@ -42,12 +44,17 @@ class SubwordTokenizer(Tokenizer):
 
     @classmethod
     def train(
-        cls, type: SubwordType, texts: Sequence[str], vocab_size: int | None, layout: bool = False
+        cls,
+        type: SubwordType,
+        texts: Sequence[str],
+        vocab_size: int | None,
+        layout: bool = False,
+        marks: Sequence[str] = (),
     ) -> "SubwordTokenizer":
-        """With `layout`, it keeps every space and line end."""
+        """With `layout`, it keeps every space and line end. Each of `marks` is a token by itself."""
         samples = [text[:_LONGEST_SAMPLE].replace(_MARK, _STAND_IN) for text in texts]
         characters = Counter(" ".join(samples))
-        vocab_size = vocab_size or max(DEFAULT_VOCAB_SIZE, _FIXED_PIECES + 3 * len(characters) // 2)
+        vocab_size = vocab_size or max(DEFAULT_VOCAB_SIZE, least_vocab_size(len(characters) + len(marks)))
         characters.update("\t\n" * layout)
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
@@ -56,15 +63,25 @@ class SubwordTokenizer(Tokenizer):
             model_type=type,
             vocab_size=vocab_size,
             hard_vocab_limit=False,
-            character_coverage=_coverage(characters, vocab_size - layout),
+            character_coverage=_coverage(characters, vocab_size - layout - len(marks)),
             byte_fallback=True,
             normalization_rule_name="identity",
             max_sentence_length=4 * _LONGEST_SAMPLE,
             num_threads=1,  # the order of unigram's sums, and so its pieces, would depend on the count
             minloglevel=2,
-            **(_LAYOUT if layout else {}),
+            **(_LAYOUT if layout else {"user_defined_symbols": list(marks)}),
         )
         return cls(type, model.getvalue())
+
+    def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "SubwordTokenizer":
+        known = set(self.tokens())
+        characters = sorted(set("".join(texts).replace(_MARK, _STAND_IN)) - known - {" ", "\t", *marks})
+        pieces = [*((one, _NORMAL) for one in characters), *((one, _USER_DEFINED) for one in marks if one not in known)]
+        # To append a field to a protocol buffer is to append its bytes. A piece is its text, score and type.
+        least = struct.pack("<f", min(self._pieces.get_score(list(range(self.size)))))
+        fields = (_field(_field(text.encode()) + b"\x15" + least + bytes([0x18, kind])) for text, kind in pieces)
+        assert self.type == "bpe" or self.type == "unigram"
+        return SubwordTokenizer(self.type, self._model + b"".join(fields))
 
     def to_bytes(self) -> bytes:
         return self._model
@@ -100,6 +117,18 @@ class SubwordTokenizer(Tokenizer):
             and not pieces.is_byte(id)
             and piece.replace(_MARK, "").replace(_STAND_IN, _MARK).strip()
         ]
+
+
+def least_vocab_size(characters: int) -> int:
+    """That leaves room for some pieces beyond single characters."""
+    return _FIXED_PIECES + 3 * characters // 2
+
+
+def _field(content: bytes) -> bytes:
+    """Field 1 of a protocol buffer: its tag, its length in groups of seven bits, and its content."""
+    size = len(content)
+    groups = [size >> shift & 127 for shift in range(0, max(size.bit_length(), 1), 7)]
+    return bytes([0x0A, *(group | 128 for group in groups[:-1]), groups[-1]]) + content
 
 
 def load_pieces(model: bytes) -> Any:

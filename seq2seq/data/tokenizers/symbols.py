@@ -1,11 +1,13 @@
 """Tokenizers whose tokens are whole words, or single characters."""
 
 import json
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from seq2seq.data.marks import MARK
 from seq2seq.data.tokenizers.base import Tokenizer
 
 SymbolType = Literal["word", "char"]
@@ -24,12 +26,15 @@ class SymbolTokenizer(Tokenizer):
         self._symbols = [*RESERVED, *symbols]
         self._ids = {symbol: id for id, symbol in enumerate(self._symbols) if id >= len(RESERVED)}
         self.size = len(self._symbols)
+        self._has_marks = any(MARK.fullmatch(symbol) for symbol in self._ids)
 
     @classmethod
-    def train(cls, type: SymbolType, texts: Iterable[str], vocab_size: int) -> "SymbolTokenizer":
+    def train(
+        cls, type: SymbolType, texts: Iterable[str], vocab_size: int, marks: Sequence[str] = ()
+    ) -> "SymbolTokenizer":
         counts: Counter[str] = Counter()
         for text in texts:
-            counts.update(_split(type, text))
+            counts.update(_split(type, text, bool(marks)))
         return cls(type, sorted(counts, key=lambda symbol: (-counts[symbol], symbol))[: vocab_size - len(RESERVED)])
 
     @classmethod
@@ -40,13 +45,18 @@ class SymbolTokenizer(Tokenizer):
                 return cls(type, symbols)
         raise ValueError("it is not a list of words or characters")
 
+    def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "SymbolTokenizer":
+        found = {symbol for text in texts for symbol in _split(self.type, text, self._has_marks or bool(marks))}
+        assert self.type == "word" or self.type == "char"
+        return SymbolTokenizer(self.type, [*self._ids, *sorted(found - self._ids.keys())])
+
     def to_bytes(self) -> bytes:
         content = {"type": self.type, "symbols": self._symbols[len(RESERVED) :]}
         return json.dumps(content, ensure_ascii=False, separators=(",\n", ": ")).encode()
 
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
-        id_of, unknown = self._ids.get, self.unknown
-        return [[*(id_of(symbol, unknown) for symbol in _split(self.type, text)), self.end] for text in texts]
+        id_of, unknown, marks = self._ids.get, self.unknown, self._has_marks
+        return [[*(id_of(symbol, unknown) for symbol in _split(self.type, text, marks)), self.end] for text in texts]
 
     def decode(self, ids: Sequence[int]) -> str:
         return (" " if self.type == "word" else "").join(self._symbols[id] for id in ids)
@@ -64,7 +74,11 @@ class SymbolTokenizer(Tokenizer):
         return [id for symbol, id in self._ids.items() if symbol.strip()]
 
 
-def _split(type: str, text: str) -> Sequence[str]:
+def _split(type: str, text: str, marks: bool) -> Sequence[str]:
+    if marks:
+        parts = re.split(f"({MARK.pattern})", text)
+        split = ([part] if place % 2 else _split(type, part, False) for place, part in enumerate(parts))
+        return [symbol for symbols in split for symbol in symbols if symbol]
     if type == "char":
         return unicodedata.normalize("NFD", text)
     return text.split(" ") if text else []

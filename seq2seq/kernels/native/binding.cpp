@@ -28,12 +28,16 @@ Size checked_size(const std::vector<Size>& shape) {
   return size;
 }
 
+enum class Precision { float32, bfloat16, int8 };
+
+thread_local bool rounding_allowed = false;
+
 struct Packed {
-  Packed(const KernelTable* table, Factor b, bool int8)
-      : table(table), shape(b), int8(int8), buffer((int8 ? table->quantized_size : table->packed_size)(b.rows, b.cols)) {}
+  Packed(const KernelTable* table, Factor b, Precision precision, Size size)
+      : table(table), shape(b), precision(precision), buffer(size) {}
   const KernelTable* table;  // each set has its own panel width
   Factor shape;
-  bool int8;
+  Precision precision;
   Buffer buffer;
 };
 
@@ -82,6 +86,7 @@ class Kernels {
     for (const auto& [known, table] : supported_sets())
       if (known == name) t = table;
     require(t, "this processor has no such kernel set");
+    has = extensions(t);
   }
 
   nb::ndarray<nb::numpy, float> empty(const std::vector<Size>& shape) const {
@@ -96,19 +101,26 @@ class Kernels {
   Packed* pack(In b, bool int8) const {
     require(!int8 || (length(b) > 0 && length(b) < 1 << 17), "the depth does not suit sums of 32 bits");
     checked_size({length(b, 0), length(b, 1)});
-    auto packed = std::make_unique<Packed>(t, factor(b), int8);
-    run(int8 ? t->quantize : t->pack, packed->shape, packed->buffer.data());
+    const Factor f = factor(b);
+    const Precision precision = int8 ? Precision::int8 : usual_precision();
+    const bool paired = precision == Precision::bfloat16;
+    const Size size = (int8 ? t->quantized_size : t->packed_size)(paired ? (f.rows + 1) / 2 : f.rows, f.cols);
+    auto packed = std::make_unique<Packed>(t, f, precision, size);
+    run(int8 ? t->quantize : paired ? t->pack_bfloat16 : t->pack, f, packed->buffer.data());
     return packed.release();
   }
 
+  void allow_bfloat16(bool allowed) const { rounding_allowed = allowed; }
+  bool bfloat16_is_faster() const { return has.quick_bfloat16; }
+
   void matmul(In a, In b, Out out, bool accumulate, std::optional<InVector> bias, bool relu) const {
-    multiply(t->matmul, factor(a), factor(b), nullptr, out, accumulate, bias, relu);
+    multiply(usual_precision(), factor(a), factor(b), nullptr, out, accumulate, bias, relu);
   }
 
   void matmul_packed(In a, const Packed& b, Out out, bool accumulate, std::optional<InVector> bias, bool relu) const {
     require(b.table == t, "the matrix was packed by another kernel set");
-    require(!b.int8 || factor(a).col_stride == 1, "rows must be contiguous to be quantised");
-    multiply(b.int8 ? t->matmul_int8 : t->matmul, factor(a), b.shape, b.buffer.data(), out, accumulate, bias, relu);
+    require(b.precision != Precision::int8 || factor(a).col_stride == 1, "rows must be contiguous to be quantised");
+    multiply(b.precision, factor(a), b.shape, b.buffer.data(), out, accumulate, bias, relu);
   }
 
   void add_scaled(InVector x, float scale, OutVector total) const {
@@ -265,21 +277,30 @@ class Kernels {
     run(t->cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, gradient, vector(losses, m.rows));
   }
 
-  void top_tokens(In logits, In masks, Ids mask_of_row, Out log_probs, Dense<int32_t, 2> tokens) const {
+  void top_tokens(In logits, In masks, Ids mask_of_row, Out log_probs, Dense<int32_t, 2> tokens,
+                  OutVector normalizers) const {
     const Matrix m = matrix(logits), mask = matrix(masks, length(masks), m.cols);
     require(length(tokens, 1) > 0, "at least one token must be asked for");
     run(t->top_tokens, m, mask, indices(mask_of_row, m.rows, mask.rows), matrix(log_probs, m.rows, length(tokens, 1)),
-        vector(tokens, m.rows));
+        vector(tokens, m.rows), vector(normalizers, m.rows));
   }
 
  private:
-  void multiply(void (*kernel)(const Product&), Factor a, Factor b, const float* packed, const Out& out, bool accumulate,
+  Precision usual_precision() const {
+    return rounding_allowed && has.bfloat16 ? Precision::bfloat16 : Precision::float32;
+  }
+
+  void multiply(Precision precision, Factor a, Factor b, const float* packed, const Out& out, bool accumulate,
                 const std::optional<InVector>& bias, bool relu) const {
     require(a.cols == b.rows, "the factors' shapes do not match");
+    const auto int8 = has.vnni ? t->matmul_vnni : t->matmul_int8;
+    const auto kernel = precision == Precision::int8 ? int8 : precision == Precision::float32 ? t->matmul
+                                                                                              : t->matmul_bfloat16;
     run(kernel, Product{a, b, packed, matrix(out, a.rows, b.cols), accumulate, vector(bias, b.cols), relu});
   }
 
   const KernelTable* t = nullptr;
+  Extensions has{};
 };
 
 // Arrays are never converted: a converted copy would silently swallow what a kernel writes.
@@ -303,6 +324,8 @@ NB_MODULE(_native, module) {
   nb::class_<K>(module, "Kernels")
       .def(nb::init<const std::string&>())
       .def("empty", &K::empty, "shape"_a)
+      .def("allow_bfloat16", &K::allow_bfloat16, "allowed"_a)
+      .def("bfloat16_is_faster", &K::bfloat16_is_faster)
       .def("pack", &K::pack, array("b"), "int8"_a = false)
       .def("matmul", &K::matmul_packed, array("a"), "b"_a, array("out"), "accumulate"_a = false,
            optional_array("bias") = nb::none(), "relu"_a = false)
@@ -359,7 +382,7 @@ NB_MODULE(_native, module) {
       .def("cross_entropy", &K::cross_entropy, array("logits"), array("targets"), "smoothing"_a, "gradient"_a,
            array("losses"))
       .def("top_tokens", &K::top_tokens, array("logits"), array("masks"), array("mask_of_row"), array("log_probs"),
-           array("tokens"));
+           array("tokens"), array("normalizers"));
 }
 
 }  // namespace s2s

@@ -23,12 +23,20 @@ std::vector<std::pair<std::string, const KernelTable*>> supported_sets() {
   return sets;
 }
 
+Extensions extensions(const KernelTable* table) {
+  unsigned a, b, c, d;
+  if (table != &avx512_table || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) return {};
+  const bool vnni = c >> 11 & 1, bfloat16 = a > 0 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 5 & 1);
+  return {vnni, bfloat16, bfloat16 && __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx};
+}
+
 FlushDenormals::FlushDenormals() : saved_mode_(_mm_getcsr()) { _mm_setcsr(saved_mode_ | 0x8040); }
 FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_mode_); }
 
 #elif defined(__aarch64__)
 
 std::vector<std::pair<std::string, const KernelTable*>> supported_sets() { return {{"neon", &baseline_table}}; }
+Extensions extensions(const KernelTable*) { return {}; }
 
 FlushDenormals::FlushDenormals() {
   __asm__ volatile("mrs %0, fpcr" : "=r"(saved_mode_));
@@ -39,6 +47,7 @@ FlushDenormals::~FlushDenormals() { __asm__ volatile("msr fpcr, %0" : : "r"(save
 #else
 
 std::vector<std::pair<std::string, const KernelTable*>> supported_sets() { return {{"baseline", &baseline_table}}; }
+Extensions extensions(const KernelTable*) { return {}; }
 
 FlushDenormals::FlushDenormals() : saved_mode_(0) {}
 FlushDenormals::~FlushDenormals() {}

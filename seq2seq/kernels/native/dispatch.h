@@ -12,6 +12,14 @@ namespace s2s {
 // The kernel sets that this processor and its operating system support, slowest first.
 std::vector<std::pair<std::string, const KernelTable*>> supported_sets();
 
+// Of AVX-512, that some processors have.
+struct Extensions {
+  bool vnni, bfloat16;
+  bool quick_bfloat16;  // AMD's does twice the work of a float32 instruction in the same time; Intel's gains nothing
+};
+
+Extensions extensions(const KernelTable* table);
+
 // While one lives, its thread treats denormal floats as zero; they can be a hundred times slower.
 class FlushDenormals {
  public:

@@ -1,12 +1,8 @@
 // The product with 8-bit weights. x86 multiplies unsigned by signed bytes and adds neighbours in 16 bits, where a sum
-// can saturate; so the left factor gets 7 bits, and 2 * 127 * 127 fits. Other processors use the reference.
+// can saturate; so the left factor gets 7 bits, and 2 * 127 * 127 fits. All sets round alike, those with VNNI too.
 #pragma once
 
 #include "matmul.h"
-
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
 
 namespace s2s {
 namespace {
@@ -29,6 +25,17 @@ S2S_INLINE IntVec dot_bytes(IntVec unsigned_bytes, IntVec signed_bytes) {
     total += (unsigned_bytes >> shift & 255) * ((IntVec)((BitVec)signed_bytes << (24 - shift)) >> 24);
   return total;
 #endif
+}
+
+template <bool VNNI>
+S2S_INLINE IntVec add_dot_bytes(IntVec sum, IntVec unsigned_bytes, IntVec signed_bytes) {
+#if defined(__AVX512BW__)
+  if constexpr (VNNI) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return sum;
+  }
+#endif
+  return sum + dot_bytes(unsigned_bytes, signed_bytes);
 }
 
 // A panel is each column's step, then each column's sum, then [depth / 4][column] groups of four bytes.
@@ -63,11 +70,12 @@ S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
   const float least = -largest(-low), range = largest(high) - least, inverse = range > 0 ? 127 / range : 0;
   row[0] = least + sum(poison), row[1] = range / 127;
   unsigned char* __restrict const levels = reinterpret_cast<unsigned char*>(row + 2);
-  for (Size i = 0; i < size; ++i) levels[i] = static_cast<unsigned char>(static_cast<int32_t>((x[i] - least) * inverse + 0.5f));
+  for (Size i = 0; i < size; ++i) levels[i] = static_cast<int32_t>((x[i] - least) * inverse + 0.5f) & 127;
 }
 
-template <Size ROWS>
-S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Size out_stride, Size width, Finish finish) {
+template <Size ROWS, bool VNNI>
+S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Size out_stride, Size width,
+                                   Finish finish) {
   IntVec sums[ROWS][BYTE_VECTORS] = {};
   for (Size row = 0; row < ROWS; ++row)
     for (Size col = 0; col < BYTE_PANEL; col += 16) __builtin_prefetch(out + row * out_stride + col, 1);
@@ -79,7 +87,7 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
     for (Size row = 0; row < ROWS; ++row) {
       const IntVec x = load<int32_t>(a[row] + k) - IntVec{};
 #pragma GCC unroll 8
-      for (Size v = 0; v < BYTE_VECTORS; ++v) sums[row][v] += dot_bytes(x, b[v]);
+      for (Size v = 0; v < BYTE_VECTORS; ++v) sums[row][v] = add_dot_bytes<VNNI>(sums[row][v], x, b[v]);
     }
   }
   Vec results[ROWS][BYTE_VECTORS];
@@ -93,18 +101,20 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
   write_tile(results, out, out_stride, width, finish);
 }
 
-template <Size ROWS>
+template <Size ROWS, bool VNNI>
 void multiply_byte_block(Matrix a, const float* block, Matrix out, Finish finish) {
   for (; a.rows >= ROWS; a.rows -= ROWS, a.data += ROWS * a.stride, out.data += ROWS * out.stride) {
     for (Size col = 0; col < out.cols; col += BYTE_PANEL) {
       const Finish here{finish.accumulate, finish.bias ? finish.bias + col : nullptr, finish.relu};
-      multiply_byte_tile<ROWS>(a, block + col * a.cols, out.data + col, out.stride, min(BYTE_PANEL, out.cols - col), here);
+      const Size width = min(BYTE_PANEL, out.cols - col);
+      multiply_byte_tile<ROWS, VNNI>(a, block + col * a.cols, out.data + col, out.stride, width, here);
     }
   }
   if constexpr (ROWS > 1)
-    if (a.rows > 0) multiply_byte_block<ROWS - 1>(a, block, out, finish);
+    if (a.rows > 0) multiply_byte_block<ROWS - 1, VNNI>(a, block, out, finish);
 }
 
+template <bool VNNI>
 void matmul_int8(const Product& p) {
   const Size floats = panel_floats(p.a.cols) / BYTE_PANEL;  // of a row, and of a column
   const Size block_cols = round_up(BYTE_BLOCK / 4 / floats + 1, BYTE_PANEL);
@@ -113,9 +123,9 @@ void matmul_int8(const Product& p) {
     const Matrix a{space, min(QUANTIZED_ROWS, p.a.rows - top), floats, floats};
     for (Size row = 0; row < a.rows; ++row) quantize_row(p.a.at(top + row, 0), p.a.cols, a[row]);
     for (Size left = 0; left < p.out.cols; left += block_cols)
-      multiply_byte_block<BYTE_ROWS>(a, p.packed_b + left * floats,
-                                     {p.out[top] + left, a.rows, min(block_cols, p.out.cols - left), p.out.stride},
-                                     {p.accumulate, p.bias ? p.bias + left : nullptr, p.relu});
+      multiply_byte_block<BYTE_ROWS, VNNI>(
+          a, p.packed_b + left * floats, {p.out[top] + left, a.rows, min(block_cols, p.out.cols - left), p.out.stride},
+          {p.accumulate, p.bias ? p.bias + left : nullptr, p.relu});
   }
 }
 

@@ -60,8 +60,12 @@ S2S_INLINE void write_tile(const Vec (&sums)[ROWS][VECTORS], float* out, Size ou
       each_vector(width, [&](Size col, auto lanes) { write(load(ragged[row] + col), row, col, lanes); });
 }
 
+struct FloatProduct {
+  static S2S_INLINE Vec add(Vec sum, Vec a, Vec b) { return sum + a * b; }
+};
+
 // out[ROWS, width] = a[ROWS, depth] @ panel[depth, PANEL]
-template <Size ROWS>
+template <Size ROWS, class Kind>
 S2S_INLINE void multiply_tile(Factor a, const float* panel, float* out, Size out_stride, Size width, Finish finish) {
   Vec sums[ROWS][TILE_VECTORS] = {};
   for (Size row = 0; row < ROWS; ++row)
@@ -73,25 +77,25 @@ S2S_INLINE void multiply_tile(Factor a, const float* panel, float* out, Size out
     for (Size v = 0; v < TILE_VECTORS; ++v) b[v] = load(panel + k * PANEL + v * LANES);
 #pragma GCC unroll 8
     for (Size row = 0; row < ROWS; ++row) {
-      const Vec x = splat(*a.at(row, k));
+      const Vec x = (Vec)(load<int32_t>(a.at(row, k)) - IntVec{});  // as bits, which need not be a number
 #pragma GCC unroll 8
-      for (Size v = 0; v < TILE_VECTORS; ++v) sums[row][v] += x * b[v];
+      for (Size v = 0; v < TILE_VECTORS; ++v) sums[row][v] = Kind::add(sums[row][v], x, b[v]);
     }
   }
   write_tile(sums, out, out_stride, width, finish);
 }
 
 // out = a @ block, in tiles of ROWS rows and one lower tile for the rest.
-template <Size ROWS>
+template <Size ROWS, class Kind = FloatProduct>
 void multiply_block(Factor a, const float* block, Matrix out, Finish finish) {
   for (; a.rows >= ROWS; a.rows -= ROWS, a.data += ROWS * a.row_stride, out.data += ROWS * out.stride) {
     for (Size col = 0; col < out.cols; col += PANEL) {
       const Finish here{finish.accumulate, finish.bias ? finish.bias + col : nullptr, finish.relu};
-      multiply_tile<ROWS>(a, block + col * a.cols, out.data + col, out.stride, min(PANEL, out.cols - col), here);
+      multiply_tile<ROWS, Kind>(a, block + col * a.cols, out.data + col, out.stride, min(PANEL, out.cols - col), here);
     }
   }
   if constexpr (ROWS > 1)
-    if (a.rows > 0) multiply_block<ROWS - 1>(a, block, out, finish);
+    if (a.rows > 0) multiply_block<ROWS - 1, Kind>(a, block, out, finish);
 }
 
 // The columns of a transposed a are far apart, often by a power of two, and would evict each other from the cache.

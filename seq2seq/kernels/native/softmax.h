@@ -58,34 +58,62 @@ void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing
   }
 }
 
-void top_tokens(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens) {
-  constexpr Size RUN = 4 * LANES;  // most runs hold nothing that beats the worst token kept, and are passed over
-  const Size size = logits.cols, k = log_probs.cols;
+// e^x for x <= 0, to 5 parts in a million, and never quite 0. It serves a sum that only shifts a row's scores.
+S2S_INLINE Vec rough_exp(Vec x) {
+  constexpr float ROUNDER = 12582912.0f + 127;  // see exp
+  const Vec twos = max(x * 1.44269504f, splat(-126.0f)), shifted = twos + ROUNDER, r = twos - (shifted - ROUNDER);
+  const Vec series = 1.0f + r * (0.69312421f + r * (0.24022349f + r * (0.05590642f + r * 0.00966637f)));
+  return series * (Vec)((BitVec)shifted << 23);
+}
+
+// The first pass finds the largest logit in each lane of each run, and with them a floor that k tokens reach. After
+// that, few runs have to be looked at token by token.
+void top_tokens(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens,
+                float* normalizers) {
+  constexpr Size RUN = 8 * LANES;
+  const Size size = logits.cols, k = log_probs.cols, runs = (size + RUN - 1) / RUN;
+  float* const run_tops = scratch(runs);
   for (Size row = 0; row < logits.rows; ++row, tokens += k) {
     const float *x = logits[row], *mask = masks[mask_of_row[row]];
-    float* best = log_probs[row];  // in falling order
-    for (Size rank = 0; rank < k; ++rank) best[rank] = -INF, tokens[rank] = 0;
-    const float top = row_max(x, size);
-    Vec exp_sums{};
-    for (Size start = 0; start < size; start += RUN) {
-      const Size count = min(RUN, size - start);
-      Vec run_top = splat(-INF);
-      each_vector(count, [&](Size i, auto lanes) {
-        const Vec v = lanes.load(x + start + i, -INF);
-        exp_sums += exp(v - top);
-        run_top = max(run_top, v);
+    Vec tops = splat(-INF), allowed_tops = tops;
+    for (Size run = 0; run < runs; ++run) {
+      Vec allowed = splat(-INF);
+      each_vector(min(RUN, size - run * RUN), [&](Size i, auto lanes) {
+        const Vec v = lanes.load(x + run * RUN + i, -INF);
+        tops = max(tops, v), allowed = max(allowed, v + lanes.load(mask + run * RUN + i));
       });
-      if (largest(run_top) <= best[k - 1]) continue;
-      for (Size token = start; token < start + count; ++token) {
-        const float value = x[token] + mask[token];
-        if (!(value > best[k - 1])) continue;
-        Size rank = k - 1;
-        for (; rank > 0 && value > best[rank - 1]; --rank) best[rank] = best[rank - 1], tokens[rank] = tokens[rank - 1];
-        best[rank] = value, tokens[rank] = static_cast<int32_t>(token);
-      }
+      run_tops[run] = largest(allowed), allowed_tops = max(allowed_tops, allowed);
     }
-    const float normalizer = top + __builtin_logf(sum(exp_sums));
-    for (Size rank = 0; rank < k; ++rank) best[rank] -= normalizer;
+    float floor = -INF;
+    for (Size rank = 0; rank < k; ++rank) {
+      floor = largest(allowed_tops);
+      allowed_tops = allowed_tops == floor ? splat(-INF) : allowed_tops;
+    }
+
+    float* const best = log_probs[row];  // in falling order
+    for (Size rank = 0; rank < k; ++rank) best[rank] = -INF, tokens[rank] = 0;
+    for (Size run = 0; run < runs; ++run) {
+      if (run_tops[run] < floor || run_tops[run] <= best[k - 1]) continue;
+      each_vector(min(RUN, size - run * RUN), [&](Size i, auto lanes) {
+        const Size first = run * RUN + i;
+        const Vec values = lanes.load(x + first, -INF) + lanes.load(mask + first);
+        for (uint32_t found = lanes_at_least(values, floor); found; found &= found - 1) {
+          const Size token = first + __builtin_ctz(found);
+          const float value = values[token - first];
+          if (!(value > best[k - 1])) continue;
+          Size rank = k - 1;
+          for (; rank > 0 && value > best[rank - 1]; --rank)
+            best[rank] = best[rank - 1], tokens[rank] = tokens[rank - 1];
+          best[rank] = value, tokens[rank] = static_cast<int32_t>(token);
+        }
+      });
+    }
+
+    const float top = largest(tops);
+    Vec exp_sums{};
+    each_vector(size, [&](Size i, auto lanes) { exp_sums += rough_exp(lanes.load(x + i, -INF) - top); });
+    normalizers[row] = top + __builtin_logf(sum(exp_sums));
+    for (Size rank = 0; rank < k; ++rank) best[rank] -= normalizers[row];
   }
 }
 

@@ -83,6 +83,10 @@ struct KernelTable {
   Size (*quantized_size)(Size rows, Size cols);
   void (*quantize)(Factor b, float* packed);
   void (*matmul_int8)(const Product&);
+  // These need more of the processor than their set does: see Extensions.
+  void (*matmul_vnni)(const Product&);
+  void (*pack_bfloat16)(Factor b, float* packed);  // in the room that `pack` needs for half the rows
+  void (*matmul_bfloat16)(const Product&);
 
   void (*add_scaled)(const float* x, float scale, float* total, Size size);
   void (*add_column_sums)(Matrix x, float* total);
@@ -119,8 +123,10 @@ struct KernelTable {
                                       const AdditiveGradients&);
 
   void (*cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, bool gradient, float* losses);
-  void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float consistency, float* losses);
-  void (*top_tokens)(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens);
+  void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float consistency,
+                               float* losses);
+  void (*top_tokens)(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens,
+                     float* normalizers);
 };
 
 extern const KernelTable baseline_table, avx2_table, avx512_table;

@@ -3,6 +3,10 @@
 
 #include "table.h"
 
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
 namespace s2s {
 namespace {
 
@@ -85,6 +89,19 @@ S2S_INLINE float reduce(Vec v, Combine combine) {
 
 S2S_INLINE float sum(Vec v) { return reduce(v, [](auto a, auto b) { return a + b; }); }
 S2S_INLINE float largest(Vec v) { return reduce(v, [](auto a, auto b) { return max(a, b); }); }
+
+// A bit for each such lane.
+S2S_INLINE uint32_t lanes_at_least(Vec v, float floor) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask((__m512)v, (__m512)splat(floor), _CMP_GE_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps((__m256)(v >= floor));
+#else
+  uint32_t bits = 0;
+  for (Size lane = 0; lane < LANES; ++lane) bits |= (v[lane] >= floor) << lane;
+  return bits;
+#endif
+}
 
 // e^x = 2^n e^r with |r| <= ln(2) / 2, and e^r by its series: a relative error under 3e-7.
 // Gives exactly 0 where the result would be denormal, and NaN for NaN.

@@ -1,0 +1,1 @@
+"""Catalogues whose untranslated entries are filled in, with every other byte left as it is."""

@@ -1,0 +1,61 @@
+"""run.json: what it takes, beside config.yaml, to repeat a run and to tell it from others."""
+
+import json
+import platform
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from seq2seq import files, kernels
+from seq2seq.data.corpus import Corpus
+from seq2seq.inference.folder import WEIGHTS, find_model
+from seq2seq.training.plan import Plan
+from seq2seq.training.progress import Progress
+
+_PACKAGES = ("s2s-toolkit", "numpy", "sentencepiece", "sacrebleu")
+
+
+class Record:
+    """Each start, a resumed one too, is listed with the software and the machine that it had."""
+
+    def __init__(self, path: Path, plan: Plan, threads: int, step: int) -> None:
+        earlier: dict[str, Any] = {}
+        with suppress(OSError, ValueError):
+            earlier = json.loads(path.read_bytes()) if step else {}
+        start = {
+            "step": step,
+            "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
+            "platform": platform.platform(),
+            "kernels": kernels.active().name,
+            "threads": threads,
+        }
+        data = {"train": _hashes(plan.train_corpora), "valid": _hashes(plan.valid_corpora)}
+        parent = plan.settings.train.init_from if plan.parent else None
+        self._path = path
+        self._content = {
+            "given": plan.given,
+            "data": data,
+            "parent": files.sha256(find_model(parent) / WEIGHTS) if parent else earlier.get("parent"),
+            "starts": [*earlier.get("starts", []), start],
+        }
+        self._write()
+
+    def finish(self, progress: Progress) -> None:
+        ending = {"steps": progress.step, "tokens": progress.tokens, "seconds": round(progress.seconds, 1)}
+        self._content |= {"stopped_by": progress.stopped_by, **ending}
+        self._write()
+
+    def _write(self) -> None:
+        files.write_bytes(self._path, json.dumps(self._content, indent=2).encode() + b"\n")
+
+
+def _hashes(corpora: list[Corpus]) -> list[dict[str, str]]:
+    return [{"path": str(path), "sha256": sha256} for corpus in corpora for path, sha256 in corpus.hashes.items()]
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

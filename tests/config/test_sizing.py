@@ -1,0 +1,88 @@
+"""What a run chooses for its corpus and its time."""
+
+import itertools
+import random
+
+import pytest
+import yaml
+
+import seq2seq
+from helpers import toy_pairs, write_tsv
+from seq2seq.config import choices, sizing
+from seq2seq.data.tokenizers import choosing
+
+WORDS = sizing.Workload(800, 6_000, 6_000, 50, True)
+SENTENCES = sizing.Workload(170_000, 1_700_000, 1_900_000, 6_000, False)
+
+
+def fitted(work, time, threads=2, **more):
+    given = {"output": "x", "data.train": "x", "train.max_time": time} | {
+        key.replace("__", "."): value for key, value in more.items()
+    }
+    chosen = choices.choose(given, None)
+    return choices.resolve(given, chosen | sizing.fit(choices.resolve(given, chosen), given, work, threads))
+
+
+def test_the_model_grows_with_the_time_but_not_past_the_corpus():
+    dims = [fitted(SENTENCES, time).model.dim for time in ("1m", "10m", "1h", "10h")]
+    assert dims == sorted(dims)
+    assert dims[0] < dims[-1]
+    assert fitted(SENTENCES, "10m", threads=16).model.dim > dims[1]
+    assert fitted(WORDS, "10h").model.dim == dims[0]
+
+
+def test_regularisation_grows_with_the_epochs():
+    brief, long = fitted(SENTENCES, "1m"), fitted(WORDS, "10m")
+    assert (brief.model.dropout, brief.train.r_drop, long.model.dropout, long.train.r_drop) == (0, 0, 0.3, 1)
+    assert long.train.batch_tokens < WORDS.target_tokens / 10
+
+
+def test_what_is_given_is_kept_and_the_rest_suits_it():
+    for dim, heads, time in itertools.product((12, 128, 200, 400, 1024), (None, 2), ("1s", "100h")):
+        settings = fitted(SENTENCES, time, model__dim=dim, **({"model__heads": heads} if heads else {}))
+        assert settings.model.dim == dim
+        assert settings.model.ffn_dim >= min(2 * dim, 768)
+    assert fitted(SENTENCES, "10h", model__preset="tiny").model.dim == 128
+    assert fitted(SENTENCES, "1s").train.warmup_steps < 10
+
+
+def test_the_tokenizer_suits_the_text():
+    chance = random.Random(0)
+
+    def types(source, target):
+        chosen = choosing.for_pairs([(source(), target()) for _ in range(500)], 500, 1e14)
+        return [(side or chosen).type for side in (chosen.source, chosen.target)]
+
+    def words(count):
+        return lambda: " ".join("".join(chance.choices("abcdeghinô", k=4)) for _ in range(count))
+
+    def phonemes():
+        return " ".join(chance.choices(["t͡ɕʰ", "aː", "˧˨", "AH0", "k"], k=9))
+
+    assert types(words(1), words(1)) == ["char", "char"]
+    assert types(words(3), phonemes) == ["char", "word"]
+    assert types(words(8), words(1)) == types(words(8), words(8)) == ["bpe", "bpe"]
+
+
+def test_the_vocabulary_grows_with_the_corpus_and_the_time():
+    sizes = [
+        choosing.for_pairs(toy_pairs(99), pairs, operations).vocab_size
+        for pairs, operations in ((99, 1e16), (10**7, 1e13), (10**7, 1e16))
+    ]
+    assert sizes == [1000, 4000, 12500]
+
+
+@pytest.mark.parametrize("task", ["translation", "lm"])
+def test_choices_are_written_down_and_kept_on_resume(tmp_path, task):
+    pairs = write_tsv(
+        tmp_path / "words.tsv", [(a + b + c, f"{a} {b} {c}") for a in "bdgk" for b in "aeiou" for c in "lmn"]
+    )
+    config = {"task": task, "output": str(tmp_path / "run"), "data": {"train": str(pairs)}}
+    saved = []
+    for steps in (2, 5):
+        run = seq2seq.train(config | {"train": {"max_steps": steps}})
+        saved.append(yaml.safe_load((run.path / "config.yaml").read_text()))
+        assert saved[-1]["train"].pop("max_steps") == run.steps
+    assert saved[0] == saved[1]
+    assert saved[0]["data"]["tokenizer"].get("source", saved[0]["data"]["tokenizer"])["type"] == "char"
+    assert (saved[0]["train"]["optimizer"], saved[0]["model"]["positions"]) == ("muon", "rotary")
