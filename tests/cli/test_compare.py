@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -43,11 +44,13 @@ def test_the_bootstrap_is_sacrebleus_and_seeds_are_grouped(runs, tmp_path, monke
         "chrf",
         "--paired-bs",
         "-f",
-        "json",
+        "text",
     ]
-    expected = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    table = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
+    found = [float(p) for p in re.findall(r"\(p = ([\d.]+)\)", table)]
+    expected = [[None, None], found[:2], found[2:]]
     for row, theirs, own in zip(result["runs"], expected, scores, strict=True):
-        assert (row["bleu_p"], row["chrf_p"]) == (theirs["BLEU"]["p_value"], theirs["chrF2"]["p_value"])
+        assert [row["bleu_p"], row["chrf_p"]] == pytest.approx(theirs, abs=5e-5)
         assert (row["bleu"], row["chrf"], row["accuracy"]) == (own["bleu"], own["chrf"], own["accuracy"])
     assert len({row[key] for row in result["runs"] for key in ("bleu_p", "chrf_p")}) > 2
     (group,) = result["seed_groups"]

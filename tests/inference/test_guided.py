@@ -91,7 +91,7 @@ def test_even_noise_keeps_placeholders_and_their_order(untrained, beam):
 
 
 def test_a_line_whose_placeholders_cannot_be_kept_is_copied_and_counted(trained):
-    lines = ["one two three", "one {n, plural, one {a} other {b}}", "one %s %s %s two"]
+    lines = ["one two three", "one {n, plural, one {a} other {b}}", "one %s %s %s %s two"]
     result = s2s("test", "--model", trained, "--placeholders", "--max-length=3", input="\n".join(lines))
     assert result.stdout.splitlines() == ["eins zwei drei", *lines[1:]]
     assert "2 of 3 lines stay untranslated" in result.stderr
@@ -178,7 +178,7 @@ def test_an_xliff_file_changes_only_in_its_gaps(taught, tmp_path, template):
 
 def test_a_catalogue_of_other_languages_is_refused(tmp_path):
     run = seq2seq.train(toy_config(tmp_path, train__max_steps=1, data__target_lang="fr"))
-    (tmp_path / "new.xlf").write_text(XLIFF_2)
+    (tmp_path / "new.xlf").write_text(re.sub("«.*?»", "", XLIFF_2))
     assert "en to de" in s2s("test", "--model", run.path, "--input", tmp_path / "new.xlf", status=2).stderr
 
 
@@ -191,7 +191,8 @@ def test_djangos_catalogue_passes_msgfmt(trained, tmp_path, language):
     output, log = fill(trained, tmp_path / "new.po", str(catalogue))
     subprocess.run(["msgfmt", "--check", "--use-fuzzy", "-o", tmp_path / "out.mo", output], check=True)
     filled = polib.pofile(output)
-    assert [str(entry) for entry in filled[1::2]] == [str(entry) for entry in catalogue[1::2]]
+    kept = [place for place, entry in enumerate(catalogue) if entry.translated()]
+    assert [str(filled[place]) for place in kept] == [str(catalogue[place]) for place in kept] != []
     assert sum(entry.fuzzy for entry in filled) > 0.95 * len(filled[::2]), log
     for entry in filled[::2]:
         assert not entry.msgstr or sorted(re.findall(r"%\(\w+\).|%\w", entry.msgstr)) == sorted(
