@@ -62,9 +62,7 @@ class Layer(nn.Module):
         if decoder and shape.encoder:
             self.cross_attention = _linears(shape, query=(dim, dim), key_value=(dim, 2 * dim), output=(dim, dim))
             self.cross_attention_residual = Residual(shape, dropout)
-        self.feed_forward = _linears(
-            shape, up=(dim, shape.ffn_dim * (1 + (shape.activation == "swiglu"))), down=(shape.ffn_dim, dim)
-        )
+        self.feed_forward = _linears(shape, up=(dim, shape.ffn_dim), down=(shape.ffn_dim, dim))
         self.feed_forward_residual = Residual(shape, dropout)
 
     def forward(self, x: Tensor, source_mask: Tensor, memory: Tensor | None) -> Tensor:
@@ -99,9 +97,6 @@ class Layer(nn.Module):
         x = self.feed_forward["up"](x)
         if self.shape.activation == "gelu_tanh":
             x = functional.gelu(x, approximate="tanh")
-        elif self.shape.activation == "swiglu":
-            gate, value = x.chunk(2, -1)
-            x = functional.silu(gate) * value
         else:
             x = getattr(functional, self.shape.activation)(x)
         y: Tensor = self.feed_forward["down"](x)

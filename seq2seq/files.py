@@ -54,6 +54,15 @@ def write_bytes(path: Path, content: bytes) -> None:
         spare.write_bytes(content)
 
 
+def write_output(path: Path, content: bytes) -> None:
+    """To a path that a user named."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_bytes(path, content)
+    except (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
 def remove_folder(path: Path) -> None:
     """The folder is whole until it is gone."""
     _delete(path.rename(_spare_name(path)))

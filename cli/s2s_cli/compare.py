@@ -51,7 +51,8 @@ def _as_text(result: dict[str, Any]) -> Iterator[str]:
         cells = []
         for name in ("bleu", "chrf"):
             p = row[f"{name}_p"]
-            significance = "" if p is None else f"{p:.4f}{'*' if p < 0.05 else ''}"
+            differs = row[name] != result["runs"][0][name]  # for no difference at all, sacreBLEU gives its least p
+            significance = "" if p is None else f"{p:.4f}{'*' * (p < 0.05 and differs)}"
             cells.append(f"{row[name]:6.2f} {row[f'{name}_ci']:6.2f}  {significance:7}")
         yield f"{row['run']:{width}}  {'  '.join(cells)}  {row['accuracy']:6.1%}"
     for group in result["seed_groups"]:
@@ -60,5 +61,5 @@ def _as_text(result: dict[str, Any]) -> Iterator[str]:
             f"BLEU {group['bleu']:.2f} ± {group['bleu_sd']:.2f}, chrF {group['chrf']:.2f} ± {group['chrf_sd']:.2f}, "
             f"exact {group['accuracy']:.1%} ± {group['accuracy_sd']:.1%}"
         )
-    yield "\np is the paired bootstrap's, against the first run; * marks p < 0.05."
+    yield "\np is the paired bootstrap's, against the first run; * marks a difference with p < 0.05."
     yield f"{result['sentences']} sentences; {result['signature']}"

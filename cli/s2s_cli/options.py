@@ -11,6 +11,7 @@ import click
 from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
+    from seq2seq.config.settings import ReadingSettings
     from seq2seq.data.corpus import Corpus
     from seq2seq.inference.folder import Bundle
     from seq2seq.inference.guided import GuidedTranslator
@@ -213,32 +214,44 @@ def open_model(options: Options) -> tuple[Bundle, Workers]:
     return read_models(options), Workers(options["threads"] or machine.usable_cores())
 
 
+def reading_for(options: Options, bundle: Bundle, columns: list[str] | None = None) -> ReadingSettings:
+    """For the files that a model is to translate, or to go by."""
+    from seq2seq.config.loading import check
+    from seq2seq.config.settings import ReadingSettings
+
+    languages = bundle.text.model_dump(include={"source_lang", "target_lang"})
+    return check(ReadingSettings, {"encoding": options["encoding"] or "utf-8", "columns": columns, **languages}, "--")
+
+
 def open_translator(options: Options, bundle: Bundle, workers: Workers) -> Translator:
     """It imports no more than these options need, so that a single line is translated soon."""
     if not any(options[name] for name in ("placeholders", "protect", "glossary", "memory")):
         from seq2seq.inference.translator import Translator
 
         return Translator(bundle, workers)
-    return open_guided_translator(options, bundle, workers, by_default=False)
+    return open_guided_translator(options, bundle, workers, for_catalogue=False)
 
 
-def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, by_default: bool) -> GuidedTranslator:
-    from seq2seq.config.settings import CorpusSettings, ReadingSettings
+def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, for_catalogue: bool) -> GuidedTranslator:
+    from seq2seq.config.settings import CorpusSettings
     from seq2seq.data.corpus import Corpus
+    from seq2seq.data.editing.formats import read_entries
     from seq2seq.data.placeholders import Placeholders
     from seq2seq.inference import guided
+    from seq2seq.inference.filling import KEPT
 
     if options["protect"] and options["placeholders"] is False:
         raise InputError("--protect cannot go with --no-placeholders. Give one of them.")
-    reading = ReadingSettings(source_lang=bundle.text.source_lang, target_lang=bundle.text.target_lang)
+    reading = reading_for(options, bundle)
     glossary, memory = (
         options[name] and Corpus(CorpusSettings(path=options[name]), reading) for name in ("glossary", "memory")
     )
-    keep = options["protect"] or (by_default if options["placeholders"] is None else options["placeholders"])
+    keep = options["protect"] or (for_catalogue if options["placeholders"] is None else options["placeholders"])
     guidance = guided.Guidance(
-        Placeholders(options["protect"]) if keep else None,
+        Placeholders([*options["protect"], KEPT], usual=bool(keep)) if keep or for_catalogue else None,
         guided.read_glossary(glossary, bundle.text.lowercase) if glossary else None,
         guided.read_memory(memory) if memory else {},
+        read_entries(memory) if memory and for_catalogue else {},
     )
     return guided.GuidedTranslator(bundle, workers, guidance)
 

@@ -16,7 +16,7 @@ def report(runs: tuple[str, ...], output: str) -> None:
     \b
     s2s report runs/* --output report.html
     """
-    from seq2seq.graph.storage import write_output
+    from seq2seq.files import write_output
     from seq2seq.plots import report
 
     if Path(output).suffix.lower() not in (".html", ".htm"):

@@ -54,7 +54,7 @@ def writing(name: str = "-", inputs: Iterable[str | None] = ()) -> Iterator[Call
 
 @contextmanager
 def open_output(name: str, inputs: Iterable[str | None]) -> Iterator[BinaryIO]:
-    """A file that is there is replaced only if all goes well, and never if it is one of the inputs."""
+    """A file that is there is replaced only if all goes well, and never if it is one of the inputs or in one."""
     if name == "-":
         yield sys.stdout.buffer
         return
@@ -63,7 +63,9 @@ def open_output(name: str, inputs: Iterable[str | None]) -> Iterator[BinaryIO]:
         try:
             if path.is_file():
                 for read in filter(None, inputs):
-                    if os.path.samestat(path.stat(), os.fstat(0) if read == "-" else Path(read).expanduser().stat()):
+                    given = Path(read).expanduser()
+                    same = os.path.samestat(path.stat(), os.fstat(0) if read == "-" else given.stat())
+                    if same or path.resolve().is_relative_to(given.resolve()):
                         raise InputError(f"--output {name} is an input file, which would be lost. Name another file.")
                 path.open("ab").close()  # a file that may not be written may not be replaced either
                 old, path = path, stack.enter_context(files.replacing(path.resolve()))

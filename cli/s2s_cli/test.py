@@ -40,19 +40,13 @@ def test(**given: Any) -> None:
     s2s test --model run --input test.en --output test.de
     s2s test --model run --input new.po --output filled.po --memory old.po
     """
-    from seq2seq.config.loading import check
-    from seq2seq.config.settings import ReadingSettings
-
     given = dict(options.with_config_defaults(given, "input", "output", "beam"))
     name, search = given["input"], options.search_options(given)
     if name != "-" and not Path(name).exists():
         raise InputError(f"--input {name} does not exist.")
     bundle, workers = options.open_model(given)
-    asked = {"encoding": given["encoding"] or "utf-8", **bundle.text.model_dump(include={"source_lang", "target_lang"})}
-    if given["columns"]:  # a target is not needed, so the source's first column stands in for it
-        source = given["columns"].partition(",")[0]
-        asked["columns"] = [source, (source.partition("+")[0] if bundle.text.columns else source).strip()]
-    reading = check(ReadingSettings, asked, "--")
+    source = (given["columns"] or "").partition(",")[0]  # a target is not needed, so the source stands in for it
+    reading = options.reading_for(given, bundle, [source, source.partition("+")[0].strip()] if source else None)
     if given["columns"] and reading.has_features != bool(bundle.text.columns):
         trained = f"with features: {bundle.text.columns[0]}" if bundle.text.columns else "with no features"
         raise InputError(f"--columns {given['columns']} does not suit the model, which was trained {trained}.")
@@ -65,7 +59,7 @@ def test(**given: Any) -> None:
         if given["nbest"] or given["columns"] or given["format"] != "text":
             raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
         catalogue = open_catalogue(Path(name), reading)
-        guided = options.open_guided_translator(given, bundle, workers, by_default=True)
+        guided = options.open_guided_translator(given, bundle, workers, for_catalogue=True)
         content = fill(catalogue, guided, search)
         with streams.open_output(given["output"], inputs) as file:
             file.write(content)

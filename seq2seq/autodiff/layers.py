@@ -83,20 +83,6 @@ def _activation(op: str, x: Tensor, kernel: str, *constants: float) -> Tensor:
     return record(op, out, (x,), backward)
 
 
-def swiglu(x: Tensor) -> Tensor:
-    """silu(gate) * value, where x is the two side by side."""
-    k, inputs = kernels_for("swiglu", x), x._data
-    out = k.empty((len(inputs), inputs.shape[1] // 2))
-    k.swiglu(inputs, out)
-
-    def backward(grad: Array, dx: Gradient) -> None:
-        dinputs = k.empty(inputs.shape)
-        k.swiglu_backward(inputs, grad, dinputs)
-        dx.take(dinputs)
-
-    return record("swiglu", out, (x,), backward)
-
-
 def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: Tensor | None = None) -> Tensor:
     """residual + x, with a share `rate` of x zeroed and the rest scaled up to match.
 

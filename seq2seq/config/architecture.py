@@ -11,7 +11,7 @@ VocabSize = Annotated[int, Field(ge=1, le=2**24)]
 
 Encoder = Literal["transformer", "bilstm"]
 Decoder = Literal["transformer", "lstm", "gru", "rnn"]
-Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu"]
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 Positions = Literal["sinusoidal", "learned", "rotary"]
 
 

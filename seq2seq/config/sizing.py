@@ -76,22 +76,27 @@ def learning_rate(optimizer: str, dim: int) -> float:
     return float(f"{ {'muon': 0.01 * math.sqrt(narrowness), 'adam': 0.006 * narrowness, 'sgd': 0.5}[optimizer]:.2g}")
 
 
+def shape_for_width(settings: Settings) -> Tree:
+    """The rest of the sizes, for a `model.dim` that is given."""
+    dim = settings.model.dim
+    shape = _rung(settings, [_LADDER[0], *(sizes for sizes in _LADDER if 128 < sizes[2] <= dim)][-1])
+    if dim % (2 * shape["heads"]):  # rotary positions need heads of an even width
+        del shape["heads"]
+    return {f"model.{name}": value for name, value in shape.items()}
+
+
 def _shape(settings: Settings, given: Mapping[str, Any], work: Workload, budget: float) -> Tree:
-    """The largest of the ladder that the time can train and the corpus can fill; or the one that suits a given dim."""
-    shapes = [_rung(settings, sizes) for sizes in _LADDER]
-    if "model.dim" in given or "model.heads" in given:
-        fitting = [
-            shape
-            for shape in shapes
-            if 128 < shape["dim"] <= settings.model.dim and settings.model.dim % shape["heads"] == 0
-        ]
-    else:
-        fitting = []
-        for shape in shapes:
-            weights, cost = _cost(settings.model.model_dump() | shape, work)
-            if weights <= min(budget / cost / _TOKENS_SEEN_PER_WEIGHT, _WEIGHTS_PER_CORPUS_TOKEN * work.target_tokens):
-                fitting.append(shape)
-    return {f"model.{name}": value for name, value in [shapes[0], *fitting][-1].items()}
+    """The largest of the ladder that the time can train and the corpus can fill."""
+    if "model.dim" in given:
+        return shape_for_width(settings)
+    own = {name: given[f"model.{name}"] for name in SIZES if f"model.{name}" in given}
+    best, *larger = (_rung(settings, sizes) | own for sizes in _LADDER)
+    for shape in larger:
+        weights, cost = _cost(settings.model.model_dump() | shape, work)
+        most = min(budget / cost / _TOKENS_SEEN_PER_WEIGHT, _WEIGHTS_PER_CORPUS_TOKEN * work.target_tokens)
+        if weights <= most and not shape["dim"] % (2 * shape["heads"]):
+            best = shape
+    return {f"model.{name}": value for name, value in best.items()}
 
 
 def _rung(settings: Settings, sizes: tuple[int, ...]) -> dict[str, int]:

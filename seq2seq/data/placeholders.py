@@ -1,5 +1,6 @@
 """Placeholders, and the stand-ins that take their place while a model sees the text."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ _PRINTF = r"[-+#0']*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?))?(?:hh|ll|[hl
 _USUAL = re.compile(
     "|".join(
         (
-            r"%%|%[A-Za-z_]\w+%(?![\w(])",  # a percent sign; Symfony
+            r"%%|%[A-Za-z_]\w+%(?![\w(%])",  # a percent sign; Symfony
             rf"%(?:\([^()]*\)|\d+\$)?{_PRINTF}",  # C, Python, Java, Objective-C
             r"%L?\d+",  # Qt
             r"\{\{[^{}]*\}\}|\{%[^{}]*%\}",  # Twig, Django, Handlebars
@@ -59,32 +60,34 @@ class Masked(NamedTuple):
 
 
 class Placeholders:
-    """The usual kinds, and before them whatever these regular expressions match."""
+    """The usual kinds, and whatever these regular expressions match."""
 
-    def __init__(self, patterns: Sequence[str] = ()) -> None:
-        self._patterns = [*map(_compile, patterns), _USUAL]
+    def __init__(self, patterns: Sequence[str] = (), usual: bool = True) -> None:
+        self._patterns = [*map(_compile, patterns), *[_USUAL] * usual]
 
     def find(self, text: str) -> list[str]:
-        return [text[start:stop] for start, stop in self._spans(text)]
+        return [text[start:stop] for start, stop in self.spans(text)]
 
     def agree(self, source: str, target: str) -> bool:
         """Whether both have the same placeholders, and those with no name in the same order."""
-        sides = self.find(source), self.find(target)
-        nameless = [[one for one in side if _NAMELESS.fullmatch(one)] for side in sides]
         # One brace or percent sign too many would make a format string invalid.
-        signs = [[text.count(sign) for sign in "%{}"] for text in (source, target)]
-        stray = any(after > before for before, after in zip(*signs, strict=True))
-        return Counter(sides[0]) == Counter(sides[1]) and nameless[0] == nameless[1] and not stray
+        stray = any(target.count(sign) > source.count(sign) for sign in "%{}")
+        return _numbered(self.find(source)) == _numbered(self.find(target)) and not stray
 
-    def mask(self, text: str, markers: Sequence[str]) -> Masked | None:
-        """With a model's markers, if it has enough; else with numbers, which any model copies. None if hopeless."""
-        spans = self._spans(text)
+    def mask(self, text: str, markers: Sequence[str], beside: str = "") -> Masked | None:
+        """With a model's markers, if it has enough; else with numbers, which any model copies. None if hopeless.
+
+        The numbers are in neither the text nor what is `beside` it.
+        """
+        spans = self.spans(text)
         if len(spans) > MOST or _CHOICE.search(text):
             return None
         bounds = [0, *(bound for span in spans for bound in span), len(text)]
         between = [text[start:stop] for start, stop in zip(bounds[::2], bounds[1::2], strict=True)]
         numbers = len(spans) > len(markers)
-        stand_ins = _unused_numbers(" ".join(between), len(spans)) if numbers else list(markers[: len(spans)])
+        stand_ins = (
+            _unused_numbers(" ".join([*between, beside]), len(spans)) if numbers else list(markers[: len(spans)])
+        )
         if len(stand_ins) < len(spans):
             return None
         masked, padded = between[0], []
@@ -102,13 +105,13 @@ class Placeholders:
             return None
         waiting = list(zip(masked.originals, masked.stand_ins, masked.padded, strict=True))
         parts, done = [], 0
-        for start, stop in self._spans(target):
+        for start, stop in self.spans(target):
             _, stand_in, (before, after) = waiting.pop([one[0] for one in waiting].index(target[start:stop]))
             parts += [target[done:start], " " * before, stand_in, " " * after]
             done = stop
         return masked.text, re.sub(" +", " ", "".join([*parts, target[done:]])).strip(" ")
 
-    def _spans(self, text: str) -> list[tuple[int, int]]:
+    def spans(self, text: str) -> list[tuple[int, int]]:
         """Of those that overlap, the one that starts first, and then the longest."""
         found = [match.span() for pattern in self._patterns for match in pattern.finditer(text) if match[0]]
         spans: list[tuple[int, int]] = []
@@ -116,6 +119,15 @@ class Placeholders:
             if not spans or start >= spans[-1][1]:
                 spans.append((start, stop))
         return spans
+
+
+def _numbered(placeholders: Sequence[str]) -> Counter[str]:
+    """With those that have no name spelt as if they named their turn: `%s` as `%1$s`, and `{}` as `{0}`."""
+    turns = {"%": itertools.count(1), "{": itertools.count(0)}
+    return Counter(
+        f"{one[0]}{next(turns[one[0]])}{'$' * (one[0] == '%')}{one[1:]}" if _NAMELESS.fullmatch(one) else one
+        for one in placeholders
+    )
 
 
 _MAYBE = re.compile("[%{<$&]")

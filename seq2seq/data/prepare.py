@@ -45,7 +45,7 @@ class PairPreparation(Preparation):
         settings = self._settings
         selection = Selection(settings)
         everything = (pair for corpus in self._corpora for pair in selection.pairs(corpus))
-        found = survey(everything, self._seed, settings, origin.extend)
+        found = survey(everything, settings, origin.extend)
         if not found.sample:
             raise selection.nothing_left()
         lessons = _lessons(found.sample)

@@ -78,7 +78,7 @@ class ProsePreparation(Preparation):
 
     def _survey(self) -> tuple[list[tuple[int, str]], dict[str, int | None], int]:
         """A sample of numbered passages; each character, with the passage that alone has it, if one does; the count."""
-        chance, number = random.Random(self._seed), -1
+        chance, number = random.Random(1), -1
         sample: list[tuple[int, str]] = []
         characters: dict[str, int | None] = {}
         everything = chain.from_iterable(passages_of(corpus, self._settings.lowercase) for corpus in self._corpora)

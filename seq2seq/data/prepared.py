@@ -47,13 +47,16 @@ class TokenizerOrigin(NamedTuple):
 
 
 class Preparation(ABC):
-    """Two streaming passes: one for the tokenizer's sample and the held-out slice, and one to write the ids."""
+    """Two streaming passes: one for the tokenizer's sample and the held-out slice, and one to write the ids.
 
-    def __init__(self, corpora: Sequence[Corpus], settings: DataSettings, seed: int) -> None:
-        self._corpora, self._settings, self._seed = corpora, settings, seed
+    They take no seed, so that runs which differ only in theirs can be compared, and can form an ensemble.
+    """
+
+    def __init__(self, corpora: Sequence[Corpus], settings: DataSettings) -> None:
+        self._corpora, self._settings = corpora, settings
         digests = [corpus.digest + " synthetic" * corpus.synthetic for corpus in corpora]
         options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
-        origin = [type(self).__name__, digests, options, settings.valid is None, seed]
+        origin = [type(self).__name__, digests, options, settings.valid is None]
         self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
 
     def _reuse_or_make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:

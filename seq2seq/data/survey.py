@@ -22,7 +22,7 @@ class Survey(NamedTuple):
     sample: list[tuple[str, str]]  # of the pairs that are not held out
     held_out: dict[str, tuple[str, str]]  # a pair for each key. Every pair with one of these keys stays out of training
     pairs: int
-    characters: tuple[str, str]  # of each side, that a pair may have without being in the sample
+    characters: tuple[str, str]  # if asked for, all that each side has in training
 
 
 def key_of(source: str, features: bool) -> str:
@@ -30,24 +30,25 @@ def key_of(source: str, features: bool) -> str:
     return (lemma(source) if features else source).removeprefix(SYNTHETIC)
 
 
-def survey(pairs: Iterable[Pair], seed: int, settings: DataSettings, every_character: bool) -> Survey:
+def survey(pairs: Iterable[Pair], settings: DataSettings, every_character: bool) -> Survey:
     """Hold out one distinct key in twenty, up to about a thousand pairs. Synthetic pairs are never among them."""
-    chance, count = random.Random(seed), 0
+    chance, count = random.Random(1), 0
     hold_out, features, longest = settings.valid is None, settings.has_features, settings.max_length
     sample: list[tuple[str, str]] = []
-    characters = set[str](), set[str]()
+    characters: tuple[dict[str, str | None], ...] = {}, {}  # with the key that alone has it, if one does
     # The keys with the lowest hashes are a uniform sample of the distinct ones, however often each is repeated.
     lowest: dict[bytes, tuple[str, str]] = {}
     wanted, threshold = _MOST_HELD_OUT * _SOURCES_PER_HELD_OUT, b"\xff" * 9
-    salted = hashlib.blake2s(str(seed).encode(), digest_size=8)
+    salted = hashlib.blake2s(b"1", digest_size=8)
     for count, (source, target, _, _) in enumerate(pairs, 1):
         if count <= SAMPLE_PAIRS:
             sample.append((source, target))
         elif (place := int(chance.random() * count)) < SAMPLE_PAIRS:
             sample[place] = source, target
-        if every_character and count > SAMPLE_PAIRS:
-            characters[0].update(source)
-            characters[1].update(target)
+        if every_character:
+            key = key_of(source, features)
+            for seen, text in zip(characters, (source, target), strict=True):
+                seen.update({one: key if seen.get(one, key) == key else None for one in set(text)})
         if hold_out and source[0] != SYNTHETIC:
             digest = salted.copy()
             digest.update((lemma(source) if features else source).encode())
@@ -62,7 +63,8 @@ def survey(pairs: Iterable[Pair], seed: int, settings: DataSettings, every_chara
     held_out = {key_of(lowest[rank][0], features): lowest[rank] for rank in sorted(lowest)[:keys]}
     warn_if_segmented(sample)
     kept = [pair for pair in sample if key_of(pair[0], features) not in held_out]
-    return Survey(kept or sample, held_out, count, (" ".join(sorted(characters[0])), " ".join(sorted(characters[1]))))
+    source, target = (" ".join(sorted(one for one, key in seen.items() if key not in held_out)) for seen in characters)
+    return Survey(kept or sample, held_out, count, (source, target))
 
 
 def warn_if_segmented(sample: Sequence[tuple[str, str]]) -> str | None:

@@ -47,16 +47,7 @@ def read(path: Path) -> Contents:
 def write(path: Path, contents: Contents) -> None:
     content = _format(path).encode(contents, path.suffix.lower())
     _check_size(path, len(content))  # or it could not be loaded again
-    write_output(path, content)
-
-
-def write_output(path: Path, content: bytes) -> None:
-    """To a path that a user named."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        files.write_bytes(path, content)
-    except (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    files.write_output(path, content)
 
 
 def _format(path: Path) -> ModuleType:

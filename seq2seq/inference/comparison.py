@@ -10,6 +10,8 @@ from typing import Any
 from sacrebleu.significance import PairedTest
 
 from seq2seq import files
+from seq2seq.config.loading import check, flatten, read_config
+from seq2seq.config.settings import Settings
 from seq2seq.inference.evaluation import References
 
 RESAMPLES = 1000  # as the sacrebleu command takes
@@ -48,13 +50,14 @@ def _spread(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _recipe(run: Path) -> tuple[str, int] | None:
-    """All that a run was asked to do but for its seed; and the seed. None for a model that is not a run's best."""
+    """All that makes a run what it is, but for its seed; and the seed. None for a model that is not a run's best."""
+    folder = run.parent if run.name == "model" else run
     try:
-        record = json.loads(((run.parent if run.name == "model" else run) / files.RUN_RECORD).read_bytes())
-        given = record["given"]
-        corpora = [(one.get("weight", 1), one.get("synthetic", False)) for one in given["data.train"]]
-        hashes = [[file["sha256"] for file in side] for side in record["data"].values()]
-        settings = {key: value for key, value in given.items() if key not in _INCIDENTAL}
-        return json.dumps([settings, corpora, hashes, record["parent"]], sort_keys=True), int(given.get("seed", 1))
+        record = json.loads((folder / files.RUN_RECORD).read_bytes())
+        settings = flatten(check(Settings, read_config(folder / "config.yaml")))
+        hashes = [[file["sha256"] for file in side] for side in record["data"].values()], record["parent"]
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
+    corpora = [(one["weight"], one["synthetic"]) for one in settings["data.train"]]
+    essential = {key: value for key, value in settings.items() if key not in _INCIDENTAL}
+    return json.dumps([essential, corpora, hashes]), settings["seed"]

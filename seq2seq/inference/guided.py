@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from seq2seq.data.corpus import Corpus, Skips
+from seq2seq.data.editing.base import Key
 from seq2seq.data.glossary import Glossary, appears
 from seq2seq.data.placeholders import Masked, Placeholders, markers_of
 from seq2seq.data.text import is_in_word, normalize
@@ -27,6 +28,7 @@ class Guidance:
     placeholders: Placeholders | None = None
     glossary: Glossary | None = None
     memory: Mapping[str, Sequence[str]] = field(default_factory=dict)  # all translations of each source, in order
+    entries: Mapping[Key, str] = field(default_factory=dict)  # those of the memory's PO files, exactly as they stand
 
 
 def read_glossary(corpus: Corpus, lowercase: bool) -> Glossary:
@@ -85,7 +87,8 @@ class GuidedTranslator(Translator):
 
     def _mask(self, line: str) -> Masked | None:
         placeholders = self.guidance.placeholders
-        return placeholders.mask(line, self._markers) if placeholders else Masked(line, [], [], [])
+        terms = " ".join(one for term in self._terms(self._bundle.text.as_source(line)) for one in term)
+        return placeholders.mask(line, self._markers, terms) if placeholders else Masked(line, [], [], [])
 
     def _terms(self, source: str) -> list[tuple[str, ...]]:
         return self.guidance.glossary.required(source) if self.guidance.glossary else []
@@ -122,7 +125,7 @@ class GuidedTranslator(Translator):
         signs = _SIGNS if self.guidance.placeholders else ""
         return (
             all(text.count(stand_in) == 1 for stand_in in needs.stand_ins)
-            and all(text.count(sign) <= needs.text.count(sign) for sign in signs)
+            and all(text.count(sign) <= needs.allowed.count(sign) for sign in signs)
             and not (terms and not all(appears(translations, text) for translations in needs.terms))
         )
 
@@ -138,7 +141,7 @@ class GuidedTranslator(Translator):
         for translations in needs.terms:
             spellings = [one for text in translations for one in self._spellings(text, not is_in_word(text[0]))]
             phrases += [Phrase(spellings, all(is_in_word(text[-1]) for text in translations))] * bool(spellings)
-        stray = [sign for sign in _SIGNS if sign not in needs.text] if self.guidance.placeholders else []
+        stray = [sign for sign in _SIGNS if sign not in needs.allowed] if self.guidance.placeholders else []
         return Constraints(phrases, [id for text in (*needs.stand_ins, *stray) for id in self._holding(text)])
 
     def _spellings(self, text: str, attached: bool) -> list[Tokens]:
@@ -173,7 +176,8 @@ class _Needs:
     """What the translation of one piece has to hold."""
 
     def __init__(self, text: str, masked: Masked, terms: list[tuple[str, ...]]) -> None:
-        self.text, self.terms, self.ordered = text, terms, masked.ordered()
+        self.terms, self.ordered = terms, masked.ordered()
+        self.allowed = text + "".join(one for term in terms for one in term)  # it may have the signs that this has
         self.stand_ins = [stand_in for stand_in in masked.stand_ins if stand_in in text]
 
 

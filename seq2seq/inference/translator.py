@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 MAX_BEAM = 1000
 SPARE_TOKENS = 10  # that an output may have beyond its ratio to the source, which says little about short ones
-_BATCH_ROWS = 4096  # source tokens times the beam, in a batch of the default size
+_BATCH_ROWS = 8192  # source tokens times the beam, in a batch of the default size
 
 
 @dataclass(frozen=True)

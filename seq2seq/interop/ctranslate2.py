@@ -18,7 +18,7 @@ from seq2seq.nn.layers import Embedding, FeedForward, Linear, Norm, Sinusoids
 log = logging.getLogger(__name__)
 
 _POSITIONS = 4096  # CTranslate2 takes sinusoids as a table, and so cannot go past its end
-_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH", "swiglu": "SWISH"}
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH"}
 _TOLERANCE = 0.01  # nats a token
 
 
@@ -53,7 +53,6 @@ def _model_spec(specs: Any, bundle: Bundle) -> Any:
     options = {
         "pre_norm": shape.pre_norm,
         "activation": specs.Activation[_ACTIVATIONS[shape.activation]],
-        "ffn_glu": shape.activation == "swiglu",
         "rms_norm": shape.norm == "rms",
         **({"rotary_dim": 0, "rotary_interleave": False} if shape.positions == "rotary" else {}),
     }
@@ -122,9 +121,7 @@ def _sublayer(spec: Any, norm: Norm, *linears: Linear) -> None:
 
 
 def _feed_forward(spec: Any, layer: FeedForward) -> None:
-    up, parts = layer.up, [spec.linear_0, spec.linear_0_noact] if layer.activation == "swiglu" else [spec.linear_0]
-    for part, rows in zip(parts, np.split(np.arange(len(up.weight)), len(parts)), strict=True):
-        _weights(part, up.weight[rows], None if up.bias is None else up.bias[rows])
+    _weights(spec.linear_0, layer.up.weight, layer.up.bias)
     _weights(spec.linear_1, layer.down.weight, layer.down.bias)
 
 

@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 
 def encode(text):
     text = unicodedata.normalize("NFC", text{lower})
-    return {encode}
+{features}    return {encode}
 
 
 def decode(tokens):
@@ -29,6 +29,9 @@ def decode(tokens):
 sys.stdin.reconfigure(encoding="utf-8-sig", newline="\\n")
 sys.stdout.reconfigure(encoding="utf-8")
 '''
+_FEATURES = """    text, *cells = text.split("\\t")  # a lemma, a tab, and features between semicolons
+    features = ["⟨" + "_".join(one.split()) + "⟩" for cell in cells for one in cell.split(";") if one.strip()]
+"""
 _TRANSLATE = """translator = ctranslate2.Translator(str(HERE), compute_type="float32")  # or "int8"
 sources = [encode(line.strip()) for line in sys.stdin]
 for result in translator.translate_batch(sources, beam_size=5, max_batch_size=32, disable_unk=True):
@@ -60,7 +63,8 @@ def files(bundle: Bundle) -> dict[str, bytes]:
         imports="".join(f"import {name}\n" for name in sorted({source.library, target.library} - {""})),
         setup=source.setup + target.setup,
         lower=".lower()" * bundle.text.lowercase,
-        encode=source.encode,
+        features=_FEATURES * bool(bundle.text.columns),
+        encode=source.encode + " + features" * bool(bundle.text.columns),
         decode=target.decode,
     )
     program += _CONTINUE.format(length=min(context // 2, 100)) if context else _TRANSLATE

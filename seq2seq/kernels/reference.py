@@ -104,16 +104,6 @@ class KernelSet:
         density, integral = _normal(x)
         grad *= integral + x * density
 
-    def swiglu(self, x: Array, out: Array) -> None:
-        """out = silu(gate) * value, where x is the two side by side."""
-        gate, value = _parts(x, 2)
-        out[:] = gate * _sigmoid(gate) * value
-
-    def swiglu_backward(self, x: Array, grad: Array, dx: Array) -> None:
-        (gate, value), (dgate, dvalue) = _parts(x, 2), _parts(dx, 2)
-        opened = _sigmoid(gate)
-        dgate[:], dvalue[:] = grad * opened * value * (1 + gate * (1 - opened)), grad * opened * gate
-
     def rotate(self, x: Array, sinusoids: Array, positions: Ids, sign: float) -> None:
         """Turn each head of x, in place, by its row's angles. Element i and element i + half of a head form a plane.
 

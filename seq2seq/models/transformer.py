@@ -147,4 +147,4 @@ def _self_attention(shape: Architecture, causal: bool) -> SelfAttention:
 
 
 def _hidden_floats(shape: Architecture) -> int:
-    return shape.ffn_dim * {"relu": 1, "swiglu": 3}.get(shape.activation, 2)  # the ReLU is fused, and needs no input
+    return shape.ffn_dim * (1 if shape.activation == "relu" else 2)  # the ReLU is fused, and needs no input

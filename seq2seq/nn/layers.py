@@ -7,12 +7,12 @@ import numpy as np
 
 from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
-from seq2seq.autodiff.layers import exact_gelu, swiglu
+from seq2seq.autodiff.layers import exact_gelu
 from seq2seq.config.architecture import Activation
 from seq2seq.kernels import Ids
 from seq2seq.nn.module import Module, Parameter
 
-_ACTIVATIONS = {"gelu": exact_gelu, "gelu_tanh": autodiff.gelu, "silu": autodiff.silu, "swiglu": swiglu}
+_ACTIVATIONS = {"gelu": exact_gelu, "gelu_tanh": autodiff.gelu, "silu": autodiff.silu}
 
 
 class Linear(Module):
@@ -38,10 +38,10 @@ class Norm(Module):
 
 
 class FeedForward(Module):
-    """down(activation(up(x))). For `swiglu`, up gives a gate and a value."""
+    """down(activation(up(x)))."""
 
     def __init__(self, dim: int, hidden: int, activation: Activation, bias: bool) -> None:
-        self.up = Linear(dim, 2 * hidden if activation == "swiglu" else hidden, bias)
+        self.up = Linear(dim, hidden, bias)
         self.down = Linear(hidden, dim, bias)
         self.activation = activation
 

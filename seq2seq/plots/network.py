@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from seq2seq import models
-from seq2seq.config import choices
+from seq2seq.config import choices, sizing
 from seq2seq.config.loading import Tree, check, flatten
 from seq2seq.config.settings import Settings, SideTokenizer
 from seq2seq.data.batch import Batch, Sentences
@@ -32,7 +32,11 @@ def network_of(config: Tree) -> Network:
     if asked.train.init_from:
         return read_model(find_model(asked.train.init_from)).network
     given = flatten(asked, given_only=True)
-    settings = choices.resolve(given, choices.choose(given, None))
+    settings = choices.resolve(given, chosen := choices.choose(given, None))
+    if settings.model.preset == "auto":
+        settings = choices.resolve(given, chosen | sizing.shape_for_width(settings))
+        if "model.dim" not in given:
+            log.info("The model is drawn at its smallest. With a large corpus and much time, training chooses more.")
     tokenizer = settings.data.tokenizer
     if tokenizer.source or tokenizer.target:
         source_size = _vocab_size(tokenizer.source or tokenizer, "source vocabulary")

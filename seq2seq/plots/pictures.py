@@ -5,8 +5,9 @@ import json
 from pathlib import Path
 
 from seq2seq.errors import needs_extra
+from seq2seq.files import write_output
 from seq2seq.graph import Graph
-from seq2seq.graph.storage import FORMATS, write_output
+from seq2seq.graph.storage import FORMATS
 from seq2seq.inference.folder import Bundle
 from seq2seq.plots import dot
 from seq2seq.plots.attention import attention_of

@@ -30,7 +30,7 @@ class Constraints:
     """Of one sentence. `reserved` tokens may come only as the next token of a phrase."""
 
     def __init__(self, phrases: Sequence[Phrase], reserved: Sequence[int] = ()) -> None:
-        self._phrases, self.reserved = phrases, reserved
+        self._phrases, self.reserved = phrases, list(reserved)
         self._lengths = [max(map(len, phrase.spellings)) for phrase in phrases]
         self.length = sum(self._lengths)
 

@@ -119,7 +119,7 @@ def _introduce(plan: Plan, bundle: Bundle, workers: kernels.Workers) -> None:
         f"dropout {plan.settings.model.dropout:g}",
         train.r_drop and f"R-Drop {train.r_drop:g}",
         train.average_steps and f"weights averaged over {train.average_steps} steps",
-        train.precision != "float32" and f"products in {train.precision}",
+        train.precision != "float32" and f"{train.precision} products, where the processor has them",
     ]
     log.info("Recipe: %s.", "; ".join(str(part) for part in recipe if part))
     limits = " or ".join(f"{key.removeprefix('train.')} {flat[key]}" for key in LIMITS if flat[key])

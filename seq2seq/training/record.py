@@ -34,7 +34,6 @@ class Record:
         parent = plan.settings.train.init_from if plan.parent else None
         self._path = path
         self._content = {
-            "given": plan.given,
             "data": data,
             "parent": files.sha256(find_model(parent) / WEIGHTS) if parent else earlier.get("parent"),
             "starts": [*earlier.get("starts", []), start],

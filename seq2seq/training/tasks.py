@@ -54,9 +54,7 @@ class TranslationTask:
     def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, workers: Workers) -> None:
         settings, self._plan, self._workers = plan.settings, plan, workers
         self._valid = read_test_pairs(plan.valid_corpora, settings.data.lowercase) if plan.valid_corpora else None
-        data = PairPreparation(plan.train_corpora, settings.data, settings.seed).open(
-            folder.data, origin, workers.count
-        )
+        data = PairPreparation(plan.train_corpora, settings.data).open(folder.data, origin, workers.count)
         self.tokenizers, self._store = data.tokenizers, data.store
         self.start_token = data.tokenizers.target.start
         store, target = data.store, data.tokenizers.target
@@ -128,9 +126,7 @@ class LanguageTask:
         train, valid = plan.train_corpora, plan.valid_corpora
         self._lowercase = settings.data.lowercase
         self._valid = read_test_text(valid, self._lowercase) if valid else []
-        self._data = data = ProsePreparation(train, settings.data, settings.seed).open(
-            folder.data, origin, workers.count
-        )
+        self._data = data = ProsePreparation(train, settings.data).open(folder.data, origin, workers.count)
         self.tokenizers = data.tokenizers
         self.start_token = data.tokenizers.target.encode(["\n"])[0][0]  # a text begins as a line does
         windows = -(-len(data.ids) // settings.model.context)

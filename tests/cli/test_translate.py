@@ -98,9 +98,7 @@ def test_the_users_files_are_not_lost(tmp_path, trained):
     source, output = write_lines(tmp_path / "in.txt", SOURCES), write_lines(tmp_path / "out.txt", ["mine"])
     (tmp_path / "bad.txt").write_bytes(b"\n" * 300_000 + b"\xff")
     before = snapshot(tmp_path)
-    assert (
-        "is an input file" in s2s("test", "--model", trained, "--input", source, "--output", source, status=2).stderr
-    )
+    assert "is an input file" in s2s("test", "--model", trained, "--input", source, "--output", source, status=2).stderr
     s2s("test", "--model", trained, "--input", tmp_path / "bad.txt", "--output", output, status=2)
     assert snapshot(tmp_path) == before
     s2s("test", "--model", trained, "--input", source, "--output", output)

@@ -38,11 +38,12 @@ def test_regularisation_grows_with_the_epochs():
 
 
 def test_what_is_given_is_kept_and_the_rest_suits_it():
-    for dim, heads, time in itertools.product((12, 128, 200, 400, 1024), (None, 2), ("1s", "100h")):
+    for dim, heads, time in itertools.product((12, 128, 200, 400, 600, 1024), (None, 2), ("1s", "100h")):
         settings = fitted(SENTENCES, time, model__dim=dim, **({"model__heads": heads} if heads else {}))
         assert settings.model.dim == dim
         assert settings.model.ffn_dim >= min(2 * dim, 768)
     assert fitted(SENTENCES, "10h", model__preset="tiny").model.dim == 128
+    assert fitted(SENTENCES, "10h", model__heads=4).model == fitted(SENTENCES, "10h").model
     assert fitted(SENTENCES, "1s").train.warmup_steps < 10
 
 

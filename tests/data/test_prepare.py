@@ -16,7 +16,7 @@ def prepare(tmp_path, caplog):
 
     def prepare(pairs, **given):
         settings = DataSettings(**{"train": write_tsv(tmp_path / "a.tsv", pairs), "tokenizer": "word"} | given)
-        return PairPreparation(open_corpora(settings)[0], settings, 1).open(tmp_path / "data", TokenizerOrigin(), 1)
+        return PairPreparation(open_corpora(settings)[0], settings).open(tmp_path / "data", TokenizerOrigin(), 1)
 
     return prepare
 

@@ -101,3 +101,8 @@ def test_reusing_a_file(tmp_path):
     assert train(path=vocabulary).source.encode(["one two three"]) == [[4, 3, 0, 2]]
     with pytest.raises(InputError, match="not a SentencePiece model"):
         train(path=vocabulary.rename(tmp_path / "vocab.model"))
+
+
+def test_angle_brackets_are_ordinary_text_where_there_are_no_features():
+    tokenizer = Tokenizers.train(TokenizerSettings(type="word"), ["⟨a⟩ see ⟨b⟩, then"], ["x"]).source
+    assert tokenizer.decode(tokenizer.encode(["see ⟨b⟩, then"])[0][:-1]) == "see ⟨b⟩, then"

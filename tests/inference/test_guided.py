@@ -52,7 +52,19 @@ def fill(model, path, content, *options):
     "placeholder",
     [
         *("%s", "%(name)s", "%1$d", "%-5.2f", "%lld", "%@", "%%", "%1", "%name%", "%{a}", "%<PRIu64>", "${a}", "$a"),
-        *("{}", "{0}", "{0:N2}", "{a.b!r}", "{{ limit }}", "{% if a %}", "<b>", "</b>", "<1>", '<a href="%(url)s">', "&nbsp;"),
+        *(
+            "{}",
+            "{0}",
+            "{0:N2}",
+            "{a.b!r}",
+            "{{ limit }}",
+            "{% if a %}",
+            "<b>",
+            "</b>",
+            "<1>",
+            '<a href="%(url)s">',
+            "&nbsp;",
+        ),
     ],
 )
 def test_the_usual_placeholders_are_found_whole(placeholder):
@@ -84,8 +96,9 @@ def test_a_taught_model_puts_new_placeholders_in_their_places(taught):
 @pytest.mark.parametrize("beam", [1, 5])
 def test_even_noise_keeps_placeholders_and_their_order(untrained, beam):
     lines = ["one %s two %d", "<b>one</b> and <i>{x}</i>", "%(a)s%(b)s", "2 of {n} 3", " ".join(["%s"] * 12)]
-    for line, output in zip(lines, translate(untrained, lines, "--placeholders", f"--beam={beam}"), strict=True):
-        assert output != line or line in lines[2::2]
+    result = s2s("test", "--model", untrained, "--placeholders", f"--beam={beam}", input="\n".join(lines))
+    assert "untranslated" not in result.stderr
+    for line, output in zip(lines, result.stdout.splitlines(), strict=True):
         assert sorted(Placeholders().find(output)) == sorted(Placeholders().find(line))
         assert re.findall("%[sd]|<[^>]*>", output) == re.findall("%[sd]|<[^>]*>", line)
 
@@ -173,7 +186,9 @@ def test_an_xliff_file_changes_only_in_its_gaps(taught, tmp_path, template):
     before, after = (re.sub(r"«(.*?)\|(.*?)»", side, template, flags=re.S) for side in (r"\1", r"\2"))
     output, _ = fill(taught, tmp_path / "new.xlf", before)
     assert output.read_text("utf-8") == after
-    assert [target for _, target in read_pairs(output)] in ([], ['mine "'])  # drafts are not trained on
+    assert [target for _, target in read_pairs(output)] == ['mine "'] * (
+        template == XLIFF_1
+    )  # drafts are not trained on
 
 
 def test_a_catalogue_of_other_languages_is_refused(tmp_path):
@@ -195,9 +210,57 @@ def test_djangos_catalogue_passes_msgfmt(trained, tmp_path, language):
     assert [str(filled[place]) for place in kept] == [str(catalogue[place]) for place in kept] != []
     assert sum(entry.fuzzy for entry in filled) > 0.95 * len(filled[::2]), log
     for entry in filled[::2]:
-        assert not entry.msgstr or sorted(re.findall(r"%\(\w+\).|%\w", entry.msgstr)) == sorted(
-            re.findall(r"%\(\w+\).|%\w", entry.msgid)
-        )
+        sources = [
+            sorted(re.findall(r"%\(\w+\).|%\w|{\w*}", text))
+            for text in (entry.msgid, entry.msgid_plural or entry.msgid)
+        ]
+        for text in filter(None, (entry.msgstr, *entry.msgstr_plural.values())):
+            assert sorted(re.findall(r"%\(\w+\).|%\w|{\w*}", text)) in sources
+
+
+def test_a_po_memory_goes_by_context_and_form_and_keeps_its_layout(taught, tmp_path):
+    entries = (
+        'msgctxt "a"\nmsgid "one"\nmsgstr "«|A»"\n\nmsgctxt "b"\nmsgid "one"\nmsgstr "«|B\\t%2$s»"\n\n'
+        'msgid "One"\nmsgid_plural "%d ones"\nmsgstr[0] "«|%d f0»"\nmsgstr[1] "«|%d f1»"\nmsgstr[2] "«|%d  f2»"\n'
+    )
+    new, old = (HEADER.format("utf-8", RUSSIAN) + re.sub(r"«(.*?)\|(.*?)»", side, entries) for side in (r"\1", r"\2"))
+    (memory := tmp_path / "memory").mkdir()
+    (memory / "old.po").write_text(old)
+    output, _ = fill(taught, tmp_path / "new.po", new, "--memory", memory)
+    assert output.read_text().replace("#, fuzzy\n", "") == old
+    over_it = ["--input", output, "--memory", memory, "--output", memory / "old.po"]
+    assert "would be lost" in s2s("test", "--model", taught, *over_it, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "source", "kept"),
+    [
+        ("c-format", "%ld%% one % d two", ["%ld", "%%", "% d"]),
+        ("python-brace-format", "one {{ two {a} }}", ["{{", "{a}", "}}"]),
+        ("no-wrap", r"\033[1mone\ttwo\a", [r"\033[1m", r"\t", r"\a"]),
+        ("no-wrap", r"one <a\nB> two", [r"<a\n", "B>"]),
+    ],
+)
+def test_what_a_po_entry_has_beside_text_is_kept(trained, tmp_path, flags, source, kept):
+    output, log = fill(trained, tmp_path / "new.po", f'#, {flags}\nmsgid "{source}"\nmsgstr ""\n')
+    assert "Filled 1 of 1" in log
+    assert [part for part in kept if part not in output.read_text("utf-8").partition("msgstr")[2]] == []
+
+
+def test_inline_elements_and_filters_are_kept_whatever_the_options(trained, tmp_path):
+    content = re.sub("«.*?»", "", XLIFF_2).replace("six", "{{ a|b }}")
+    target = fill(trained, tmp_path / "new.xlf", content)[0].read_text("utf-8").partition("<target>")[2]
+    assert "{{ a|b }}" in target
+    target = (
+        fill(trained, tmp_path / "new.xlf", content, "--no-placeholders")[0].read_text("utf-8").partition("<target>")[2]
+    )
+    assert re.search('<pc id="1">.*</pc>', target)
+
+
+def test_a_term_may_hold_digits_and_signs(trained, tmp_path):
+    glossary = write_tsv(tmp_path / "terms.tsv", [("two", "K2"), ("one", "R&D")])
+    (output,) = translate(trained, ["one %s two"], "--glossary", glossary, "--placeholders")
+    assert [part for part in ("K2", "R&D", "%s") if part not in output] == []
 
 
 def test_symfonys_catalogue_keeps_its_placeholders(trained, tmp_path):

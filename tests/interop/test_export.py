@@ -36,7 +36,7 @@ def test_the_example_translates_as_we_do(trained, tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"model__positions": "rotary", "model__activation": "swiglu", "data__lowercase": True},
+        {"model__positions": "rotary", "model__activation": "silu", "data__lowercase": True},
         {
             "model__positions": "sinusoidal",
             "model__embedding_dim": 12,

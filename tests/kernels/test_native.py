@@ -112,8 +112,6 @@ def test_elementwise(native, rows, cols):
         agree(native, "swish_backward", spread * x(), 1.6, 0.07, x())
         agree(native, "exact_gelu", spread * x(), x())
         agree(native, "exact_gelu_backward", spread * x(), x())
-        agree(native, "swiglu", spread * strided(rows, 2 * cols), x())
-        agree(native, "swiglu_backward", spread * strided(rows, 2 * cols), x(), strided(rows, 2 * cols))
     agree(native, "rotate", strided(rows, 6 * cols), floats(4, 2 * cols), ids(4, rows), -1.0)
     agree(native, "dropout", x(), x(), 0.3, 2**32 - 5, 2**33 + 1, x())
     agree(native, "dropout", x(), None, 0.0, 0, 0, x())
@@ -146,7 +144,9 @@ def test_attention(native, heads, width, causal):
     agree(native, "attention_backward", *problem, *matrices(queries, queries, keys, keys))
 
 
-@pytest.mark.parametrize(("heads", "width", "steps"), [(1, 1, 1), (3, 5, 7), (4, 32, 16), (2, 43, 35)])
+@pytest.mark.parametrize(
+    ("heads", "width", "steps"), [(1, 1, 1), (3, 5, 7), (4, 32, 16), (2, 43, 35), (5, 32, 3), (3, 64, 18)]
+)
 def test_cached_attention(native, heads, width, steps):
     query, key, value, out = (strided(rows, heads * width) for rows in (6, 50, 50, 6))
     agree(native, "cached_attention", query, key, value, ids(50, 6, steps), heads, out)
@@ -254,7 +254,6 @@ def test_wrong_arguments_raise_and_never_crash(native):
         ("attention", x, x, x, bounds, bounds, 3, False, x),
         ("cached_attention", x, x, x, ids(4, 4, 2) + 4, 2, x),
         ("cached_attention", x, x, x, ids(4, 4, 0), 2, x),
-        ("swiglu", x, x),
         ("rotate", x, floats(2, 6), ids(2, 4), 1.0),
         ("rotate", x, floats(2, 4), ids(2, 4) + 2, 1.0),
         ("lstm", x, x, floats(4, 2), vector, vector, floats(4, 2), floats(4, 2)),

@@ -11,7 +11,7 @@ VARIANTS = [
     {},
     {"norm": "layer", "bias": True, "pre_norm": False, "activation": "silu"},
     {"source_vocab_size": 31, "activation": "gelu_tanh", "norm": "layer"},
-    {"activation": "swiglu", "positions": "rotary", "output_bias": True},
+    {"activation": "silu", "positions": "rotary", "output_bias": True},
     {
         "activation": "gelu",
         "embedding_dim": 10,

@@ -19,7 +19,7 @@ SMALL = {"encoder_layers": 3, "decoder_layers": 3, "dim": 8, "ffn_dim": 12, "hea
 LSTM = {"encoder": "bilstm", "decoder": "lstm"}
 KINDS = {
     "transformer": {},
-    "rotary": {"positions": "rotary", "activation": "swiglu"},
+    "rotary": {"positions": "rotary", "activation": "silu"},
     "lstm": LSTM | {"coverage": True, "layer_norm": True},
     "mixed": {"decoder": "lstm", "embedding_dim": 6},
     "language": {"task": "lm", "positions": "learned"},

@@ -10,6 +10,7 @@ from seq2seq.data.readers.base import Document
 from seq2seq.data.readers.directions import Direction
 from seq2seq.errors import InputError
 
+Key = tuple[str | None, str, int]  # of a translation in a PO file: its context, its msgid and its plural form
 Edit = tuple[int, int, str]  # the text from one place to another, and what is to stand there
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -20,7 +21,8 @@ class Gap(NamedTuple):
 
     line: int
     sources: Sequence[str]  # one for each plural form that is missing
-    codes: Sequence[str] = ()  # the placeholders that stand for inline elements
+    verbatim: str  # a regular expression for what has to be kept in its order, with or without placeholders
+    keys: Sequence[Key] = ()
 
 
 class Catalogue(ABC):
@@ -62,4 +64,6 @@ def suits_model(direction: Direction, document: Document) -> bool:
 def other_languages(direction: Direction, document: Document) -> InputError:
     ours = (document.settings.source_lang, document.settings.target_lang)
     file, model = (f"{source or 'its source'} to {target or 'its target'}" for source, target in (direction, ours))
-    return InputError(f"{document.path} translates {file}, but the model {model}. Use a model for its languages.")
+    return languages.MissingLanguageError(
+        f"{document.path} translates {file}, but the model {model}. Use a model for its languages."
+    )

@@ -63,13 +63,14 @@ class XliffCatalogue(Catalogue):
                 parts[i] = placeholder = next(free)
                 codes[placeholder] = part
         if (text := "".join(map(str, parts))).strip():
-            self.gaps.append(Gap(segment.sourceline, [text], list(codes)))
+            self.gaps.append(Gap(segment.sourceline, [text], "|".join(map(re.escape, codes))))
             self._places.append(_Place(segment, source, target, codes))
 
     def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
         (segment, source, target, codes), (text,) = self._places[gap], translations
         parts = re.split(r"({\d+})", text)
-        if _NOT_XML.search(text) or not _is_nested([codes[part] for part in parts if part in codes]):
+        used = [part for part in parts if part in codes]
+        if _NOT_XML.search(text) or sorted(used) != sorted(codes) or not _is_nested([codes[part] for part in used]):
             return None
         content = "".join(
             self._raw(codes[part]) if part in codes else escape(part).replace("\n", self._newline) for part in parts

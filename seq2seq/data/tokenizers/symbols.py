@@ -21,12 +21,11 @@ class SymbolTokenizer(Tokenizer):
 
     unknown, start, end = range(len(RESERVED))
 
-    def __init__(self, type: SymbolType, symbols: Iterable[str]) -> None:
-        self.type = type
+    def __init__(self, type: SymbolType, symbols: Iterable[str], marks: bool = False) -> None:
+        self.type, self._has_marks = type, marks
         self._symbols = [*RESERVED, *symbols]
         self._ids = {symbol: id for id, symbol in enumerate(self._symbols) if id >= len(RESERVED)}
         self.size = len(self._symbols)
-        self._has_marks = any(MARK.fullmatch(symbol) for symbol in self._ids)
 
     @classmethod
     def train(
@@ -35,23 +34,29 @@ class SymbolTokenizer(Tokenizer):
         counts: Counter[str] = Counter()
         for text in texts:
             counts.update(_split(type, text, bool(marks)))
-        return cls(type, sorted(counts, key=lambda symbol: (-counts[symbol], symbol))[: vocab_size - len(RESERVED)])
+        commonest = sorted(counts, key=lambda symbol: (-counts[symbol], symbol))[: vocab_size - len(RESERVED)]
+        return cls(type, commonest, bool(marks))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "SymbolTokenizer":
-        match json.loads(content):
+        match stored := json.loads(content):
             case {"type": "word" | "char" as type, "symbols": [*symbols]} if all(isinstance(s, str) for s in symbols):
                 "".join(symbols).encode()  # JSON can spell half of a surrogate pair, which could never be written
-                return cls(type, symbols)
+                return cls(type, symbols, stored.get("marks") is True)
         raise ValueError("it is not a list of words or characters")
 
     def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "SymbolTokenizer":
-        found = {symbol for text in texts for symbol in _split(self.type, text, self._has_marks or bool(marks))}
+        has_marks = self._has_marks or bool(marks)
+        found = {symbol for text in texts for symbol in _split(self.type, text, has_marks)}
         assert self.type == "word" or self.type == "char"
-        return SymbolTokenizer(self.type, [*self._ids, *sorted(found - self._ids.keys())])
+        return SymbolTokenizer(self.type, [*self._ids, *sorted(found - self._ids.keys())], has_marks)
 
     def to_bytes(self) -> bytes:
-        content = {"type": self.type, "symbols": self._symbols[len(RESERVED) :]}
+        content = {
+            "type": self.type,
+            **({"marks": True} if self._has_marks else {}),
+            "symbols": self._symbols[len(RESERVED) :],
+        }
         return json.dumps(content, ensure_ascii=False, separators=(",\n", ": ")).encode()
 
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:

@@ -43,7 +43,7 @@ struct Block {
 
   // table[key][lane] = per_key[key] . per_query[lane]; `turned` is room for [width][LANES].
   void dot(Matrix per_key, Matrix per_query, float* turned, float* table) const {
-    if (queries < LANES) clear(turned, width * LANES);
+    if (queries < LANES && (LANES < 16 || width % LANES)) clear(turned, width * LANES);
     transpose(at_queries(per_query), per_query.stride, queries, width, turned, LANES);
     small_product<false>({at_keys(per_key), keys, width, per_key.stride, 1}, turned, LANES, LANES, table, LANES);
   }
@@ -100,8 +100,81 @@ void each_block(const Attention& a, Body body) {
   }
 }
 
+// One query, with a key to a lane. A search has too few queries for each sentence to fill the lanes with them.
+template <Size WIDTH, class Row>
+S2S_INLINE void attend_heads(const float* query, Matrix key, Matrix value, Row row, Size keys, Size heads, float* out) {
+  const Size width = WIDTH ? WIDTH : key.cols / heads, padded = round_up(keys, LANES);
+  const float scale = 1 / __builtin_sqrtf(static_cast<float>(width));
+  float* const table = scratch(heads * padded);  // [head][key]
+  for (Size first = 0; first < keys; first += LANES) {
+    const float* rows[LANES];
+    for (Size lane = 0; lane < LANES; ++lane) rows[lane] = key[row(min(first + lane, keys - 1))];
+    const IntVec real = lane_numbers() < static_cast<int32_t>(keys - first);
+    for (Size head = 0, col = 0; head < heads; ++head, col += width) {
+      const Vec scores = lane_sums(0, [&](Size lane) __attribute__((always_inline)) {
+        Vec products{};
+        each_vector(width, [&](Size i, auto lanes) {
+          products += lanes.load(query + col + i) * lanes.load(rows[lane] + col + i);
+        });
+        return products;
+      });
+      store(table + head * padded + first, real ? scores * scale : splat(-INF));
+    }
+  }
+  for (float* weights = table; weights < table + heads * padded; weights += padded) {
+    const float top = row_max(weights, padded);
+    Vec total{};
+    for (Size i = 0; i < padded; i += LANES) {
+      const Vec e = exp(load(weights + i) - top);
+      store(weights + i, e);
+      total += e;
+    }
+    const float inverse = 1 / sum(total);
+    for (Size i = 0; i < padded; i += LANES) store(weights + i, load(weights + i) * inverse);
+  }
+  // Several vectors at a time, so that each sum need not wait for its last term.
+  constexpr Size TOGETHER = 8;
+  Size col = 0;
+  for (; WIDTH && col + TOGETHER * LANES <= key.cols; col += TOGETHER * LANES) {
+    Vec mixed[TOGETHER] = {};
+    for (Size i = 0; i < keys; ++i) {
+#pragma GCC unroll 8
+      for (Size v = 0; v < TOGETHER; ++v)
+        mixed[v] += table[(col / width + v * LANES / width) * padded + i] * load(value[row(i)] + col + v * LANES);
+    }
+#pragma GCC unroll 8
+    for (Size v = 0; v < TOGETHER; ++v) store(out + col + v * LANES, mixed[v]);
+  }
+  for (; col < key.cols; col += width) {
+    const float* const weights = table + col / width * padded;
+    each_vector(width, [&](Size part, auto lanes) {
+      Vec mixed{};
+      for (Size i = 0; i < keys; ++i) mixed += weights[i] * lanes.load(value[row(i)] + col + part);
+      lanes.store(out + col + part, mixed);
+    });
+  }
+}
+
+// `row(i)` is the row of the ith key and value. The usual widths of a head get code of their own.
+template <class Row>
+void attend(const float* query, Matrix key, Matrix value, Row row, Size keys, Size heads, float* out) {
+  if (key.cols == 32 * heads) attend_heads<32>(query, key, value, row, keys, heads, out);
+  else if (key.cols == 64 * heads && LANES >= 8) attend_heads<64>(query, key, value, row, keys, heads, out);
+  else attend_heads<0>(query, key, value, row, keys, heads, out);
+}
+
 void attention(const Attention& a, Matrix out) {
-  each_block(a, [&](const Block& b, const float* weights, float*, float*) { b.mix_keys(weights, a.value, out); });
+  for (Size s = 0; s < a.sentences; ++s) {
+    const Size first = a.query_offsets[s], queries = a.query_offsets[s + 1] - first, key = a.key_offsets[s];
+    if (!a.causal && queries <= LANES / 3 + 1) {
+      const auto row = [=](Size i) { return key + i; };
+      for (Size i = first; i < first + queries; ++i)
+        attend(a.query[i], a.key, a.value, row, a.key_offsets[s + 1] - key, a.heads, out[i]);
+    } else {
+      const Attention one{a.query, a.key, a.value, a.query_offsets + s, a.key_offsets + s, 1, a.heads, a.causal};
+      each_block(one, [&](const Block& b, const float* weights, float*, float*) { b.mix_keys(weights, a.value, out); });
+    }
+  }
 }
 
 void attention_backward(const Attention& a, Matrix grad, Matrix dquery, Matrix dkey, Matrix dvalue) {
@@ -120,37 +193,8 @@ void attention_backward(const Attention& a, Matrix grad, Matrix dquery, Matrix d
 
 void cached_attention(Matrix query, Matrix key, Matrix value, const int32_t* history, Size steps, Size heads,
                       Matrix out) {
-  const Size width = query.cols / heads, padded = round_up(steps, LANES);
-  const float scale = 1 / __builtin_sqrtf(static_cast<float>(width));
-  float* const table = scratch(heads * padded);  // [head][step]
-  for (Size row = 0; row < query.rows; ++row, history += steps) {
-    for (Size i = 0; i < heads * padded; i += LANES) store(table + i, splat(-INF));
-    for (Size step = 0; step < steps; ++step) {
-      for (Size head = 0; head < heads; ++head) {
-        const float *q = query[row] + head * width, *k = key[history[step]] + head * width;
-        Vec products{};
-        each_vector(width, [&](Size i, auto lanes) { products += lanes.load(q + i) * lanes.load(k + i); });
-        table[head * padded + step] = sum(products) * scale;
-      }
-    }
-    for (Size head = 0; head < heads; ++head) {
-      float* const weights = table + head * padded;
-      const float top = row_max(weights, padded);
-      Vec total{};
-      for (Size i = 0; i < padded; i += LANES) {
-        const Vec e = exp(load(weights + i) - top);
-        store(weights + i, e);
-        total += e;
-      }
-      const float inverse = 1 / sum(total);
-      each_vector(width, [&](Size i, auto lanes) {
-        const Size col = head * width + i;
-        Vec mixed{};
-        for (Size step = 0; step < steps; ++step) mixed += weights[step] * lanes.load(value[history[step]] + col);
-        lanes.store(out[row] + col, mixed * inverse);
-      });
-    }
-  }
+  for (Size row = 0; row < query.rows; ++row, history += steps)
+    attend(query[row], key, value, [=](Size step) { return history[step]; }, steps, heads, out[row]);
 }
 
 }  // namespace

@@ -145,13 +145,6 @@ class Kernels {
 
   void exact_gelu_backward(In x, Out grad) const { run(t->exact_gelu_backward, matrix(x), like(grad, matrix(x))); }
 
-  void swiglu(In x, Out out) const { run(t->swiglu, matrix(x, length(out), 2 * length(out, 1)), matrix(out)); }
-
-  void swiglu_backward(In x, In grad, Out dx) const {
-    const Matrix m = matrix(x, length(grad), 2 * length(grad, 1));
-    run(t->swiglu_backward, m, matrix(grad), like(dx, m));
-  }
-
   void rotate(Out x, In sinusoids, Ids positions, float sign) const {
     const Matrix m = matrix(x), table = matrix(sinusoids);
     require(table.cols > 0 && table.cols % 2 == 0 && m.cols % table.cols == 0, "the heads must divide the width");
@@ -339,8 +332,6 @@ NB_MODULE(_native, module) {
       .def("swish_backward", &K::swish_backward, array("x"), "slope"_a, "cubic"_a, array("grad"))
       .def("exact_gelu", &K::exact_gelu, array("x"), array("out"))
       .def("exact_gelu_backward", &K::exact_gelu_backward, array("x"), array("grad"))
-      .def("swiglu", &K::swiglu, array("x"), array("out"))
-      .def("swiglu_backward", &K::swiglu_backward, array("x"), array("grad"), array("dx"))
       .def("rotate", &K::rotate, array("x"), array("sinusoids"), array("positions"), "sign"_a)
       .def("dropout", &K::dropout, array("x"), optional_array("residual"), "rate"_a, "key"_a, "first_row"_a,
            array("out"))

@@ -84,22 +84,6 @@ void exact_gelu_backward(Matrix x, Matrix grad) {
   });
 }
 
-void swiglu(Matrix x, Matrix out) {
-  each_vector(out, [&](Size row, Size col, auto lanes) {
-    const Vec gate = lanes.load(x[row] + col);
-    lanes.store(out[row] + col, gate * sigmoid(gate) * lanes.load(x[row] + out.cols + col));
-  });
-}
-
-void swiglu_backward(Matrix x, Matrix grad, Matrix dx) {
-  each_vector(grad, [&](Size row, Size col, auto lanes) {
-    const Vec gate = lanes.load(x[row] + col), value = lanes.load(x[row] + grad.cols + col);
-    const Vec s = sigmoid(gate), g = lanes.load(grad[row] + col) * s;
-    lanes.store(dx[row] + col, g * value * (1.0f + gate * (1.0f - s)));
-    lanes.store(dx[row] + grad.cols + col, g * gate);
-  });
-}
-
 void rotate(Matrix x, Matrix sinusoids, const int32_t* positions, float sign) {
   const Size half = sinusoids.cols / 2;
   for (Size row = 0; row < x.rows; ++row) {

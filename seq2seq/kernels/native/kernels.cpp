@@ -15,7 +15,7 @@ const KernelTable S2S_TABLE = {
     packed_size, pack, matmul, quantized_size, quantize, matmul_int8<false>,
     matmul_int8<LANES == 16>, pack_bfloat16, matmul_bfloat16,
     add_scaled, add_column_sums, squared_norm, relu_backward, swish, swish_backward,
-    exact_gelu, exact_gelu_backward, swiglu, swiglu_backward, rotate, dropout, gather_rows, scatter_rows, adam,
+    exact_gelu, exact_gelu_backward, rotate, dropout, gather_rows, scatter_rows, adam,
     norm, norm_backward,
     attention, attention_backward, cached_attention,
     lstm, lstm_backward, gru, gru_backward, rnn, rnn_backward, additive_attention, additive_attention_backward,

@@ -21,6 +21,7 @@ namespace {
 // Blocks are whole pages from the system, not from malloc, so that what a pool gives up is really free again.
 constexpr size_t PAGE = 4096;
 constexpr size_t LARGEST_KEPT = 64 << 20;  // anything larger is a one-off, or worth far more work than its page faults
+constexpr size_t MOST_WASTED = 16 << 20;  // of one block
 
 float* map_pages(size_t bytes) {
 #if defined(_WIN32)
@@ -73,9 +74,14 @@ class Pool {
   float* take(size_t& bytes) {
     auto best = idle_.rend();
     for (auto block = idle_.rbegin(); block != idle_.rend(); ++block) {
-      if (block->bytes < bytes || block->bytes > bytes + bytes / 4) continue;
+      if (block->bytes < bytes) continue;
       if (best == idle_.rend() || block->bytes < best->bytes) best = block;
       if (block->bytes == bytes) break;
+    }
+    // A search asks for less at each step, as its sentences end. A full pool serves it from the larger blocks.
+    if (best != idle_.rend() && best->bytes > bytes + bytes / 4) {
+      const bool room = held_ + bytes <= peak_ + peak_ / 8;
+      if (room || used_ + best->bytes > peak_ || best->bytes - bytes > MOST_WASTED) best = idle_.rend();
     }
     float* data;
     if (best != idle_.rend()) {

@@ -96,8 +96,6 @@ struct KernelTable {
   void (*swish_backward)(Matrix x, float slope, float cubic, Matrix grad);
   void (*exact_gelu)(Matrix x, Matrix out);
   void (*exact_gelu_backward)(Matrix x, Matrix grad);
-  void (*swiglu)(Matrix x, Matrix out);
-  void (*swiglu_backward)(Matrix x, Matrix grad, Matrix dx);
   void (*rotate)(Matrix x, Matrix sinusoids, const int32_t* positions, float sign);
   void (*dropout)(Matrix x, Matrix residual, double rate, uint32_t key, uint64_t first_row, Matrix out);
   void (*gather_rows)(Matrix table, const int32_t* ids, float scale, Matrix residual, Matrix out);

@@ -1,6 +1,8 @@
 // A thin layer over the compiler's portable vector types, as wide as the instruction set being built.
 #pragma once
 
+#include <utility>
+
 #include "table.h"
 
 #if defined(__AVX2__)
@@ -90,6 +92,30 @@ S2S_INLINE float reduce(Vec v, Combine combine) {
 S2S_INLINE float sum(Vec v) { return reduce(v, [](auto a, auto b) { return a + b; }); }
 S2S_INLINE float largest(Vec v) { return reduce(v, [](auto a, auto b) { return max(a, b); }); }
 
+// Every second lane of a and then of b, from lane FIRST.
+template <int FIRST, int... LANE>
+S2S_INLINE Vec alternate(Vec a, Vec b, std::integer_sequence<int, LANE...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, (2 * LANE + FIRST)...);
+#else
+  return __builtin_shuffle(a, b, IntVec{(2 * LANE + FIRST)...});
+#endif
+}
+
+S2S_INLINE Vec evens(Vec a, Vec b) { return alternate<0>(a, b, std::make_integer_sequence<int, LANES>{}); }
+S2S_INLINE Vec odds(Vec a, Vec b) { return alternate<1>(a, b, std::make_integer_sequence<int, LANES>{}); }
+
+// Lane i is the sum of the lanes of term(first + i): far fewer shuffles than a sum for each.
+template <Size COUNT = LANES, class Term>
+S2S_INLINE Vec lane_sums(Size first, Term term) {
+  if constexpr (COUNT == 1) {
+    return term(first);
+  } else {
+    const Vec a = lane_sums<COUNT / 2>(first, term), b = lane_sums<COUNT / 2>(first + COUNT / 2, term);
+    return evens(a, b) + odds(a, b);
+  }
+}
+
 // A bit for each such lane.
 S2S_INLINE uint32_t lanes_at_least(Vec v, float floor) {
 #if defined(__AVX512F__)
@@ -124,8 +150,29 @@ S2S_INLINE Vec exp(Vec x) {
 S2S_INLINE Vec sigmoid(Vec x) { return 1.0f / (1.0f + exp(-x)); }
 S2S_INLINE Vec tanh(Vec x) { return 2.0f * sigmoid(x + x) - 1.0f; }
 
-// to[col][row] = from[row][col], four by four.
+// Of LANES columns and up to LANES rows; the rows that are missing count as zeros.
+S2S_INLINE void transpose_square(const float* from, Size from_stride, Size rows, float* to, Size to_stride) {
+  Vec a[LANES], b[LANES];
+#pragma GCC unroll 16
+  for (Size i = 0; i < LANES; ++i) a[i] = i < rows ? load(from + i * from_stride) : Vec{};
+#pragma GCC unroll 4
+  for (Size done = 1; done < LANES; done *= 2) {
+#pragma GCC unroll 16
+    for (Size i = 0; i < LANES / 2; ++i)
+      b[i] = evens(a[2 * i], a[2 * i + 1]), b[i + LANES / 2] = odds(a[2 * i], a[2 * i + 1]);
+#pragma GCC unroll 16
+    for (Size i = 0; i < LANES; ++i) a[i] = b[i];
+  }
+#pragma GCC unroll 16
+  for (Size i = 0; i < LANES; ++i) store(to + i * to_stride, a[i]);
+}
+
+// to[col][row] = from[row][col]. Each row of `to` has room for whole vectors, and may be filled up with zeros.
 inline void transpose(const float* from, Size from_stride, Size rows, Size cols, float* to, Size to_stride) {
+  // Narrower sets cannot shuffle across a whole vector in one step, and do better four by four.
+  for (; LANES == 16 && cols >= LANES; cols -= LANES, from += LANES, to += LANES * to_stride)
+    for (Size row = 0; row < rows; row += LANES)
+      transpose_square(from + row * from_stride, from_stride, rows - row, to + row, to_stride);
   const Size whole_rows = rows / 4 * 4, whole_cols = cols / 4 * 4;
   for (Size row = 0; row < whole_rows; row += 4) {
     for (Size col = 0; col < whole_cols; col += 4) {
