@@ -103,12 +103,12 @@ class AttentionLSTMDecoder(nn.Module):
     def __init__(self, shape: Architecture, dropout: float, norm: nn.Module) -> None:
         super().__init__()
         dim, upper = shape.dim, range(shape.decoder_layers - 1)
-        self.first = AttentionLSTM(shape)
+        self.attending = AttentionLSTM(shape)
         self.layers = nn.ModuleList(Recurrent("lstm", 2 * dim, dim, shape.layer_norm) for _ in upper)
         self.output, self.norm, self.dropout = nn.Linear(2 * dim, dim, bias=False), norm, nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-        x, context = self.first.attend(x, source, ~mask[:, 0, 0])
+        x, context = self.attending.attend(x, source, ~mask[:, 0, 0])
         x = self.dropout(x)
         for layer in self.layers:
             x = x + self.dropout(layer(torch.cat([x, context], 2)))

@@ -47,13 +47,17 @@ def corpus(several_targets: bool = False) -> Callable[[Command], Command]:
             metavar="A,B",
             help="Source and target column of a table: numbers or header names. A may be lemma+features.",
         ),
-        click.option("--source-lang", metavar="TAG", help="Source language, where a file has several."),
-        click.option("--target-lang", metavar="TAG", help="Target language."),
+        languages,
         encoding,
     )
 
 
 encoding = click.option("--encoding", metavar="NAME", help="Of the text read.  [default: utf-8]")
+
+languages = _together(
+    click.option("--source-lang", metavar="TAG", help="Source language, where a file has several."),
+    click.option("--target-lang", metavar="TAG", help="Target language."),
+)
 
 training_data = _together(
     click.option("--config", metavar="FILE", help="Settings, as YAML or JSON. The other options override it."),
@@ -71,7 +75,7 @@ model = _together(
         "--model",
         metavar="DIR",
         multiple=True,
-        help="A run folder, its model folder, or a checkpoint. Several are an ensemble.",
+        help="A run folder, its model folder, or a checkpoint. To translate, several are an ensemble.",
     ),
     click.option("--config", metavar="FILE", help="In place of --model: the config that it was trained by."),
 )
@@ -219,8 +223,8 @@ def reading_for(options: Options, bundle: Bundle, columns: list[str] | None = No
     from seq2seq.config.loading import check
     from seq2seq.config.settings import ReadingSettings
 
-    languages = bundle.text.model_dump(include={"source_lang", "target_lang"})
-    return check(ReadingSettings, {"encoding": options["encoding"] or "utf-8", "columns": columns, **languages}, "--")
+    tags = {key: options[key] or getattr(bundle.text, key) for key in ("source_lang", "target_lang")}
+    return check(ReadingSettings, {"encoding": options["encoding"] or "utf-8", "columns": columns, **tags}, "--")
 
 
 def open_translator(options: Options, bundle: Bundle, workers: Workers) -> Translator:

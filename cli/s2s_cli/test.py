@@ -26,6 +26,7 @@ _CATALOGUE = re.compile(r"\.(pot?|xlf|(sdl|mq)?xliff)(\.(gz|bz2|xz|zst))?$", re.
     help="One sentence on each line; or a PO or XLIFF file to fill in.  [default: standard input]",
 )
 @click.option("--output", metavar="FILE", default="-", help="[default: standard output]")
+@options.languages
 @options.encoding
 @click.option("--columns", metavar="A", help="The input is a table, and this its source: a column, or lemma+features.")
 @options.search
@@ -40,7 +41,11 @@ def test(**given: Any) -> None:
     s2s test --model run --input test.en --output test.de
     s2s test --model run --input new.po --output filled.po --memory old.po
     """
-    given = dict(options.with_config_defaults(given, "input", "output", "beam"))
+    typed, given = given, dict(options.with_config_defaults(given, "input", "output", "beam"))
+    if (typed["input"], typed["output"]) != (given["input"], given["output"]):
+        click.echo(
+            f"By the config, translating {given['input']} to {given['output']}. For a pipe, name - in both.", err=True
+        )
     name, search = given["input"], options.search_options(given)
     if name != "-" and not Path(name).exists():
         raise InputError(f"--input {name} does not exist.")
@@ -59,10 +64,11 @@ def test(**given: Any) -> None:
         if given["nbest"] or given["columns"] or given["format"] != "text":
             raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
         catalogue = open_catalogue(Path(name), reading)
+        for key, tag in zip(("source_lang", "target_lang"), catalogue.direction, strict=True):
+            given[key] = given[key] or tag  # so that the glossary and the memory are read in its direction
         guided = options.open_guided_translator(given, bundle, workers, for_catalogue=True)
-        content = fill(catalogue, guided, search)
         with streams.open_output(given["output"], inputs) as file:
-            file.write(content)
+            file.write(fill(catalogue, guided, search))
         return
 
     translator = options.open_translator(given, bundle, workers)

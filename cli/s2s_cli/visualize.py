@@ -19,7 +19,7 @@ def _depth(context: click.Context, option: click.Parameter, value: str | None) -
 
 @click.command()
 @click.option("--model", metavar="PATH", help="A run folder, its model folder, a checkpoint, or a graph file.")
-@click.option("--config", metavar="FILE", help="In place of --model: the model that this config would train.")
+@click.option("--config", metavar="FILE", help="In place of --model: the model that it has trained, or would.")
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="A setting, over those of --config.")
 @click.option("--output", metavar="FILE", help="Ends in .html, .svg, .png, .pdf, .dot, .graphml or .json.")
 @click.option("--depth", metavar="N|all", callback=_depth, help="Levels of boxes to show.  [default: one screenful]")
@@ -61,6 +61,7 @@ def visualize(
 
     if attention is None:
         pictures.write_graph(_graph(model, config, assignments), Path(model or "").name, path, depth, not unfold)
+        click.echo(f"Wrote {path}.", err=True)
     else:
         from seq2seq.config.loading import check, read_config
         from seq2seq.config.settings import Settings
@@ -90,6 +91,8 @@ def _graph(model: str | None, config: str | None, assignments: tuple[str, ...]) 
             graph.load(model) if is_graph(Path(model).expanduser()) else graph_of(read_model(find_model(model)).network)
         )
     settings = {} if config is None else read_config(config)
+    if not assignments and isinstance(run := settings.get("output"), str) and Path(run, "model").expanduser().is_dir():
+        return graph_of(read_model(find_model(run)).network)
     for assignment in assignments:
         override(settings, assignment)
     return graph_of(network_of(settings))

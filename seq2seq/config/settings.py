@@ -92,6 +92,8 @@ class ReadingSettings(Section):
     @field_validator("columns")
     @classmethod
     def _count_from_one(cls, columns: tuple[int | str, int | str] | None) -> tuple[int | str, int | str] | None:
+        if columns and len(_joined(columns[1])) > 1:
+            raise ValueError("can join features to the source only, as in lemma+features,form")
         if columns and any(isinstance(one, int) and one < 1 for one in (*_joined(columns[0]), columns[1])):
             raise ValueError("are numbered from 1")
         return columns

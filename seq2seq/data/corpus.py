@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
 from seq2seq.data import catalogue
+from seq2seq.data.marks import with_features
 from seq2seq.data.readers.base import Document
 from seq2seq.data.readers.folder import Part, find_parts, parallel_part
 from seq2seq.data.readers.formats import reader_for
@@ -70,8 +71,11 @@ class Corpus:
 
     def pairs(self, skips: Skips, lowercase: bool = False) -> Iterator[Pair]:
         """Every pair, those with an empty side too. What the file itself marks as no translation goes to `skips`."""
+        features = self.settings.has_features
         for (file, *_), read in self._parts:
             for line, source, target, skip in read(Document(file, self.settings, self._say)):
+                if features and "\t" in source:  # as `s2s test` takes them
+                    source = with_features(source.partition("\t")[0], source.split("\t")[1:])
                 if skip:
                     skips.add(skip, file, line)
                 else:

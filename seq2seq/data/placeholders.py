@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seq2seq.data.marks import MARKERS
+from seq2seq.data.text import is_in_word
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 
@@ -43,12 +44,12 @@ class Masked(NamedTuple):
         return [
             stand_in
             for stand_in, original in zip(self.stand_ins, self.originals, strict=True)
-            if original[0] == "<" or _NAMELESS.fullmatch(original)
+            if original[-1] == ">" or _NAMELESS.fullmatch(original.lstrip("0123456789"))
         ]
 
     def restore(self, translation: str) -> str | None:
         """None unless each stand-in is there once."""
-        if any(translation.count(stand_in) != 1 for stand_in in self.stand_ins):
+        if not each_once(self.stand_ins, translation):
             return None
         if not self.stand_ins:
             return translation
@@ -79,7 +80,7 @@ class Placeholders:
 
         The numbers are in neither the text nor what is `beside` it.
         """
-        spans = self.spans(text)
+        spans = self._with_digits(text)
         if len(spans) > MOST or _CHOICE.search(text):
             return None
         bounds = [0, *(bound for span in spans for bound in span), len(text)]
@@ -92,24 +93,31 @@ class Placeholders:
             return None
         masked, padded = between[0], []
         for stand_in, after in zip(stand_ins, between[1:], strict=True):
-            padded.append((numbers and masked[-1:].isalnum(), numbers and after[:1].isalnum()))
+            padded.append((numbers and _is_word(masked[-1:]), numbers and _is_word(after[:1])))
             masked += " " * padded[-1][0] + stand_in + " " * padded[-1][1] + after
         return Masked(masked, stand_ins, [text[start:stop] for start, stop in spans], padded)
 
     def lesson(self, source: str, target: str, markers: Sequence[str]) -> tuple[str, str] | None:
         """A training pair as it looks with stand-ins, if it has placeholders, and the same on both sides."""
-        if not _MAYBE.search(source) or not (originals := self.find(source)):
+        if not _MAYBE.search(source) or not (spans := self._with_digits(target)):
             return None
-        masked = self.mask(source, markers) if Counter(originals) == Counter(self.find(target)) else None
-        if masked is None:
+        masked = self.mask(source, markers)
+        if masked is None or Counter(masked.originals) != Counter(target[start:stop] for start, stop in spans):
             return None
         waiting = list(zip(masked.originals, masked.stand_ins, masked.padded, strict=True))
         parts, done = [], 0
-        for start, stop in self.spans(target):
+        for start, stop in spans:
             _, stand_in, (before, after) = waiting.pop([one[0] for one in waiting].index(target[start:stop]))
             parts += [target[done:start], " " * before, stand_in, " " * after]
             done = stop
         return masked.text, re.sub(" +", " ", "".join([*parts, target[done:]])).strip(" ")
+
+    def _with_digits(self, text: str) -> list[tuple[int, int]]:
+        """The spans, each with a number that comes straight before it, as in `100%%`. A model might merge the two."""
+        spans, done = [], 0
+        for start, stop in self.spans(text):
+            spans.append((done + len(text[done:start].rstrip("0123456789")), done := stop))
+        return spans
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Of those that overlap, the one that starts first, and then the longest."""
@@ -133,6 +141,16 @@ def _numbered(placeholders: Sequence[str]) -> Counter[str]:
 _MAYBE = re.compile("[%{<$&]")
 
 
+def each_once(stand_ins: Sequence[str], text: str) -> bool:
+    """And a number not as a part of a longer one."""
+    numbers = re.findall(r"\d+", text)
+    return all(text.count(one) == 1 and (one in numbers or not one.isdecimal()) for one in stand_ins)
+
+
+def _is_word(character: str) -> bool:
+    return character.isalnum() or is_in_word(character)
+
+
 def markers_of(source: Tokenizer, target: Tokenizer) -> list[str]:
     """Those that a model with these tokenizers has been taught."""
     known = set(source.tokens()) & set(target.tokens())
@@ -140,8 +158,8 @@ def markers_of(source: Tokenizer, target: Tokenizer) -> list[str]:
 
 
 def _unused_numbers(text: str, count: int) -> list[str]:
-    """None is part of another, or of the text. 1 is left out, since it is often written as a word."""
-    digits = [digit for digit in "23456789" if digit not in text]
+    """None is part of another, or of the text. The larger digits come first: they are less often spelt out."""
+    digits = [digit for digit in "98765432" if digit not in text]
     longer = (str(number) for number in range(101, 1000) if str(number) not in text)
     return digits[:count] if count <= len(digits) else [number for number, _ in zip(longer, range(count), strict=False)]
 

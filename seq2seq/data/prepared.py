@@ -94,7 +94,11 @@ class Preparation(ABC):
 
 def warn_of_unknown(count: int) -> None:
     if count:
-        log.warning("%d tokens of the training text are not in the vocabulary, and are unknown.", count)
+        log.warning(
+            "%d tokens of the training text are not in the vocabulary, and are unknown. "
+            "With train.init_from, train.extend_vocabulary adds them.",
+            count,
+        )
 
 
 def _is_whole(folder: Path, manifest: _Manifest) -> bool:

@@ -1,6 +1,7 @@
 """Pretrained word vectors: the text of word2vec, fastText, GloVe and Txt2Vec, and Txt2Vec's binary form."""
 
 import io
+import logging
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,6 +15,8 @@ from seq2seq.data.lines import read_lines
 from seq2seq.data.text import normalize
 from seq2seq.data.unpacking import open_bytes
 from seq2seq.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Floats = NDArray[np.float32]
 Entry = tuple[str, Callable[[], Floats]]  # a word, and its vector, which is only parsed if the word is wanted
@@ -54,7 +57,7 @@ def _entries(path: Path) -> Iterator[Entry]:
 
 
 def _text_entries(path: Path) -> Iterator[Entry]:
-    width, tabs = 0, False
+    width, tabs, missing = 0, False, 0
 
     def parse(number: int, values: list[str]) -> Floats:
         try:
@@ -73,7 +76,9 @@ def _text_entries(path: Path) -> Iterator[Entry]:
                 if not 1 <= width <= MAX_WIDTH:
                     raise InputError(f"{path}, line {number}: there should be a word and 1 to {MAX_WIDTH} numbers.")
                 if header:
+                    missing = int(fields[0])
                     continue
+            missing -= 1
             word, *values = line.rsplit(None, width)  # from the right, since a few of GloVe's words hold spaces
             if len(values) == width:
                 yield word, partial(parse, number, values)
@@ -83,6 +88,10 @@ def _text_entries(path: Path) -> Iterator[Entry]:
         if "--encoding" not in str(error):
             raise
         raise InputError(f"{path} is not UTF-8 text. If it is word2vec's binary form, save it as text.") from None
+    if not width:
+        raise InputError(f"{path} is empty.")
+    if missing > 0:
+        log.warning("%s has %d words fewer than its first line says. Was it cut short?", path, missing)
 
 
 def _binary_entries(path: Path, stream: io.BufferedIOBase, start: bytes) -> Iterator[Entry]:

@@ -51,8 +51,9 @@ def fill(catalogue: Catalogue, translator: GuidedTranslator, options: SearchOpti
     for lines, what in ((unkept, UNKEPT), (unwritable, cannot_hold), (lacking, TERM_MISSING)):
         if lines:
             log.warning(
-                "%d entries %s: at line %s%s.",
+                "%d of %d entries %s: at line %s%s.",
                 len(lines),
+                total,
                 what,
                 ", ".join(map(str, lines[:10])),
                 ", ..." * (len(lines) > 10),

@@ -147,6 +147,7 @@ def read_ensemble(paths: Sequence[str | os.PathLike[str]], precision: str = "flo
         raise InputError(f"precision must be float32 or int8, not {precision!r}.")
     first, *others = (read_model(find_model(path)) for path in paths)
     for path, other in zip(paths[1:], others, strict=True):
+        other.translation_model()  # which refuses a language model
         if other.tokenizers.files() != first.tokenizers.files() or other.text.lowercase != first.text.lowercase:
             raise InputError(
                 f"{path} and {paths[0]} have different tokenizers, so they cannot form an ensemble. Train the members "

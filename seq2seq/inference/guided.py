@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from seq2seq.data.corpus import Corpus, Skips
 from seq2seq.data.editing.base import Key
 from seq2seq.data.glossary import Glossary, appears
-from seq2seq.data.placeholders import Masked, Placeholders, markers_of
+from seq2seq.data.placeholders import Masked, Placeholders, each_once, markers_of
 from seq2seq.data.text import is_in_word, normalize
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle
@@ -61,7 +61,7 @@ class GuidedTranslator(Translator):
         if self.guidance == Guidance():
             return super().translate(lines, options)
         self._sources(lines)  # which refuses a line past the limit
-        recalled = [self.recall(line) for line in lines]
+        recalled = [self.recall(line) or self._copy(line) for line in lines]
         masks = [None if known else self._mask(line) for line, known in zip(lines, recalled, strict=True)]
         parts = self._cut(self._sources([masked.text if masked else "" for masked in masks]), options)
         found = self._guided_search(parts, [masks[part.line] for part in parts], options)
@@ -80,6 +80,13 @@ class GuidedTranslator(Translator):
         placeholders, source = self.guidance.placeholders, normalize(source)
         known = self.guidance.memory.get(source, ())
         return [target for target in known if not placeholders or placeholders.agree(source, target)]
+
+    def _copy(self, line: str) -> list[str]:
+        """The line itself, if it has nothing to translate: no letter outside its placeholders."""
+        masked = self._mask(line) if self.guidance.placeholders else None
+        return (
+            [masked.restore(normalize(masked.text)) or ""] if masked and not any(map(str.isalpha, masked.text)) else []
+        )
 
     @functools.cached_property
     def _markers(self) -> list[str]:
@@ -124,7 +131,7 @@ class GuidedTranslator(Translator):
         text = normalize(self._target.decode(hypothesis.tokens))
         signs = _SIGNS if self.guidance.placeholders else ""
         return (
-            all(text.count(stand_in) == 1 for stand_in in needs.stand_ins)
+            each_once(needs.stand_ins, text)
             and all(text.count(sign) <= needs.allowed.count(sign) for sign in signs)
             and not (terms and not all(appears(translations, text) for translations in needs.terms))
         )
@@ -134,14 +141,20 @@ class GuidedTranslator(Translator):
         phrases, last_ordered = [], None
         for place, stand_in in enumerate(needs.stand_ins):
             ordered = stand_in in needs.ordered
-            phrases.append(Phrase(self._spellings(stand_in, attached=True), after=last_ordered if ordered else None))
+            spellings = self._spellings(stand_in, attached=True)
+            phrases.append(
+                Phrase(
+                    spellings, stand_in.isdecimal() and self._target.type != "char", last_ordered if ordered else None
+                )
+            )
             last_ordered = place if ordered else last_ordered
         if not all(phrase.spellings for phrase in phrases):
             return None
         for translations in needs.terms:
             spellings = [one for text in translations for one in self._spellings(text, not is_in_word(text[0]))]
             phrases += [Phrase(spellings, all(is_in_word(text[-1]) for text in translations))] * bool(spellings)
-        stray = [sign for sign in _SIGNS if sign not in needs.allowed] if self.guidance.placeholders else []
+        digits = list("0123456789") if any(map(str.isdecimal, needs.stand_ins)) else []
+        stray = [sign for sign in (*_SIGNS, *digits) if sign not in needs.allowed] if self.guidance.placeholders else []
         return Constraints(phrases, [id for text in (*needs.stand_ins, *stray) for id in self._holding(text)])
 
     def _spellings(self, text: str, attached: bool) -> list[Tokens]:
@@ -169,7 +182,7 @@ class GuidedTranslator(Translator):
         terms = self._terms(self._bundle.text.as_source(masked.text))
         lacking = not all(appears(translations, nbest[0].text) for translations in terms)
         nbest += nbest[-1:] * (len(draft.nbest) - len(nbest))
-        return draft._replace(nbest=nbest, shortfall=TERM_MISSING if lacking else None)
+        return draft._replace(nbest=nbest, shortfall=TERM_MISSING if lacking else draft.shortfall)
 
 
 class _Needs:

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 MAX_BEAM = 1000
 SPARE_TOKENS = 10  # that an output may have beyond its ratio to the source, which says little about short ones
+_UNKNOWN = "hold a character, word or feature that the model has never seen"
 _BATCH_ROWS = 8192  # source tokens times the beam, in a batch of the default size
 
 
@@ -190,7 +191,11 @@ class Translator:
         by_line: list[list[list[Hypothesis]]] = [[] for _ in lines]
         for part, hypotheses in zip(parts, found, strict=True):
             by_line[part.line].append(hypotheses)
-        return [self._assemble(line, hypotheses, options) for line, hypotheses in zip(lines, by_line, strict=True)]
+        results = [self._assemble(line, hypotheses, options) for line, hypotheses in zip(lines, by_line, strict=True)]
+        if (source := self._bundle.tokenizers.source).type != "bpe":  # which spells anything, in bytes if need be
+            for line in {part.line for part in parts if source.unknown in part.ids}:
+                results[line] = results[line]._replace(shortfall=_UNKNOWN)
+        return results
 
     def _assemble(self, line: str, found: list[list[Hypothesis]], options: SearchOptions) -> Translation:
         """The nth candidate joins each piece's nth hypothesis, or its last if it has fewer."""

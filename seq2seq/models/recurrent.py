@@ -47,7 +47,10 @@ class AttentionLSTMState:
     upper: list[CellState]
 
     def select(self, hypotheses: Ids) -> None:
-        self.first, self.upper = self.first.select(hypotheses), [select(state, hypotheses) for state in self.upper]
+        self.attending, self.upper = (
+            self.attending.select(hypotheses),
+            [select(state, hypotheses) for state in self.upper],
+        )
 
 
 class AttentionLSTMDecoder(Module):
@@ -58,22 +61,22 @@ class AttentionLSTMDecoder(Module):
 
     def __init__(self, shape: Architecture) -> None:
         dim = shape.dim
-        self.first = AttentionLSTM(dim, shape.layer_norm, shape.coverage)
+        self.attending = AttentionLSTM(dim, shape.layer_norm, shape.coverage)
         self.layers = [Recurrent("lstm", 2 * dim, dim, shape.layer_norm) for _ in range(shape.decoder_layers - 1)]
         self.output = Linear(2 * dim, dim, bias=False)
         self.norm = Norm(dim, shape.norm)
-        self.floats_per_token = sum(layer.floats_per_token for layer in (self.first, *self.layers)) + 3 * dim
+        self.floats_per_token = sum(layer.floats_per_token for layer in (self.attending, *self.layers)) + 3 * dim
         self.floats_per_source_token = 3 * dim  # the key, and the gradients of key and value
 
     def start(self, encoded: Tensor, offsets: Offsets) -> AttentionLSTMState:
-        source, count = self.first.attention.remember(encoded, offsets), len(offsets.lengths)
-        first = self.first.begin(source, np.arange(count, dtype=np.int32))
+        source, count = self.attending.attention.remember(encoded, offsets), len(offsets.lengths)
+        first = self.attending.begin(source, np.arange(count, dtype=np.int32))
         return AttentionLSTMState(source, first, [layer.start(count) for layer in self.layers])
 
     def __call__(self, x: Tensor, offsets: Offsets, state: AttentionLSTMState, dropout: Dropout) -> Tensor:
         """Whole targets from a new state; or as many more tokens of each hypothesis."""
         steps = Steps(offsets)
-        x, context, state.first = self.first.attend(x, steps, state.source, state.first)
+        x, context, state.first = self.attending.attend(x, steps, state.source, state.first)
         x = dropout(x)
         for depth, layer in enumerate(self.layers):
             y, state.upper[depth] = layer(autodiff.concatenate([x, context], 1), steps, state.upper[depth])

@@ -124,4 +124,8 @@ def _introduce(plan: Plan, bundle: Bundle, workers: kernels.Workers) -> None:
     log.info("Recipe: %s.", "; ".join(str(part) for part in recipe if part))
     limits = " or ".join(f"{key.removeprefix('train.')} {flat[key]}" for key in LIMITS if flat[key])
     unasked = "" if any(key in plan.given for key in LIMITS) else " (no limit was given; --time sets one)"
+    log.info(
+        "What you did not set was chosen, and is in config.yaml. The best model goes by %s.",
+        plan.in_force().train.metric,
+    )
     log.info("Training until %s%s. Threads: %d. Kernels: %s.", limits, unasked, workers.count, kernels.active().name)

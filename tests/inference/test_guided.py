@@ -95,7 +95,13 @@ def test_a_taught_model_puts_new_placeholders_in_their_places(taught):
 
 @pytest.mark.parametrize("beam", [1, 5])
 def test_even_noise_keeps_placeholders_and_their_order(untrained, beam):
-    lines = ["one %s two %d", "<b>one</b> and <i>{x}</i>", "%(a)s%(b)s", "2 of {n} 3", " ".join(["%s"] * 12)]
+    lines = [
+        "one %s two %d",
+        "<b>one</b> and <i>{x}</i>",
+        "%(a)s%(b)s",
+        "2 of {n} 3",
+        "six 100%% " + " ".join(["%s"] * 5),
+    ]
     result = s2s("test", "--model", untrained, "--placeholders", f"--beam={beam}", input="\n".join(lines))
     assert "untranslated" not in result.stderr
     for line, output in zip(lines, result.stdout.splitlines(), strict=True):
@@ -108,6 +114,10 @@ def test_a_line_whose_placeholders_cannot_be_kept_is_copied_and_counted(trained)
     result = s2s("test", "--model", trained, "--placeholders", "--max-length=3", input="\n".join(lines))
     assert result.stdout.splitlines() == ["eins zwei drei", *lines[1:]]
     assert "2 of 3 lines stay untranslated" in result.stderr
+
+
+def test_a_line_of_nothing_but_placeholders_is_copied(untrained):
+    assert translate(untrained, ["%s: {a}", "...", ""], "--placeholders") == ["%s: {a}", "...", ""]
 
 
 def test_terms_are_whole_words_and_the_longer_wins():
@@ -194,7 +204,7 @@ def test_an_xliff_file_changes_only_in_its_gaps(taught, tmp_path, template):
 def test_a_catalogue_of_other_languages_is_refused(tmp_path):
     run = seq2seq.train(toy_config(tmp_path, train__max_steps=1, data__target_lang="fr"))
     (tmp_path / "new.xlf").write_text(re.sub("«.*?»", "", XLIFF_2))
-    assert "en to de" in s2s("test", "--model", run.path, "--input", tmp_path / "new.xlf", status=2).stderr
+    assert "from en into de" in s2s("test", "--model", run.path, "--input", tmp_path / "new.xlf", status=2).stderr
 
 
 @pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs GNU gettext")

@@ -97,11 +97,11 @@ def test_a_transformer_s_boxes_and_ops():
 def test_a_recurrent_decoder_shows_one_step():
     nodes = graph_of(network_of(config("lstm"))).nodes
     assert Counter(node.op for node in nodes.values() if node.name.startswith("decoder"))["lstm_cell"] == 3
-    cell = "decoder/first/lstm_cell"
+    cell = "decoder/attending/lstm_cell"
     assert set(nodes[cell].attributes["_from_last_step"]) == {
         cell,
         f"{cell}:1",
-        "decoder/first/attention/additive_attention",
+        "decoder/attending/attention/additive_attention",
     }
 
 

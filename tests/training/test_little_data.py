@@ -52,6 +52,16 @@ def test_a_feature_is_one_token_and_no_held_out_lemma_is_trained_on(tmp_path, to
 
     model = seq2seq.load(run)
     assert model.score(["bal\tV;PST"], ["baled"]) == model.score(["bal⟨V⟩⟨PST⟩"], ["baled"])
+    sides = [
+        "--source",
+        write_lines(tmp_path / "s", ["bal\tV;PST"]),
+        "--target",
+        write_lines(tmp_path / "t", ["baled"]),
+    ]
+    assert float(s2s("score", "--model", run, *sides).stdout) == pytest.approx(
+        model.score(["bal\tV;PST"], ["baled"])[0]
+    )
+    assert tokenizer == "bpe" or "never seen" in s2s("test", "--model", run, input="bal\tV;FUT").stderr
     by_columns = s2s("test", "--model", run, "--columns=1+3", "--format=jsonl", input="bal\t\tV;PST\n").stdout
     assert json.loads(by_columns)["translation"] == model.translate(["bal\tV;PST"])[0]
     assert "trained with features" in s2s("test", "--model", run, "--columns=1", input="a\tb\n", status=2).stderr

@@ -28,6 +28,7 @@ class Gap(NamedTuple):
 class Catalogue(ABC):
     text: str
     gaps: list[Gap]
+    direction: Direction
     breaks: str  # a regular expression for what parts a source into texts that are translated each by itself
 
     def _decode(self, document: Document, content: bytes, declared: str) -> None:
@@ -63,7 +64,9 @@ def suits_model(direction: Direction, document: Document) -> bool:
 
 def other_languages(direction: Direction, document: Document) -> InputError:
     ours = (document.settings.source_lang, document.settings.target_lang)
-    file, model = (f"{source or 'its source'} to {target or 'its target'}" for source, target in (direction, ours))
+    file, model = (
+        f"from {source} " * bool(source) + f"into {target}" * bool(target) for source, target in (direction, ours)
+    )
     return languages.MissingLanguageError(
-        f"{document.path} translates {file}, but the model {model}. Use a model for its languages."
+        f"{document.path} is to be translated {file.strip()}, but the model translates {model.strip()}. Use a model for its languages."
     )

@@ -33,8 +33,9 @@ class PoCatalogue(Catalogue):
 
     def __init__(self, document: Document) -> None:
         header, content = po.header_of(po.parse(document)), read_whole(document.path)
-        if not suits_model(direction := po.direction_of(header, document), document):
-            raise other_languages(direction, document)
+        self.direction = po.direction_of(header, document)
+        if not suits_model(self.direction, document):
+            raise other_languages(self.direction, document)
         self._decode(document, content, polib.detect_encoding(content))
         stated = re.search(r"nplurals\s*=\s*(\d+)", rule := header.get("plural-forms", ""))
         self._count = min(int(stated[1]), _MOST_FORMS) if stated else 0

@@ -16,6 +16,7 @@ from seq2seq.data.unpacking import read_whole
 from seq2seq.errors import InputError
 
 _TAG = re.compile(r"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
+_COUNTS = r"(?:\{\d[\d, ]*\}|[\[\]]-?(?:\d+|Inf), ?\+?(?:\d+|Inf)[\[\]]) *"  # that a plural form is for: {0}, ]1,Inf[
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -34,11 +35,13 @@ class _Place(NamedTuple):
 
 
 class XliffCatalogue(Catalogue):
-    breaks = r"(?<=\S)\|(?=\S)"  # between Symfony's plural forms
+    breaks = rf"(?<=\S)\|(?:{_COUNTS}|(?=\S))|\A{_COUNTS}(?=.*\S\|{_COUNTS})"  # between Symfony's plural forms
 
     def __init__(self, document: Document) -> None:
         found = {xliff.direction_of(unit) for unit in xml.elements(document, "xliff", *xliff.UNITS)}
-        if found and not any(suits_model(direction, document) for direction in found):
+        suiting = [direction for direction in found if suits_model(direction, document)]
+        self.direction = suiting[0] if len(suiting) == 1 else (None, None)
+        if found and not suiting:
             raise other_languages(next(iter(found)), document)
         content = read_whole(document.path)
         declared = re.match(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""", content)
@@ -84,6 +87,8 @@ class XliffCatalogue(Catalogue):
                 return None
             edits, review = [] if whole in self._marked else [self._restated(whole, review)], {}
             self._marked.add(whole)
+        if segment.get("approved") == "yes":
+            edits.append(self._restated(segment, {"approved": "no"}))
         if target is None:
             seg_source = xml.child(segment, "seg-source")
             before = self._spans[source if seg_source is None else seg_source]

@@ -11,9 +11,9 @@ _ROLE_WORDS = {
     "source": "source src input original from msgid word spelling grapheme graphemes lemma question prompt quelle "
     "quelltext ausgangstext",
     "target": "target tgt trg output translation translated to msgstr pronunciation phoneme phonemes ipa "
-    "transliteration answer response completion reference ziel zieltext übersetzung traduction traducción",
+    "transliteration form answer response completion reference ziel zieltext übersetzung traduction traducción",
     "aside": "id ids idx key index nr num number row line # comment comments note notes context domain status date "
-    "unnamed score attribution license licence author category url kommentar notiz",
+    "unnamed score attribution license licence author category features url kommentar notiz",
 }
 _ROLES = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "phrase", "string", "term", "in"}

@@ -61,7 +61,8 @@ def _find_layout(document: Document, head: list[Row]) -> Layout:
     if all(len(cells) < 2 for _, cells in head):
         raise NotACorpusError(
             f"{document.path} has only one column. If it is one side of a corpus, give both with --source and "
-            "--target. Columns stand between tabs; or between commas or semicolons, in a file named .csv."
+            "--target; for a language model, add --set task=lm. Columns stand between tabs; or between commas or "
+            "semicolons, in a file named .csv."
         )
     at = find_header(document, head)
     if at is None:
@@ -79,9 +80,8 @@ def _find_layout(document: Document, head: list[Row]) -> Layout:
     said = [f"line {line} is taken as a title" for line, _ in head[:titles]]
     if header:
         said.append(f"line {head[titles][0]} is taken as a header ({', '.join(filter(None, header))[:200]})")
-    said.append(
-        f"{'' if header else 'no header; '}the source is column {source + 1} and the target column {target + 1}"
-    )
+    other = f" and the target column {target + 1}" * (target != source)
+    said.append(f"{'' if header else 'no header; '}the source is column {source + 1}{other}")
     if features:
         said.append(f"the source's features are in column {' and '.join(str(place + 1) for place in features)}")
     document.note("; ".join(said) + ".")
@@ -181,5 +181,5 @@ def _given_column(document: Document, column: int | str, header: Sequence[str] |
         wanted = " and ".join(
             f"'{name}'" for name in dict.fromkeys(document.settings.all_columns) if isinstance(name, str)
         )
-        raise InputError(f"{document.path} has no header row with {wanted}, which data.columns asks for.")
+        raise InputError(f"{document.path} has no header row with {wanted}, which data.columns (--columns) asks for.")
     return place

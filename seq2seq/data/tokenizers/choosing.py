@@ -39,7 +39,8 @@ def _type_of(texts: Sequence[str]) -> TokenizerType:
     per_text = words.total() / len(texts)
     if per_text >= 2 and letters <= 2.5 * words.total() and len(words) <= min(1000, words.total() / 5):
         return "word"  # symbols between spaces, such as phonemes
-    return "char" if per_text <= 3 and statistics.mean(map(len, texts)) <= 24 else "bpe"
+    sentences = sum(text.endswith((".", "?", "!")) for text in texts) > len(texts) / 2
+    return "char" if per_text <= 3 and statistics.mean(map(len, texts)) <= 24 and not sentences else "bpe"
 
 
 def _is_base(character: str) -> bool:
