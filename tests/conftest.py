@@ -1,9 +1,14 @@
+import os
+
 import pytest
 
+import helpers
 import seq2seq
-from helpers import toy_config
+from helpers import DEVICES, on_device, toy_config
 from seq2seq import kernels
 from seq2seq.console import LOGGER
+
+os.environ["OMP_NUM_THREADS"] = "1"  # PyTorch's threads spin, which is very slow where tests share the cores
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +40,19 @@ def _log_as_without_pytest(monkeypatch):
     monkeypatch.setattr(LOGGER, "hasHandlers", lambda: bool(LOGGER.handlers))
 
 
-@pytest.fixture(params=kernels.available())
+def _use(name, monkeypatch):
+    if name in DEVICES:
+        monkeypatch.setattr(helpers, "DEVICE", [on_device(name)])
+    else:
+        kernel_set = kernels.named(name)
+        monkeypatch.setattr(kernels.sets, "active", lambda: kernel_set)
+
+
+@pytest.fixture(params=[*kernels.available(), *DEVICES])
 def _every_kernel_set(request, monkeypatch):
-    kernel_set = kernels.named(request.param)
-    monkeypatch.setattr(kernels.sets, "active", lambda: kernel_set)
+    _use(request.param, monkeypatch)
+
+
+@pytest.fixture(params=[kernels.available()[-1], *DEVICES])
+def _every_device(request, monkeypatch):
+    _use(request.param, monkeypatch)

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from s2s_cli.main import main
-from seq2seq import autodiff, models
+from seq2seq import autodiff, kernels, models
 from seq2seq.config.architecture import Architecture
 from seq2seq.config.loading import assign
 from seq2seq.config.settings import CorpusSettings, ReadingSettings
@@ -23,6 +23,7 @@ from seq2seq.models.network import Regularization
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "corpora/samples"
 COMMAND = [sys.executable, "-m", "s2s_cli"]
+DEVICES, DEVICE = ["torch-cpu", "cuda"], []  # the latter holds the one that a test puts its networks on
 NUMBERS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
 
 
@@ -106,6 +107,7 @@ def small_network(seed=0, **fields):
     sizes = {"encoder_layers": 2, "decoder_layers": 2, "dim": 24, "ffn_dim": 40, "heads": 3, "vocab_size": 37}
     network = models.build(Architecture(start_token=1, **sizes | fields))
     network.initialize(seed)
+    network.move_to(DEVICE[-1] if DEVICE else kernels.sets.active())
     return network
 
 
@@ -115,6 +117,13 @@ def disturbed(**fields):
     for parameter in network.parameters().values():
         parameter.assign(parameter.numpy() + 0.1 * random.standard_normal(parameter.shape))
     return network
+
+
+def on_device(name):
+    """The kernels of torch-cpu or cuda. A test skips if this machine lacks them."""
+    if not needs("torch").cuda.is_available() and name == "cuda":
+        pytest.skip("needs a GPU")
+    return kernels.on_devices(name)[0]
 
 
 def agree_with_twin(network, sources, targets):
@@ -134,7 +143,7 @@ def agree_with_twin(network, sources, targets):
     assert float(loss) == pytest.approx(expected.item(), rel=1e-5)
     for name, parameter in twin.named_parameters():
         np.testing.assert_allclose(
-            gradients[name], parameter.grad, atol=1e-4 * parameter.grad.abs().max(), err_msg=name
+            kernels.to_host(gradients[name]), parameter.grad, atol=1e-4 * parameter.grad.abs().max(), err_msg=name
         )
 
 

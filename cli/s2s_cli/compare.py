@@ -21,17 +21,16 @@ def compare(runs: tuple[str, ...], **given: Any) -> None:
     \b
     s2s compare runs/base runs/new --source test.en --target test.de
     """
-    from seq2seq import machine
     from seq2seq.inference import comparison
     from seq2seq.inference.evaluation import References
     from seq2seq.inference.folder import find_model, read_ensemble
-    from seq2seq.kernels import Workers
+    from seq2seq.kernels import workers_for
 
-    search, workers = options.search_options(given), Workers(given["threads"] or machine.usable_cores())
+    search, device = options.search_options(given), given["device"] or "cpu"
     outputs: list[list[str]] = []
     for run, folder in [(run, find_model(run)) for run in runs]:  # so that a wrong name is found before any work
-        bundle = read_ensemble([folder], given["precision"])
-        translator = options.open_translator(given, bundle, workers)
+        bundle = read_ensemble([folder], given["precision"], device)
+        translator = options.open_translator(given, bundle, workers_for(device, given["threads"]))
         if not outputs:
             first = bundle.text
             sources, versions = options.read_test_set(given, options.open_corpora(given, bundle), first.lowercase)

@@ -29,7 +29,7 @@ def _installation() -> Iterator[tuple[str, object]]:
     yield "available", ", ".join(kernels.available())
     yield "threads", machine.usable_cores()
     yield "memory", f"{machine.usable_memory() / 1e9:.1f} GB"
-    yield "devices", "cpu"
+    yield "devices", ", ".join(["cpu", *(f"cuda:{number} ({name})" for number, name in enumerate(kernels.gpus()))])
 
 
 def _model(path: str) -> Iterator[tuple[str, object]]:
@@ -38,7 +38,9 @@ def _model(path: str) -> Iterator[tuple[str, object]]:
     folder = find_model(path)
     bundle = read_model(folder)
     yield "model", folder
-    described = bundle.network.architecture.model_dump(exclude_none=True) | bundle.text.model_dump(exclude_none=True)
+    shape = bundle.network.architecture
+    text = bundle.text.model_dump(exclude_none=True, include=None if shape.encoder else {"lowercase"})
+    described = shape.model_dump(exclude_none=True) | text
     yield from described.items()
     for side, tokenizer in bundle.tokenizers.sides().items():
         yield f"{side} tokenizer", f"{tokenizer.type}, {tokenizer.size} tokens"

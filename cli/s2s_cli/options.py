@@ -82,7 +82,7 @@ model = _together(
 
 compute = _together(
     click.option("--threads", metavar="N", type=click.IntRange(1, 1024), help="[default: all usable cores]"),
-    click.option("--device", type=click.Choice(["cpu"]), help="Where to compute."),
+    click.option("--device", metavar="NAME", help="cpu, cuda, or several GPUs as in cuda:0,1.  [default: cpu]"),
 )
 
 precision = click.option(
@@ -208,14 +208,13 @@ def read_models(options: Options) -> Bundle:
             raise InputError(f"{options['config']} names no run folder in `output`.")
     if not paths:
         raise InputError("Give --model with a run folder, or --config with the config that trained it.")
-    return read_ensemble(paths, options.get("precision") or "float32")
+    return read_ensemble(paths, options.get("precision") or "float32", options.get("device") or "cpu")
 
 
 def open_model(options: Options) -> tuple[Bundle, Workers]:
-    from seq2seq import machine
-    from seq2seq.kernels import Workers
+    from seq2seq.kernels import workers_for
 
-    return read_models(options), Workers(options["threads"] or machine.usable_cores())
+    return read_models(options), workers_for(options["device"] or "cpu", options["threads"])
 
 
 def reading_for(options: Options, bundle: Bundle, columns: list[str] | None = None) -> ReadingSettings:

@@ -34,7 +34,7 @@ class Gradient:
 
     def take(self, array: Array, scale: float = 1.0) -> None:
         """Add a contiguous array of this shape that nothing else will use; the first one is kept, not copied."""
-        if self.value is None and scale == 1:
+        if self.value is None and isinstance(scale, float) and scale == 1:
             self.value = array
         else:
             self._kernels.add_scaled(array.reshape(-1), scale, self.buffer().reshape(-1))

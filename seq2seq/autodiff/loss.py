@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from seq2seq import kernels
@@ -11,8 +10,6 @@ from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record, recording
 from seq2seq.autodiff.tensor import Tensor
 from seq2seq.kernels import Array
-
-LOGIT_ROWS = 256  # enough for the products to run at full speed
 
 
 def linear_cross_entropy(
@@ -44,17 +41,17 @@ def linear_cross_entropy(
     def backward(grad: Array, *gradients: Gradient | None) -> None:
         for gradient, found in zip(gradients, (dinputs, dweights.buffer(), dbiases), strict=True):
             if gradient:
-                gradient.take(found, float(grad))
+                gradient.take(found, k.scalar(grad))
 
-    return record("linear_cross_entropy", np.array(losses.sum(dtype=np.float64), x.dtype), operands, backward)
+    return record("linear_cross_entropy", k.total(losses), operands, backward)
 
 
 def token_losses(x: Tensor, weight: Tensor, bias: Tensor | None, targets: ArrayLike) -> Array:
-    """The terms of `linear_cross_entropy`, one for each row, with no gradient."""
+    """The terms of `linear_cross_entropy`, one for each row, on the host and with no gradient."""
     losses = kernels.of(x._data).empty(x.shape[:1])
     for _ in _blocks(x, weight, bias, targets, losses, 0.0, 0.0, gradient=False):
         pass
-    return losses
+    return kernels.to_host(losses)
 
 
 def _blocks(
@@ -73,7 +70,7 @@ def _blocks(
     if len(classes) != len(x) or (consistency and len(x) % 2):
         raise ValueError(f"linear_cross_entropy has {len(x)} rows and {len(classes)} targets, which do not pair up.")
     transposed = weight._transposed(training=gradient)
-    blocks = -(-len(x) // LOGIT_ROWS)
+    blocks = -(-len(x) // k.logit_rows)
     height = 2 * -(-len(x) // max(2 * blocks, 1))  # all alike: a last one of a few rows would cost as much traffic
     space = k.empty((height, len(weight)))
     for start in range(0, len(x), max(height, 1)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from seq2seq import kernels
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import derive, record
 from seq2seq.autodiff.tensor import Operand, Tensor, as_tensors
@@ -36,8 +37,9 @@ def index(a: Tensor, key: Any) -> Tensor:
 
 def concatenate(operands: Sequence[Operand], axis: int = 0) -> Tensor:
     tensors = as_tensors(*operands)
-    result = np.ascontiguousarray(np.concatenate([tensor._data for tensor in tensors], axis))
-    cuts = np.cumsum([tensor.shape[axis] for tensor in tensors[:-1]], dtype=int)
+    joined = np.concatenate([tensor._data for tensor in tensors], axis)
+    result = kernels.of(joined).asarray(joined)
+    cuts = np.cumsum([tensor.shape[axis] for tensor in tensors[:-1]], dtype=int).tolist()
 
     def backward(grad: Array, *gradients: Gradient | None) -> None:
         for gradient, part in zip(gradients, np.split(grad, cuts, axis), strict=True):

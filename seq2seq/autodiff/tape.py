@@ -5,10 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from seq2seq import kernels
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tensor import Tensor, Variable, wrap
 from seq2seq.kernels import Array
@@ -76,7 +75,7 @@ class Tape:
         if seed is None:
             raise ValueError("The output was not computed from any Variable inside this tape's `with` block.")
         self._spent = True
-        seed.add(np.ones(output.shape))
+        seed.buffer()[...] += 1
         while self._nodes:
             outputs, inputs, backward = self._nodes.pop()
             if any(gradient.value is not None for gradient in outputs):
@@ -136,20 +135,21 @@ def record_several(
 
 def derive(op: str, result: Array, *inputs: tuple[Tensor, Callable[[Array], Array]]) -> Tensor:
     """`record` for a small op: each input comes with a function from the result's gradient to its own."""
+    place = kernels.of(result).asarray
     derivatives = [derivative for _, derivative in inputs]
 
     def backward(grad: Array, *gradients: Gradient | None) -> None:
         for gradient, derivative in zip(gradients, derivatives, strict=True):
             if gradient:
-                gradient.add(np.asarray(derivative(grad)))
+                gradient.add(place(derivative(grad)))
 
-    return record(op, np.asarray(result, order="C"), [tensor for tensor, _ in inputs], backward)
+    return record(op, place(result), [tensor for tensor, _ in inputs], backward)
 
 
-def accumulate(loss: Callable[[], Tensor], buffers: Mapping[Variable, Array]) -> float:
-    """Compute a loss, add its gradients to the buffers of these variables, and return its value."""
+def accumulate(loss: Callable[[], Tensor], buffers: Mapping[Variable, Array]) -> Any:
+    """Compute a loss, add its gradients to the buffers of these variables, and return it as the kernels' `scalar`."""
     with Tape() as tape:
         tape._buffers = buffers
         value = loss()
     tape._backward(value)
-    return float(value)
+    return kernels.of(value._data).scalar(value._data)

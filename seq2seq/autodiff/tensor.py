@@ -24,7 +24,7 @@ class Tensor:
 
     def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
         if isinstance(value, Tensor):
-            value = value._data
+            value = kernels.to_host(value._data)
         if dtype is None:
             dtype = np.float64 if isinstance(value, np.ndarray) and value.dtype == np.float64 else np.float32
         if np.dtype(dtype) not in (np.float32, np.float64):
@@ -46,7 +46,7 @@ class Tensor:
 
     def numpy(self) -> Array:
         """A copy of the values."""
-        return self._data.copy()
+        return np.array(kernels.to_host(self._data))
 
     def reshape(self, shape: int | Sequence[int], *more: int) -> Tensor:
         return autodiff.reshape(self, shape if isinstance(shape, Sequence) else (shape, *more))
@@ -62,10 +62,10 @@ class Tensor:
         return self._data.T
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._data, dtype)
+        return np.array(kernels.to_host(self._data), dtype)
 
     def __float__(self) -> float:
-        return float(self._data.item())
+        return float(kernels.to_host(self._data).item())
 
     def __bool__(self) -> bool:
         return bool(self._data)
@@ -74,7 +74,7 @@ class Tensor:
         return len(self._data)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({np.array2string(self._data, separator=', ')}, {self.dtype})"
+        return f"{type(self).__name__}({np.array2string(self.numpy(), separator=', ')}, {self.dtype})"
 
     def __getitem__(self, key: Any) -> Tensor:
         return autodiff.shapes.index(self, key)
@@ -138,7 +138,7 @@ class Variable(Tensor):
         data = Tensor(value, self.dtype)._data
         if data.shape != self.shape:
             raise ValueError(f"A value of shape {data.shape} cannot be assigned to a variable of shape {self.shape}.")
-        self._data, self._packed = data, None
+        self._data, self._packed = kernels.of(self._data).asarray(data), None
 
     def _for_update(self) -> Array:
         """The values as a flat view, for an optimizer to change in place."""
@@ -163,6 +163,9 @@ def wrap(data: Array) -> Tensor:
 
 
 def as_tensors(*operands: Operand) -> list[Tensor]:
-    """Numbers and arrays become constants of the type of the tensors beside them."""
-    dtype = next((operand.dtype for operand in operands if isinstance(operand, Tensor)), None)
-    return [operand if isinstance(operand, Tensor) else Tensor(operand, dtype) for operand in operands]
+    """Numbers and arrays become constants of the type, and on the device, of the tensors beside them."""
+    like = next((operand for operand in operands if isinstance(operand, Tensor)), None)
+    if like is None:
+        return [Tensor(operand) for operand in operands]
+    place = kernels.of(like._data).asarray
+    return [one if isinstance(one, Tensor) else wrap(place(Tensor(one, like.dtype)._data)) for one in operands]

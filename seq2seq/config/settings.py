@@ -10,6 +10,7 @@ from seq2seq.config.units import (
     Bytes,
     Column,
     Count,
+    Device,
     Duration,
     Encoding,
     Intervals,
@@ -195,7 +196,7 @@ class Settings(Section):
     task: Literal["translation", "lm"] = "translation"
     output: PathName
     seed: Whole = 1
-    device: Literal["cpu"] = "cpu"
+    device: Device = "cpu"
     threads: Annotated[Count, Field(le=1024)] | None = None
     data: DataSettings
     model: ModelSettings = ModelSettings()

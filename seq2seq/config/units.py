@@ -68,6 +68,13 @@ def _path(value: object) -> object:
     return value.__fspath__() if hasattr(value, "__fspath__") else value
 
 
+def check_device(device: str) -> str:
+    numbers = device.partition(":")[2].split(",")
+    if not re.fullmatch(r"cpu|(cuda|torch-cpu)(:\d{1,2}(,\d{1,2})*)?", device) or len(set(numbers)) < len(numbers):
+        raise ValueError("should be cpu, cuda, GPUs by their numbers such as cuda:0,1, or torch-cpu")
+    return device
+
+
 def _encoding(label: str) -> str:
     # The labels are the web's, which spell latin-1 and utf-16-le without the last hyphen.
     known = webencodings.lookup(label) or webencodings.lookup("".join(label.rsplit("-", 1)))
@@ -84,6 +91,7 @@ Share = Annotated[float, BeforeValidator(_number), Field(ge=0, lt=1)]
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 Bytes = Annotated[int, BeforeValidator(_parse_bytes)]
 Intervals = Annotated[int | str | list[int | str], BeforeValidator(_intervals)]  # each steps, a duration, or "epoch"
+Device = Annotated[str, AfterValidator(check_device)]
 Column = Annotated[int | str, BeforeValidator(_column)]  # a number from 1, or a header's name
 PathName = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(_encoding)]

@@ -13,9 +13,10 @@ import safetensors
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from seq2seq import files, models
+from seq2seq import files, kernels, models
 from seq2seq.config.architecture import Architecture
 from seq2seq.config.seq2seqsharp import NOT_OURS
+from seq2seq.config.units import check_device
 from seq2seq.data.marks import with_features
 from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.base import StoredType
@@ -74,12 +75,16 @@ class Bundle:
     tokenizers: Tokenizers
     text: TextProfile
     peers: tuple[Network, ...] = ()  # from other folders, in an ensemble
+    copies: tuple["Bundle", ...] = ()  # on further devices
 
     def translation_model(self) -> Ensemble:
-        members = [network for network in (self.network, *self.peers) if isinstance(network, EncoderDecoder)]
-        if len(members) <= len(self.peers):
+        members = [
+            [network for network in (one.network, *one.peers) if isinstance(network, EncoderDecoder)]
+            for one in (self, *self.copies)
+        ]
+        if len(members[0]) <= len(self.peers):
             raise InputError("This is a language model, which does not translate. `s2s sample` generates from it.")
-        return Ensemble(members)
+        return Ensemble(*members)
 
     def language_model(self) -> LanguageModel:
         if not isinstance(self.network, LanguageModel):
@@ -141,8 +146,22 @@ def read_model(folder: Path) -> Bundle:
     return Bundle(network, tokenizers, config.text)
 
 
-def read_ensemble(paths: Sequence[str | os.PathLike[str]], precision: str = "float32") -> Bundle:
+def read_ensemble(paths: Sequence[str | os.PathLike[str]], precision: str = "float32", device: str = "cpu") -> Bundle:
     """One model, or several that are to predict together."""
+    try:
+        sets = kernels.on_devices(check_device(device))
+    except ValueError as error:
+        raise error if isinstance(error, InputError) else InputError(f"device {error}.") from None
+    if precision == "int8" and device != "cpu":
+        raise InputError("precision int8 is for the device cpu.")
+    first, *copies = (_read_together(paths, precision) for _ in sets)
+    for bundle, kernel_set in zip((first, *copies), sets, strict=True):
+        for network in (bundle.network, *bundle.peers):
+            network.move_to(kernel_set)
+    return replace(first, copies=tuple(copies))
+
+
+def _read_together(paths: Sequence[str | os.PathLike[str]], precision: str) -> Bundle:
     if precision not in ("float32", "int8"):
         raise InputError(f"precision must be float32 or int8, not {precision!r}.")
     first, *others = (read_model(find_model(path)) for path in paths)
@@ -231,6 +250,7 @@ def read_arrays(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[t
 
 
 def write_arrays(path: Path, arrays: dict[str, Array], metadata: dict[str, str] | None = None) -> None:
+    arrays = {name: kernels.to_host(array) for name, array in arrays.items()}
     for name, array in arrays.items():
         if not _is_finite(array):
             raise FloatingPointError(f"{name} is not finite")

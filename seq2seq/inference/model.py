@@ -1,18 +1,18 @@
 """The public face of a trained model."""
 
 import functools
+import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from seq2seq import machine
 from seq2seq.errors import InputError
 from seq2seq.files import CHECKPOINT_STATE, RUN_LOG
 from seq2seq.inference import scoring
 from seq2seq.inference.folder import Bundle, read_ensemble, write_model
 from seq2seq.inference.translator import SearchOptions, Translator
 from seq2seq.inference.writing import continue_text
-from seq2seq.kernels import Workers
+from seq2seq.kernels import Workers, workers_for
 from seq2seq.models.network import Regularization
 from seq2seq.optim import Adam
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
@@ -69,6 +69,8 @@ class Model:
         if not pairs or not 0 <= learning_rate < 1:
             raise InputError("learn needs at least one pair, and a learning rate of at least 0 and below 1.")
         network, batch = self._bundle.network, scoring.as_batch(pairs)
+        if self._bundle.copies:
+            raise InputError("A model that was loaded on several devices cannot learn. Load it on one.")
         if network.output._int8:
             raise InputError("A model that was loaded with precision int8 cannot learn. Load it as float32.")
         if self._update is None:
@@ -79,6 +81,8 @@ class Model:
         workers = useful_workers(tokens, self._workers.count)
         shards = batch.split(workers * (tokens // (2048 * workers) + 1))  # a long list takes time, but no more memory
         loss = self._update.compute(lambda shard: network.loss(shard, Regularization()), shards, workers)
+        if not math.isfinite(loss):
+            raise FloatingPointError("the loss is not finite")
         self._update.apply(1 / tokens)
         return loss / tokens
 
@@ -98,11 +102,13 @@ class Model:
         return [scoring.require_scorable(pair, f"Pair {number}") for number, pair in enumerate(pairs, 1)]
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None, precision: str = "float32") -> Model:
+def load(
+    path: str | os.PathLike[str], *, threads: int | None = None, precision: str = "float32", device: str = "cpu"
+) -> Model:
     """Open a run folder, its model folder or a checkpoint. By default it computes on all the cores it may use."""
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}.")
-    return Model(read_ensemble([path], precision), Workers(threads or machine.usable_cores()))
+    return Model(read_ensemble([path], precision, device), workers_for(device, threads))
 
 
 def _texts(texts: Iterable[str]) -> list[str]:

@@ -1,7 +1,23 @@
-"""Array in, array out. `reference` defines the kernels, and `native/` makes them fast."""
+"""Array in, array out. `reference` defines the kernels, `native/` makes them fast, and `device` runs them on a GPU."""
 
 from seq2seq.kernels.reference import Array, Ids, KernelSet, Packed
-from seq2seq.kernels.sets import active, available, named, of, release_memory
-from seq2seq.kernels.workers import Workers
+from seq2seq.kernels.sets import active, available, copy_into, gpus, named, of, on_devices, release_memory, to_host
+from seq2seq.kernels.workers import Workers, workers_for
 
-__all__ = ["Array", "Ids", "KernelSet", "Packed", "Workers", "active", "available", "named", "of", "release_memory"]
+__all__ = [
+    "Array",
+    "Ids",
+    "KernelSet",
+    "Packed",
+    "Workers",
+    "active",
+    "available",
+    "copy_into",
+    "gpus",
+    "named",
+    "of",
+    "on_devices",
+    "release_memory",
+    "to_host",
+    "workers_for",
+]

@@ -28,6 +28,8 @@ class KernelSet:
 
     name = "reference"
     uses_blas = True
+    logit_rows = 256  # at a time: enough for the products to run at full speed
+    update_piece = 1 << 17  # elements: small enough to share out evenly and stay in cache, large enough to hide Python
 
     def __init__(self, dtype: DTypeLike = np.float32) -> None:
         self.dtype = np.dtype(dtype)
@@ -39,6 +41,25 @@ class KernelSet:
         array = self.empty(shape)
         array.fill(0)
         return array
+
+    def asarray(self, array: Any) -> Array:
+        """As a contiguous array of this set, wherever it was. It is copied only if need be."""
+        return np.asarray(array if isinstance(array, np.ndarray | np.generic) else _fetched(array), self.dtype, "C")
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def scalar(self, array: Array) -> Any:
+        """Its one element, to compute with: a float; or on a device, an array that stays there."""
+        return float(array.item())
+
+    def to_floats(self, *scalars: Any) -> list[float]:
+        """In one transfer."""
+        return list(scalars)
+
+    def free_memory(self) -> int | None:
+        """In bytes, if the set's arrays have a memory of their own."""
+        return None
 
     def allow_bfloat16(self, allowed: bool) -> None:
         """From now on, this thread's products may round their factors to bfloat16. A set without it need not."""
@@ -81,7 +102,11 @@ class KernelSet:
     def add_column_sums(self, x: Array, total: Array) -> None:
         total += x.sum(0)
 
-    def squared_norm(self, x: Array) -> float:
+    def total(self, x: Array) -> Array:
+        return np.array(x.sum(dtype=np.float64), self.dtype)
+
+    def squared_norm(self, x: Array) -> Any:
+        """As a `scalar`."""
         return float(np.einsum("i,i", x, x, dtype=np.float64))
 
     def relu_backward(self, y: Array, grad: Array) -> None:
@@ -400,8 +425,8 @@ class KernelSet:
     ) -> None:
         """Each row's likeliest tokens, best first, among those at which its mask is 0 and not -inf.
 
-        A log-probability is a logit less its row's normalizer, which takes no account of the mask. Ranks that no
-        token fills get token 0 at -inf.
+        All but the logits are on the host. A log-probability is a logit less its row's normalizer, which takes no
+        account of the mask. Ranks that no token fills get token 0 at -inf.
         """
         scores = _log_softmax(logits)
         normalizers[:] = logits.max(1) - scores.max(1)
@@ -412,6 +437,10 @@ class KernelSet:
         log_probs[:, k:] = -np.inf
         log_probs[:, :k], tokens[:, :k] = np.take_along_axis(scores, best, 1), best
         tokens[log_probs == -np.inf] = 0
+
+
+def _fetched(value: Any) -> Any:
+    return value.kernels.to_host(value) if hasattr(value, "kernels") else value
 
 
 def _rounded(x: Array, low: Array | int, high: Array) -> Array:

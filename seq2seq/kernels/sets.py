@@ -1,20 +1,22 @@
 """Which kernel sets this installation has, and which one serves an array."""
 
 import functools
-import importlib
+import importlib.util
 import logging
 import os
+import sys
 from types import ModuleType
 
 import numpy as np
 
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, needs_extra
 from seq2seq.kernels.reference import Array, KernelSet
 
 log = logging.getLogger(__name__)
 
 # Elsewhere BLAS knows the processor better than portable code does; Apple's has a matrix unit, for one.
 _SETS_WITH_OWN_PRODUCT = ("avx2", "avx512")
+_HOST_ARRAYS = (np.ndarray, np.generic)
 _FLOAT64 = KernelSet(np.float64)
 
 
@@ -67,10 +69,58 @@ def active() -> KernelSet:
 
 def of(array: Array) -> KernelSet:
     """The set that computes on arrays of this kind."""
-    return _FLOAT64 if array.dtype == np.float64 else active()
+    if isinstance(array, _HOST_ARRAYS):
+        return _FLOAT64 if array.dtype == np.float64 else active()
+    return array.kernels
+
+
+def to_host(array: Array) -> Array:
+    return of(array).to_host(array)
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """Wherever each of them is."""
+    target[...] = of(target).asarray(source)
+
+
+def on_devices(device: str) -> list[KernelSet]:
+    """A set for each device that a setting such as `cuda:0,1` names."""
+    kind, _, numbers = device.partition(":")
+    return [active()] if kind == "cpu" else [_on_device(kind, int(number)) for number in (numbers or "0").split(",")]
+
+
+def gpus() -> list[str]:
+    """Their names; none without a PyTorch that is built for CUDA."""
+    from importlib.metadata import version
+
+    if not importlib.util.find_spec("torch") or version("torch").endswith("+cpu"):  # importing it takes seconds
+        return []
+    import torch
+
+    return [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
+
+
+@functools.cache
+def _on_device(kind: str, number: int) -> KernelSet:
+    with needs_extra("torch", f"The device {kind}"):
+        import torch
+    from seq2seq.kernels.device import DeviceKernelSet
+
+    if kind == "cuda" and number >= (count := torch.cuda.device_count()):
+        found = (
+            f"only {count}, numbered from 0"
+            if count
+            else "none"
+            if torch.version.cuda
+            else "none, as it is built for CPUs"
+        )
+        raise InputError(f"device is cuda:{number}, but of NVIDIA's GPUs PyTorch finds {found}. Use the device cpu.")
+    return DeviceKernelSet(f"{kind}:{number}", torch.device(f"cuda:{number}" if kind == "cuda" else "cpu"))
 
 
 def release_memory() -> None:
     """Give the memory that is being kept for reuse back to the system."""
     if active().name != "reference" and (native := _native()):
         native.release_memory()
+    if "seq2seq.kernels.device" in sys.modules:
+        sys.modules["torch"].cuda.empty_cache()

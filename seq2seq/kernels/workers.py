@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from seq2seq import machine
 from seq2seq.errors import InputError
 from seq2seq.kernels.reference import Array
-from seq2seq.kernels.sets import active
+from seq2seq.kernels.sets import active, on_devices
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -45,7 +46,8 @@ class Workers:
                         results[index] = function(tasks[index])
             except BaseException as error:
                 waiting.clear()
-                failures.append(error)
+                # PyTorch's, for a GPU, is no MemoryError. It is known by name, so that PyTorch need not be imported.
+                failures.append(MemoryError(str(error)) if type(error).__name__ == "OutOfMemoryError" else error)
 
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):
@@ -81,6 +83,11 @@ class Workers:
             self.map(multiply, outs)
         finally:
             together.abort()  # or, if a thread could not start, the others would wait for it for ever
+
+
+def workers_for(device: str, threads: int | None) -> Workers:
+    """A thread for each core, or one for each device."""
+    return Workers(threads or machine.usable_cores() if device == "cpu" else len(on_devices(device)))
 
 
 def _blas_threads(count: int) -> AbstractContextManager[object]:

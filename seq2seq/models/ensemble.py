@@ -1,5 +1,6 @@
 """One or more translation models over the same tokens, which predict the mean of their probabilities."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -12,16 +13,18 @@ from seq2seq.models.encoder_decoder import Decoding, EncoderDecoder
 
 
 class Ensemble:
-    def __init__(self, members: Sequence[EncoderDecoder]) -> None:
-        self._members = members
+    """Given the members once for each of several devices, it gives batches to the devices in turn."""
+
+    def __init__(self, *on_each_device: Sequence[EncoderDecoder]) -> None:
+        self._members = itertools.cycle(on_each_device)
 
     def start(self, source: Sentences) -> "Decoding | _Decodings":
-        decodings = [member.start(source) for member in self._members]
+        decodings = [member.start(source) for member in next(self._members)]
         return decodings[0] if len(decodings) == 1 else _Decodings(decodings)
 
     def log_probs(self, batch: Batch) -> Array:
         """Of each target given its source: [sentences]."""
-        each = np.array([member.token_log_probs(batch) for member in self._members], np.float64)
+        each = np.array([member.token_log_probs(batch) for member in next(self._members)], np.float64)
         log_probs: Array = np.add.reduceat(np.logaddexp.reduce(each) - math.log(len(each)), batch.target.offsets[:-1])
         return log_probs
 

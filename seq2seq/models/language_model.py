@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seq2seq import autodiff
+from seq2seq import autodiff, kernels
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.config.architecture import Architecture
@@ -39,7 +39,8 @@ class LanguageModel(Network):
         if batch.carry and isinstance(self.decoder, RecurrentStack):
             carried = self.decoder.unpack(batch.carry.before)
             hidden = self.decoder(x, offsets, carried, dropout)
-            batch.carry.after[:] = np.nan_to_num(self.decoder.pack(carried), posinf=0, neginf=0)  # a bad step ends here
+            finite = np.nan_to_num(self.decoder.pack(carried), posinf=0, neginf=0)  # a bad step ends here
+            kernels.copy_into(batch.carry.after, finite)
             return hidden
         state: Any = self.decoder.begin(len(batch))
         return self.decoder(x, offsets, state, dropout)
@@ -71,7 +72,7 @@ class Continuation:
                 tokens, self._seen, self._state = [*self._seen, *tokens][-kept:], [], model.decoder.begin(1)
             hidden = self._read(tokens, len(self._seen))
             self._seen += tokens
-        return model.logits(autodiff.embedding(hidden, [len(hidden) - 1]))
+        return kernels.to_host(model.logits(autodiff.embedding(hidden, [len(hidden) - 1])))
 
     def _read(self, tokens: Sequence[int], position: int) -> Tensor:
         positions = np.arange(position, position + len(tokens), dtype=np.int32)

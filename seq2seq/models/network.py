@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seq2seq import autodiff
+from seq2seq import autodiff, kernels
 from seq2seq.autodiff import Tensor
-from seq2seq.autodiff.loss import LOGIT_ROWS, token_losses
+from seq2seq.autodiff.loss import token_losses
 from seq2seq.autodiff.tape import observing
 from seq2seq.config.architecture import Architecture
 from seq2seq.data.batch import Batch, Sentences
-from seq2seq.kernels import Array
+from seq2seq.kernels import Array, KernelSet
 from seq2seq.nn.layers import Dropout, Embedding, Table
 from seq2seq.nn.module import Module, Parameter
 
@@ -38,6 +38,11 @@ class Network(Module, ABC):
         self.embedding = Embedding(shape.vocab_size, width, shape.dim, shape.scale_embeddings, learned)
         self.output = self.embedding.weight if shape.tied_output else Table(shape.vocab_size, shape.dim)
         self.output_bias = Parameter(shape.vocab_size) if shape.output_bias else None
+
+    @property
+    def kernels(self) -> KernelSet:
+        """Those of the device that it is on."""
+        return kernels.of(self.output._data)
 
     def loss(self, batch: Batch, regularization: Regularization) -> Tensor:
         """Summed over the target tokens. With R-Drop, the mean of two passes, each with dropout of its own."""
@@ -72,7 +77,7 @@ class Network(Module, ABC):
         """About the most memory that `loss` and its backward pass hold at once, the gradient's buffer aside."""
         shape = self.architecture
         # A block of logits, and the gradient of the output weights.
-        output = shape.vocab_size * (min(target_tokens, LOGIT_ROWS) + shape.dim)
+        output = shape.vocab_size * (min(target_tokens, self.kernels.logit_rows) + shape.dim)
         return 4 * (self._activations(source_tokens, target_tokens) + output)
 
     def _in_flight(self) -> int:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seq2seq import autodiff
+from seq2seq import autodiff, kernels
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.autodiff.recurrent import CellKind, CellState, Source, Steps
+from seq2seq.autodiff.tensor import wrap
 from seq2seq.config.architecture import Architecture
 from seq2seq.kernels import Array, Ids
 from seq2seq.nn.layers import Dropout, Linear, Norm
@@ -47,10 +48,8 @@ class AttentionLSTMState:
     upper: list[CellState]
 
     def select(self, hypotheses: Ids) -> None:
-        self.attending, self.upper = (
-            self.attending.select(hypotheses),
-            [select(state, hypotheses) for state in self.upper],
-        )
+        self.first = self.first.select(hypotheses)
+        self.upper = [select(state, hypotheses) for state in self.upper]
 
 
 class AttentionLSTMDecoder(Module):
@@ -114,10 +113,11 @@ class RecurrentStack(Module):
 
     def unpack(self, rows: Array) -> list[CellState]:
         """From [windows, state_floats]."""
-        parts = [Tensor(part, self.norm.gain.dtype) for part in np.hsplit(rows, self._parts * len(self.layers))]
+        k = kernels.of(self.norm.gain._data)
+        parts = [wrap(part.copy()) for part in np.split(k.asarray(rows), self._parts * len(self.layers), 1)]
         return [
             CellState(parts[i], parts[i + 1] if self._parts == 2 else None) for i in range(0, len(parts), self._parts)
         ]
 
     def pack(self, state: list[CellState]) -> Array:
-        return np.hstack([part.numpy() for layer in state for part in layer if part is not None])
+        return np.hstack([part._data for layer in state for part in layer if part is not None])

@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from seq2seq import autodiff
+from seq2seq import autodiff, kernels
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.layers import exact_gelu
+from seq2seq.autodiff.tensor import wrap
 from seq2seq.config.architecture import Activation
 from seq2seq.kernels import Ids
 from seq2seq.nn.module import Module, Parameter
@@ -66,11 +67,15 @@ class Sinusoids:
     def __init__(self, width: int) -> None:
         self._table = Tensor(np.empty((0, width)))
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Sinusoids, (self._table.shape[1],)  # a copy may be for another device
+
     def reaching(self, positions: Ids, like: Tensor) -> Tensor:
         table, width = self._table, self._table.shape[1]
-        if (last := int(positions.max())) >= len(table) or table.dtype != like.dtype:
+        k = kernels.of(like._data)
+        if (last := int(positions.max())) >= len(table) or kernels.of(table._data) is not k:
             angles = np.arange(2 * last + 64)[:, None] * 10_000.0 ** (-np.arange(0, width, 2) / width)
-            table = self._table = Tensor(np.hstack([np.sin(angles), np.cos(angles)])[:, :width], like.dtype)
+            table = self._table = wrap(k.asarray(np.hstack([np.sin(angles), np.cos(angles)])[:, :width]))
         return table
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seq2seq.autodiff import Variable
+from seq2seq.kernels import KernelSet
 
 
 class Parameter(Variable):
@@ -41,6 +42,10 @@ class Module:
         """From now on, multiply by 8-bit copies of the weights wherever no gradient is taken."""
         for parameter in self.parameters().values():
             parameter._int8, parameter._packed = True, None
+
+    def move_to(self, kernels: KernelSet) -> None:
+        for parameter in self.parameters().values():
+            parameter._data, parameter._packed = kernels.asarray(parameter._data), None
 
     def initialize(self, seed: int) -> None:
         random = np.random.default_rng(seed)

@@ -7,6 +7,7 @@ from seq2seq.autodiff import Variable
 from seq2seq.kernels import Array, KernelSet
 from seq2seq.optim.optimizers import Adam, Piece
 
+_TINY = 1e-30  # so that zeros stay zeros
 _MOMENTUM = 0.85
 _STEP_SIZE = 0.25  # the root mean square of an orthogonal step, near that of Adam's, so that one rate serves both
 # Odd quintics, each the closest to 1 on the range that the one before leaves. Together they take singular values from
@@ -67,11 +68,9 @@ def add_orthogonalized(k: KernelSet, x: Array, scale: float, total: Array) -> No
         k.matmul(a, b, out)
         return out
 
-    if not (norm := math.sqrt(k.squared_norm(x.reshape(-1)))):
-        return
-    x *= 1 / norm
+    x *= (k.squared_norm(x.reshape(-1)) + _TINY) ** -0.5
     gram = product(x.T, x) if tall else product(x, x.T)
-    bound = math.sqrt(k.squared_norm(gram.reshape(-1)))  # on the largest eigenvalue
+    bound = (k.squared_norm(gram.reshape(-1)) + _TINY) ** 0.5  # on the largest eigenvalue
     gram *= 1 / bound
     composed = gram  # until the first step replaces it
     for step, (linear, cubic, quintic) in enumerate(_POLYNOMIALS):
@@ -82,5 +81,5 @@ def add_orthogonalized(k: KernelSet, x: Array, scale: float, total: Array) -> No
         composed = product(factor, composed) if step else factor
         if step + 1 < len(_POLYNOMIALS):
             gram = product(product(factor, gram), factor)
-    composed *= scale / math.sqrt(bound)
+    composed *= scale * bound**-0.5
     k.matmul(*((x, composed) if tall else (composed, x)), total, True)

@@ -59,7 +59,7 @@ class Optimizer(ABC):
             self._update(piece, gradient[piece.flat], scale)
 
     def _flat_zeros(self) -> Array:
-        return np.full(self._starts[-1], 0, self._kernels.dtype)  # not np.zeros, whose pages are claimed only later
+        return self._kernels.asarray(np.full(self._starts[-1], 0, self._kernels.dtype))  # np.zeros claims no pages yet
 
     def _views(self, flat: Array) -> dict[Variable, Array]:
         parts = np.split(flat, self._starts[1:-1])
@@ -87,7 +87,7 @@ class Optimizer(ABC):
     def _clip(self, gradient: Array, scale: float) -> None:
         gradient *= scale
         if self._clip_value < math.inf:
-            gradient.clip(-self._clip_value, self._clip_value, out=gradient)
+            gradient[:] = np.clip(gradient, -self._clip_value, self._clip_value)
 
     @abstractmethod
     def _update(self, piece: Piece, gradient: Array, scale: float) -> None:

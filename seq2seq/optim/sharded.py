@@ -8,7 +8,7 @@ that running them side by side saves time.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.tape import accumulate
@@ -17,7 +17,6 @@ from seq2seq.optim.optimizers import Optimizer, Piece
 
 Shard = TypeVar("Shard")
 
-_PIECE = 1 << 17  # elements: small enough to share out evenly and stay in cache, large enough to hide Python
 _LEAST_SHARD = 128  # target tokens; with fewer, workers mostly wait for the interpreter's lock
 
 
@@ -30,8 +29,8 @@ class ShardedUpdate:
         """With `bfloat16`, the products of the forward and the backward pass may be in that precision."""
         self.optimizer, self._workers, self._bfloat16 = optimizer, workers, bfloat16
         self._buffers: list[Array] = []
-        self._norm = 0.0
-        self._pieces = optimizer._pieces(_PIECE)
+        self._norm, self._kernels = 0.0, optimizer._kernels
+        self._pieces = optimizer._pieces(self._kernels.update_piece)
         self.gradient_bytes: int = optimizer._starts[-1] * optimizer._kernels.dtype.itemsize
 
     def compute(self, loss: Callable[[Shard], Tensor], shards: Sequence[Shard], workers: int) -> float:
@@ -44,21 +43,27 @@ class ShardedUpdate:
         while len(self._buffers) < workers:
             self._buffers.append(self.optimizer._flat_zeros())
 
-        def work(worker: int) -> float:
+        def work(worker: int) -> Any:
             self._buffers[worker].fill(0)
             views = self.optimizer._views(self._buffers[worker])
-            self.optimizer._kernels.allow_bfloat16(self._bfloat16)
+            self._kernels.allow_bfloat16(self._bfloat16)
             try:
                 return sum(accumulate(functools.partial(loss, shard), views) for shard in shards[worker::workers])
             finally:
-                self.optimizer._kernels.allow_bfloat16(False)
+                self._kernels.allow_bfloat16(False)
 
-        total = sum(self._workers.map(work, range(workers)))
-        starts = range(0, len(self._buffers[0]), _PIECE)
-        self._norm = math.sqrt(sum(self._workers.map(self._sum_buffers, starts)))
-        if not math.isfinite(total):
-            raise FloatingPointError("the loss is not finite")
+        summed = sum(self._workers.map(work, range(workers)))
+        total, squared_norm = self._kernels.to_floats(summed, self._sum_buffers())
+        self._norm = math.sqrt(squared_norm)
         return total
+
+    def combine(self, computed: bool, all_reduce: Callable[[Array], None]) -> None:
+        """Sum the gradient over several replicas. This one adds nothing unless it has `computed` a gradient."""
+        if not computed:
+            self._buffers = self._buffers[:1] or [self.optimizer._flat_zeros()]
+            self.gradient.fill(0)
+        all_reduce(self.gradient)
+        self._norm = math.sqrt(*self._kernels.to_floats(self._sum_buffers(others=False)))
 
     @property
     def gradient(self) -> Array:
@@ -74,8 +79,14 @@ class ShardedUpdate:
 
         self._workers.map(update, self._pieces)
 
-    def _sum_buffers(self, start: int) -> float:
-        total, *others = (buffer[start : start + _PIECE] for buffer in self._buffers)
-        for other in others:
-            self.optimizer._kernels.add_scaled(other, 1.0, total)
-        return self.optimizer._kernels.squared_norm(total)
+    def _sum_buffers(self, others: bool = True) -> Any:
+        """Add the `others` to the first, and return its squared norm."""
+        size = self._kernels.update_piece
+
+        def add(start: int) -> Any:
+            total = self.gradient[start : start + size]
+            for other in self._buffers[1:] if others else ():
+                self._kernels.add_scaled(other[start : start + size], 1.0, total)
+            return self._kernels.squared_norm(total)
+
+        return sum(self._workers.map(add, range(0, len(self.gradient), size)))

@@ -134,7 +134,7 @@ class _Search:
         for column in banned.T:
             steps[tokens == column[:, None]] = -np.inf
         if self._tracker:
-            forced = np.take_along_axis(logits, wanted, 1) - normalizers[:, None]
+            forced = np.take_along_axis(k.to_host(logits), wanted, 1) - normalizers[:, None]
             return np.hstack([steps, np.where(wanted < 0, -np.inf, forced)]), np.hstack([tokens, wanted.clip(0)])
         return steps, tokens
 

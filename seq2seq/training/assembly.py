@@ -3,7 +3,7 @@
 import logging
 from contextlib import ExitStack, closing
 
-from seq2seq import files, kernels, machine
+from seq2seq import files
 from seq2seq.config import sizing
 from seq2seq.config.choices import LIMITS
 from seq2seq.config.loading import Tree, to_yaml
@@ -12,14 +12,13 @@ from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.inference.folder import Bundle, read_model
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.display import Display
-from seq2seq.training.learner import Learner
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Progress
 from seq2seq.training.record import Record
+from seq2seq.training.replica import Blueprint, Leader, Place
 from seq2seq.training.run_folder import RunFolder
-from seq2seq.training.splitting import Splitter
 from seq2seq.training.starting import starting_bundle
 from seq2seq.training.tasks import Examiner, LanguageTask, TranslationTask
 from seq2seq.training.trainer import Trainer
@@ -29,53 +28,58 @@ log = logging.getLogger(__name__)
 
 
 def assemble(
-    plan: Plan, folder: RunFolder, checkpoints: Checkpoints, saved: Checkpoint | None, started: float, stack: ExitStack
+    plan: Plan,
+    folder: RunFolder,
+    checkpoints: Checkpoints,
+    saved: Checkpoint | None,
+    leader: Leader,
+    started: float,
+    stack: ExitStack,
 ) -> Trainer:
     """What has to be closed afterwards is left on `stack`."""
     settings = plan.settings
-    workers = kernels.Workers(settings.threads or machine.usable_cores())
-    workers.warm_up()
+    place = leader.find_place(settings)
     earlier = read_model(saved.path) if saved else None
     kind = LanguageTask if settings.task == "lm" else TranslationTask
-    task = kind(plan, folder, plan.tokenizer_origin(earlier.tokenizers if earlier else None, workers.count), workers)
+    task = kind(
+        plan, folder, plan.tokenizer_origin(earlier.tokenizers if earlier else None, place.power), place.workers
+    )
     if not saved:
-        plan.choose(sizing.fit(settings, plan.given, task.workload, workers.count))
-        if settings.train.max_time and kernels.active().bfloat16_is_faster():
-            plan.choose({"train.precision": "bfloat16"})  # a run against the clock cannot be repeated exactly anyway
+        plan.choose(sizing.fit(settings, plan.given, task.workload, place.power))
+        # Neither a run against the clock nor one on a GPU can be repeated exactly anyway.
+        if (settings.train.max_time or settings.device != "cpu") and place.kernels.bfloat16_is_faster():
+            plan.choose({"train.precision": "bfloat16"})
     bundle = earlier or starting_bundle(plan, task)
     plan.settle("data.tokenizer", _tokenizer_in_force(plan, task.tokenizers))
     settings = plan.settings
 
-    learner, order = Learner(settings, bundle, workers), task.order(settings, bundle)
+    state = (saved.learner_state(), saved.state.optimizer_steps) if saved else ({}, 0)
+    replica = leader.build(Blueprint(settings, bundle, task.examiner(), *state))
+    order = task.order(settings, replica.learner.bundle)
     if saved:
-        saved.restore(learner, order.carried)
+        saved.restore_carried(order.carried)
     progress = saved.state.progress if saved else Progress()
     progress.stopped_by = None
-    examiner = task.examiner(learner.bundle)
-    validator = Validator(learner.bundle, examiner, _metric(plan, examiner), folder.model)
+    validator = Validator(replica, _metric(plan, replica.examiner), folder.model)
     limits = Limits(settings.train, progress, order.epoch_size, validator.tokens)
     metrics = Metrics(folder.metrics, folder.tensorboard, progress.metrics_bytes, progress.step)
     stack.enter_context(closing(metrics))
-    splitter = Splitter(
-        learner.network, learner.update, workers.count, settings.train.memory_limit
-    )  # it weighs the rest
 
     files.write_bytes(folder.config, to_yaml(plan.in_force()).encode())
-    _introduce(plan, bundle, workers)
+    _introduce(plan, bundle, place)
     display = stack.enter_context(closing(Display(progress)))
     return Trainer(
         settings=settings,
         recipe=plan.recipe(),
         progress=progress,
-        learner=learner,
+        replica=replica,
         order=order,
-        splitter=splitter,
         limits=limits,
         validator=validator,
         checkpoints=checkpoints,
         metrics=metrics,
         display=display,
-        record=Record(folder.record, plan, workers.count, progress.step),
+        record=Record(folder.record, plan, place, progress.step),
         saved=saved,
         origin=started - progress.seconds,
     )
@@ -109,7 +113,7 @@ def _metric(plan: Plan, examiner: Examiner) -> str:
     return metric
 
 
-def _introduce(plan: Plan, bundle: Bundle, workers: kernels.Workers) -> None:
+def _introduce(plan: Plan, bundle: Bundle, place: Place) -> None:
     train, flat = plan.settings.train, plan.recipe().settings
     log.info("Model: %s", bundle.summary())
     batch = f"{train.batch_tokens} tokens" if train.batch_tokens else f"{train.batch_sentences} sentences"
@@ -128,4 +132,7 @@ def _introduce(plan: Plan, bundle: Bundle, workers: kernels.Workers) -> None:
         "What you did not set was chosen, and is in config.yaml. The best model goes by %s.",
         plan.in_force().train.metric,
     )
-    log.info("Training until %s%s. Threads: %d. Kernels: %s.", limits, unasked, workers.count, kernels.active().name)
+    team = f" over {place.team.size} replicas" * (place.team.size > 1)
+    log.info(
+        "Training until %s%s. Threads: %d%s. Kernels: %s.", limits, unasked, place.threads, team, place.kernels.name
+    )

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field
 
 from seq2seq import files
 from seq2seq.errors import InputError
 from seq2seq.inference import folder as model_folder
 from seq2seq.inference.folder import NewerFormatError
-from seq2seq.kernels import Array
+from seq2seq.kernels import Array, copy_into
 from seq2seq.training.learner import Learner
 from seq2seq.training.progress import Progress
 
@@ -50,14 +51,13 @@ class Checkpoint:
     step: int  # not state.progress.step, which the trainer goes on counting
     state: State
 
-    def restore(self, learner: Learner, carried: Array) -> None:
-        views = learner.state()
-        for name, array in model_folder.read_arrays(self.path / _OPTIMIZER, {n: v.shape for n, v in views.items()}):
-            views[name][...] = array
-        learner.optimizer._steps = self.state.optimizer_steps
+    def learner_state(self) -> dict[str, Array]:
+        return safetensors.numpy.load_file(self.path / _OPTIMIZER)  # which its checksum has vouched for
+
+    def restore_carried(self, carried: Array) -> None:
         with suppress(ValueError):  # after a change of the batch size, the lanes start afresh
             for _, array in model_folder.read_arrays(self.path / _CARRIED, {"carried": carried.shape}):
-                carried[...] = array
+                copy_into(carried, array)
 
     def restate(self, recipe: Recipe, progress: Progress) -> None:
         """Note what has happened since it was written, with the weights unchanged."""

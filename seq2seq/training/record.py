@@ -7,11 +7,12 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from seq2seq import files, kernels
+from seq2seq import files
 from seq2seq.data.corpus import Corpus
 from seq2seq.inference.folder import WEIGHTS, find_model
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Progress
+from seq2seq.training.replica import Place
 
 _PACKAGES = ("s2s-toolkit", "numpy", "sentencepiece", "sacrebleu")
 
@@ -19,7 +20,7 @@ _PACKAGES = ("s2s-toolkit", "numpy", "sentencepiece", "sacrebleu")
 class Record:
     """Each start, a resumed one too, is listed with the software and the machine that it had."""
 
-    def __init__(self, path: Path, plan: Plan, threads: int, step: int) -> None:
+    def __init__(self, path: Path, plan: Plan, place: Place, step: int) -> None:
         earlier: dict[str, Any] = {}
         with suppress(OSError, ValueError):
             earlier = json.loads(path.read_bytes()) if step else {}
@@ -27,8 +28,9 @@ class Record:
             "step": step,
             "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
             "platform": platform.platform(),
-            "kernels": kernels.active().name,
-            "threads": threads,
+            "kernels": place.kernels.name,
+            "threads": place.threads,
+            "replicas": place.team.size,
         }
         data = {"train": _hashes(plan.train_corpora), "valid": _hashes(plan.valid_corpora)}
         parent = plan.settings.train.init_from if plan.parent else None

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from seq2seq import console
+from seq2seq import console, kernels
 from seq2seq.config.loading import check, read_config
 from seq2seq.config.settings import Settings
 from seq2seq.config.units import format_duration
@@ -18,7 +18,9 @@ from seq2seq.training import resuming
 from seq2seq.training.assembly import assemble
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.plan import Plan
+from seq2seq.training.replica import Leader, follow, leading
 from seq2seq.training.run_folder import RunFolder
+from seq2seq.training.team import launched_team
 from seq2seq.training.trainer import DIVERGED
 
 log = logging.getLogger(__name__)
@@ -44,8 +46,24 @@ def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
 def train_since(started: float, config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
     """`train`, with `max_time` counted from an earlier moment on the monotonic clock."""
     asked = check(Settings, read_config(config))
+    team = launched_team()
+    if len(set(team.gather(asked.output))) > 1:
+        raise InputError("The ranks of a launcher train one model together, but these name different outputs.")
+    if team.rank:
+        logging.disable(logging.WARNING)  # the leader says all that there is to say
+        ending = follow(team)
+        if not ending:
+            raise SystemExit(0)  # and its exit status says how the run ended
+        return cast(Run, ending[0])
+    with leading(team, asked.device) as (leader, ending):
+        ending.append(run := _lead(asked, leader, started))
+    return run
+
+
+def _lead(asked: Settings, leader: Leader, started: float) -> Run:
     folder = RunFolder(Path(asked.output).expanduser())
     # Mistakes are found before the folder is made, where there is none yet.
+    kernels.on_devices(asked.device)
     plan = None if folder.path.exists() else Plan(asked, None)
     with console.showing_log(), folder.claimed(), ExitStack() as stack:
         checkpoints = Checkpoints(folder.checkpoints)
@@ -71,7 +89,7 @@ def train_since(started: float, config: str | os.PathLike[str] | Mapping[str, An
             log.info("%s.", change)
         try:
             folder.tidy()
-            trainer = assemble(plan, folder, checkpoints, saved, started, stack)
+            trainer = assemble(plan, folder, checkpoints, saved, leader, started, stack)
             trainer.run()
         except OSError as error:
             raise TrainingError(

@@ -11,7 +11,9 @@ from typing import Any, Self
 class StopRequest:
     """Holds the signals back inside a `with` block, and does at its end what they would have done."""
 
-    def __init__(self) -> None:
+    def __init__(self, deferred: bool = True) -> None:
+        """If they are not `deferred`, they are only noted."""
+        self._deferred = deferred
         self.signal: signal.Signals | None = None
         self._handlers: dict[signal.Signals, Any] = {}
         self._at_once = False
@@ -24,7 +26,7 @@ class StopRequest:
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         for kind, handler in self._handlers.items():
             signal.signal(kind, signal.SIG_DFL if handler is None else handler)
-        if self.signal and failure is None:
+        if self.signal and self._deferred and failure is None:
             raise (KeyboardInterrupt() if self.signal == signal.SIGINT else SystemExit(128 + self.signal)) from None
 
     @contextmanager

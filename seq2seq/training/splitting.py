@@ -30,10 +30,13 @@ class Computed(NamedTuple):
 
 
 class Splitter:
-    def __init__(self, network: Network, update: ShardedUpdate, threads: int, limit: int | None) -> None:
+    def __init__(self, network: Network, update: ShardedUpdate, threads: int, limit: int | None, sharing: int) -> None:
+        """Without a `limit`, the free memory is divided among the replicas that are `sharing` it."""
         self._network, self._update, self._threads = network, update, threads
         kernels.release_memory()
-        self._budget = machine.free_memory(limit) - _HEADROOM
+        self._budget = (
+            network.kernels.free_memory() or machine.free_memory(limit) // (1 if limit else sharing)
+        ) - _HEADROOM
         self._least_factor, self._cautious_for, self._workers, self._passes = 1, 0, threads, 1
         if (short := self._need(1, 2, 2) - self._budget) > 0:
             allowed = "train.memory_limit allows" if limit else "this process may use"

@@ -1,7 +1,9 @@
 """What differs between training on pairs and training on running text: the data, its order, and the examination."""
 
+import functools
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -52,7 +54,7 @@ class Examiner(Protocol):
 
 class TranslationTask:
     def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, workers: Workers) -> None:
-        settings, self._plan, self._workers = plan.settings, plan, workers
+        settings, self._plan = plan.settings, plan
         self._valid = read_test_pairs(plan.valid_corpora, settings.data.lowercase) if plan.valid_corpora else None
         data = PairPreparation(plan.train_corpora, settings.data).open(folder.data, origin, workers.count)
         self.tokenizers, self._store = data.tokenizers, data.store
@@ -87,18 +89,19 @@ class TranslationTask:
             self._store, weights, settings.seed, block, tokens=train.batch_tokens, sentences=train.batch_sentences
         )
 
-    def examiner(self, bundle: Bundle) -> Examiner:
-        test_set = TestSet(bundle, self._valid[0], [self._valid[1]]) if self._valid else None
-        longest = self._plan.settings.data.max_length
-        if test_set and (long := sum(length > longest for length in test_set.longer_sides)):
-            log.warning("%d validation pairs have a side longer than data.max_length. They are kept.", long)
-        return _TranslationExaminer(bundle, test_set, self._workers)
+    def examiner(self) -> Callable[[Bundle, Workers], Examiner]:
+        return functools.partial(_TranslationExaminer, self._valid, self._plan.settings.data.max_length)
 
 
 class _TranslationExaminer:
     """Searches greedily, which ranks checkpoints much as a beam does in a fraction of the time."""
 
-    def __init__(self, bundle: Bundle, test_set: TestSet | None, workers: Workers) -> None:
+    def __init__(
+        self, valid: tuple[list[str], list[str]] | None, longest: int, bundle: Bundle, workers: Workers
+    ) -> None:
+        test_set = TestSet(bundle, valid[0], [valid[1]]) if valid else None
+        if test_set and (long := sum(length > longest for length in test_set.longer_sides)):
+            log.warning("%d validation pairs have a side longer than data.max_length. They are kept.", long)
         self._translator, self._test_set, self._workers = Translator(bundle, workers), test_set, workers
         self._hypotheses: list[str] = []
         self.tokens = test_set.target_tokens if test_set else 0
@@ -122,7 +125,7 @@ class _TranslationExaminer:
 
 class LanguageTask:
     def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, workers: Workers) -> None:
-        settings, self._folder, self._workers = plan.settings, folder, workers
+        settings, self._folder = plan.settings, folder
         train, valid = plan.train_corpora, plan.valid_corpora
         self._lowercase = settings.data.lowercase
         self._valid = read_test_text(valid, self._lowercase) if valid else []
@@ -145,15 +148,17 @@ class LanguageTask:
         train, context, data = settings.train, settings.model.context, self._data
         windows = train.batch_sentences or max(1, (train.batch_tokens or 0) // context)
         weights, carried = [corpus.weight for corpus in settings.data.train], bundle.language_model().carried_floats
-        return Windows(data.ids, data.corpus_sizes, weights, settings.seed, context, windows, carried)
+        order = Windows(data.ids, data.corpus_sizes, weights, settings.seed, context, windows, carried)
+        order.carried = bundle.network.kernels.asarray(order.carried)
+        return order
 
-    def examiner(self, bundle: Bundle) -> Examiner:
-        text = TestText(bundle, self._valid) if self._valid else None
-        return _LanguageExaminer(bundle, text, self._workers, self._folder.samples)
+    def examiner(self) -> Callable[[Bundle, Workers], Examiner]:
+        return functools.partial(_LanguageExaminer, self._valid, self._folder.samples)
 
 
 class _LanguageExaminer:
-    def __init__(self, bundle: Bundle, text: TestText | None, workers: Workers, folder: Path) -> None:
+    def __init__(self, valid: list[str], folder: Path, bundle: Bundle, workers: Workers) -> None:
+        text = TestText(bundle, valid) if valid else None
         self._bundle, self._text, self._workers, self._folder = bundle, text, workers, folder
         self.tokens = text.target_tokens if text else 0
 

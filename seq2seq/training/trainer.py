@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from seq2seq import kernels
@@ -11,13 +12,13 @@ from seq2seq.models.network import Regularization
 from seq2seq.optim.schedules import rate_factor
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, Recipe
 from seq2seq.training.display import Display
-from seq2seq.training.learner import Learner
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Mark, Progress
 from seq2seq.training.record import Record
-from seq2seq.training.signals import Stopped, StopRequest
-from seq2seq.training.splitting import Computed, Splitter
+from seq2seq.training.replica import Replica
+from seq2seq.training.signals import Stopped
+from seq2seq.training.splitting import Computed
 from seq2seq.training.tasks import BatchOrder
 from seq2seq.training.validation import Validator
 
@@ -34,9 +35,8 @@ class Trainer:
     settings: Settings
     recipe: Recipe
     progress: Progress
-    learner: Learner
+    replica: Replica
     order: BatchOrder
-    splitter: Splitter
     limits: Limits
     validator: Validator
     checkpoints: Checkpoints
@@ -46,11 +46,10 @@ class Trainer:
     saved: Checkpoint | None  # the newest
     origin: float  # when, on the monotonic clock, the run would have begun had it never paused
     _factor: int = field(default=1, init=False)
-    _stop: StopRequest = field(default_factory=StopRequest, init=False)
 
     def run(self) -> None:
         """Train until a limit is reached. On SIGINT or SIGTERM, save, and then do what the signal would have done."""
-        with self._stop:
+        with self.replica.stop:
             try:
                 self._finish(self._train())
             except Stopped:
@@ -62,7 +61,7 @@ class Trainer:
         if self.settings.train.init_from and self.validator.tokens and progress.step == 0 and not progress.best:
             self._checkpoint()  # so that model/ cannot end worse than its parent
         while not (limit := self.limits.reached()):
-            if self._stop.signal:
+            if self.replica.stop.signal:
                 self._save()
                 raise Stopped
             if self.limits.checkpoint_due():
@@ -87,16 +86,14 @@ class Trainer:
     def _step(self) -> None:
         progress, train, began = self.progress, self.settings.train, time.monotonic()
         batch = self.order.batch(progress.epoch, progress.position)
-        self.learner.optimizer.learning_rate = progress.learning_rate = self._learning_rate()
+        progress.learning_rate = self._learning_rate()
         progress.step += 1
         model, seed = self.settings.model, f"{self.settings.seed}/{progress.step}"
         regularization = Regularization(model.dropout, train.label_smoothing, seed, model.input_dropout, train.r_drop)
         try:
-            computed = self.splitter.compute(batch, regularization)
+            computed = self.replica.step(batch, regularization, progress.learning_rate)
             self._note_memory(computed)
-            if computed.tokens:
-                self.learner.apply(1 / (computed.tokens if train.gradient_per == "token" else len(batch)))
-            else:
+            if not computed.tokens:
                 self._note_bad_step("no pair fits in memory", "Allow more memory.")
         except FloatingPointError as error:
             computed = Computed(0.0, 0, 1, 0)
@@ -162,9 +159,10 @@ class Trainer:
         """Save first: validation may run out of memory, be stopped or be killed, and is then done again on resume."""
         progress, began = self.progress, time.monotonic()
         self._save()
-        with self._stop.at_once():
-            self.validator.validate(progress, self.metrics, self.splitter.search_tokens())
-        self.metrics.write_weights(progress.step, self.learner.network)
+        # A team's validation cannot be cut short, which would leave the others waiting in the middle of it.
+        with self.replica.stop.at_once() if self.replica.team.size == 1 else nullcontext():
+            self.validator.validate(progress, self.metrics, self.replica.search_tokens())
+        self.metrics.write_weights(progress.step, self.replica.learner.network)
         kernels.release_memory()
         now = time.monotonic()
         progress.seconds = now - self.origin
@@ -187,5 +185,5 @@ class Trainer:
             kernels.release_memory()
             if train.keep_every:
                 progress.kept_for_good.setdefault(int(progress.seconds // train.keep_every), progress.step)
-            self.saved = self.checkpoints.write(self.learner, self.order.carried, self.recipe, progress)
+            self.saved = self.checkpoints.write(self.replica.learner, self.order.carried, self.recipe, progress)
         self.checkpoints.rotate(self.saved, train.keep_checkpoints, progress.kept_for_good.values())

@@ -7,11 +7,11 @@ from pathlib import Path
 from seq2seq import kernels
 from seq2seq.errors import TrainingError
 from seq2seq.inference.evaluation import Scores
-from seq2seq.inference.folder import WEIGHTS, Bundle, read_metadata, write_model
+from seq2seq.inference.folder import WEIGHTS, read_metadata, write_model
 from seq2seq.inference.perplexity import TextScores
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Best, Progress
-from seq2seq.training.tasks import Examiner
+from seq2seq.training.replica import Replica
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +19,9 @@ _BATCH_TOKENS = 2048
 
 
 class Validator:
-    def __init__(self, bundle: Bundle, examiner: Examiner, metric: str, model_folder: Path) -> None:
-        self._bundle, self._examiner, self._metric, self._model_folder = bundle, examiner, metric, model_folder
-        self.tokens = examiner.tokens
+    def __init__(self, replica: Replica, metric: str, model_folder: Path) -> None:
+        self._replica, self._metric, self._model_folder = replica, metric, model_folder
+        self._bundle, self.tokens = replica.learner.bundle, replica.examiner.tokens
 
     def validate(self, progress: Progress, metrics: Metrics, most_tokens: int) -> None:
         result = self._judge(progress, metrics, min(_BATCH_TOKENS, most_tokens))
@@ -56,7 +56,7 @@ class Validator:
                 metrics.write("valid", progress.step, **scores._asdict())
                 log.info("Validation at step %d: %s", progress.step, scores)
                 score, loss = getattr(scores, self._metric) or 0.0, scores.loss or 0.0
-            self._examiner.show_samples(progress.step)
+            self._replica.examiner.show_samples(progress.step)
         except FloatingPointError as error:
             log.warning("Step %d cannot be validated: %s.", progress.step, error)
             return None
@@ -67,7 +67,7 @@ class Validator:
     def _evaluate(self, batch_tokens: int, step: int, metrics: Metrics) -> Scores | TextScores:
         for halvings in range(batch_tokens.bit_length()):
             with suppress(MemoryError):
-                return self._examiner.score(batch_tokens >> halvings)
+                return self._replica.score(batch_tokens >> halvings)
             kernels.release_memory()
             metrics.write("split", step, factor=2 << halvings, during="validation")
             log.info("Out of memory in validation: its batches are split %d ways.", 2 << halvings)

@@ -53,7 +53,7 @@ def test_every_form_gives_the_same_vectors(tmp_path, form):
         (b"cat 1 2 3\ndog 1 nan 2\n", "line 2: the word is not followed by 3 finite"),
         (b"dog 0,5 1,5\n", "line 1"),
         (b"hund 1 2\n", "for no word of the vocabulary"),
-        (b"", "for no word"),
+        (b"", "is empty"),
         (b"1 2\ndog " + np.array([0.3, -0.0], "<f4").tobytes(), "word2vec's binary form"),
         (struct.pack("<iii", 793712314, 12, 100), "fastText model"),
         (binary()[:-3], "not a whole file"),

@@ -1,4 +1,4 @@
-"""Each native kernel against its reference, on awkward sizes, in every set that this machine has."""
+"""Each native and device kernel against its reference, on awkward sizes, in every set that this machine has."""
 
 import itertools
 import os
@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from helpers import DEVICES, on_device
 from seq2seq import InputError, kernels
 
 REFERENCE = kernels.KernelSet(np.float64)
@@ -20,6 +21,14 @@ def native(request):
     global random
     random = np.random.default_rng(0)
     return kernels.named(request.param)
+
+
+@pytest.fixture(params=[*kernels.available()[1:], *DEVICES])
+def fast(request):
+    """Any set but the reference."""
+    global random
+    random = np.random.default_rng(0)
+    return on_device(request.param) if request.param in DEVICES else kernels.named(request.param)
 
 
 def floats(*shape):
@@ -41,17 +50,24 @@ def offsets(lengths):
     return np.cumsum([0, *lengths], dtype=np.int32)
 
 
-def agree(native, kernel, *arguments, tolerance=1e-4):
+def agree(fast, kernel, *arguments, tolerance=1e-4):
     """Runs both on the same arguments, and compares every array afterwards."""
     arrays = [i for i, argument in enumerate(arguments) if isinstance(argument, np.ndarray)]
     twins = list(arguments)
     for i in arrays:
         twins[i] = arguments[i].astype(np.float64 if arguments[i].dtype == np.float32 else np.int32)
     margins = {i: np.isnan(arguments[i].base).sum() for i in arrays if arguments[i].base is not None}
-    result, expected = getattr(native, kernel)(*arguments), getattr(REFERENCE, kernel)(*twins)
+    placed = list(arguments)
+    for i in arrays[:1] if kernel == "top_tokens" else arrays:
+        if hasattr(fast, "device") and arguments[i].dtype == np.float32:
+            placed[i] = fast.asarray(arguments[i])
+    result, expected = getattr(fast, kernel)(*placed), getattr(REFERENCE, kernel)(*twins)
+    result = None if result is None else fast.to_floats(result)[0]
     assert result == (None if expected is None else pytest.approx(expected, rel=tolerance))
     for i in arrays:
-        np.testing.assert_allclose(arguments[i], twins[i], rtol=tolerance, atol=tolerance, equal_nan=False)
+        np.testing.assert_allclose(
+            kernels.to_host(placed[i]), twins[i], rtol=tolerance, atol=tolerance, equal_nan=False
+        )
     assert margins == {i: np.isnan(arguments[i].base).sum() for i in margins}
 
 
@@ -64,14 +80,17 @@ def test_the_native_kernels_were_built():
     ("m", "k", "n"), [(0, 3, 4), (2, 0, 3), (1, 1, 1), (5, 7, 3), (12, 32, 64), (53, 300, 67), (7, 513, 290)]
 )
 @pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
-def test_matmul(native, m, k, n, transposed):
+def test_matmul(fast, m, k, n, transposed):
     a = strided(k, m).T if "a" in transposed else strided(m, k)
     b = strided(n, k).T if "b" in transposed else strided(k, n)
-    agree(native, "matmul", a, b, strided(m, n))
-    agree(native, "matmul", a, b, strided(m, n), True, floats(n), True)
-    out = np.full((m, n), np.nan, np.float32)
-    native.matmul(a, native.pack(b), out)
-    np.testing.assert_allclose(out, a @ b, atol=2e-4)
+    agree(fast, "matmul", a, b, strided(m, n))
+    agree(fast, "matmul", a, b, strided(m, n), True, floats(n), True)
+    out, place = (
+        fast.asarray(np.full((m, n), np.nan, np.float32)),
+        fast.asarray if hasattr(fast, "device") else np.asarray,
+    )
+    fast.matmul(place(a), fast.pack(place(b)), out)
+    np.testing.assert_allclose(fast.to_host(out), a @ b, atol=2e-4)
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(0, 3, 4), (1, 1, 1), (5, 7, 3), (12, 32, 64), (253, 30, 67), (7, 513, 290)])
@@ -98,41 +117,41 @@ def test_int8_rounds_as_the_reference_does_and_keeps_nan(native):
 
 
 @pytest.mark.parametrize(("rows", "cols"), SIZES)
-def test_elementwise(native, rows, cols):
+def test_elementwise(fast, rows, cols):
     def x():
         return strided(rows, cols)
 
     size = rows * cols
-    agree(native, "add_scaled", floats(size), 0.3, floats(size))
-    agree(native, "add_column_sums", x(), floats(cols))
-    agree(native, "squared_norm", floats(size))
-    agree(native, "relu_backward", x(), x())
+    agree(fast, "add_scaled", floats(size), 0.3, floats(size))
+    agree(fast, "add_column_sums", x(), floats(cols))
+    agree(fast, "squared_norm", floats(size))
+    agree(fast, "relu_backward", x(), x())
     for spread in (1, 40):
-        agree(native, "swish", spread * x(), 1.6, 0.07, x())
-        agree(native, "swish_backward", spread * x(), 1.6, 0.07, x())
-        agree(native, "exact_gelu", spread * x(), x())
-        agree(native, "exact_gelu_backward", spread * x(), x())
-    agree(native, "rotate", strided(rows, 6 * cols), floats(4, 2 * cols), ids(4, rows), -1.0)
-    agree(native, "dropout", x(), x(), 0.3, 2**32 - 5, 2**33 + 1, x())
-    agree(native, "dropout", x(), None, 0.0, 0, 0, x())
-    agree(native, "gather_rows", strided(4, cols), ids(4, rows), 2.0, x(), x())
-    agree(native, "gather_rows", strided(4, cols), ids(4, rows), 2.0, None, x())
-    agree(native, "scatter_rows", x(), ids(4, rows), 2.0, strided(4, cols))
+        agree(fast, "swish", spread * x(), 1.6, 0.07, x())
+        agree(fast, "swish_backward", spread * x(), 1.6, 0.07, x())
+        agree(fast, "exact_gelu", spread * x(), x())
+        agree(fast, "exact_gelu_backward", spread * x(), x())
+    agree(fast, "rotate", strided(rows, 6 * cols), floats(4, 2 * cols), ids(4, rows), -1.0)
+    agree(fast, "dropout", x(), x(), 0.3, 2**32 - 5, 2**33 + 1, x())
+    agree(fast, "dropout", x(), None, 0.0, 0, 0, x())
+    agree(fast, "gather_rows", strided(4, cols), ids(4, rows), 2.0, x(), x())
+    agree(fast, "gather_rows", strided(4, cols), ids(4, rows), 2.0, None, x())
+    agree(fast, "scatter_rows", x(), ids(4, rows), 2.0, strided(4, cols))
     state = floats(size), floats(size), floats(size), abs(floats(size))
-    agree(native, "adam", *state, 0.5, 0.6, 0.01, 0.9, 0.98, 1e-8, 0.99)
+    agree(fast, "adam", *state, 0.5, 0.6, 0.01, 0.9, 0.98, 1e-8, 0.99)
 
 
 @pytest.mark.parametrize(("rows", "cols"), SIZES)
 @pytest.mark.parametrize("center", [False, True])
-def test_norm(native, rows, cols, center):
+def test_norm(fast, rows, cols, center):
     x = strided(rows, cols) + 3
-    agree(native, "norm", x, floats(cols), floats(cols) if center else None, center, 1e-2, strided(rows, cols))
-    agree(native, "norm_backward", x, floats(cols), center, 1e-2, strided(rows, cols), floats(rows, cols), floats(cols))
+    agree(fast, "norm", x, floats(cols), floats(cols) if center else None, center, 1e-2, strided(rows, cols))
+    agree(fast, "norm_backward", x, floats(cols), center, 1e-2, strided(rows, cols), floats(rows, cols), floats(cols))
 
 
 @pytest.mark.parametrize(("heads", "width"), [(1, 1), (3, 5), (2, 16), (4, 32), (1, 43)])
 @pytest.mark.parametrize("causal", [False, True])
-def test_attention(native, heads, width, causal):
+def test_attention(fast, heads, width, causal):
     queries = [1, 0, 4, 16, 17, 35, 8]
     keys = queries if causal else [3, 2, 1, 33, 16, 5, 8]
 
@@ -140,23 +159,23 @@ def test_attention(native, heads, width, causal):
         return [strided(sum(side), heads * width) for side in sides]
 
     problem = *matrices(queries, keys, keys), offsets(queries), offsets(keys), heads, causal
-    agree(native, "attention", *problem, *matrices(queries))
-    agree(native, "attention_backward", *problem, *matrices(queries, queries, keys, keys))
+    agree(fast, "attention", *problem, *matrices(queries))
+    agree(fast, "attention_backward", *problem, *matrices(queries, queries, keys, keys))
 
 
 @pytest.mark.parametrize(
     ("heads", "width", "steps"), [(1, 1, 1), (3, 5, 7), (4, 32, 16), (2, 43, 35), (5, 32, 3), (3, 64, 18)]
 )
-def test_cached_attention(native, heads, width, steps):
+def test_cached_attention(fast, heads, width, steps):
     query, key, value, out = (strided(rows, heads * width) for rows in (6, 50, 50, 6))
-    agree(native, "cached_attention", query, key, value, ids(50, 6, steps), heads, out)
+    agree(fast, "cached_attention", query, key, value, ids(50, 6, steps), heads, out)
 
 
 @pytest.mark.parametrize(("rows", "cols"), [size for size in SIZES if size != (1, 1)])
 @pytest.mark.parametrize(
     ("kind", "gates", "norm"), [("lstm", 4, False), ("lstm", 4, True), ("gru", 3, 0), ("rnn", 1, 0)]
 )
-def test_cells(native, rows, cols, kind, gates, norm):
+def test_cells(fast, rows, cols, kind, gates, norm):
     def matrices(*widths):
         return [strided(rows, width * cols) for width in widths]
 
@@ -164,22 +183,20 @@ def test_cells(native, rows, cols, kind, gates, norm):
         return [floats(5 * cols) if norm else None] * (kind == "lstm")
 
     problem, memory = (*matrices(gates, gates, 1), floats(gates * cols), *gain()), [1] * (kind == "lstm")
-    agree(native, kind, *problem, *matrices(1, *memory))
-    agree(
-        native, f"{kind}_backward", *problem, *matrices(1, gates, 1), floats(gates * cols), *matrices(*memory), *gain()
-    )
+    agree(fast, kind, *problem, *matrices(1, *memory))
+    agree(fast, f"{kind}_backward", *problem, *matrices(1, gates, 1), floats(gates * cols), *matrices(*memory), *gain())
 
 
 @pytest.mark.parametrize(("rows", "cols"), SIZES[1:])
 @pytest.mark.parametrize("covered", [False, True])
-def test_additive_attention(native, rows, cols, covered):
+def test_additive_attention(fast, rows, cols, covered):
     lengths, weights = [3, 1, 19, 8], strided(rows, 19)
     coverage = (strided(rows, 19), floats(cols)) if covered else (None, None)
     problem = strided(rows, cols), strided(31, cols), strided(31, 9), ids(4, rows), offsets(lengths), floats(cols)
-    agree(native, "additive_attention", *problem, *coverage, weights, strided(rows, 9))
+    agree(fast, "additive_attention", *problem, *coverage, weights, strided(rows, 9))
     gradients = strided(rows, cols), strided(31, cols), strided(31, 9), strided(rows, 19), floats(cols), floats(cols)
     agree(
-        native,
+        fast,
         "additive_attention_backward",
         *problem,
         *coverage,
@@ -192,12 +209,12 @@ def test_additive_attention(native, rows, cols, covered):
 
 @pytest.mark.parametrize(("rows", "cols"), [*SIZES, (3, 4001)])
 @pytest.mark.parametrize("spread", [1, 60])
-def test_logits(native, rows, cols, spread):
+def test_logits(fast, rows, cols, spread):
     logits = spread * floats(rows, cols)
-    agree(native, "cross_entropy", logits.copy(), ids(cols, rows), 0.1, True, floats(rows))
-    agree(native, "cross_entropy", logits.copy(), ids(cols, rows), 0.0, False, floats(rows))
+    agree(fast, "cross_entropy", logits.copy(), ids(cols, rows), 0.1, True, floats(rows))
+    agree(fast, "cross_entropy", logits.copy(), ids(cols, rows), 0.0, False, floats(rows))
     agree(
-        native,
+        fast,
         "paired_cross_entropy",
         spread * floats(2 * rows, cols),
         ids(cols, 2 * rows),
@@ -208,7 +225,7 @@ def test_logits(native, rows, cols, spread):
     )
     masks = np.where(random.random((3, cols)) < [[0], [0.3], [0.97]], -np.inf, 0).astype(np.float32)
     for k in (1, 6):
-        agree(native, "top_tokens", logits, masks, ids(3, rows), floats(rows, k), ids(9, rows, k), floats(rows))
+        agree(fast, "top_tokens", logits, masks, ids(3, rows), floats(rows, k), ids(9, rows, k), floats(rows))
 
 
 def test_nan_reaches_the_loss(native):

@@ -41,6 +41,7 @@ def test_loss_and_gradients_agree_with_pytorch(variant):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("consistency", [0, 2])
+@pytest.mark.usefixtures("_every_device")
 def test_a_split_batch_has_the_same_loss_with_dropout_on(variant, consistency):
     network, batch = disturbed(**variant), random_batch(12)
     regularization = Regularization(0.3, 0.1, "seed", 0.2, consistency)
@@ -57,7 +58,7 @@ def test_cached_steps_agree_with_the_full_pass_while_the_beam_is_reordered(varia
     decoding = network.start(Sentences.of(sources))
     rows, tokens = [(sentence, [], 0.0) for sentence in range(4)], None
     for step in range(25):
-        log_probs = autodiff.log_softmax(autodiff.Tensor(decoding.step(tokens))).numpy()
+        log_probs = autodiff.log_softmax(autodiff.Tensor(kernels.to_host(decoding.step(tokens)))).numpy()
         alive = [i for i, row in enumerate(rows) if step < 5 or row[0] != 1]  # the second sentence ends early
         parents = np.array(sorted(random.choice(alive, 14), key=lambda i: rows[i][0]), np.int32)
         tokens = random.integers(0, 37, len(parents)).astype(np.int32)
@@ -70,6 +71,7 @@ def test_cached_steps_agree_with_the_full_pass_while_the_beam_is_reordered(varia
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.usefixtures("_every_device")
 def test_a_pair_is_not_affected_by_its_batch(variant):
     network, batch = disturbed(**variant), random_batch(6)
     alone = [Ensemble([network]).log_probs(batch.cut(i, i + 1))[0] for i in range(6)]

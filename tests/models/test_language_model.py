@@ -31,6 +31,7 @@ def test_loss_and_gradients_agree_with_pytorch(variant):
 
 
 @pytest.mark.parametrize("variant", [*RECURRENT, *TRANSFORMERS, {"positions": "learned"}])
+@pytest.mark.usefixtures("_every_device")
 def test_cached_steps_agree_with_the_full_pass(variant):
     network, text = language_model(context=40, **variant), TEXT[0].tolist()
     expected = network.token_log_probs(windows_batch(TEXT[:1]))
@@ -38,6 +39,7 @@ def test_cached_steps_agree_with_the_full_pass(variant):
 
 
 @pytest.mark.parametrize("variant", [*TRANSFORMERS, {"positions": "learned"}])
+@pytest.mark.usefixtures("_every_device")
 def test_a_full_context_starts_again_from_its_last_half(variant):
     network, text = language_model(**variant), TEXT[0].tolist()
     found = read(network, text[:20], text[20:30])  # the prompt is longer than the context of 16
@@ -46,6 +48,7 @@ def test_a_full_context_starts_again_from_its_last_half(variant):
 
 
 @pytest.mark.parametrize("variant", RECURRENT)
+@pytest.mark.usefixtures("_every_device")
 def test_the_carried_state_joins_windows_into_one_text(variant):
     network = language_model(**variant)
     state = np.zeros((3, network.carried_floats), np.float32)

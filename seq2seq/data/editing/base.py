@@ -67,6 +67,5 @@ def other_languages(direction: Direction, document: Document) -> InputError:
     file, model = (
         f"from {source} " * bool(source) + f"into {target}" * bool(target) for source, target in (direction, ours)
     )
-    return languages.MissingLanguageError(
-        f"{document.path} is to be translated {file.strip()}, but the model translates {model.strip()}. Use a model for its languages."
-    )
+    problem = f"is to be translated {file.strip()}, but the model translates {model.strip()}"
+    return languages.MissingLanguageError(f"{document.path} {problem}. Use a model for its languages.")

@@ -13,7 +13,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_STATIC NOSTRIP binding.cpp dispatch.cpp pool.cpp)
+nanobind_add_module(_native NB_STATIC binding.cpp dispatch.cpp pool.cpp)
 
 # Compiles kernels.cpp once more, for the instruction set that the flags after NAME allow.
 # Never -ffast-math: it changes the whole process, and the trainer relies on NaN staying NaN.

@@ -1,0 +1,138 @@
+"""The replicas that train one model together: MPI's ranks, or a thread for each GPU. Usually there is just one.
+
+Every method here has to be called by all members, in the same order.
+"""
+
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from seq2seq import kernels
+from seq2seq.errors import InputError, needs_extra
+from seq2seq.kernels import Array
+
+Value = TypeVar("Value")
+
+# Of MPICH and Intel MPI, Open MPI, and Slurm's srun. SLURM_NTASKS would not do: a batch script has it too.
+_LAUNCHED_RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+class Team:
+    rank, size = 0, 1
+    rank_on_host = 0
+    sharing_cores = sharing_memory = 1  # members, this one included
+
+    def broadcast(self, value: Value | None) -> Value:
+        """The leader's value, to all."""
+        return self.gather(value)[0]  # type: ignore[return-value]
+
+    def gather(self, value: Value) -> list[Value]:
+        """Everyone's value, to all."""
+        return [value]
+
+    def all_reduce(self, array: Array) -> None:
+        """Replace it by the sum of everyone's."""
+
+    @contextmanager
+    def together(self, *shared: type[Exception]) -> Iterator[None]:
+        """Around work that the others wait for. If it fails, but for an error that is `shared`, the whole team ends."""
+        yield
+
+
+class MPITeam(Team):
+    def __init__(self, launched: int) -> None:
+        with needs_extra("mpi", f"Training on {launched} ranks, as this launcher asks,"):
+            try:
+                from mpi4py import MPI
+            except RuntimeError:
+                raise InputError(
+                    "mpi4py finds no MPI library. Load your cluster's, or run: pip install mpich"
+                ) from None
+        self._mpi, self._world = MPI, MPI.COMM_WORLD
+        self.rank, self.size = self._world.rank, self._world.size
+        if self.size != launched:
+            raise InputError(
+                f"The launcher started {launched} ranks, but MPI knows of {self.size}, so each would train alone. Use "
+                "the mpiexec of the MPI that mpi4py loads; with srun, name its interface, as in --mpi=pmi2."
+            )
+        host, cores = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+        neighbours = {rank: theirs for rank, (name, theirs) in enumerate(self.gather((host, cores))) if name == host}
+        self.rank_on_host, self.sharing_memory = list(neighbours).index(self.rank), len(neighbours)
+        self.sharing_cores = sum(bool(cores & theirs) for theirs in neighbours.values())
+
+    def broadcast(self, value: Value | None) -> Value:
+        return self._world.bcast(value)  # type: ignore[no-any-return]
+
+    def gather(self, value: Value) -> list[Value]:
+        return self._world.allgather(value)
+
+    def all_reduce(self, array: Array) -> None:
+        on_host = kernels.to_host(array)
+        self._world.Allreduce(self._mpi.IN_PLACE, on_host)
+        if on_host is not array:
+            kernels.copy_into(array, on_host)
+
+    @contextmanager
+    def together(self, *shared: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except shared:
+            raise
+        except BaseException:
+            import traceback
+
+            traceback.print_exc()
+            self._world.Abort(1)
+
+
+class ThreadTeam(Team):
+    """One member of several in this process."""
+
+    def __init__(self, rank: int, values: list[Any], barrier: threading.Barrier) -> None:
+        self.rank, self.size, self._values, self._barrier = rank, len(values), values, barrier
+        self.rank_on_host, self.sharing_memory = rank, self.size
+
+    @classmethod
+    def of(cls, size: int) -> list["ThreadTeam"]:
+        values, barrier = [None] * size, threading.Barrier(size)
+        return [cls(rank, values, barrier) for rank in range(size)]
+
+    def gather(self, value: Value) -> list[Value]:
+        self._values[self.rank] = value
+        self._barrier.wait()
+        values = list(self._values)
+        self._barrier.wait()
+        return values
+
+    def all_reduce(self, array: Array) -> None:
+        """Each sums one part of all the arrays, and then fetches the other parts from their owners."""
+        arrays, k, length = self.gather(array), kernels.of(array), -(-len(array) // self.size)
+        parts = [slice(rank * length, (rank + 1) * length) for rank in range(self.size)]
+        for other in arrays:
+            if other is not array:
+                k.add_scaled(k.asarray(other[parts[self.rank]]), 1.0, array[parts[self.rank]])
+        self._barrier.wait()
+        for other, part in zip(arrays, parts, strict=True):
+            if other is not array:
+                kernels.copy_into(array[part], other[part])
+        self._barrier.wait()
+
+    @contextmanager
+    def together(self, *shared: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except shared:
+            raise
+        except BaseException:
+            self._barrier.abort()
+            raise
+
+
+def launched_team() -> Team:
+    """That of the launcher which started this process, if one did."""
+    counts = (os.environ.get(name, "") for name in _LAUNCHED_RANKS)
+    launched = next((int(count) for count in counts if count.isdecimal()), 1)
+    return MPITeam(launched) if launched > 1 else Team()
