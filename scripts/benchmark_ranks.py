@@ -6,6 +6,7 @@ Every run is the real `s2s train`, read from its metrics, with dropout on. docs/
 """
 
 import argparse
+import itertools
 import json
 import math
 import statistics
@@ -40,7 +41,7 @@ def train(options: argparse.Namespace, batch: int, steps: int, threads: int = 1,
             sys.exit(result.stderr)
         events = [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
         size = Path(run, "model/model.safetensors").stat().st_size
-    lengths = [b["seconds"] - a["seconds"] for a, b in zip(events, events[1:], strict=False)]
+    lengths = [b["seconds"] - a["seconds"] for a, b in itertools.pairwise(events)]
     return Timing(statistics.median(lengths[UNTIMED_STEPS:]), [event["loss"] for event in events], size)
 
 

@@ -20,3 +20,14 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
     except ImportError as error:
         remedy = f'In a clone of s2s, run: pip install ".[{extra}]"'
         raise InputError(f"{what} needs the package {(error.name or extra).partition('.')[0]}. {remedy}") from None
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """Turns a GPU's into a MemoryError. It is known by its name, so that PyTorch need not be imported."""
+    try:
+        yield
+    except RuntimeError as error:
+        if type(error).__name__ == "OutOfMemoryError":
+            raise MemoryError(str(error)) from None
+        raise

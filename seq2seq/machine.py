@@ -7,6 +7,21 @@ from pathlib import Path
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
+# MPICH and Intel MPI, Open MPI, and Slurm's srun. SLURM_NTASKS would not do: a batch script has it too.
+_LAUNCHERS = [
+    ("PMI_RANK", "PMI_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+]
+
+
+def launch() -> tuple[int, int]:
+    """This process's rank, and the number of ranks, by the launcher that started it, if any."""
+    for names in _LAUNCHERS:
+        rank, size = (os.environ.get(name, "0") for name in names)
+        if rank.isdecimal() and size.isdecimal() and int(size):
+            return int(rank), int(size)
+    return 0, 1
 
 
 def usable_cores() -> int:

@@ -24,14 +24,18 @@ from s2s_cli.test import test, translate
 from s2s_cli.train import train
 from s2s_cli.valid import valid
 from s2s_cli.visualize import visualize
-from seq2seq import console
-from seq2seq.errors import InputError, TrainingError
+from seq2seq import console, machine
+from seq2seq.errors import InputError, TrainingError, memory_errors
 
 
 class _Failure(click.ClickException):
     def __init__(self, message: str, exit_code: int) -> None:
         super().__init__(message)
         self.exit_code = exit_code  # type: ignore[misc]
+
+    def show(self, file: Any = None) -> None:
+        if not (machine.launch()[0] and "train" in sys.argv[1:2]):  # whose errors all ranks share
+            super().show(file)
 
 
 class _Commands(click.Group):
@@ -40,7 +44,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with console.showing_log():
+            with console.showing_log(), memory_errors():
                 return super().invoke(ctx)
         except InputError as error:
             raise _Failure(str(error), 2) from None
@@ -82,6 +86,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="s2s-toolkit", prog_name="s2s")
 def main() -> None:
     """Train sequence-to-sequence models on an ordinary CPU, and translate with them."""
+    if machine.launch()[0] == 1 and click.get_current_context().invoked_subcommand != "train":
+        click.echo("Warning: ranks share only `s2s train`. Each of them runs this command by itself.", err=True)
     signal.signal(signal.SIGTERM, lambda kind, _: sys.exit(128 + kind))  # so that half-written files are cleared away
     # Threads are ours to give out, and Apple's BLAS can only be told so before it is loaded.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")

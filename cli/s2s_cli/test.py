@@ -72,6 +72,7 @@ def test(**given: Any) -> None:
         return
 
     translator = options.open_translator(given, bundle, workers)
+
     windows = streams.read_table(name, reading) if given["columns"] else streams.read_windows(name, reading.encoding)
     with streams.writing(given["output"], inputs) as write:
         for translations in translator.stream(windows, search):

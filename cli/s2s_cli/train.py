@@ -22,8 +22,11 @@ def train(**given: Any) -> None:
     started = time.monotonic()  # the imports count towards --time
     from seq2seq.training.run import train_since
 
-    flags = {"train.max_time": given["max_time"], **{key: given[key] for key in ("output", "threads", "device")}}
-    config = options.training_config(given, flags)
-    if given["config"] is None and not {"output", "data"} <= config.keys():
-        raise InputError("Give --config; or --output, and either --source with --target or --data.")
-    train_since(started, config)
+    def find_config() -> dict[str, Any]:
+        flags = {"train.max_time": given["max_time"], **{key: given[key] for key in ("output", "threads", "device")}}
+        config = options.training_config(given, flags)
+        if given["config"] is None and not {"output", "data"} <= config.keys():
+            raise InputError("Give --config; or --output, and either --source with --target or --data.")
+        return config
+
+    train_since(started, find_config)

@@ -44,6 +44,8 @@ class DeviceKernelSet(KernelSet):
     def __init__(self, name: str, device: torch.device) -> None:
         super().__init__()
         self.name, self.device, self._thread = name, device, threading.local()
+        # cuDNN's attention builds a graph for each new shape, and here nearly every batch has one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         self._padding = functools.lru_cache(8)(self._make_padding)  # every layer of a step asks for the same
 
     def unwrap(self, value: Any) -> Any:
@@ -106,7 +108,10 @@ class DeviceKernelSet(KernelSet):
         bias: Tensor | None = None,
         relu: bool = False,
     ) -> None:
-        (out.add_ if accumulate else out.copy_)(self._factor(a) @ self._factor(b))
+        a, b = self._factor(a), self._factor(b)
+        # The sums are to stay in float32. Only CUDA's product can be told so.
+        wide = torch.mm(a, b, out_dtype=torch.float32) if a.is_cuda and a.dtype != out.dtype else a.float() @ b.float()
+        (out.add_ if accumulate else out.copy_)(wide)
         if bias is not None:
             out += bias
         if relu:
@@ -142,32 +147,30 @@ class DeviceKernelSet(KernelSet):
         table.index_add_(0, ids, x, alpha=scale)
 
     def attention(self, *arguments: Any) -> None:
-        query, key, value, query_offsets, key_offsets, heads, causal, out = arguments
-        if len(query):
-            self.unwrap(out).copy_(
-                self._attend(self.unwrap([query, key, value]), query_offsets, key_offsets, heads, causal)
-            )
+        inputs, (queries, keys), (heads, causal, out) = arguments[:3], self._paddings(*arguments[3:5]), arguments[5:]
+        padded = [self._pad(x, side, heads) for x, side in zip(inputs, (queries, keys, keys), strict=True)]
+        self.unwrap(out).copy_(_unpad(_attend(padded, keys, causal), queries))
 
     def attention_backward(self, *arguments: Any) -> None:
         """PyTorch chooses among its fused kernels by the device, and only its autograd knows each one's backward."""
-        inputs = [x.detach().requires_grad_() for x in self.unwrap(arguments[:3])]
-        grad, *outs = self.unwrap(arguments[7:])
-        for out, found in zip(
-            outs, torch.autograd.grad(self._attend(inputs, *arguments[3:7]), inputs, grad), strict=True
-        ):
-            out.copy_(found)
-
-    def _attend(
-        self, inputs: Sequence[Tensor], query_offsets: Ids, key_offsets: Ids, heads: int, causal: bool
-    ) -> Tensor:
-        queries, keys = self._padding(query_offsets.tobytes()), self._padding(key_offsets.tobytes())
-        query, key, value = (
-            torch.unflatten(self._factor(x)[side.rows], 2, (heads, -1)).transpose(1, 2)
-            for x, side in zip(inputs, (queries, keys, keys), strict=True)
+        inputs, (queries, keys), (heads, causal, grad, *outs) = (
+            arguments[:3],
+            self._paddings(*arguments[3:5]),
+            arguments[5:],
         )
-        mask = None if causal else keys.real[:, None, None]  # a causal query sees no padding, which comes after it
-        mixed = functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
-        return mixed.transpose(1, 2).flatten(2).flatten(0, 1)[queries.places].float()
+        sides = queries, keys, keys
+        padded = [self._pad(x, side, heads).requires_grad_() for x, side in zip(inputs, sides, strict=True)]
+        dmixed = self._pad(grad, queries, heads) * queries.real[:, None, :, None]
+        found = torch.autograd.grad(_attend(padded, keys, causal), padded, dmixed)
+        for out, one, side in zip(outs, found, sides, strict=True):
+            self.unwrap(out).copy_(_unpad(one, side))
+
+    def _paddings(self, *offsets: Ids) -> list[_Padding]:
+        return [self._padding(one.tobytes()) for one in offsets]
+
+    def _pad(self, x: Array, side: _Padding, heads: int) -> Tensor:
+        """[rows, width] to [sentences, heads, longest, width / heads]"""
+        return torch.unflatten(self._factor(self.unwrap(x))[side.rows], 2, (heads, -1)).transpose(1, 2)
 
     def _make_padding(self, offsets: bytes) -> _Padding:
         bounds = np.frombuffer(offsets, np.int32)
@@ -194,6 +197,15 @@ class DeviceKernelSet(KernelSet):
         log_probs[:, k:], normalizers[:] = -math.inf, found[:, -1]
         log_probs[:, :k], tokens[:, :k] = found[:, :k] - found[:, -1:], found[:, k:-1]
         tokens[log_probs == -math.inf] = 0
+
+
+def _attend(padded: Sequence[Tensor], keys: _Padding, causal: bool) -> Tensor:
+    mask = None if causal else keys.real[:, None, None]  # a causal query sees no padding, which comes after it
+    return functional.scaled_dot_product_attention(padded[0], padded[1], padded[2], mask, is_causal=causal)
+
+
+def _unpad(x: Tensor, side: _Padding) -> Tensor:
+    return x.transpose(1, 2).flatten(2).flatten(0, 1)[side.places]
 
 
 def _signed(bits: int) -> int:

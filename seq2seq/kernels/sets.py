@@ -107,14 +107,8 @@ def _on_device(kind: str, number: int) -> KernelSet:
     from seq2seq.kernels.device import DeviceKernelSet
 
     if kind == "cuda" and number >= (count := torch.cuda.device_count()):
-        found = (
-            f"only {count}, numbered from 0"
-            if count
-            else "none"
-            if torch.version.cuda
-            else "none, as it is built for CPUs"
-        )
-        raise InputError(f"device is cuda:{number}, but of NVIDIA's GPUs PyTorch finds {found}. Use the device cpu.")
+        found = f"finds {count} NVIDIA GPUs, numbered from 0" if torch.version.cuda else "is built without CUDA"
+        raise InputError(f"device is cuda:{number}, but the PyTorch installed here {found}. Use the device cpu.")
     return DeviceKernelSet(f"{kind}:{number}", torch.device(f"cuda:{number}" if kind == "cuda" else "cpu"))
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from seq2seq import machine
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, memory_errors
 from seq2seq.kernels.reference import Array
 from seq2seq.kernels.sets import active, on_devices
 
@@ -41,13 +41,12 @@ class Workers:
         def work() -> None:
             try:
                 # A run that diverges is reported by those who check its results, not by NumPy's warnings.
-                with np.errstate(over="ignore", invalid="ignore"):
+                with np.errstate(over="ignore", invalid="ignore"), memory_errors():
                     for index in take():
                         results[index] = function(tasks[index])
             except BaseException as error:
                 waiting.clear()
-                # PyTorch's, for a GPU, is no MemoryError. It is known by name, so that PyTorch need not be imported.
-                failures.append(MemoryError(str(error)) if type(error).__name__ == "OutOfMemoryError" else error)
+                failures.append(error)
 
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):

@@ -3,7 +3,7 @@
 import logging
 from contextlib import ExitStack, closing
 
-from seq2seq import files
+from seq2seq import files, machine
 from seq2seq.config import sizing
 from seq2seq.config.choices import LIMITS
 from seq2seq.config.loading import Tree, to_yaml
@@ -42,7 +42,10 @@ def assemble(
     earlier = read_model(saved.path) if saved else None
     kind = LanguageTask if settings.task == "lm" else TranslationTask
     task = kind(
-        plan, folder, plan.tokenizer_origin(earlier.tokenizers if earlier else None, place.power), place.workers
+        plan,
+        folder,
+        plan.tokenizer_origin(earlier.tokenizers if earlier else None, place.power),
+        settings.threads or machine.usable_cores(),
     )
     if not saved:
         plan.choose(sizing.fit(settings, plan.given, task.workload, place.power))
@@ -53,11 +56,10 @@ def assemble(
     plan.settle("data.tokenizer", _tokenizer_in_force(plan, task.tokenizers))
     settings = plan.settings
 
-    state = (saved.learner_state(), saved.state.optimizer_steps) if saved else ({}, 0)
-    replica = leader.build(Blueprint(settings, bundle, task.examiner(), *state))
+    replica = leader.build(Blueprint(settings, bundle, task.examiner()))
     order = task.order(settings, replica.learner.bundle)
     if saved:
-        saved.restore_carried(order.carried)
+        saved.restore(replica, order.carried)
     progress = saved.state.progress if saved else Progress()
     progress.stopped_by = None
     validator = Validator(replica, _metric(plan, replica.examiner), folder.model)

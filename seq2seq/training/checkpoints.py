@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field
 
 from seq2seq import files
@@ -18,6 +17,7 @@ from seq2seq.inference.folder import NewerFormatError
 from seq2seq.kernels import Array, copy_into
 from seq2seq.training.learner import Learner
 from seq2seq.training.progress import Progress
+from seq2seq.training.replica import Replica
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +51,10 @@ class Checkpoint:
     step: int  # not state.progress.step, which the trainer goes on counting
     state: State
 
-    def learner_state(self) -> dict[str, Array]:
-        return safetensors.numpy.load_file(self.path / _OPTIMIZER)  # which its checksum has vouched for
-
-    def restore_carried(self, carried: Array) -> None:
+    def restore(self, replica: Replica, carried: Array) -> None:
+        shapes = {name: view.shape for name, view in replica.learner.state().items()}
+        for name, array in model_folder.read_arrays(self.path / _OPTIMIZER, shapes):
+            replica.restore(name, array, self.state.optimizer_steps)
         with suppress(ValueError):  # after a change of the batch size, the lanes start afresh
             for _, array in model_folder.read_arrays(self.path / _CARRIED, {"carried": carried.shape}):
                 copy_into(carried, array)

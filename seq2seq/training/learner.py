@@ -6,7 +6,7 @@ from dataclasses import replace
 from seq2seq import optim
 from seq2seq.config.settings import Settings
 from seq2seq.inference.folder import Bundle
-from seq2seq.kernels import Array, Workers, copy_into
+from seq2seq.kernels import Array, Workers
 from seq2seq.models.encoder_decoder import EncoderDecoder
 from seq2seq.models.network import Network
 from seq2seq.nn.layers import Table
@@ -35,12 +35,6 @@ class Learner:
         self.update.apply(scale)
         if self._average:
             self._average.update(self.optimizer._steps)
-
-    def restore(self, state: dict[str, Array], optimizer_steps: int) -> None:
-        views = self.state()
-        for name, array in state.items():
-            copy_into(views[name], array)
-        self.optimizer._steps = optimizer_steps
 
     def state(self) -> dict[str, Array]:
         """Views of what `bundle` lacks, named by their parameters so that files do not depend on the flat order."""

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,23 +40,24 @@ class Run:
 
 def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
     """Train by a config file, or a mapping of the same keys. Called again, it resumes."""
-    return train_since(time.monotonic(), config)
+    return train_since(time.monotonic(), lambda: config)
 
 
-def train_since(started: float, config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
+def train_since(started: float, find_config: Callable[[], str | os.PathLike[str] | Mapping[str, Any]]) -> Run:
     """`train`, with `max_time` counted from an earlier moment on the monotonic clock."""
-    asked = check(Settings, read_config(config))
-    team = launched_team()
-    if len(set(team.gather(asked.output))) > 1:
-        raise InputError("The ranks of a launcher train one model together, but these name different outputs.")
+    team, failure, output = launched_team(), None, None  # first, since a rank that left before this would be waited for
+    try:
+        output = (asked := check(Settings, read_config(find_config()))).output
+    except InputError as error:
+        failure = error
+    failures, outputs = zip(*team.gather((failure, output)), strict=True)
+    if any(failures) or len(set(outputs)) > 1:
+        different = InputError("The ranks of a launcher train one model together, but these name different outputs.")
+        raise next(filter(None, failures), different)
     if team.rank:
-        logging.disable(logging.WARNING)  # the leader says all that there is to say
-        ending = follow(team)
-        if not ending:
-            raise SystemExit(0)  # and its exit status says how the run ended
-        return cast(Run, ending[0])
-    with leading(team, asked.device) as (leader, ending):
-        ending.append(run := _lead(asked, leader, started))
+        return cast(Run, follow(team))
+    with leading(team, asked.device) as leader:
+        leader.result = run = _lead(asked, leader, started)
     return run
 
 

@@ -13,12 +13,13 @@ from typing import NamedTuple
 from seq2seq import kernels, machine
 from seq2seq.autodiff import Tensor
 from seq2seq.data.batch import Batch
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, memory_errors
 from seq2seq.models.network import Network, Regularization
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 
 _HEADROOM = 24 * 2**20  # for all that is not an array of the step: validation's text, the logs, Python's own growth
 _POOL_SLACK = 1.3  # the pool rounds sizes up, and keeps some idle blocks
+_DEVICE_SLACK = 2  # its kernels keep several blocks of logits, and pad sentences for attention
 _CAUTIOUS_STEPS = 50  # after an allocation fails, before coarser splits are tried again
 
 
@@ -34,9 +35,10 @@ class Splitter:
         """Without a `limit`, the free memory is divided among the replicas that are `sharing` it."""
         self._network, self._update, self._threads = network, update, threads
         kernels.release_memory()
-        self._budget = (
-            network.kernels.free_memory() or machine.free_memory(limit) // (1 if limit else sharing)
-        ) - _HEADROOM
+        if (free := network.kernels.free_memory()) is None:
+            self._budget = machine.free_memory(limit) // (1 if limit else sharing) - _HEADROOM
+        else:
+            self._budget = min(free // sharing, limit or free) // _DEVICE_SLACK
         self._least_factor, self._cautious_for, self._workers, self._passes = 1, 0, threads, 1
         if (short := self._need(1, 2, 2) - self._budget) > 0:
             allowed = "train.memory_limit allows" if limit else "this process may use"
@@ -92,7 +94,7 @@ class Splitter:
         if workers != self._workers:  # memory is pooled by thread, and each thread's allowance has changed
             kernels.release_memory()
         self._workers = workers
-        with suppress(MemoryError):
+        with suppress(MemoryError), memory_errors():
             return self._update.compute(loss, shards, workers)
         kernels.release_memory()  # only now: the exception kept the failed pass's arrays alive
         return None

@@ -53,10 +53,10 @@ class Examiner(Protocol):
 
 
 class TranslationTask:
-    def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, workers: Workers) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, threads: int) -> None:
         settings, self._plan = plan.settings, plan
         self._valid = read_test_pairs(plan.valid_corpora, settings.data.lowercase) if plan.valid_corpora else None
-        data = PairPreparation(plan.train_corpora, settings.data).open(folder.data, origin, workers.count)
+        data = PairPreparation(plan.train_corpora, settings.data).open(folder.data, origin, threads)
         self.tokenizers, self._store = data.tokenizers, data.store
         self.start_token = data.tokenizers.target.start
         store, target = data.store, data.tokenizers.target
@@ -124,12 +124,12 @@ class _TranslationExaminer:
 
 
 class LanguageTask:
-    def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, workers: Workers) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, origin: TokenizerOrigin, threads: int) -> None:
         settings, self._folder = plan.settings, folder
         train, valid = plan.train_corpora, plan.valid_corpora
         self._lowercase = settings.data.lowercase
         self._valid = read_test_text(valid, self._lowercase) if valid else []
-        self._data = data = ProsePreparation(train, settings.data).open(folder.data, origin, workers.count)
+        self._data = data = ProsePreparation(train, settings.data).open(folder.data, origin, threads)
         self.tokenizers = data.tokenizers
         self.start_token = data.tokenizers.target.encode(["\n"])[0][0]  # a text begins as a line does
         windows = -(-len(data.ids) // settings.model.context)

@@ -10,20 +10,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from seq2seq import kernels
+from seq2seq import kernels, machine
 from seq2seq.errors import InputError, needs_extra
 from seq2seq.kernels import Array
 
 Value = TypeVar("Value")
 
-# Of MPICH and Intel MPI, Open MPI, and Slurm's srun. SLURM_NTASKS would not do: a batch script has it too.
-_LAUNCHED_RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-
 
 class Team:
     rank, size = 0, 1
     rank_on_host = 0
-    sharing_cores = sharing_memory = 1  # members, this one included
+    sharing_cores = on_host = 1  # members, this one included
 
     def broadcast(self, value: Value | None) -> Value:
         """The leader's value, to all."""
@@ -47,11 +44,13 @@ class MPITeam(Team):
         with needs_extra("mpi", f"Training on {launched} ranks, as this launcher asks,"):
             try:
                 from mpi4py import MPI
+                from mpi4py.util import pkl5
             except RuntimeError:
                 raise InputError(
                     "mpi4py finds no MPI library. Load your cluster's, or run: pip install mpich"
                 ) from None
         self._mpi, self._world = MPI, MPI.COMM_WORLD
+        self._large = pkl5.Intracomm(self._world)  # whose messages may pass 2 GB
         self.rank, self.size = self._world.rank, self._world.size
         if self.size != launched:
             raise InputError(
@@ -60,20 +59,20 @@ class MPITeam(Team):
             )
         host, cores = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         neighbours = {rank: theirs for rank, (name, theirs) in enumerate(self.gather((host, cores))) if name == host}
-        self.rank_on_host, self.sharing_memory = list(neighbours).index(self.rank), len(neighbours)
+        self.rank_on_host, self.on_host = list(neighbours).index(self.rank), len(neighbours)
         self.sharing_cores = sum(bool(cores & theirs) for theirs in neighbours.values())
 
     def broadcast(self, value: Value | None) -> Value:
-        return self._world.bcast(value)  # type: ignore[no-any-return]
+        return self._large.bcast(value)  # type: ignore[no-any-return]
 
     def gather(self, value: Value) -> list[Value]:
         return self._world.allgather(value)
 
     def all_reduce(self, array: Array) -> None:
-        on_host = kernels.to_host(array)
-        self._world.Allreduce(self._mpi.IN_PLACE, on_host)
-        if on_host is not array:
-            kernels.copy_into(array, on_host)
+        fetched = kernels.to_host(array)
+        self._world.Allreduce(self._mpi.IN_PLACE, fetched)
+        if fetched is not array:
+            kernels.copy_into(array, fetched)
 
     @contextmanager
     def together(self, *shared: type[Exception]) -> Iterator[None]:
@@ -93,7 +92,7 @@ class ThreadTeam(Team):
 
     def __init__(self, rank: int, values: list[Any], barrier: threading.Barrier) -> None:
         self.rank, self.size, self._values, self._barrier = rank, len(values), values, barrier
-        self.rank_on_host, self.sharing_memory = rank, self.size
+        self.rank_on_host, self.on_host = rank, self.size
 
     @classmethod
     def of(cls, size: int) -> list["ThreadTeam"]:
@@ -133,6 +132,5 @@ class ThreadTeam(Team):
 
 def launched_team() -> Team:
     """That of the launcher which started this process, if one did."""
-    counts = (os.environ.get(name, "") for name in _LAUNCHED_RANKS)
-    launched = next((int(count) for count in counts if count.isdecimal()), 1)
+    _, launched = machine.launch()
     return MPITeam(launched) if launched > 1 else Team()

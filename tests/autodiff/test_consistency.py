@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import helpers
 from seq2seq import autodiff as ad
+from seq2seq import kernels
 
 
 @pytest.mark.usefixtures("_every_kernel_set")
@@ -18,13 +20,15 @@ def test_it_adds_the_divergence_of_each_pair_of_rows():
         chosen = -0.9 * log_probs[np.arange(522), targets].sum() - 0.1 * log_probs.mean(1).sum()
         return chosen + 1.5 * ((ad.exp(a) - ad.exp(b)) * (a - b)).sum()
 
+    def fused():
+        for variable in variables if helpers.DEVICE else ():
+            variable._data = helpers.DEVICE[0].asarray(variable._data)
+        return ad.linear_cross_entropy(x, weight, targets, bias=bias, smoothing=0.1, consistency=1.5)
+
     results = []
-    for loss in (
-        by_small_ops,
-        lambda: ad.linear_cross_entropy(x, weight, targets, bias=bias, smoothing=0.1, consistency=1.5),
-    ):
+    for loss in (by_small_ops, fused):
         with ad.Tape() as tape:
             value = loss()
-        results.append([float(value), *tape.gradients(value, variables)])
+        results.append([float(value), *map(kernels.to_host, tape.gradients(value, variables))])
     for expected, found in zip(*results, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=2e-3)

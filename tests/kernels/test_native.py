@@ -50,6 +50,15 @@ def offsets(lengths):
     return np.cumsum([0, *lengths], dtype=np.int32)
 
 
+def on_its_device(kernel_set, array):
+    """With the same strides."""
+    whole = kernel_set.asarray(array if array.base is None else array.base)
+    if array.base is not None and array.size:
+        start = (array.ctypes.data - array.base.ctypes.data) // 4
+        whole.tensor = whole.tensor.as_strided(array.shape, [stride // 4 for stride in array.strides], start)
+    return whole if array.size else kernel_set.asarray(array)
+
+
 def agree(fast, kernel, *arguments, tolerance=1e-4):
     """Runs both on the same arguments, and compares every array afterwards."""
     arrays = [i for i, argument in enumerate(arguments) if isinstance(argument, np.ndarray)]
@@ -60,7 +69,7 @@ def agree(fast, kernel, *arguments, tolerance=1e-4):
     placed = list(arguments)
     for i in arrays[:1] if kernel == "top_tokens" else arrays:
         if hasattr(fast, "device") and arguments[i].dtype == np.float32:
-            placed[i] = fast.asarray(arguments[i])
+            placed[i] = on_its_device(fast, arguments[i])
     result, expected = getattr(fast, kernel)(*placed), getattr(REFERENCE, kernel)(*twins)
     result = None if result is None else fast.to_floats(result)[0]
     assert result == (None if expected is None else pytest.approx(expected, rel=tolerance))

@@ -1,5 +1,6 @@
 """Training and decoding on a device. torch-cpu runs the code that a GPU runs; with a GPU, so does cuda."""
 
+import importlib
 import json
 
 import numpy as np
@@ -68,9 +69,15 @@ def test_a_step_fetches_only_its_loss_and_the_gradients_norm(tmp_path, device, k
     to_host, step = kernel_set.to_host, Replica.step
     monkeypatch.setattr(kernel_set, "to_host", lambda array: fetched.append(array.size) or to_host(array))
 
+    class NoHiddenTransfer(importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, arguments=(), options=None):
+            assert not any(name in str(op) for name in ("_local_scalar_dense", "nonzero", "masked_select"))
+            return op(*arguments, **options or {})
+
     def watched(*arguments):
         fetched.clear()
-        computed = step(*arguments)
+        with NoHiddenTransfer():
+            computed = step(*arguments)
         steps.append(list(fetched))
         return computed
 

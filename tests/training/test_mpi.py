@@ -31,9 +31,9 @@ def config(tmp_path):
     return toy_config(tmp_path, model__dropout=0.2, **settings)
 
 
-def launch(ranks, config, *options, program=COMMAND):
+def launch(ranks, config, program=COMMAND):
     path = config_file(changed(config, threads=None))
-    command = [MPIEXEC, *options, "-n", str(ranks), *program, "train", "--config", path]
+    command = [MPIEXEC, "-n", str(ranks), *program, "train", "--config", path]
     return subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
@@ -129,11 +129,25 @@ Network.loss = troubled
 def test_errors_end_all_ranks(config):
     log, status = finish(launch(2, changed(config, data__train="missing.tsv")))
     assert (status, log.count("missing.tsv does not exist")) == (2, 1)
+    log, status = finish(launch(2, config, program=patched("import sys; sys.argv[-1] = 'absent.yaml'")))
+    assert (status, log.count("absent.yaml")) == (2, 1)
     log, status = finish(
         launch(2, config, program=patched("import seq2seq.models.network as n; n.Network.loss = None"))
     )
     assert status != 0
     assert "TypeError" in log
+
+
+def test_in_python_every_rank_gets_the_error_and_can_train_again(config):
+    code = f"""
+import seq2seq
+try:
+    seq2seq.train({changed(config, data__train="missing.tsv")!r})
+except seq2seq.InputError:
+    print(end="%d taken" % seq2seq.train({changed(config, train__max_steps=2, threads=1)!r}).steps)
+"""
+    log, status = finish(launch(2, config, program=[sys.executable, "-c", code]))
+    assert (status, log.count("2 taken")) == (0, 2), log
 
 
 @pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
