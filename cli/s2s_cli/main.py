@@ -3,7 +3,9 @@
 Subcommands import the library inside their functions, so that `s2s --help` answers at once.
 """
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -88,6 +90,8 @@ def main() -> None:
     """Train sequence-to-sequence models on an ordinary CPU, and translate with them."""
     if machine.launch()[0] == 1 and click.get_current_context().invoked_subcommand != "train":
         click.echo("Warning: ranks share only `s2s train`. Each of them runs this command by itself.", err=True)
+    gc.set_threshold(50_000)  # we make many small objects and next to no cycles, and a collection stops every thread
+    atexit.register(gc.freeze)  # nor is one needed at the end
     signal.signal(signal.SIGTERM, lambda kind, _: sys.exit(128 + kind))  # so that half-written files are cleared away
     # Threads are ours to give out, and Apple's BLAS can only be told so before it is loaded.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")

@@ -219,10 +219,13 @@ def open_model(options: Options) -> tuple[Bundle, Workers]:
 
 def reading_for(options: Options, bundle: Bundle, columns: list[str] | None = None) -> ReadingSettings:
     """For the files that a model is to translate, or to go by."""
-    from seq2seq.config.loading import check
     from seq2seq.config.settings import ReadingSettings
 
     tags = {key: options[key] or getattr(bundle.text, key) for key in ("source_lang", "target_lang")}
+    if not (options["encoding"] or columns):  # with nothing to check, a single line is translated that much sooner
+        return ReadingSettings.model_construct(None, **tags)
+    from seq2seq.config.loading import check
+
     return check(ReadingSettings, {"encoding": options["encoding"] or "utf-8", "columns": columns, **tags}, "--")
 
 
@@ -261,6 +264,8 @@ def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, f
 
 def with_config_defaults(options: Options, *names: str) -> Options:
     """A Seq2SeqSharp config has values for these options, which hold where the command line gives none."""
+    if options["config"] is None:
+        return options
     from seq2seq.config.loading import command_defaults
 
     source = click.get_current_context().get_parameter_source

@@ -26,7 +26,23 @@ def read_windows(name: str, encoding: str) -> Iterator[list[str]]:
 
     if name == "-":
         return line_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), "The input", encoding)
-    return read_line_blocks(Path(name), encoding)
+    blocks = read_line_blocks(Path(name), encoding)
+    return _joined(blocks) if Path(name).is_file() else blocks
+
+
+def _joined(blocks: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Larger windows, at whose ends the threads wait for each other less often. Lines before an error still come."""
+    window: list[str] = []
+    try:
+        for count, block in enumerate(blocks, 1):
+            window += block
+            if count % 3 == 0 or len(window) > 10_000:
+                yield window
+                window = []
+    except InputError:
+        yield window
+        raise
+    yield window
 
 
 def read_table(name: str, settings: ReadingSettings) -> Iterator[list[str]]:

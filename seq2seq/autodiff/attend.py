@@ -64,7 +64,7 @@ def rotary(query_key_value: Tensor, sinusoids: Tensor, positions: Ids) -> Tensor
     """Turn the queries and keys by their positions, so that their products depend on distance (Su et al., 2021)."""
     k = kernels_for("rotary", query_key_value)
     out, turned = k.empty(query_key_value.shape), query_key_value.shape[1] // 3 * 2
-    out[:] = query_key_value._data
+    k.copy(query_key_value._data, out)
     k.rotate(out[:, :turned], sinusoids._data, positions, 1.0)
 
     def backward(grad: Array, dinputs: Gradient) -> None:
@@ -89,11 +89,12 @@ class KeyValueCache:
         inputs = query_key_value._data
         width, start, stop = inputs.shape[1] // 3, self._used, self._used + len(inputs)
         if self._rows is None or stop > len(self._rows):
-            grown = kernels.of(inputs).empty((max(2 * stop, min(16 * len(inputs), 2**22 // width)), 2 * width))
+            grown = kernels.of(inputs).empty((max(2 * stop, min(32 * len(inputs), 2**23 // width)), 2 * width))
             if self._rows is not None:
-                grown[:start] = self._rows[:start]
+                kernels.of(inputs).copy(self._rows[:start], grown[:start])
             self._rows = grown
-        self._rows[start:stop], self._used = inputs[:, width:], stop
+        kernels.of(inputs).copy(inputs[:, width:], self._rows[start:stop])
+        self._used = stop
         return self._rows[:stop]
 
     def attend(self, query_key_value: Tensor, history: Ids, heads: int) -> Tensor:

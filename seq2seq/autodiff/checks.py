@@ -16,11 +16,12 @@ def kernels_for(op: str, x: Tensor, **others: tuple[Tensor | None, tuple[int | N
         raise TypeError(f"{op} takes Tensors, not {type(x).__name__}.")
     if x._data.ndim != 2:
         raise ValueError(f"{op} takes a matrix of [rows, width], not shape {x.shape}.")
+    dtype = x._data.dtype
     for name, (tensor, wanted) in others.items():
         if tensor is None:
             continue
         data = tensor._data
-        if data.dtype != x._data.dtype:
+        if data.dtype is not dtype and data.dtype != dtype:
             raise TypeError(f"{op}: {name} is {data.dtype}, but the input is {x.dtype}.")
         if data.shape != wanted and (
             data.ndim != len(wanted) or any(want not in (None, n) for n, want in zip(data.shape, wanted, strict=True))

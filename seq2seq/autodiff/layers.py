@@ -13,8 +13,9 @@ from seq2seq.kernels import Array
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """x @ weight.T + bias, for a weight of [outputs, inputs]; then a ReLU, if asked."""
-    k = kernels_for("linear", x, weight=(weight, (len(weight), *x.shape[-1:])), bias=(bias, weight.shape[:1]))
-    inputs, weights, out = x._data, weight._data, k.empty((len(x), len(weight)))
+    outputs = len(weights := weight._data)
+    k = kernels_for("linear", x, weight=(weight, (outputs, *x.shape[-1:])), bias=(bias, (outputs,)))
+    out = k.empty((len(inputs := x._data), outputs))
     k.matmul(inputs, weight._transposed(recording()), out, False, None if bias is None else bias._data, relu)
     rectified = out if relu else None  # otherwise the output is not kept alive
 

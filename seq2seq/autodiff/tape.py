@@ -113,6 +113,8 @@ def observing(observer: Observer) -> Iterator[None]:
 
 def record(op: str, result: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
     """Make an op's result a tensor, and note how to go back through it if a tape is recording."""
+    if _thread.tape is None and _thread.observer is None:  # as at every op of a search
+        return wrap(result)
     return record_several(op, (result,), inputs, backward)[0]
 
 

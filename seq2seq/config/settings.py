@@ -25,7 +25,7 @@ Metric = Literal["bleu", "chrf", "accuracy", "loss"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class CorpusSettings(Section):

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 MAX_BEAM = 1000
 SPARE_TOKENS = 10  # that an output may have beyond its ratio to the source, which says little about short ones
 _UNKNOWN = "hold a character, word or feature that the model has never seen"
-_BATCH_ROWS = 8192  # source tokens times the beam, in a batch of the default size
+_BATCH_FLOATS = 2**21  # source tokens times the beam times the model's width, in a batch of the default size
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,9 @@ class Translator:
         lengths = [len(part.ids) for part in parts]
         ratio, beam = (
             self._bundle.text.length_ratio,
-            Beam(options.width, options.length_penalty, options.no_repeat_ngram),
+            Beam(
+                options.width, options.length_penalty, options.no_repeat_ngram, None if constraints else options.nbest
+            ),
         )
         caps = [math.ceil(ratio * (length - 1)) + SPARE_TOKENS for length in lengths]
         if constraints:
@@ -166,9 +168,12 @@ class Translator:
 
         # Sentences of one length end at about the same step. The longest go first, so that threads end together.
         longest_first = sorted(range(len(parts)), key=lambda i: -lengths[i])
-        share = max(64, sum(lengths) // self._workers.count + 1)
-        tokens = min(options.batch_tokens or _BATCH_ROWS // options.width, share)
-        groups = list(group_by_tokens(longest_first, lengths, tokens))
+        groups = _batches(
+            longest_first,
+            lengths,
+            options.batch_tokens or _BATCH_FLOATS // self._bundle.network.architecture.dim // options.width,
+            self._workers.count,
+        )
         found = dict(
             zip(longest_first, (one for many in self._workers.map(search, groups) for one in many), strict=True)
         )
@@ -211,6 +216,18 @@ class Translator:
             candidates.append(Candidate(normalize(pieces.join([decode(one.tokens) for one in chosen])), score))
         candidates.sort(key=lambda candidate: -candidate.score)
         return Translation(line, candidates, len(found), any(hypotheses[0].capped for hypotheses in found))
+
+
+def _batches(order: list[int], lengths: Sequence[int], tokens: int, threads: int) -> list[list[int]]:
+    """Of at most so many tokens. For several threads the last ones are smaller, so that no thread waits long."""
+    batches: list[list[int]] = []
+    left, done = sum(lengths), 0
+    least = max(64, min(tokens // 4, left // threads + 1))
+    while done < len(order):
+        size = tokens if threads == 1 else min(tokens, max(least, left // (2 * threads)))
+        batches.append(batch := next(group_by_tokens((order[i] for i in range(done, len(order))), lengths, size)))
+        left, done = left - sum(lengths[i] for i in batch), done + len(batch)
+    return batches
 
 
 def _writing(target: Tokenizer) -> tuple[list[int], list[int]]:

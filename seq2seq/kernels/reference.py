@@ -153,6 +153,10 @@ class KernelSet:
             x = x * (bits >= int(rate * 2**32)) * (1 / (1 - rate))
         out[:] = x if residual is None else x + residual
 
+    def copy(self, x: Array, out: Array) -> None:
+        """As a kernel, beside which other threads can run."""
+        self.dropout(x, None, 0.0, 0, 0, out)
+
     def gather_rows(self, table: Array, ids: Ids, scale: float, residual: Array | None, out: Array) -> None:
         out[:] = table[ids] * scale + (0 if residual is None else residual)
 

@@ -70,7 +70,7 @@ def active() -> KernelSet:
 def of(array: Array) -> KernelSet:
     """The set that computes on arrays of this kind."""
     if isinstance(array, _HOST_ARRAYS):
-        return _FLOAT64 if array.dtype == np.float64 else active()
+        return _FLOAT64 if array.itemsize == 8 else active()
     return array.kernels
 
 

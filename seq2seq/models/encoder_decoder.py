@@ -4,10 +4,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.config.architecture import Architecture
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, Sentences, group_by_tokens
 from seq2seq.kernels import Array, Ids
 from seq2seq.models.network import Network, Regularization
 from seq2seq.models.recurrent import AttentionLSTMDecoder, BiLSTMEncoder
@@ -45,16 +46,24 @@ class EncoderDecoder(Network):
         self.decoder: Decoder = AttentionLSTMDecoder(shape) if shape.decoder == "lstm" else TransformerDecoder(shape)
 
     def start(self, source: Sentences) -> "Decoding":
-        return Decoding(self, self._encode(source, Regularization()), len(source))
+        # In parts, whose activations stay in the processor's cache from one layer to the next.
+        lengths, rows = np.diff(source.offsets).tolist(), 2 * self.kernels.logit_rows
+        groups = group_by_tokens(
+            range(len(source)), lengths, rows if self.architecture.encoder == "transformer" else 2**31
+        )
+        parts = [self._encode(source.cut(group[0], group[-1] + 1), Regularization()) for group in groups]
+        encoded = autodiff.concatenate(parts) if len(parts) > 1 else parts[0]
+        return Decoding(self, self.decoder.start(encoded, Offsets(source.offsets)), len(source))
 
-    def _encode(self, source: Sentences, regularization: Regularization) -> DecoderState:
+    def _encode(self, source: Sentences, regularization: Regularization) -> Tensor:
         offsets, dropout = Offsets(source.offsets), regularization.sites("source", source)
         positions = offsets.positions if self._adds_positions(self.architecture.encoder) else None
         x = dropout(self.source_embedding(source.ids, positions), rate=regularization.input_dropout)
-        return self.decoder.start(self.encoder(x, offsets, dropout), offsets)
+        return self.encoder(x, offsets, dropout)
 
     def _teacher_force(self, batch: Batch, regularization: Regularization) -> Tensor:
-        shape, target, state = self.architecture, batch.target, self._encode(batch.source, regularization)
+        shape, target = self.architecture, batch.target
+        state = self.decoder.start(self._encode(batch.source, regularization), Offsets(batch.source.offsets))
         offsets, dropout = Offsets(target.offsets), regularization.sites("target", target)
         positions = offsets.positions if self._adds_positions(shape.decoder) else None
         x = dropout(self.embedding(target.shifted(shape.start_token), positions), rate=regularization.input_dropout)

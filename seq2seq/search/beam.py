@@ -51,6 +51,7 @@ class Beam(NamedTuple):
     width: int
     length_penalty: float = 1.0
     no_repeat: int | None = None  # the length of the runs of tokens that may come only once
+    keep: int | None = None  # of the finished hypotheses, if not a whole beam
 
 
 def beam_search(
@@ -65,7 +66,16 @@ def beam_search(
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
         decoding.select(parents)
-    return search.finished
+    return search.results(beam.keep or beam.width)
+
+
+class _Ended(NamedTuple):
+    """The hypotheses that ended at one step."""
+
+    sentences: Array
+    scores: Array
+    log_probs: Array
+    tokens: Ids
 
 
 class _Search:
@@ -73,15 +83,15 @@ class _Search:
 
     def __init__(self, alphabet: Alphabet, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None) -> None:
         self._alphabet, self._tracker = alphabet, tracker
-        self._beam, self._length_penalty, self._no_repeat = beam
+        self._beam, self._length_penalty, self._no_repeat, _ = beam
         count = len(max_lengths)
         self._max_lengths = np.array(max_lengths)
         self.sentences = np.arange(count)  # those still searched
         self._log_probs: Array = np.zeros((count, 1))  # [sentences, width]
         self._tokens: Ids = np.empty((count, 0), np.int32)  # [rows, length]
         self._blank = np.ones(count, bool)  # [rows]
-        self.finished: list[list[Hypothesis]] = [[] for _ in range(count)]
-        self._to_beat = np.full(count, -np.inf)  # the worst finished score, once a whole beam has finished
+        self._ended: list[_Ended] = []
+        self._best, self._endings = np.full(count, -np.inf), np.zeros(count, int)  # by sentence: a score, a count
 
     def advance(self, logits: Array) -> tuple[Ids, Ids]:
         """Take one step, and return the row that each new row extends, and its token."""
@@ -89,14 +99,19 @@ class _Search:
         ending = (tokens == self._alphabet.end) & (log_probs > -np.inf)
         normalizer = (self._tokens.shape[1] + 1) ** self._length_penalty
         # An ending counts only if it would have been in the beam; with a beam of one, that is greedy search.
-        for place, rank in zip(*np.nonzero(ending[:, : self._beam]), strict=True):
-            self._finish(self.sentences[place], parents[place, rank], float(log_probs[place, rank]), normalizer)
+        place, rank = np.nonzero(ending[:, : self._beam])
+        if len(place):
+            ended, totals = self.sentences[place], log_probs[place, rank]
+            self._ended.append(_Ended(ended, totals / normalizer, totals, self._tokens[parents[place, rank]]))
+            np.maximum.at(self._best, ended, totals / normalizer)
+            np.add.at(self._endings, ended, 1)
 
         places = np.arange(len(self.sentences))[:, None]
         living = np.argsort(ending, axis=1, kind="stable")[:, : self._beam]
         log_probs = np.where(ending, -np.inf, log_probs)[places, living]
-        # A sentence is done when its best live hypothesis, were it to end here for free, would not make the list.
-        hopeful = log_probs.max(1) / normalizer > self._to_beat[self.sentences]
+        # A sentence is done when a beam has ended, and no live hypothesis would be the best if it ended here for free.
+        to_beat = np.where(self._endings[self.sentences] < self._beam, -np.inf, self._best[self.sentences])
+        hopeful = log_probs.max(1) / normalizer > to_beat
         parents, tokens = parents[places, living][hopeful].ravel(), tokens[places, living][hopeful].ravel()
 
         self.sentences, self._log_probs = self.sentences[hopeful], log_probs[hopeful]
@@ -138,14 +153,21 @@ class _Search:
             return np.hstack([steps, np.where(wanted < 0, -np.inf, forced)]), np.hstack([tokens, wanted.clip(0)])
         return steps, tokens
 
-    def _finish(self, sentence: int, row: int, log_prob: float, normalizer: float) -> None:
-        tokens = self._tokens[row].tolist()
-        finished = self.finished[sentence]
-        finished.append(Hypothesis(log_prob / normalizer, log_prob, tokens, len(tokens) == self._max_lengths[sentence]))
-        finished.sort(key=lambda hypothesis: -hypothesis.score)
-        del finished[self._beam :]
-        if len(finished) == self._beam:
-            self._to_beat[sentence] = finished[-1].score
+    def results(self, keep: int) -> list[list[Hypothesis]]:
+        found: list[list[Hypothesis]] = [[] for _ in self._max_lengths]
+        if not self._ended:
+            return found
+        sentences, scores, log_probs = (np.concatenate(column) for column in list(zip(*self._ended, strict=True))[:3])
+        rows = [(ended.tokens, row) for ended in self._ended for row in range(len(ended.tokens))]
+        order = np.lexsort((-scores, sentences))
+        order = order[np.arange(len(order)) - np.searchsorted(sentences[order], sentences[order]) < keep]
+        caps = self._max_lengths.tolist()
+        for i, sentence, score, log_prob in zip(
+            *(x.tolist() for x in (order, sentences[order], scores[order], log_probs[order])), strict=True
+        ):
+            tokens = rows[i][0][rows[i][1]].tolist()
+            found[sentence].append(Hypothesis(score, log_prob, tokens, len(tokens) == caps[sentence]))
+        return found
 
 
 def _repeats(tokens: Ids, n: int) -> Ids:

@@ -136,5 +136,10 @@ def _introduce(plan: Plan, bundle: Bundle, place: Place) -> None:
     )
     team = f" over {place.team.size} replicas" * (place.team.size > 1)
     log.info(
-        "Training until %s%s. Threads: %d%s. Kernels: %s.", limits, unasked, place.threads, team, place.kernels.name
+        "Training until %s%s. Threads: %d%s. Kernels: %s.",
+        limits,
+        unasked,
+        place.threads,
+        team,
+        place.describe(plan.settings.device),
     )

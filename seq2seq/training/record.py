@@ -28,7 +28,7 @@ class Record:
             "step": step,
             "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
             "platform": platform.platform(),
-            "kernels": place.kernels.name,
+            "kernels": place.describe(plan.settings.device),
             "threads": place.threads,
             "replicas": place.team.size,
         }

@@ -66,6 +66,9 @@ class Place(NamedTuple):
         on_gpu = chosen.name.startswith("cuda")
         return cls(team, chosen, workers, sum(counts), -(-team.on_host // len(sets)) if on_gpu else team.on_host)
 
+    def describe(self, device: str) -> str:
+        return self.kernels.name if device == "cpu" else device
+
     @property
     def power(self) -> int:
         """In threads of a CPU."""

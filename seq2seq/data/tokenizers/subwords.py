@@ -1,5 +1,6 @@
 """BPE and unigram tokenizers, by SentencePiece."""
 
+import functools
 import io
 import struct
 from collections import Counter
@@ -100,9 +101,13 @@ class SubwordTokenizer(Tokenizer):
     def words(self) -> list[str | None]:
         return [piece[1:] if piece.startswith(_MARK) else None for piece in self.tokens()]
 
+    @functools.cached_property
+    def _reserved(self) -> list[int]:
+        return [id for id in range(self.size) if self._pieces.is_control(id) or self._pieces.is_unused(id)]
+
     def unwritable(self, layout: bool = False) -> list[int]:
         pieces = self._pieces
-        reserved = [id for id in range(self.size) if pieces.is_control(id) or pieces.is_unused(id)]
+        reserved = self._reserved
         # Control characters, NUL and line breaks among them, are not text; the bytes after 0xF4 are not UTF-8.
         controls = set(range(0x20)) - set(b"\t\n" * layout)
         never = [pieces.piece_to_id(f"<0x{byte:02X}>") for byte in (*controls, 0xC0, 0xC1, *range(0xF5, 0x100))]
@@ -114,7 +119,7 @@ class SubwordTokenizer(Tokenizer):
             id
             for id, piece in enumerate(self.tokens())
             if id not in silent
-            and not pieces.is_byte(id)
+            and not (piece[:3] == "<0x" and pieces.is_byte(id))
             and piece.replace(_MARK, "").replace(_STAND_IN, _MARK).strip()
         ]
 

@@ -102,13 +102,19 @@ void each_block(const Attention& a, Body body) {
 
 // One query, with a key to a lane. A search has too few queries for each sentence to fill the lanes with them.
 template <Size WIDTH, class Row>
-S2S_INLINE void attend_heads(const float* query, Matrix key, Matrix value, Row row, Size keys, Size heads, float* out) {
+S2S_INLINE void attend_heads(const float* query, Matrix key, Matrix value, Row row, Size keys, Size heads, bool cold,
+                             float* out) {
   const Size width = WIDTH ? WIDTH : key.cols / heads, padded = round_up(keys, LANES);
   const float scale = 1 / __builtin_sqrtf(static_cast<float>(width));
   float* const table = scratch(heads * padded);  // [head][key]
   for (Size first = 0; first < keys; first += LANES) {
     const float* rows[LANES];
     for (Size lane = 0; lane < LANES; ++lane) rows[lane] = key[row(min(first + lane, keys - 1))];
+    // They are seldom in a near cache, and are read in an order that the processor cannot foresee.
+    for (Size i = first; cold && i < min(first + LANES, keys); ++i)
+      for (Size col = 0; col < key.cols; col += 16) __builtin_prefetch(key[row(i)] + col, 0, 2);
+    for (Size i = first; cold && i < min(first + LANES, keys); ++i)
+      for (Size col = 0; col < key.cols; col += 16) __builtin_prefetch(value[row(i)] + col, 0, 2);
     const IntVec real = lane_numbers() < static_cast<int32_t>(keys - first);
     for (Size head = 0, col = 0; head < heads; ++head, col += width) {
       const Vec scores = lane_sums(0, [&](Size lane) __attribute__((always_inline)) {
@@ -157,10 +163,10 @@ S2S_INLINE void attend_heads(const float* query, Matrix key, Matrix value, Row r
 
 // `row(i)` is the row of the ith key and value. The usual widths of a head get code of their own.
 template <class Row>
-void attend(const float* query, Matrix key, Matrix value, Row row, Size keys, Size heads, float* out) {
-  if (key.cols == 32 * heads) attend_heads<32>(query, key, value, row, keys, heads, out);
-  else if (key.cols == 64 * heads && LANES >= 8) attend_heads<64>(query, key, value, row, keys, heads, out);
-  else attend_heads<0>(query, key, value, row, keys, heads, out);
+void attend(const float* query, Matrix key, Matrix value, Row row, Size keys, Size heads, bool cold, float* out) {
+  if (key.cols == 32 * heads) attend_heads<32>(query, key, value, row, keys, heads, cold, out);
+  else if (key.cols == 64 * heads && LANES >= 8) attend_heads<64>(query, key, value, row, keys, heads, cold, out);
+  else attend_heads<0>(query, key, value, row, keys, heads, cold, out);
 }
 
 void attention(const Attention& a, Matrix out) {
@@ -169,7 +175,7 @@ void attention(const Attention& a, Matrix out) {
     if (!a.causal && queries <= LANES / 3 + 1) {
       const auto row = [=](Size i) { return key + i; };
       for (Size i = first; i < first + queries; ++i)
-        attend(a.query[i], a.key, a.value, row, a.key_offsets[s + 1] - key, a.heads, out[i]);
+        attend(a.query[i], a.key, a.value, row, a.key_offsets[s + 1] - key, a.heads, i == first, out[i]);
     } else {
       const Attention one{a.query, a.key, a.value, a.query_offsets + s, a.key_offsets + s, 1, a.heads, a.causal};
       each_block(one, [&](const Block& b, const float* weights, float*, float*) { b.mix_keys(weights, a.value, out); });
@@ -194,7 +200,7 @@ void attention_backward(const Attention& a, Matrix grad, Matrix dquery, Matrix d
 void cached_attention(Matrix query, Matrix key, Matrix value, const int32_t* history, Size steps, Size heads,
                       Matrix out) {
   for (Size row = 0; row < query.rows; ++row, history += steps)
-    attend(query[row], key, value, [=](Size step) { return history[step]; }, steps, heads, out[row]);
+    attend(query[row], key, value, [=](Size step) { return history[step]; }, steps, heads, false, out[row]);
 }
 
 }  // namespace

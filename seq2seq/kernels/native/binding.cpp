@@ -4,6 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
+#include <chrono>
+
 #include "arrays.h"
 #include "dispatch.h"
 #include "pool.h"
@@ -11,9 +14,27 @@
 namespace s2s {
 namespace {
 
+// Lets go of the interpreter's lock. A thread that then finds it taken would sleep, and waking takes longer than the
+// few lines of Python between two kernels. So it first spins for a moment, until the other has entered its next kernel.
+class Unlocked {
+ public:
+  Unlocked() : state_(PyEval_SaveThread()) { in_python.store(false); }
+  ~Unlocked() {
+    if (in_python.exchange(true)) {
+      const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+      while ((in_python.load() || in_python.exchange(true)) && std::chrono::steady_clock::now() < deadline) {}
+    }
+    PyEval_RestoreThread(state_);
+  }
+
+ private:
+  static inline std::atomic<bool> in_python{false};  // only a hint: the lock itself does the locking
+  PyThreadState* state_;
+};
+
 template <class Kernel, class... Arguments>
 auto run(Kernel kernel, Arguments... arguments) {
-  nb::gil_scoped_release unlocked;
+  Unlocked unlocked;
   FlushDenormals flushed;
   return kernel(arguments...);
 }

@@ -100,6 +100,11 @@ void rotate(Matrix x, Matrix sinusoids, const int32_t* positions, float sign) {
 }
 
 void dropout(Matrix x, Matrix residual, double rate, uint32_t key, uint64_t first_row, Matrix out) {
+  if (rate == 0)
+    return each_vector(x, [&](Size row, Size col, auto lanes) {
+      const Vec y = lanes.load(x[row] + col);
+      lanes.store(out[row] + col, residual.data ? y + lanes.load(residual[row] + col) : y);
+    });
   const uint32_t threshold = static_cast<uint32_t>(rate * 4294967296.0);
   const float scale = static_cast<float>(1 / (1 - rate));
   const BitVec lane = (BitVec)lane_numbers();

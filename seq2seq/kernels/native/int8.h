@@ -70,7 +70,14 @@ S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
   const float least = -largest(-low), range = largest(high) - least, inverse = range > 0 ? 127 / range : 0;
   row[0] = least + sum(poison), row[1] = range / 127;
   unsigned char* __restrict const levels = reinterpret_cast<unsigned char*>(row + 2);
-  for (Size i = 0; i < size; ++i) levels[i] = static_cast<int32_t>((x[i] - least) * inverse + 0.5f) & 127;
+  Size i = 0;
+#if defined(__AVX512F__)
+  for (; i + LANES <= size; i += LANES) {
+    const IntVec rounded = __builtin_convertvector((load(x + i) - least) * inverse + 0.5f, IntVec);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_cvtepi32_epi8((__m512i)rounded));
+  }
+#endif
+  for (; i < size; ++i) levels[i] = static_cast<int32_t>((x[i] - least) * inverse + 0.5f) & 127;
 }
 
 template <Size ROWS, bool VNNI>
@@ -90,15 +97,16 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
       for (Size v = 0; v < BYTE_VECTORS; ++v) sums[row][v] = add_dot_bytes<VNNI>(sums[row][v], x, b[v]);
     }
   }
-  Vec results[ROWS][BYTE_VECTORS];
+  // Row by row, or the results would not fit in the registers beside the sums.
 #pragma GCC unroll 8
   for (Size row = 0; row < ROWS; ++row) {
+    Vec results[1][BYTE_VECTORS];
 #pragma GCC unroll 8
     for (Size v = 0; v < BYTE_VECTORS; ++v)
-      results[row][v] = __builtin_convertvector(sums[row][v], Vec) * a[row][1] * load(panel + v * LANES) +
-                        a[row][0] * load(panel + BYTE_PANEL + v * LANES);
+      results[0][v] = __builtin_convertvector(sums[row][v], Vec) * a[row][1] * load(panel + v * LANES) +
+                      a[row][0] * load(panel + BYTE_PANEL + v * LANES);
+    write_tile(results, out + row * out_stride, out_stride, width, finish);
   }
-  write_tile(results, out, out_stride, width, finish);
 }
 
 template <Size ROWS, bool VNNI>

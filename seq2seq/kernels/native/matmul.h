@@ -39,6 +39,15 @@ struct Finish {
 
 template <Size ROWS, Size VECTORS>
 S2S_INLINE void write_tile(const Vec (&sums)[ROWS][VECTORS], float* out, Size out_stride, Size width, Finish finish) {
+  if (width == VECTORS * LANES && !finish.accumulate && !finish.bias) {  // the usual case, with no test inside
+    const Vec floor = splat(finish.relu ? 0 : -INF);
+#pragma GCC unroll 8
+    for (Size row = 0; row < ROWS; ++row) {
+#pragma GCC unroll 8
+      for (Size v = 0; v < VECTORS; ++v) store(out + row * out_stride + v * LANES, max(sums[row][v], floor));
+    }
+    return;
+  }
   const auto write = [&](Vec y, Size row, Size col, auto lanes) {
     float* to = out + row * out_stride + col;
     if (finish.accumulate) y += lanes.load(to);
