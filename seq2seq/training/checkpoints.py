@@ -6,7 +6,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,6 +15,7 @@ from seq2seq.inference import folder as model_folder
 from seq2seq.inference.folder import NewerFormatError
 from seq2seq.kernels import Array, copy_into
 from seq2seq.training.learner import Learner
+from seq2seq.training.plan import Recipe
 from seq2seq.training.progress import Progress
 from seq2seq.training.replica import Replica
 
@@ -23,16 +23,6 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _STATE, _OPTIMIZER, _CARRIED = files.CHECKPOINT_STATE, "optimizer.safetensors", "carried.safetensors"
-
-
-class Recipe(BaseModel):
-    """What a run was asked to do. Settings are by dotted key."""
-
-    settings: dict[str, Any]
-    automatic: dict[str, Any]  # the value of each setting that the user has ever left open
-    settled: dict[str, Any]  # what is in force instead of a setting, because of the data or the parent model
-    train_digests: list[str]
-    valid_digests: list[str] | None  # None: held out
 
 
 class State(BaseModel):

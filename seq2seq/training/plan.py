@@ -1,6 +1,9 @@
 """A run's settings, with the user's silences filled in, and the data that they point to."""
 
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
 
 from seq2seq.config import choices, sizing
 from seq2seq.config.loading import Tree, flatten, unflatten
@@ -11,7 +14,16 @@ from seq2seq.data.prose import open_prose
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle, find_model, read_model
-from seq2seq.training.checkpoints import Recipe
+
+
+class Recipe(BaseModel):
+    """What a run was asked to do. Settings are by dotted key."""
+
+    settings: dict[str, Any]
+    automatic: dict[str, Any]  # the value of each setting that the user has ever left open
+    settled: dict[str, Any]  # what is in force instead of a setting, because of the data or the parent model
+    train_digests: list[str]
+    valid_digests: list[str] | None  # None: held out
 
 
 class Plan:

@@ -9,7 +9,8 @@ from seq2seq.config.choices import FOUND_ANEW
 from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import NewerFormatError, read_model, write_model
-from seq2seq.training.checkpoints import Checkpoint, Checkpoints, Recipe
+from seq2seq.training.checkpoints import Checkpoint, Checkpoints
+from seq2seq.training.plan import Recipe
 
 log = logging.getLogger(__name__)
 

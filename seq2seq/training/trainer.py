@@ -10,10 +10,11 @@ from seq2seq.config.settings import Settings
 from seq2seq.errors import TrainingError
 from seq2seq.models.network import Regularization
 from seq2seq.optim.schedules import rate_factor
-from seq2seq.training.checkpoints import Checkpoint, Checkpoints, Recipe
+from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.display import Display
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
+from seq2seq.training.plan import Recipe
 from seq2seq.training.progress import Mark, Progress
 from seq2seq.training.record import Record
 from seq2seq.training.replica import Replica
