@@ -3,12 +3,4 @@ output: runs/cmudict
 data:
   train: corpora/cmudict/train.tsv
   valid: corpora/cmudict/dev.tsv
-  tokenizer:
-    source: {type: char}
-    target: {type: word}  # phonemes stand between spaces
-model:
-  dropout: 0
-train:
-  max_time: 1m
-  metric: accuracy
-  log_every: 500
+train: {max_time: 1m, log_every: 500}

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from s2s_cli.main import main
-from seq2seq import autodiff, kernels, models
+from seq2seq import autodiff, files, kernels, models
 from seq2seq.config.architecture import Architecture
 from seq2seq.config.loading import assign
 from seq2seq.config.settings import CorpusSettings, ReadingSettings
@@ -83,7 +83,8 @@ def checkpoint_steps(run):
 
 
 def last_weights(run):
-    return (Path(run) / f"checkpoints/step-{checkpoint_steps(run)[-1]}/model.safetensors").read_bytes()
+    """As a hash: pytest would take minutes to show how the bytes differ."""
+    return files.sha256(Path(run) / f"checkpoints/step-{checkpoint_steps(run)[-1]}/model.safetensors")
 
 
 def snapshot(folder):

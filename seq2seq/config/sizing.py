@@ -45,27 +45,28 @@ def fit(settings: Settings, given: Mapping[str, Any], work: Workload, threads: i
     train, budget = settings.train, operations(settings.train, threads)
     chosen = {} if train.init_from or settings.model.preset != "auto" else _shape(settings, given, work, budget)
     shape = settings.model.model_dump() | {key[6:]: value for key, value in chosen.items() if key not in given}
-    tokens = min(
-        budget / _cost(shape, work)[1] if train.max_time or not (train.max_epochs or train.max_steps) else math.inf,
-        (train.max_epochs or math.inf) * work.target_tokens,
-    )
-
-    wanted = 1024 if math.isinf(tokens) else 2 ** round(math.log2(min(max(tokens / _USUAL_STEPS, 1024), 8192)))
+    # With no time limit, batch and dropout are fixed: a run whose steps are raised equals one that had them at once.
+    timely = budget / _cost(shape, work)[1] if train.max_time else None  # target tokens
+    wanted = 2 ** round(math.log2(min(max((timely or 0) / _USUAL_STEPS, 1024), 8192)))
     batch = max(256, min(max(wanted, 256 * threads), 2 ** int(math.log2(work.target_tokens / 16 + 1))))
     chosen["train.batch_tokens"] = batch
-    batch = (
-        given.get("train.batch_tokens") or (train.batch_sentences or 0) * work.target_tokens / work.examples or batch
+    by_sentences = (train.batch_sentences or 0) * work.target_tokens / work.examples
+    per_step = min(given.get("train.batch_tokens") or by_sentences or batch, work.target_tokens)
+    tokens = min(
+        timely or math.inf,
+        (train.max_epochs or math.inf) * work.target_tokens,
+        (train.max_steps or math.inf) * per_step,
     )
-    tokens = min(tokens, (train.max_steps or math.inf) * min(batch, work.target_tokens))
-    epochs = tokens / work.target_tokens
 
     usual_warmup = 50 if train.optimizer == "muon" or train.init_from else 300
-    chosen["train.warmup_steps"] = int(min(usual_warmup, tokens / min(batch, work.target_tokens) / 4))
+    chosen["train.warmup_steps"] = int(min(usual_warmup, tokens / per_step / 4))
     if not train.init_from:
+        chosen["train.learning_rate"] = learning_rate(train.optimizer, shape["dim"])
+    if timely and not train.init_from:
+        epochs = tokens / work.target_tokens
         chosen["model.dropout"] = round(min(max(1.5 * math.log2(epochs / 4), 0), 6)) / 20
         if epochs >= _R_DROP_EPOCHS and "model.dropout" not in given:
             chosen["train.r_drop"] = 1.0
-        chosen["train.learning_rate"] = learning_rate(train.optimizer, shape["dim"])
     if work.word_list:
         chosen["train.metric"] = "accuracy"
     return chosen

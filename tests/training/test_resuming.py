@@ -116,7 +116,7 @@ def test_a_new_learning_rate_is_applied_and_automatic_choices_are_kept(config):
     [
         ({"model__dim": 64}, "model.dim was 32 and is now 64"),
         ({"data__tokenizer": "char"}, "data.tokenizer was"),
-        ({"train__optimizer": "sgd"}, "train.optimizer was adam"),
+        ({"train__optimizer": "sgd"}, "train.optimizer was muon"),
         ({"data__valid": "none"}, "data in data.valid has changed"),
         ({}, r"data in data.train has changed \(.*train.tsv"),
     ],
