@@ -1,6 +1,6 @@
 """What any release has saved opens for ever. The samples here are never changed: a new format gets a new folder.
 
-Each holds a corpus, two configs with their runs as they were at step 30, and what those runs computed.
+Each holds corpora, configs with their runs as they were at step 30, and what those runs computed.
 """
 
 import json
@@ -28,6 +28,9 @@ def test_it_computes_and_resumes_as_it_did(run, tmp_path, monkeypatch):
     saved = json.loads(run.with_suffix(".json").read_text("utf-8"))
     for part in ("model", "checkpoints/step-30"):
         model = seq2seq.load(run / part)
+        if "prompt" in saved:
+            assert model.sample(saved["prompt"], 20, seed=1) == saved["sample"]
+            continue
         assert model.translate(saved["sources"]) == saved["translations"]
         assert model.score(saved["sources"], saved["targets"]) == pytest.approx(saved["scores"], rel=1e-4)
 
