@@ -107,6 +107,8 @@ def _rung(settings: Settings, sizes: tuple[int, ...]) -> dict[str, int]:
     for side, kind in (("encoder_layers", model.encoder), ("decoder_layers", model.decoder)):
         if kind != "transformer":
             shape[side] = (shape[side] + 2) // 3  # one recurrent layer does the work of several
+    if settings.task == "lm":
+        del shape["encoder_layers"]
     return shape
 
 
