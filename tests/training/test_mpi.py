@@ -173,6 +173,7 @@ def two_hosts(tmp_path):
             ]
         for step in steps:
             subprocess.run(["ip", *step.split()], check=True)
+        time.sleep(1.5)  # Linux takes up to a second to mark a new link as running, and MPI passes over one that is not
         shell = tmp_path / "rsh"
         enter = f'ip netns exec s2s-{os.getpid()}-${{host##*.}} unshare --uts sh -c "hostname $host; exec $*"'
         shell.write_text(f"#!/bin/sh\nhost=$1; shift\nexec {enter}\n")
