@@ -6,6 +6,7 @@ Every method here has to be called by all members, in the same order.
 import os
 import socket
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -36,7 +37,16 @@ class Team:
     @contextmanager
     def together(self, *shared: type[Exception]) -> Iterator[None]:
         """Around work that the others wait for. If it fails, but for an error that is `shared`, the whole team ends."""
-        yield
+        try:
+            yield
+        except shared:
+            raise
+        except BaseException:
+            self._abort()
+            raise
+
+    def _abort(self) -> None:
+        """Alone, there is nobody to tell."""
 
 
 class MPITeam(Team):
@@ -74,17 +84,9 @@ class MPITeam(Team):
         if fetched is not array:
             kernels.copy_into(array, fetched)
 
-    @contextmanager
-    def together(self, *shared: type[Exception]) -> Iterator[None]:
-        try:
-            yield
-        except shared:
-            raise
-        except BaseException:
-            import traceback
-
-            traceback.print_exc()
-            self._world.Abort(1)
+    def _abort(self) -> None:
+        traceback.print_exc()
+        self._world.Abort(1)
 
 
 class ThreadTeam(Team):
@@ -119,15 +121,8 @@ class ThreadTeam(Team):
                 kernels.copy_into(array[part], other[part])
         self._barrier.wait()
 
-    @contextmanager
-    def together(self, *shared: type[Exception]) -> Iterator[None]:
-        try:
-            yield
-        except shared:
-            raise
-        except BaseException:
-            self._barrier.abort()
-            raise
+    def _abort(self) -> None:
+        self._barrier.abort()
 
 
 def launched_team() -> Team:
