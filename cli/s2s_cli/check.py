@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from s2s_cli import options, streams
+from s2s_cli import options, outputs
 from seq2seq.data.marks import SYNTHETIC
 from seq2seq.errors import InputError
 
@@ -47,7 +47,7 @@ def check(**given: Any) -> None:
     settings = loading.check(Settings, {"output": "unused"} | config)
     chosen = "tokenizer" not in settings.data.model_fields_set
     result = audit(settings.data, sizing.operations(settings.train, settings.threads or 2) if chosen else None)
-    with streams.writing() as write:
+    with outputs.writing() as write:
         write([json.dumps(_as_json(result))] if given["as_json"] else _as_text(result))
 
 

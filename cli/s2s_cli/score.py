@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from s2s_cli import options, streams
+from s2s_cli import options, outputs
 
 
 @click.command()
@@ -21,7 +21,7 @@ def score(**given: Any) -> None:
     bundle, workers = options.open_model(given)
     bundle.translation_model()  # which refuses a language model
     pairs = options.one(options.open_corpora(given, bundle), "--target").pairs(Skips())
-    with streams.writing() as write:
+    with outputs.writing() as write:
         while window := list(islice(pairs, 4096)):
             encoded = scoring.encode_pairs(bundle, [pair.source for pair in window], [pair.target for pair in window])
             for pair, ids in zip(window, encoded, strict=True):

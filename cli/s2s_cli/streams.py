@@ -1,19 +1,15 @@
-"""Lines from a file or a pipe, and lines to one, in UTF-8 whatever the locale."""
+"""The lines or rows to translate, from a file or a pipe."""
 
 from __future__ import annotations
 
-import functools
 import io
-import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, cast
 
-from seq2seq import files
 from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,40 +55,3 @@ def read_table(name: str, settings: ReadingSettings) -> Iterator[list[str]]:
         pairs = Corpus(CorpusSettings(path=name), settings).pairs(Skips())
         while window := [pair.source for pair in islice(pairs, 4096)]:
             yield window
-
-
-@contextmanager
-def writing(name: str = "-", inputs: Iterable[str | None] = ()) -> Iterator[Callable[[Iterable[str]], None]]:
-    """A function that writes lines and flushes them."""
-    with open_output(name, inputs) as file:
-        yield functools.partial(_write, file)
-
-
-@contextmanager
-def open_output(name: str, inputs: Iterable[str | None]) -> Iterator[BinaryIO]:
-    """A file that is there is replaced only if all goes well, and never if it is one of the inputs or in one."""
-    if name == "-":
-        yield sys.stdout.buffer
-        return
-    path = Path(name)
-    with ExitStack() as stack:
-        try:
-            if path.is_file():
-                for read in filter(None, inputs):
-                    given = Path(read).expanduser()
-                    same = os.path.samestat(path.stat(), os.fstat(0) if read == "-" else given.stat())
-                    if same or path.resolve().is_relative_to(given.resolve()):
-                        raise InputError(f"--output {name} is an input file, which would be lost. Name another file.")
-                path.open("ab").close()  # a file that may not be written may not be replaced either
-                old, path = path, stack.enter_context(files.replacing(path.resolve()))
-                path.touch()
-                shutil.copymode(old, path)
-            file = stack.enter_context(path.open("wb"))
-        except OSError as error:
-            raise InputError(f"Cannot write --output {name}: {error.strerror}.") from None
-        yield file
-
-
-def _write(file: BinaryIO, lines: Iterable[str]) -> None:
-    file.write("".join(f"{line}\n" for line in lines).encode())
-    file.flush()

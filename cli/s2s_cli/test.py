@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from s2s_cli import options, streams
+from s2s_cli import options, outputs, streams
 from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,14 +67,14 @@ def test(**given: Any) -> None:
         for key, tag in zip(("source_lang", "target_lang"), catalogue.direction, strict=True):
             given[key] = given[key] or tag  # so that the glossary and the memory are read in its direction
         guided = options.open_guided_translator(given, bundle, workers, for_catalogue=True)
-        with streams.open_output(given["output"], inputs) as file:
+        with outputs.open_output(given["output"], inputs) as file:
             file.write(fill(catalogue, guided, search))
         return
 
     translator = options.open_translator(given, bundle, workers)
 
     windows = streams.read_table(name, reading) if given["columns"] else streams.read_windows(name, reading.encoding)
-    with streams.writing(given["output"], inputs) as write:
+    with outputs.writing(given["output"], inputs) as write:
         for translations in translator.stream(windows, search):
             if given["format"] == "jsonl":
                 write(_as_json(translation, given["nbest"] is not None) for translation in translations)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from s2s_cli import options, streams
+from s2s_cli import options, outputs
 from seq2seq.errors import InputError
 
 
@@ -39,7 +39,7 @@ def valid(**given: Any) -> None:
     test_set = TestSet(bundle, *options.read_test_set(given, corpora, lowercase), given["bleu_tokenizer"])
     translator = options.open_translator(given, bundle, workers)
     read = [*(str(file) for corpus in corpora for file in corpus.files), given["glossary"], given["memory"]]
-    with streams.writing(given["output"], read) if given["output"] else nullcontext(lambda lines: None) as write:
+    with outputs.writing(given["output"], read) if given["output"] else nullcontext(lambda lines: None) as write:
         (translations,) = translator.stream([test_set.sources], search)
         write(hypotheses := [translation.text for translation in translations])
     scores = test_set.evaluate(hypotheses, workers)
