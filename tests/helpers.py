@@ -24,6 +24,7 @@ ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "corpora/samples"
 COMMAND = [sys.executable, "-m", "s2s_cli"]
 DEVICES, DEVICE = ["torch-cpu", "cuda"], []  # the latter holds the one that a test puts its networks on
+TOY_SEED = int(os.environ.get("S2S_TEST_SEED", "1"))  # no test may rest on the luck of one toy model's weights
 NUMBERS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
 
 
@@ -48,6 +49,7 @@ def toy_config(folder, **settings):
     folder.mkdir(exist_ok=True)
     config = {
         "output": str(folder / "run"),
+        "seed": TOY_SEED,
         "threads": 2,
         "data": {
             "train": str(write_tsv(folder / "train.tsv", toy_pairs(600))),
