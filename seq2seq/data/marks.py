@@ -4,8 +4,9 @@ They travel inside the text, and a tokenizer that has been trained with one keep
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+
+from seq2seq.data.counting import commonest
 
 # Unicode sets these code points aside for a program's own use.
 MARKERS = [chr(code) for code in range(0xFDD0, 0xFDEF)]
@@ -27,5 +28,10 @@ def lemma(source: str) -> str:
 
 
 def find_marks(texts: Iterable[str], features: bool) -> list[str]:
-    counts = Counter(mark for text in texts if not text.isascii() for mark in MARK.findall(text))
-    return sorted(mark for mark, _ in counts.most_common(_MOST) if features or len(mark) == 1)
+    found = commonest((MARK.findall(text) for text in texts if not text.isascii()), _MOST)
+    return sorted(mark for mark in found if features or len(mark) == 1)
+
+
+def without_marks(text: str, marks: Container[str]) -> str:
+    """Remove these marks from the text. Anything else that looks like a mark stays."""
+    return MARK.sub(lambda found: "" if found[0] in marks else found[0], text)

@@ -1,8 +1,9 @@
 """From corpora of pairs to tokenizers and a token store."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from seq2seq.data.selection import Selection
 from seq2seq.data.store import TokenStore, write_store
 from seq2seq.data.survey import key_of, survey
 from seq2seq.data.tokenizers import choosing
-from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.data.tokenizers.pair import PairReader, Tokenizers
 
 log = logging.getLogger(__name__)
 
@@ -45,18 +46,19 @@ class PairPreparation(Preparation):
         settings = self._settings
         selection = Selection(settings)
         everything = (pair for corpus in self._corpora for pair in selection.pairs(corpus))
-        found = survey(everything, settings, origin.extend)
+        found = survey(everything, settings)
         if not found.sample:
             raise selection.nothing_left()
         lessons = _lessons(found.sample)
-        tokenizers = origin.fixed or train_tokenizers(
-            settings, [*found.sample, *lessons], found.pairs, origin.operations
-        )
+        sample = [*found.sample, *lessons]
+        whole: PairReader = partial(self._training_pairs, found.held_out, bool(lessons))
+        if found.sample_is_whole:
+            whole = sample.__iter__  # the files need not be read again
+        tokenizers = origin.fixed or train_tokenizers(settings, sample, found.pairs, origin.operations, whole)
         if origin.extend:
-            sources, targets = zip(*found.sample, *lessons, found.characters, strict=True)
-            tokenizers = tokenizers.extended(sources, targets, settings.has_features)
+            tokenizers = tokenizers.extended(whole, settings.has_features)
         encoder = _Encoder(tokenizers, settings, found.held_out, bool(lessons), threads)
-        del found, lessons
+        del found, lessons, sample, whole
 
         written = write_store(folder, (batch for corpus in self._corpora for batch in encoder.batches(corpus)))
         encoder.report()
@@ -66,13 +68,28 @@ class PairPreparation(Preparation):
             tokenizers, encoder.corpus_sizes, [*(path.name for path in written), *_HELD_OUT * bool(encoder.held_out)]
         )
 
+    def _training_pairs(self, held_keys: Container[str], teach: bool) -> Iterator[tuple[str, str]]:
+        """Read every pair that is not held out. With `teach`, one that has placeholders comes again with markers."""
+        selection, placeholders, features = Selection(self._settings), Placeholders(), self._settings.has_features
+        for corpus in self._corpora:
+            for source, target, _, _ in selection.pairs(corpus):
+                if key_of(source, features) not in held_keys:
+                    yield source, target
+                    if teach and (lesson := placeholders.lesson(source, target, MARKERS)):
+                        yield lesson
+
 
 def train_tokenizers(
-    settings: DataSettings, sample: Sequence[tuple[str, str]], pairs: int, operations: float | None
+    settings: DataSettings,
+    sample: Sequence[tuple[str, str]],
+    pairs: int,
+    operations: float | None,
+    corpus: PairReader | None = None,
 ) -> Tokenizers:
+    """`sample` is drawn from so many `pairs`. Words and characters are counted over `corpus`, if it is given."""
     asked = choosing.for_pairs(sample, pairs, operations) if operations else settings.tokenizer
     sources, targets = zip(*sample, strict=True)
-    return Tokenizers.train(asked, sources, targets, settings.has_features)
+    return Tokenizers.train(asked, sources, targets, settings.has_features, corpus)
 
 
 def _lessons(sample: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -50,7 +50,7 @@ class ProsePreparation(Preparation):
             texts += [character for character, only_in in characters.items() if only_in not in held_out]
         tokenizers = origin.fixed or Tokenizers.for_prose(asked, [*texts, "\n"])
         if origin.extend:
-            tokenizers = tokenizers.extended([], texts)
+            tokenizers = tokenizers.extended(lambda: (("", text) for text in texts))
 
         numbers, sizes, unknown = count(), [], 0
 

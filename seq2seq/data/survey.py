@@ -22,7 +22,11 @@ class Survey(NamedTuple):
     sample: list[tuple[str, str]]  # of the pairs that are not held out
     held_out: dict[str, tuple[str, str]]  # a pair for each key. Every pair with one of these keys stays out of training
     pairs: int
-    characters: tuple[str, str]  # if asked for, all that each side has in training
+
+    @property
+    def sample_is_whole(self) -> bool:
+        """Whether the corpus is so small that the sample has every pair that is not held out."""
+        return self.pairs <= SAMPLE_PAIRS
 
 
 def key_of(source: str, features: bool) -> str:
@@ -30,12 +34,11 @@ def key_of(source: str, features: bool) -> str:
     return (lemma(source) if features else source).removeprefix(SYNTHETIC)
 
 
-def survey(pairs: Iterable[Pair], settings: DataSettings, every_character: bool) -> Survey:
+def survey(pairs: Iterable[Pair], settings: DataSettings) -> Survey:
     """Hold out one distinct key in twenty, up to about a thousand pairs. Synthetic pairs are never among them."""
     chance, count = random.Random(1), 0
     hold_out, features, longest = settings.valid is None, settings.has_features, settings.max_length
     sample: list[tuple[str, str]] = []
-    characters: tuple[dict[str, str | None], ...] = {}, {}  # with the key that alone has it, if one does
     # The keys with the lowest hashes are a uniform sample of the distinct ones, however often each is repeated.
     lowest: dict[bytes, tuple[str, str]] = {}
     wanted, threshold = _MOST_HELD_OUT * _SOURCES_PER_HELD_OUT, b"\xff" * 9
@@ -45,10 +48,6 @@ def survey(pairs: Iterable[Pair], settings: DataSettings, every_character: bool)
             sample.append((source, target))
         elif (place := int(chance.random() * count)) < SAMPLE_PAIRS:
             sample[place] = source, target
-        if every_character:
-            key = key_of(source, features)
-            for seen, text in zip(characters, (source, target), strict=True):
-                seen.update({one: key if seen.get(one, key) == key else None for one in set(text)})
         if hold_out and source[0] != SYNTHETIC:
             digest = salted.copy()
             digest.update((lemma(source) if features else source).encode())
@@ -63,8 +62,7 @@ def survey(pairs: Iterable[Pair], settings: DataSettings, every_character: bool)
     held_out = {key_of(lowest[rank][0], features): lowest[rank] for rank in sorted(lowest)[:keys]}
     warn_if_segmented(sample)
     kept = [pair for pair in sample if key_of(pair[0], features) not in held_out]
-    source, target = (" ".join(sorted(one for one, key in seen.items() if key not in held_out)) for seen in characters)
-    return Survey(kept or sample, held_out, count, (source, target))
+    return Survey(kept or sample, held_out, count)
 
 
 def warn_if_segmented(sample: Sequence[tuple[str, str]]) -> str | None:

@@ -1,13 +1,17 @@
+import json
+
 import numpy as np
 import pytest
 
-from helpers import toy_pairs, write_tsv
+import seq2seq
+from helpers import changed, toy_config, toy_pairs, write_lines, write_tsv
 from seq2seq import InputError
 from seq2seq.config.settings import DataSettings
-from seq2seq.data import survey
+from seq2seq.data import prepare_prose, survey
 from seq2seq.data.corpus import open_corpora
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
+from seq2seq.data.prose import open_prose
 
 
 @pytest.fixture
@@ -51,12 +55,52 @@ def test_the_held_out_slice_shares_no_source_or_word_and_draws_on_a_sorted_corpu
     assert {ids[0] for ids in prepared.tokenizers.source.encode(held_out)} == {prepared.tokenizers.source.unknown}
 
 
-def test_the_tokenizers_sample_is_bounded_and_draws_on_all(prepare, monkeypatch):
+HAN = [chr(0x4E00 + i) for i in range(1000)]
+
+
+def test_the_sample_for_subwords_is_bounded_and_draws_on_all(prepare, monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_PAIRS", 200)
-    prepared = prepare([(f"{domain}{i}", "x") for domain in "ab" for i in range(2000)], valid="none")
-    known = [source for source in stored_sources(prepared) if source != "<unk>"]
+    tokens = prepare([(letter, "x") for letter in HAN], valid="none", tokenizer="bpe").tokenizers.source.tokens()
+    known = [number for number, letter in enumerate(HAN) if letter in tokens]
     assert len(known) == 200
-    assert 70 < sum(source[0] == "a" for source in known) < 130
+    assert 70 < sum(number < 500 for number in known) < 130
+
+
+@pytest.mark.parametrize("tokenizer", ["char", "word", {"source": "word", "target": "char"}], ids=str)
+def test_words_and_characters_come_from_every_pair_that_is_not_held_out(prepare, monkeypatch, tokenizer):
+    monkeypatch.setattr(survey, "SAMPLE_PAIRS", 50)
+    pairs = list(zip(HAN[:500], HAN[500:], strict=True))
+    prepared = prepare(pairs, tokenizer=tokenizer)
+    assert len(prepared.held_out) == 25
+    sources, targets = (set(side.tokens()) for side in (prepared.tokenizers.source, prepared.tokenizers.target))
+    known = {pair for pair in pairs if pair[0] in sources and pair[1] in targets}
+    assert known == set(pairs) - set(prepared.held_out)
+    assert not any(source in sources or target in targets for source, target in prepared.held_out)
+
+
+def test_features_and_words_beside_placeholders_are_found_outside_the_sample(prepare, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(survey, "SAMPLE_PAIRS", 50)
+    rows = write_tsv(tmp_path / "forms.tsv", [("go", f"went\tV;F{i}") for i in range(300)])
+    tokens = prepare([], train=rows, columns="1+3,2", tokenizer="char", valid="none").tokenizers.source.tokens()
+    assert {f"⟨F{i}⟩" for i in range(300)} <= set(tokens)
+    prepare([(f"%s-a{i}", f"%s-b{i}") for i in range(300)], valid="none")
+    assert "300 pairs have placeholders" in caplog.text
+    assert "not in the vocabulary" not in caplog.text
+
+
+def test_a_character_in_one_pair_of_over_100_000_can_be_written(tmp_path):
+    pairs = [*((letter, letter) for letter in HAN), *[("a", "b")] * 104_000]
+    config = toy_config(tmp_path, data__tokenizer="char", data__train=write_tsv(tmp_path / "large.tsv", pairs))
+    run = seq2seq.train(changed(config, train__max_steps=1))
+    assert set(json.loads((run.path / "model/symbols.json").read_bytes())["symbols"]) == {*HAN, "a", "b"}
+
+
+def test_a_language_models_characters_come_from_all_of_its_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(prepare_prose, "_SAMPLE", 3)
+    text = write_lines(tmp_path / "text.txt", [letter * 900 for letter in HAN[:30]])
+    settings = DataSettings(train=text, valid="none", tokenizer="char")
+    preparation = prepare_prose.ProsePreparation(open_prose(settings)[0], settings)
+    assert set(HAN[:30]) <= set(preparation.open(tmp_path / "data", TokenizerOrigin(), 1).tokenizers.target.tokens())
 
 
 def test_a_small_corpus_lowers_the_vocabulary(prepare, caplog):

@@ -3,6 +3,8 @@ import yaml
 
 import seq2seq
 from helpers import changed, events, toy_config, toy_pairs, write_tsv
+from seq2seq.data import survey
+from seq2seq.inference.folder import read_model
 
 
 def child_config(tmp_path, parent, **settings):
@@ -36,3 +38,35 @@ def test_another_architecture_is_refused(tmp_path, trained):
     for setting in ({"model__dim": 64}, {"model__preset": "small"}):
         with pytest.raises(seq2seq.InputError, match=r"but the model in train\.init_from has"):
             seq2seq.train(child_config(tmp_path, trained, **setting))
+
+
+def added_tokens(tmp_path, tokenizer, rows, **settings):
+    """Extend a parent's vocabulary by these rows of a table, and return the tokens that each side gains."""
+    parent = seq2seq.train(toy_config(tmp_path / "parent", data__tokenizer=tokenizer, train__max_steps=1)).path
+    (tmp_path / "new.tsv").write_text("".join("\t".join(row) + "\n" for row in rows), "utf-8")
+    settings |= {"data__train": tmp_path / "new.tsv", "data__valid": "none", "train__max_steps": 1}
+    child = seq2seq.train(child_config(tmp_path, parent, train__extend_vocabulary=True, **settings)).path
+    old, new = (read_model(run / "model").tokenizers for run in (parent, child))
+    return set(new.source.tokens()[old.source.size :]), set(new.target.tokens()[old.target.size :])
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "symbols"), [("char", "жя"), ("bpe", "жя"), ("unigram", "жя"), ("word", ["oneж", "einsя"])]
+)
+def test_an_extension_adds_features_whole_and_not_their_letters(tmp_path, tokenizer, symbols):
+    source, _ = added_tokens(tmp_path, tokenizer, [("oneж", "einsя", "V;PST;3")] * 5, data__columns="1+3,2")
+    assert source == {*symbols, "⟨V⟩", "⟨PST⟩", "⟨3⟩"}
+
+
+def test_an_extension_of_words_adds_no_letters_and_keeps_the_sides_apart(tmp_path):
+    tokenizer = {"source": "word", "target": "word"}
+    assert added_tokens(tmp_path, tokenizer, [("one seven", "eins sieben")] * 5) == ({"seven"}, {"sieben"})
+
+
+@pytest.mark.parametrize("tokenizer", ["char", "bpe", "word"])
+def test_an_extension_sees_the_whole_of_a_large_corpus(tmp_path, monkeypatch, tokenizer):
+    monkeypatch.setattr(survey, "SAMPLE_PAIRS", 20)
+    rows = [("one", chr(0x4E00 + i) * 2, f"F{i}") for i in range(100)]
+    source, _ = added_tokens(tmp_path, tokenizer, rows, data__columns="1+3,2")
+    symbols = {target if tokenizer == "word" else target[0] for _, target, _ in rows}
+    assert source == symbols | {f"⟨{feature}⟩" for _, _, feature in rows}

@@ -1,8 +1,9 @@
 """The tokenizers of a model's two sides, which are often one and the same."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -21,8 +22,10 @@ from seq2seq.errors import InputError
 log = logging.getLogger(__name__)
 
 Side = Literal["joint", "source", "target"]
+PairReader = Callable[[], Iterable[tuple[str, str]]]  # each call starts a new pass over the training pairs
 
 _DEFAULT_SYMBOLS = 30_000
+_CHUNK_TEXTS = 200_000
 _LISTED_MARKS = (*RESERVED, "<END>", "<START>", "<UNK>", "[SEP]", "[CLS]")  # in the vocabulary files of other toolkits
 
 
@@ -33,31 +36,45 @@ class Tokenizers:
 
     @classmethod
     def train(
-        cls, settings: TokenizerSettings, sources: Sequence[str], targets: Sequence[str], features: bool = False
+        cls,
+        settings: TokenizerSettings,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        features: bool = False,
+        corpus: PairReader | None = None,
     ) -> "Tokenizers":
-        """`features` says whether the sources have any."""
+        """Train on `sources` and `targets`. `features` says whether the sources have any.
+
+        If these are only a sample, `corpus` reads all the pairs. Words and characters are counted over those, since a
+        model can never write one that its vocabulary lacks. Subwords can spell any text, so the sample serves them.
+        """
+
+        def make(own: SideTokenizer, sample: Sequence[str], side: Side, marks: Sequence[str]) -> Tokenizer:
+            return _make(own, sample, _texts(corpus, side) if corpus else sample, side, marks)
+
         marks = find_marks(sources, features)
         if not settings.source and not settings.target:
-            joint = _make(settings, [*sources, *targets], "joint", marks)
+            joint = make(settings, [*sources, *targets], "joint", marks)
             return cls(joint, joint)
         return cls(
-            _make(settings.source or settings, sources, "source", marks),
-            _make(settings.target or settings, targets, "target", find_marks(targets, False)),
+            make(settings.source or settings, sources, "source", marks),
+            make(settings.target or settings, targets, "target", find_marks(targets, False)),
         )
 
-    def extended(self, sources: Sequence[str], targets: Sequence[str], features: bool = False) -> "Tokenizers":
-        """With the characters of these texts, or for whole words the words. Old tokens keep their ids."""
-        marks = find_marks(sources, features)
+    def extended(self, corpus: PairReader, features: bool = False) -> "Tokenizers":
+        """Add the corpus's new marks and characters, or its words to a word tokenizer. Old tokens keep their ids."""
+        marks = find_marks(_texts(corpus, "source"), features)
         if self.source is self.target:
-            joint = self.target.extended([*sources, *targets], marks)
+            joint = _extended(self.target, _texts(corpus, "joint"), marks)
             return Tokenizers(joint, joint)
         return Tokenizers(
-            self.source.extended(sources, marks), self.target.extended(targets, find_marks(targets, False))
+            _extended(self.source, _texts(corpus, "source"), marks),
+            _extended(self.target, _texts(corpus, "target"), find_marks(_texts(corpus, "target"), False)),
         )
 
     @classmethod
     def for_prose(cls, settings: TokenizerSettings, passages: Sequence[str]) -> "Tokenizers":
-        joint = _make(settings, passages, "joint", (), layout=True)
+        joint = _make(settings, passages, passages, "joint", (), layout=True)
         if joint.decode(joint.encode(["\n"])[0][:-1]) != "\n":
             raise InputError(f"data.tokenizer.path: {settings.path} does not keep line ends, as a language model must.")
         return cls(joint, joint)
@@ -102,16 +119,37 @@ def _file_name(side: Side, type: StoredType) -> str:
     return f"tokenizer{own}.model" if type in ("bpe", "unigram") else f"symbols{own}.json"
 
 
+def _texts(corpus: PairReader, side: Side) -> Iterator[str]:
+    """Yield the texts that this side's tokenizer has to cover. Nothing is read until the first is asked for."""
+    if side == "joint":
+        yield from chain.from_iterable(corpus())
+    else:
+        yield from (source if side == "source" else target for source, target in corpus())
+
+
+def _extended(tokenizer: Tokenizer, texts: Iterator[str], marks: Sequence[str]) -> Tokenizer:
+    if isinstance(tokenizer, SymbolTokenizer):  # it picks the commonest new symbols, so it has to count them all
+        return tokenizer.extended(texts, marks)
+    while chunk := list(islice(texts, _CHUNK_TEXTS)):
+        tokenizer = tokenizer.extended(chunk, marks)
+    return tokenizer
+
+
 def _make(
-    settings: SideTokenizer, texts: Sequence[str], side: Side, marks: Sequence[str], layout: bool = False
+    settings: SideTokenizer,
+    sample: Sequence[str],
+    all_texts: Iterable[str],
+    side: Side,
+    marks: Sequence[str],
+    layout: bool = False,
 ) -> Tokenizer:
     tokenizer: Tokenizer
     if settings.path:
         return reuse(Path(settings.path).expanduser(), settings.type)
     if settings.type == "bpe" or settings.type == "unigram":
-        tokenizer = SubwordTokenizer.train(settings.type, texts, settings.vocab_size, layout, marks)
+        tokenizer = SubwordTokenizer.train(settings.type, sample, settings.vocab_size, layout, marks)
     else:
-        tokenizer = SymbolTokenizer.train(settings.type, texts, settings.vocab_size or _DEFAULT_SYMBOLS, marks)
+        tokenizer = SymbolTokenizer.train(settings.type, all_texts, settings.vocab_size or _DEFAULT_SYMBOLS, marks)
     if settings.vocab_size and tokenizer.size < settings.vocab_size:
         log.info(
             "The text is too small for %d tokens, so the size of the %s vocabulary is lowered to %d.",

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import sentencepiece
 
+from seq2seq.data.marks import without_marks
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 
@@ -76,11 +77,13 @@ class SubwordTokenizer(Tokenizer):
 
     def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "SubwordTokenizer":
         known = set(self.tokens())
-        characters = sorted(set("".join(texts).replace(_MARK, _STAND_IN)) - known - {" ", "\t", *marks})
+        # A mark becomes one token, so the letters of a feature's name need none.
+        text = without_marks(" ".join(texts), set(marks)).replace(_MARK, _STAND_IN)
+        characters = sorted(set(text) - known - {" ", "\t"})
         pieces = [*((one, _NORMAL) for one in characters), *((one, _USER_DEFINED) for one in marks if one not in known)]
         # To append a field to a protocol buffer is to append its bytes. A piece is its text, score and type.
         least = struct.pack("<f", min(self._pieces.get_score(list(range(self.size)))))
-        fields = (_field(_field(text.encode()) + b"\x15" + least + bytes([0x18, kind])) for text, kind in pieces)
+        fields = (_field(_field(piece.encode()) + b"\x15" + least + bytes([0x18, kind])) for piece, kind in pieces)
         assert self.type == "bpe" or self.type == "unigram"
         return SubwordTokenizer(self.type, self._model + b"".join(fields))
 

@@ -3,10 +3,10 @@
 import json
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from seq2seq.data.counting import commonest
 from seq2seq.data.marks import MARK
 from seq2seq.data.tokenizers.base import Tokenizer
 
@@ -14,6 +14,8 @@ SymbolType = Literal["word", "char"]
 
 # Known by their ids alone, so that text which spells one of them is ordinary text.
 RESERVED = ("<unk>", "<s>", "</s>")
+
+_MOST_ADDED = 250_000  # symbols that one extension adds; a large corpus has millions of rare words
 
 
 class SymbolTokenizer(Tokenizer):
@@ -31,11 +33,8 @@ class SymbolTokenizer(Tokenizer):
     def train(
         cls, type: SymbolType, texts: Iterable[str], vocab_size: int, marks: Sequence[str] = ()
     ) -> "SymbolTokenizer":
-        counts: Counter[str] = Counter()
-        for text in texts:
-            counts.update(_split(type, text, bool(marks)))
-        commonest = sorted(counts, key=lambda symbol: (-counts[symbol], symbol))[: vocab_size - len(RESERVED)]
-        return cls(type, commonest, bool(marks))
+        split = (_split(type, text, bool(marks)) for text in texts)
+        return cls(type, commonest(split, vocab_size - len(RESERVED)), bool(marks))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "SymbolTokenizer":
@@ -45,11 +44,11 @@ class SymbolTokenizer(Tokenizer):
                 return cls(type, symbols, stored.get("marks") is True)
         raise ValueError("it is not a list of words or characters")
 
-    def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "SymbolTokenizer":
+    def extended(self, texts: Iterable[str], marks: Sequence[str]) -> "SymbolTokenizer":
         has_marks = self._has_marks or bool(marks)
-        found = {symbol for text in texts for symbol in _split(self.type, text, has_marks)}
+        new = ([symbol for symbol in _split(self.type, text, has_marks) if symbol not in self._ids] for text in texts)
         assert self.type == "word" or self.type == "char"
-        return SymbolTokenizer(self.type, [*self._ids, *sorted(found - self._ids.keys())], has_marks)
+        return SymbolTokenizer(self.type, [*self._ids, *sorted(commonest(new, _MOST_ADDED))], has_marks)
 
     def to_bytes(self) -> bytes:
         content = {
