@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+import statistics
 import subprocess
 import sys
 
@@ -141,7 +142,10 @@ def test_int8_translates_alike_but_does_compute_otherwise(trained):
         for name in ("float32", "int8")
     )
     assert [one["translation"] for one in exact] == [one["translation"] for one in rough]
-    assert 0 < max(abs(a["score"] - b["score"]) for a, b in zip(exact, rough, strict=True)) < 0.02
+    # One sentence of which the model is unsure can move far, so the largest change depends on the weights: from 0.001
+    # to 0.05 over 18 toy models. Their median change lies between 0.0005 and 0.0014. It is over 0.004 for each of them
+    # if int8 has only 5 bits, and over 0.015 if its scales are wrong by 5%.
+    assert 0 < statistics.median(abs(a["score"] - b["score"]) for a, b in zip(exact, rough, strict=True)) < 0.003
 
 
 def test_split_sentences_translates_each_by_itself(trained):
