@@ -1,6 +1,8 @@
 """What any release has saved opens for ever. The samples here are never changed: a new format gets a new folder.
 
-Each holds corpora, configs with their runs as they were at step 30, and what those runs computed.
+Each folder holds corpora, configs with their runs, and what those runs computed. Those in v1 are models and checkpoints
+alone. Those in v1-0.1.0 are whole run folders and a graph, which `record.py` wrote with that release. These tests use
+only public names, so that they hold however the code is arranged.
 """
 
 import json
@@ -10,31 +12,102 @@ from pathlib import Path
 import pytest
 
 import seq2seq
-from helpers import changed, events
-from seq2seq.inference import folder
-from seq2seq.training import checkpoints
+from seq2seq import graph, optim
 
 HERE = Path(__file__).parent
 RUNS = sorted(path.with_suffix("") for path in HERE.glob("v*/*.json"))
+WHOLE_RUNS = [run for run in RUNS if (run / "data").is_dir()]
+GRAPHS = sorted(HERE.glob("v*/graph/classifier.*"))
 
 
-def test_the_current_versions_have_samples():
-    for name, version in (("config.json", folder.FORMAT_VERSION), ("state.json", checkpoints.FORMAT_VERSION)):
-        assert version in {json.loads(path.read_text())["format_version"] for path in HERE.rglob(name)}
+def name_of(path):
+    return path.relative_to(HERE).as_posix()
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}/{run.name}")
-def test_it_computes_and_resumes_as_it_did(run, tmp_path, monkeypatch):
-    saved = json.loads(run.with_suffix(".json").read_text("utf-8"))
-    for part in ("model", "checkpoints/step-30"):
-        model = seq2seq.load(run / part)
+def read_json(path):
+    return json.loads(path.read_bytes())
+
+
+def resume(run):
+    """Train a copy of this sample on, from the folder above it. Return the new losses in training and in validation."""
+    saved = read_json(run.with_suffix(".json"))
+    config, steps = saved["config"], saved["config"]["train"]["max_steps"]
+    config["train"] |= {"max_steps": steps + len(saved["next_losses"]), "log_every": 1}
+    lines = (seq2seq.train(config).path / "metrics.jsonl").read_text().splitlines()
+    later = [event for event in map(json.loads, lines) if event["step"] > steps]
+    return ([event["loss"] for event in later if event["event"] == kind] for kind in ("train", "valid"))
+
+
+@pytest.fixture
+def copied(run, tmp_path, monkeypatch):
+    """A copy of the sample, with the working directory where its config expects it."""
+    monkeypatch.chdir(shutil.copytree(run.parent, tmp_path / "copy"))
+    return Path(run.name)
+
+
+def test_there_is_a_sample_of_each_kind():
+    names = {"transformer", "lstm", "word-list", "language-model"}
+    assert {run.name for run in WHOLE_RUNS if run.parent.name == "v1-0.1.0"} == names
+    assert {path.suffix for path in GRAPHS} == {".graphml", ".json", ".pb", ".pbtxt"}
+
+
+def test_the_versions_that_are_written_today_have_samples(tmp_path):
+    data = {"train": HERE / "v1/pairs.tsv", "valid": "none", "tokenizer": "word"}
+    run = seq2seq.train({"output": tmp_path / "run", "data": data, "model": {"dim": 8}, "train": {"max_steps": 1}})
+    for name in ("config.json", "state.json"):
+        version = read_json(run.path / "checkpoints/step-1" / name)["format_version"]
+        assert version in {read_json(path)["format_version"] for path in HERE.rglob(name)}
+
+
+@pytest.mark.parametrize("run", RUNS, ids=name_of)
+def test_it_computes_as_it_did(run):
+    saved = read_json(run.with_suffix(".json"))
+    (checkpoint,) = (run / "checkpoints").iterdir()
+    for path in (run, run / "model", checkpoint):
+        model = seq2seq.load(path)
         if "prompt" in saved:
             assert model.sample(saved["prompt"], 20, seed=1) == saved["sample"]
-            continue
-        assert model.translate(saved["sources"]) == saved["translations"]
-        assert model.score(saved["sources"], saved["targets"]) == pytest.approx(saved["scores"], rel=1e-4)
+        else:
+            assert model.translate(saved["sources"]) == saved["translations"]
+            assert model.score(saved["sources"], saved["targets"]) == pytest.approx(saved["scores"], rel=1e-4)
 
-    # The same losses show that the optimizer's state, the data order and dropout all mean what they meant.
-    monkeypatch.chdir(shutil.copytree(run.parent, tmp_path / "copy"))
-    resumed = seq2seq.train(changed(saved["config"], train__max_steps=36))
-    assert [event["loss"] for event in events(resumed, "train")] == pytest.approx(saved["next_losses"], rel=1e-3)
+
+@pytest.mark.parametrize("run", RUNS, ids=name_of)
+def test_it_resumes_as_it_did(run, copied):
+    """The same losses show that the optimizer's state, the data order and dropout all mean what they meant."""
+    saved = read_json(run.with_suffix(".json"))
+    train_losses, valid_losses = resume(copied)
+    assert train_losses == pytest.approx(saved["next_losses"], rel=1e-3)
+    if run in WHOLE_RUNS:
+        assert valid_losses == pytest.approx(saved["next_valid_losses"], rel=1e-3)
+        for name in ("metrics.jsonl", "train.log"):
+            assert (copied / name).read_bytes().startswith((run / name).read_bytes())
+        assert read_json(copied / "run.json")["starts"][:-1] == read_json(run / "run.json")["starts"]
+
+
+@pytest.mark.parametrize("run", WHOLE_RUNS, ids=name_of)
+def test_its_token_ids_and_held_out_slice_are_made_again_as_they_were(run, copied):
+    saved = read_json(run.with_suffix(".json"))
+    shutil.rmtree(copied / "data")
+    train_losses, valid_losses = resume(copied)
+    assert train_losses == pytest.approx(saved["next_losses"], rel=1e-3)
+    assert valid_losses == pytest.approx(saved["next_valid_losses"], rel=1e-3)
+
+
+@pytest.mark.parametrize("run", WHOLE_RUNS, ids=name_of)
+def test_its_own_config_finds_it_finished(run, copied):
+    steps = read_json(run / "run.json")["steps"]
+    finished = seq2seq.train(copied / "config.yaml")
+    assert (finished.steps, finished.stopped_by) == (steps, "max_steps")
+    assert (copied / "model/model.safetensors").read_bytes() == (run / "model/model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("path", GRAPHS, ids=name_of)
+def test_a_graph_computes_and_trains_on_as_it_did(path):
+    if path.suffix in (".pb", ".pbtxt"):
+        pytest.importorskip("google.protobuf")
+    saved, g = read_json(path.with_name("results.json")), graph.load(path)
+    optimizer = optim.SGD(g.variables.values(), saved["learning_rate"])
+    for cost in saved["costs"]:
+        assert g.run(["cost"], saved["feeds"]) == [pytest.approx(cost, rel=1e-5)]
+        optimizer.step(g.gradients("cost", feeds=saved["feeds"]))
