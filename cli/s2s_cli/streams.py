@@ -42,16 +42,16 @@ def _joined(blocks: Iterator[list[str]]) -> Iterator[list[str]]:
 
 
 def read_table(name: str, settings: ReadingSettings) -> Iterator[list[str]]:
-    """Windows of the sources in the rows of a table. One that comes through a pipe is taken for TSV."""
+    """Yield windows of sources, one for each row of a table. A table that comes through a pipe is taken for TSV."""
     import tempfile
 
     from seq2seq.config.settings import CorpusSettings
-    from seq2seq.data.corpus import Corpus, Skips
+    from seq2seq.data.corpus import Corpus
 
     with tempfile.TemporaryDirectory() as folder:
         if name == "-":
             with Path(name := f"{folder}/input").open("wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file)
-        pairs = Corpus(CorpusSettings(path=name), settings).pairs(Skips())
-        while window := [pair.source for pair in islice(pairs, 4096)]:
+        sources = Corpus(CorpusSettings(path=name), settings).sources()
+        while window := list(islice(sources, 4096)):
             yield window

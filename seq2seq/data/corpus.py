@@ -11,7 +11,7 @@ from typing import NamedTuple
 from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
 from seq2seq.data import catalogue
 from seq2seq.data.marks import with_features
-from seq2seq.data.readers.base import Document
+from seq2seq.data.readers.base import MISSING, Document, Entry
 from seq2seq.data.readers.folder import Part, find_parts, parallel_part
 from seq2seq.data.readers.formats import reader_for
 from seq2seq.data.text import normalize
@@ -19,6 +19,8 @@ from seq2seq.errors import InputError
 from seq2seq.files import sha256
 
 log = logging.getLogger(__name__)
+
+_FILES_NOTED = 3  # of a folder, that get the same note
 
 
 class Pair(NamedTuple):
@@ -70,16 +72,59 @@ class Corpus:
         return [file for part in self._parts for file in part.files]
 
     def pairs(self, skips: Skips, lowercase: bool = False) -> Iterator[Pair]:
-        """Every pair, those with an empty side too. What the file itself marks as no translation goes to `skips`."""
-        features = self.settings.has_features
+        """Yield every pair, even with an empty side. What the file itself marks as no translation goes to `skips`.
+
+        A missing value in a table, such as NA, is an empty side, so that each row still has its pair.
+        """
+        return self._pairs(skips, lowercase, kept=(None, MISSING))
+
+    def training_pairs(self, skips: Skips, lowercase: bool = False) -> Iterator[Pair]:
+        """Yield what `pairs` does, except that rows with a missing value go to `skips` too."""
+        return self._pairs(skips, lowercase, kept=(None,))
+
+    def sources(self) -> Iterator[str]:
+        """Yield the source of every row of a table that is to be translated."""
+        for _, entries in self._read(sources_only=True):
+            yield from (normalize(self._with_features(source)) for _, source, _, _ in entries)
+
+    def _pairs(self, skips: Skips, lowercase: bool, kept: tuple[str | None, ...]) -> Iterator[Pair]:
+        for file, entries in self._read():
+            for line, source, target, skip in entries:
+                if skip not in kept:
+                    skips.add(str(skip), file, line)
+                    continue
+                if "\t" in source:
+                    source = self._with_features(source)
+                yield Pair(normalize(source, lowercase), normalize(target, lowercase), file, line)
+
+    def _with_features(self, source: str) -> str:
+        """In a line of plain text the features follow the lemma after tabs, as `s2s test` takes them."""
+        lemma, *features = source.split("\t")
+        return with_features(lemma, features) if features and self.settings.has_features else source
+
+    def _read(self, sources_only: bool = False) -> Iterator[tuple[Path, Iterator[Entry]]]:
+        """Yield each file with its entries. A note that holds for many files of a folder is given for a few."""
+        files_by_note: dict[str, set[Path]] = defaultdict(set)
+
+        def note(file: Path, message: str) -> None:
+            files = files_by_note[message.removeprefix(f"{file}: ")]
+            files.add(file)
+            if len(files) <= _FILES_NOTED:
+                self._say(message)
+
         for (file, *_), read in self._parts:
-            for line, source, target, skip in read(Document(file, self.settings, self._say)):
-                if features and "\t" in source:  # as `s2s test` takes them
-                    source = with_features(source.partition("\t")[0], source.split("\t")[1:])
-                if skip:
-                    skips.add(skip, file, line)
-                else:
-                    yield Pair(normalize(source, lowercase), normalize(target, lowercase), file, line)
+            document = Document(
+                file,
+                self.settings,
+                functools.partial(note, file),
+                log_warning=functools.partial(self._say, level=logging.WARNING),
+                in_folder=self.paths[0].is_dir(),
+                sources_only=sources_only,
+            )
+            yield file, read(document)
+        for message, files in files_by_note.items():
+            if len(files) > _FILES_NOTED:
+                self._say(f"{self.name}, in {len(files):,} files in all: {message}")
 
     def direction(self) -> tuple[str | None, str | None]:
         """The languages that its first file to name any is read in. It says nothing, and leaves a pipe unread."""
@@ -118,10 +163,10 @@ class Corpus:
             return [Part((path,), reader_for(path))]
         return find_parts(path, self.settings, self._excluded, say)
 
-    def _say(self, message: str) -> None:
+    def _say(self, message: str, level: int = logging.INFO) -> None:
         if message not in self._said:  # a corpus is read more than once
             self._said.add(message)
-            log.info("%s", message)
+            log.log(level, "%s", message)
 
 
 def open_corpora(settings: DataSettings) -> tuple[list[Corpus], list[Corpus], ReadingSettings]:

@@ -8,6 +8,7 @@ import io
 import logging
 import re
 import urllib.error
+import urllib.parse
 import urllib.request
 import zlib
 from pathlib import Path
@@ -27,8 +28,7 @@ _TIMEOUT_SECONDS = 30
 def fetch(name: str, folder: Path, server: str = SERVER) -> list[Path]:
     """Files that are already there are kept. A failed download raises ConnectionError."""
     corpus = catalogue.find(name)
-    if not server.startswith(("http://", "https://")):
-        raise InputError(f"--mirror should begin with https:// or http://, unlike '{server}'.")
+    _check_mirror(server)
     log.info("%s: %s.\nBy: %s. Licence: %s.", name, corpus.about, corpus.credit, corpus.licence)
     made = _cmudict() if name == "cmudict" else {}
     expected = corpus.files | {file: (len(content), _sha256(content)) for file, content in made.items()}
@@ -48,8 +48,24 @@ def fetch(name: str, folder: Path, server: str = SERVER) -> list[Path]:
     return [folder / file for file in expected]
 
 
+def _check_mirror(server: str) -> None:
+    if not server.startswith(("http://", "https://")):
+        raise InputError(f"--mirror should begin with https:// or http://, unlike '{server}'.")
+    try:
+        address = urllib.parse.urlsplit(server)
+        (address.hostname or "").encode("idna")
+        address.path.encode("ascii")
+        address.port  # noqa: B018 - reading it checks it
+    except ValueError as error:
+        raise InputError(f"--mirror '{server}' is not a valid address: {error}.") from None
+
+
 def _download(address: str, size: int, checksum: str) -> bytes:
     """Reads no more than the file should hold, whatever the server sends."""
+
+    def failure(reason: object) -> ConnectionError:
+        return ConnectionError(f"Cannot download {address}: {reason}. Nothing of it was kept; try again.")
+
     received = io.BytesIO()
     try:
         with urllib.request.urlopen(address, timeout=_TIMEOUT_SECONDS) as response:
@@ -58,16 +74,18 @@ def _download(address: str, size: int, checksum: str) -> bytes:
             with tqdm(desc=label, total=announced, unit="B", unit_scale=True, disable=None) as bar:
                 while received.tell() <= size + 1024 and (block := response.read(2**16)):
                     bar.update(received.write(block))
-        content = received.getvalue()
-        if announced and len(content) < min(announced, size + 1024):
-            raise EOFError(f"it was cut off after {len(content):,} of {announced:,} bytes")
-        if address.endswith(".gz"):
+    except (OSError, http.client.HTTPException) as error:
+        raise failure(error.reason if type(error) is urllib.error.URLError else error) from None
+    content = received.getvalue()
+    if announced and len(content) < min(announced, size + 1024):
+        raise failure(f"it was cut off after {len(content):,} of {announced:,} bytes")
+    if address.endswith(".gz"):
+        try:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(size + 1)
-        if _sha256(content) != checksum:
-            raise ValueError("its checksum is wrong")
-    except (OSError, EOFError, ValueError, http.client.HTTPException, zlib.error) as error:
-        reason = error.reason if type(error) is urllib.error.URLError else error
-        raise ConnectionError(f"Cannot download {address}: {reason}. Nothing of it was kept; try again.") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise failure(error) from None
+    if _sha256(content) != checksum:
+        raise failure("its checksum is wrong")
     return content
 
 

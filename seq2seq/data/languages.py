@@ -1,7 +1,7 @@
 """Language tags as people write them, and finding the one that was asked for."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from seq2seq.errors import InputError
 
@@ -56,34 +56,73 @@ def generic(tag: str) -> str:
     return code if rest in ("", code, _HOME_REGIONS.get(code)) else f"{code}-{rest}"
 
 
+def is_range(tag: str) -> bool:
+    """Whether it stands for every region and script of a language, as `en-*` does."""
+    return canonical(tag).endswith("-*")
+
+
 def find(asked: str, tags: Collection[str], where: object) -> str:
-    """The exact tag, or else the only one of that language."""
+    """Return the exact tag, or else the only one of that language."""
+    found = _matching(asked, tags, where)
+    if len(found) > 1:
+        raise InputError(f"{where} has several kinds of '{asked}': {listed(found)}. Name one of them.")
+    return found[0]
+
+
+def find_all(asked: str, tags: Collection[str], where: object) -> list[str]:
+    """Return the tag that `find` would, or for a range such as `en-*` every tag of that language."""
+    found = _matching(asked, tags, where)
+    if len(found) > 1 and not is_range(asked):
+        raise InputError(
+            f"{where} has several kinds of '{asked}': {listed(found)}. "
+            f"Name one of them, or '{language(asked)}-*' to take them all."
+        )
+    return found
+
+
+def _matching(asked: str, tags: Collection[str], where: object) -> list[str]:
     exact = [tag for tag in tags if canonical(tag) == canonical(asked)]
-    similar = exact[:1] or [tag for tag in tags if language(tag) == language(asked)]
-    if len(similar) > 1:
-        raise InputError(f"{where} has several kinds of '{asked}': {listed(similar)}. Name one of them.")
+    similar = exact[:1] or sorted(tag for tag in tags if language(tag) == language(asked))
     if not similar:
         raise MissingLanguageError(f"{where} has no language '{asked}'. It has: {listed(tags)}.")
-    return similar[0]
+    return similar
 
 
 def choose(tags: Collection[str], source: str | None, target: str | None, where: object) -> tuple[str, str]:
-    """The source's tag and the target's. One that was not asked for is found if only one tag is left for it."""
+    """Return the source's tag and the target's. One that was not asked for is found if only one tag is left for it."""
+    sources, targets = _choose(tags, source, target, where, lambda *arguments: [find(*arguments)])
+    return sources[0], targets[0]
+
+
+def choose_all(
+    tags: Collection[str], source: str | None, target: str | None, where: object
+) -> tuple[list[str], list[str]]:
+    """Choose as `choose` does, but give a side all the tags of a range such as `en-*`."""
+    return _choose(tags, source, target, where, find_all)
+
+
+def _choose(
+    tags: Collection[str],
+    source: str | None,
+    target: str | None,
+    where: object,
+    find_tags: Callable[[str, Collection[str], object], list[str]],
+) -> tuple[list[str], list[str]]:
     if len(tags) < 2:
         raise MissingLanguageError(f"{where} has no pairs, since it has only one language: {listed(tags)}.")
-    first = find(source, tags, where) if source else None
-    others = [tag for tag in tags if tag != first]
-    second = (
-        find(target, others if any(language(target) == language(t) for t in others) else tags, where)
-        if target
-        else None
-    )
-    left = [tag for tag in tags if tag not in (first, second)]
-    if len(left) == 1:
-        first, second = first or left[0], second or left[0]
-    if first is None or second is None or first == second:
+    sources, targets = [], []
+    if source:
+        taken = canonical(target or "") if is_range(source) else None  # as in en-* to en-GB
+        sources = find_tags(source, [tag for tag in tags if canonical(tag) != taken], where)
+    others = set(tags) - set(sources)
+    if target:
+        has_other = any(language(target) == language(tag) for tag in others)
+        targets = find_tags(target, [tag for tag in tags if tag in others or not has_other], where)
+    if len(left := list(others - set(targets))) == 1:
+        sources, targets = sources or left, targets or left
+    if not sources or not targets or set(sources) & set(targets):
         raise undecided(tags, where)
-    return first, second
+    return sources, targets
 
 
 def undecided(tags: Collection[str], where: object) -> InputError:

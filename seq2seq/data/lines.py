@@ -1,6 +1,7 @@
 """Bytes to lines. Only LF, or CR LF, ends a line."""
 
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -13,6 +14,8 @@ from seq2seq.errors import InputError
 MAX_LINE_BYTES = 2**20
 _BLOCK_BYTES = 2**18
 _OTHER_ENCODING = "Save it as UTF-8, or name its encoding with --encoding or data.encoding, such as {}."
+_LONE_CR = re.compile(r"\r(?<=[^\r\n]\r)\r*+(?=[^\n])")  # between two pieces of text
+_QUOTED_CELL = re.compile(r'"(?<![^,;|\t\r\n ]")(?:[^"]++|"")*+"')
 
 
 def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[str]:
@@ -43,21 +46,7 @@ def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator
 
 def line_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[list[str]]:
     """The whole lines that have arrived, without their ends."""
-    count, rest = 0, ""
-    for text in text_blocks(stream, name, encoding):
-        *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
-        # Only a line that began in an earlier block can be too long.
-        if lines and too_long(lines[0]):
-            raise _refusal(name, count + 1, lines[0])
-        count += len(lines)
-        if lines:
-            yield lines
-        if too_long(rest):
-            raise _refusal(name, count + 1, rest)
-    if not count and "\r" in rest.rstrip():
-        raise _refusal(name, 1, rest)
-    if rest:
-        yield [rest]
+    return _split(_without_cr_ends(text_blocks(stream, name, encoding), name), name)
 
 
 def read_line_blocks(path: Path, encoding: str) -> Iterator[list[str]]:
@@ -67,6 +56,47 @@ def read_line_blocks(path: Path, encoding: str) -> Iterator[list[str]]:
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     return chain.from_iterable(read_line_blocks(path, encoding))
+
+
+def read_table_lines(path: Path, encoding: str) -> Iterator[str]:
+    """Yield the lines of a CSV or TSV file, whose quoted cells may hold any number of CRs and LFs."""
+    with open_bytes(path) as stream:
+        blocks = _without_cr_ends(text_blocks(stream, str(path), encoding), str(path), has_quoted_cells=True)
+        for lines in _split(blocks, str(path)):
+            yield from lines
+
+
+def _split(blocks: Iterator[str], name: str) -> Iterator[list[str]]:
+    count, rest = 0, ""
+    for text in blocks:
+        *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
+        # Only a line that began in an earlier block can be too long.
+        if lines and too_long(lines[0]):
+            raise _refusal(name, count + 1, lines[0])
+        count += len(lines)
+        if lines:
+            yield lines
+        if too_long(rest):
+            raise _refusal(name, count + 1, rest)
+    if rest:
+        yield [rest]
+
+
+def _without_cr_ends(blocks: Iterator[str], name: str, has_quoted_cells: bool = False) -> Iterator[str]:
+    """Pass the text on, but refuse it if more of its lines end with a lone CR than with LF."""
+    returns = feeds = 0
+    last = ""
+    for text in blocks:
+        bare = _QUOTED_CELL.sub('""', text) if has_quoted_cells and "\r" in text else text
+        feeds += bare.count("\n")
+        if "\r" in bare:
+            returns += len(_LONE_CR.findall(bare))
+        if returns > feeds and "\n" in text:
+            raise only_carriage_returns(name)
+        last = text[-1:] or last
+        yield text
+    if returns and returns + (last == "\r") > feeds:
+        raise only_carriage_returns(name)
 
 
 def too_long(line: str) -> bool:

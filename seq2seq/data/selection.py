@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sized
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Corpus, Pair, Skips
 from seq2seq.data.marks import SYNTHETIC
-from seq2seq.data.readers.base import FUZZY, UNTRANSLATED
+from seq2seq.data.readers.base import FUZZY, MISSING, UNTRANSLATED
 from seq2seq.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -16,6 +16,7 @@ TOO_LONG = "too_long"
 # Why a pair is skipped, and what to look at if too many are.
 _REASONS = {
     "empty": ("with an empty side", "check the files, and data.columns"),
+    MISSING: ("with a missing value, such as NA or #N/A", "fill in those cells, or check data.columns"),
     TOO_LONG: ("with a side longer than data.max_length", "raise data.max_length"),
     "length_ratio": ("past data.max_length_ratio", "raise data.max_length_ratio"),
     "duplicate": ("that repeat an earlier one", "check the files, or unset data.drop_duplicates"),
@@ -36,7 +37,7 @@ class Selection:
     def pairs(self, corpus: Corpus) -> Iterator[Pair]:
         """Those that pass the checks that need no tokenizer."""
         ratio, unique = self._settings.max_length_ratio, self._settings.drop_duplicates
-        for pair in corpus.pairs(self.skips, self._settings.lowercase):
+        for pair in corpus.training_pairs(self.skips, self._settings.lowercase):
             source, target, file, line = pair
             if not source or not target:
                 self.skips.add("empty", file, line)

@@ -1,6 +1,9 @@
 """A file's bytes, unpacked if it is compressed."""
 
 import io
+import lzma
+import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +18,21 @@ MAX_WHOLE_BYTES = 256 * 10**6  # of a file that has to be held in memory: a work
 _MAX_EXPANSION, _FREE_BYTES = 800, 16 * 10**6
 
 
+# xopen unpacks with whichever of these modules it finds, and each has an error class of its own.
+_ERROR_CLASSES = {
+    "isal.isal_zlib": "error",
+    "zlib_ng.zlib_ng": "error",
+    "compression.zstd": "ZstdError",
+    "backports.zstd": "ZstdError",
+    "zstandard": "ZstdError",
+}
+
+
+def _damage_errors() -> tuple[type[Exception], ...]:
+    optional = [getattr(sys.modules[module], name) for module, name in _ERROR_CLASSES.items() if module in sys.modules]
+    return OSError, EOFError, zlib.error, lzma.LZMAError, *optional
+
+
 class _Unpacked(io.RawIOBase):
     def __init__(self, path: Path, packed: BinaryIO, unpacked: Any) -> None:
         self._path, self._packed, self._unpacked, self._count = path, packed, unpacked, 0
@@ -25,9 +43,9 @@ class _Unpacked(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             block = self._unpacked.read1(len(buffer))
-        except MemoryError:
-            raise
-        except Exception as error:  # each library behind xopen has error classes of its own
+        except _damage_errors() as error:
+            if isinstance(error, OSError) and error.errno:  # the disk's fault, and not the content's
+                raise InputError(f"Cannot read {self._path}: {error.strerror}.") from None
             raise InputError(f"Cannot read {self._path}: it is damaged or cut short ({error}).") from None
         self._count += len(block)
         if self._packed.seekable() and self._count > _FREE_BYTES + _MAX_EXPANSION * self._packed.tell():

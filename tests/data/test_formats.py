@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import seq2seq
-from helpers import SAMPLES, read_pairs, shared_data, toy_config
+from helpers import SAMPLES, read_pairs, s2s, shared_data, toy_config
 from seq2seq import InputError
 
 EN_DE = {"source_lang": "en", "target_lang": "de"}
@@ -49,7 +49,7 @@ def test_every_format_gives_the_same_token_store(tmp_path):
         return {path.name: path.read_bytes() for path in (run.path / "data").iterdir() if path.name != "manifest.json"}
 
     expected = store("parallel", {"source": str(SAMPLES / "sample.en"), "target": str(SAMPLES / "sample.de")})
-    assert len(NAMES) == 10
+    assert len(NAMES) >= 11
     for name in NAMES:
         assert store(name, SAMPLES / name) == expected, name
 
@@ -158,7 +158,7 @@ def test_a_folder_of_everything(tmp_path):
     extras = {"README.txt": "Hello.", "logo.png": "", ".hidden.tsv": "a\tb", "fr.po": po("fr", 'msgid "a"\nmsgstr "b"')}
     for name, text in extras.items():
         (folder / name).write_text(text)
-    assert read_pairs(folder, **EN_DE) == EXPECTED * 11
+    assert read_pairs(folder, **EN_DE) == EXPECTED * (len(NAMES) + 1)
     assert read_pairs(folder / "snt", source_lang="ENU", target_lang="DEU") == EXPECTED
     (folder / "snt/other.enu.snt").write_text("alone")
     with pytest.raises(InputError, match=r"other\.enu\.snt has no partner"):
@@ -217,3 +217,165 @@ def test_the_segments_states_and_tracked_changes_of_translation_tools(read):
     units = unit("cat dog cow", segments(edited, "", "Ku"), more) + unit('<g id="1">a</g>', '<g id="1"/>')
     units += unit("b", "b").replace("<trans-unit", '<trans-unit xmlns:mq="MQXliff" mq:status="NotStarted"')
     assert read("a.sdlxliff", xliff(de=units)) == [("cat", "Katze")]
+
+
+def in_one_object(shape, pairs):
+    """Return the pairs as pandas' `to_json` writes them with this orient, or in another usual shape."""
+    records = [{"en": source, "de": target} for source, target in pairs]
+    index = list(range(len(pairs)))
+    fields = [{"name": "index", "type": "integer"}, {"name": "en", "type": "string"}, {"name": "de", "type": "string"}]
+    shapes = {
+        "columns": {key: {i: record[key] for i, record in enumerate(records)} for key in ("en", "de")},
+        "index": dict(enumerate(records)),
+        "labelled index": {f"row {i}": record for i, record in enumerate(records)},
+        "split": {"columns": ["en", "de"], "index": index, "data": pairs},
+        "table": {"schema": {"fields": fields}, "data": [{"index": i, **one} for i, one in enumerate(records)]},
+        "records": records,
+        "values": pairs,
+        "lists": {key: [record[key] for record in records] for key in ("en", "de")},
+        "wrapped": {"version": 1, "data": records},
+        "map": dict(pairs),
+    }
+    return json.dumps(shapes[shape])
+
+
+@pytest.mark.parametrize("count", [2, 3000])
+@pytest.mark.parametrize(
+    "shape", ["columns", "index", "labelled index", "split", "table", "records", "values", "lists", "wrapped", "map"]
+)
+def test_a_table_in_one_json_value_of_any_size(read, shape, count):
+    pairs = [(f"{'dog ' * 50}{i}", f"{'Hund ' * 50}{i}") for i in range(count)]
+    settings = EN_DE if shape in ("records", "wrapped") else {}  # whose keys are in no order
+    assert read("a.json", in_one_object(shape, pairs), **settings) == pairs
+
+
+@pytest.mark.parametrize("shape", ["columns", "index", "split", "lists", "map"])
+def test_the_columns_of_one_json_object_by_number(read, shape):
+    assert read("a.json", in_one_object(shape, EXPECTED), columns="2,1") == [pair[::-1] for pair in EXPECTED]
+
+
+def test_a_map_is_told_from_a_record_and_from_a_file_of_keys(read):
+    labels = {"Source": "Quelle", "Target": "Ziel", "Open file": "Datei öffnen", "Close": "Schließen"}
+    assert read("a.json", json.dumps(labels)) == list(labels.items())
+    assert read("a.json", '{"en": "dog", "de": "Hund", "split": "train"}', **EN_DE) == [("dog", "Hund")]
+    with pytest.raises(InputError, match="may be one record, or a map"):
+        read("a.json", '{"Source": "Quelle", "Target": "Ziel", "Close": "Schließen"}')
+    with pytest.raises(InputError, match=r"maps names such as 'menu\.open'.*--columns 1,2"):
+        read("a.json", '{"menu.open": "Öffnen", "menu.close": "Schließen"}')
+
+
+def test_a_json_object_past_its_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr("seq2seq.data.readers.json_values.MAX_OBJECT_BYTES", 2 * 10**6)
+    with pytest.raises(InputError, match=r"limit of 2 MB for that\. Save it as JSON Lines"):
+        read("a.json", json.dumps({"data": [["dog", "Hund"]] * 200_000}))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (json.dumps({"en": "a", "de": "b"} | {f"k{i}": "" for i in range(2000)}) + "\n{}", "limit of 1,000 keys"),
+        ('{"en": ["a", "b"], "de": ["c"]}', "unequal length.*en has 2, de has 1"),
+        ('{"train": [["a", "b"]], "test": [["c", "d"]]}', "several lists of records: train, test"),
+    ],
+    ids=range(3),
+)
+def test_json_that_is_no_table_is_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read("a.json", text, **EN_DE)
+
+
+def tbx(version, *concepts):
+    """A concept has a list of terms for each language. A term may have its status after a colon."""
+    root, entry, section = ("martif", "termEntry", "langSet") if version == 2 else ("tbx", "conceptEntry", "langSec")
+
+    def term(written):
+        text, _, status = written.partition(":")
+        note = f'<termNote type="administrativeStatus">{status}Term-admn-sts</termNote>' if status else ""
+        if version == 3:
+            return f"<termSec><term>{text}</term>{note}</termSec>"
+        return (
+            f"<ntig><termGrp><term>{text}</term>{note}</termGrp></ntig>" if note else f"<tig><term>{text}</term></tig>"
+        )
+
+    body = ""
+    for concept in concepts:
+        sections = (f'<{section} xml:lang="{k}">{"".join(map(term, v))}</{section}>' for k, v in concept.items())
+        body += f'<{entry}><descrip type="definition">An animal</descrip>{"".join(sections)}</{entry}>'
+    namespace = ' xmlns="urn:iso:std:iso:30042:ed-2"' if version == 3 else ""
+    return f'<?xml version="1.0"?>\n<{root}{namespace} xml:lang="en"><text><body>{body}</body></text></{root}>'
+
+
+@pytest.mark.parametrize("name", ["a.tbx", "a.xml"])
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_termbase(read, name, version):
+    dog = {"de": ["Köter:deprecated", "Rüde:admitted", "Hund:preferred"], "en-US": ["dog"]}
+    text = tbx(version, dog, {"en-US": ["yak"]}, {"en-US": ["<hi>cat</hi>", "kitty"], "de": ["Katze"]})
+    assert read(name, text) == [("dog", "Hund"), ("dog", "Rüde"), ("cat", "Katze"), ("kitty", "Katze")]
+    assert read(name, text, source_lang="de")[0] == ("Köter", "dog")
+    with pytest.raises(InputError, match="more than the limit of 100 texts in one language"):
+        read(name, tbx(version, {"en": ["a"] * 101, "de": ["b"]}))
+
+
+def test_every_region_of_a_language_can_be_taken(read):
+    units = [{"en-GB": "colour", "de": "Farbe"}, {"en-US": "fall", "de": "Herbst"}]
+    units += [{"en-GB": "lorry", "en-US": "truck", "de": "Lkw"}, {"en-GB": "dog", "en-US": "dog", "de": "Hund"}]
+    expected = [("colour", "Farbe"), ("fall", "Herbst"), ("lorry", "Lkw"), ("truck", "Lkw"), ("dog", "Hund")]
+    with pytest.raises(InputError, match=r"or 'en-\*' to take them all"):
+        read("a.tmx", tmx(*units), **EN_DE)
+    assert read("a.tmx", tmx(*units), source_lang="en-*") == expected
+    assert read("a.tmx", tmx(*units), source_lang="de", target_lang="EN_*") == [pair[::-1] for pair in expected]
+    both = xliff(**{"pt-BR": unit("bus", "ônibus"), "pt-PT": unit("bus", "autocarro"), "de": unit("bus", "Bus")})
+    assert read("a.xlf", both, target_lang="pt-*") == [("bus", "ônibus"), ("bus", "autocarro")]
+
+
+def folder_of(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "settings"),
+    [
+        ("train.src", "train.tgt", {}),
+        ("train.src", "train.trg", EN_DE),
+        ("train.source", "train.target", {}),
+        ("src-train.txt", "tgt-train.txt", {}),
+        ("train_source.txt", "train_target.txt", {}),
+        ("train.en-de.src.tok", "train.en-de.tgt.tok", {}),
+        ("source/a.txt", "target/a.txt", {}),
+        ("en/train.txt", "de/train.txt", EN_DE),
+        ("en_US/news/a", "de_DE/news/a", EN_DE),
+        ("en/train.en", "de/train.de", EN_DE),
+        ("english.txt", "german.txt", EN_DE),
+        ("train_en.txt", "train_de.txt", {"source_lang": "en"}),
+        ("hsb.train", "de.train", {"source_lang": "hsb", "target_lang": "de"}),
+    ],
+)
+def test_files_whose_names_differ_by_a_side_or_a_language_are_parallel(tmp_path, source, target, settings):
+    others = {"README.md": "Hello", "en/index.html": "<p>", "de/index.html": "<p>", "info.json": '{"name": "pets"}'}
+    folder = folder_of(tmp_path, {source: "a dog\na cat\n", target: "ein Hund\neine Katze\n", **others})
+    assert read_pairs(folder, **settings) == [("a dog", "ein Hund"), ("a cat", "eine Katze")]
+
+
+def test_folders_of_languages_need_a_direction(tmp_path):
+    folder = folder_of(tmp_path, {"en/a.txt": "dog", "de/a.txt": "Hund", "fr/a.txt": "chien"})
+    assert read_pairs(folder, source_lang="fr", target_lang="de") == [("chien", "Hund")]
+    with pytest.raises(InputError, match=r"these languages: de, en, fr\. Choose two"):
+        read_pairs(folder)
+
+
+def test_tables_whose_names_differ_by_a_language_are_not_parallel(tmp_path):
+    folder = folder_of(tmp_path, {"deu.txt": "dog\tHund\n", "fra.txt": "dog\tchien\n"})
+    assert read_pairs(folder) == [("dog", "Hund"), ("dog", "chien")]
+
+
+def test_a_folder_of_many_files_is_summed_up(tmp_path):
+    folder = folder_of(tmp_path / "po", {f"app{i}/de.po": po("de", f'msgid "a{i}"\nmsgstr "b"') for i in range(30)})
+    (line,) = s2s("check", "--data", folder, "--source-lang", "en").stderr.splitlines()
+    assert line.endswith("and 10 more (en to de).")
+    folder = folder_of(tmp_path / "csv", {f"{i}.csv": "en,de\ndog,Hund\n" for i in range(30)})
+    lines = s2s("check", "--data", folder).stderr.splitlines()
+    assert len(lines) == 5
+    assert "in 30 files in all: line 1 is taken as a header" in lines[-1]

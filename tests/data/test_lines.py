@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import io
 import lzma
 
 import pytest
@@ -71,6 +72,55 @@ def test_sides_of_unequal_length(tmp_path, counts):
         read_pairs(*(write_lines(tmp_path / str(count), ["x"] * count) for count in counts))
 
 
-def test_blank_lines_at_the_end_of_one_side_are_named_as_the_cause(tmp_path):
-    with pytest.raises(InputError, match=r"has 3 lines, but .* has 1\..*ends in blank lines"):
-        read_pairs(write_lines(tmp_path / "a", ["x", "", " "]), write_lines(tmp_path / "b", ["y"]))
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\n \n", " "])
+def test_blank_lines_at_the_end_of_one_side_are_ignored(tmp_path, end):
+    longer, shorter = tmp_path / "a", write_lines(tmp_path / "b", ["1", "2"])
+    longer.write_bytes(f"x\ny\n{end}".encode())
+    assert read_pairs(longer, shorter) == [("x", "1"), ("y", "2")]
+    assert read_pairs(shorter, longer) == [("1", "x"), ("2", "y")]
+
+
+def test_a_blank_line_at_the_end_of_both_sides_does_not_hide_a_lost_line(tmp_path):
+    with pytest.raises(InputError, match=r"has 4 lines, but .* has 3\."):
+        read_pairs(write_lines(tmp_path / "a", ["x", "y", "z", ""]), write_lines(tmp_path / "b", ["1", "3", ""]))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'en,de\rYes.,Ja.\r"Come\nin.",Herein.\rNo.,Nein.\r',
+        'en,de\r"One\ntwo\nthree\nfour",Eins\rNo.,Nein.',
+        "Yes.,Ja.\rNo.,Nein.\rWhy?,Warum?\n",
+    ],
+    ids=["a break in a cell", "more breaks than rows", "a last LF"],
+)
+def test_a_table_with_cr_line_ends_is_refused_though_it_has_an_lf(read, name, text):
+    with pytest.raises(InputError, match="ends its lines with CR alone"):
+        read(name, text.replace(",", "\t") if name == "a.tsv" else text)
+
+
+def test_rows_with_cr_ends_that_were_added_to_a_table_are_refused(read):
+    with pytest.raises(InputError, match="at line 7, ends its lines with CR alone"):
+        read("a.tsv", TEXT * 3 + TEXT.replace("\n", "\r"))
+
+
+@pytest.mark.parametrize("text", ["a\rb\rc\n", "a\rb\nc\r", "a\nb\rc\rd"])
+def test_plain_text_with_cr_line_ends_is_refused_though_it_has_an_lf(tmp_path, text):
+    (tmp_path / "a").write_bytes(text.encode())
+    with pytest.raises(InputError, match="ends its lines with CR alone"):
+        read_pairs(tmp_path / "a", tmp_path / "a")
+
+
+def test_any_number_of_crs_in_a_quoted_cell_end_no_line(read):
+    assert read("a.csv", '"a\rb\rc\rd",e\n') == [("a b c d", "e")]
+
+
+def test_an_error_of_ours_is_not_taken_for_damage(read, monkeypatch):
+    class Changed(io.BytesIO):
+        def read1(self, size):
+            raise TypeError("read1 has other arguments now")
+
+    monkeypatch.setattr("xopen.xopen", lambda *_, **__: Changed())
+    with pytest.raises(TypeError):
+        read("a.tsv.gz", gzip.compress(TEXT.encode()))

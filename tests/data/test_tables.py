@@ -1,31 +1,16 @@
-import csv
-import datetime
-import io
-import random
-import zipfile
+import json
 
-import openpyxl
 import pytest
 
+from helpers import s2s
 from seq2seq import InputError
-from seq2seq.data.readers import xlsx
-from seq2seq.data.text import normalize
+from table_files import FORMS, saved_as, workbook
 
 BODY, PAIRS = "a dog\tein Hund\na cat\teine Katze\n", [("a dog", "ein Hund"), ("a cat", "eine Katze")]
 
 
 def with_column(before, after=""):
     return "".join(f"{before.format(i)}{line}{after}\n" for i, line in enumerate(BODY.splitlines()))
-
-
-def workbook(**sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(content)
-    return content.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -85,30 +70,6 @@ def test_a_quote_in_plain_tsv_is_text_and_swallows_nothing(read, rows):
     assert read("a.tsv", "".join(f"{a}\t{b}\n" for a, b in rows)) == rows
 
 
-@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
-@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-def test_any_table_that_the_csv_module_writes_reads_back(read, delimiter, quoting):
-    chance, ambiguous = random.Random(0), 0
-    pieces = ["word", "Wört", ", ", '""', "\r\n", *"猫  ,;\"'\n\r\t\\|\u2028"]
-
-    def noise(most):
-        return "".join(chance.choices(pieces, k=chance.randint(0, most)))
-
-    for _ in range(300):
-        width, text = chance.randint(2, 4), io.StringIO()
-        rows = [[noise(4) + "x" + noise(2) for _ in range(width)] for _ in range(chance.choice([1, 3, 10, 250]))]
-        csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
-        expected = [(normalize(row[0]), normalize(row[1])) for row in rows]
-        for name in ["a.csv", "a.tsv"][: 1 + (delimiter == "\t")]:
-            try:
-                assert read(name, text.getvalue()) == expected, text.getvalue()
-            except InputError as error:
-                assert "is ambiguous" in str(error), text.getvalue()  # noqa: PT017
-                assert read(name, f"sep={delimiter}\n{text.getvalue()}") == expected
-                ambiguous += len(rows) > 3
-    assert not ambiguous
-
-
 def test_commas_in_the_text_of_a_file_with_semicolons(read):
     assert read("a.csv", "Yes, sir;Ja\nNo;Nein, danke\n") == [("Yes, sir", "Ja"), ("No", "Nein, danke")]
     assert read("a.csv", 'yes, "ja, gern"\nno, nein\n') == [("yes", "ja, gern"), ("no", "nein")]
@@ -133,23 +94,6 @@ def test_commas_in_the_text_of_a_file_with_semicolons(read):
 def test_an_ambiguity_is_named(read, name, text, settings, message):
     with pytest.raises(InputError, match=message):
         read(name, text, **settings)
-
-
-def test_a_workbooks_sheets_and_cells(read, caplog):
-    caplog.set_level("INFO")
-    cells = [(12.0, "twelve"), (datetime.datetime(2020, 1, 2), "a date"), ("a_x000D_\nb", "#N/A")]
-    content = workbook(cover=[("By", "us")], one=[("en", "de"), *cells], two=[("en", "de"), *PAIRS])
-    assert read("a.xlsx", content) == [("12", "twelve"), ("2020-01-02", "a date"), ("a b", ""), *PAIRS]
-    assert "the sheet 'cover' is not read" in caplog.text
-
-
-def test_a_workbook_past_the_limit_is_refused_unopened(read, monkeypatch):
-    monkeypatch.setattr(xlsx, "MAX_WHOLE_BYTES", 10**6)
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", bytes(10**6 + 1))
-    with pytest.raises(InputError, match="unpacks to more than the limit of 1 MB"):
-        read("a.xlsx", content.getvalue())
 
 
 @pytest.mark.parametrize(
@@ -178,3 +122,130 @@ def test_rows_that_may_be_misread_are_named(read, caplog):
     assert "runs over several lines, first at line 2" in caplog.text
     with pytest.raises(InputError, match="column 1 holds only numbers"):
         read("a.tsv", with_column("1.{}\t"))
+
+
+KEYED = [["menu.quit", "Quit now", "Jetzt beenden"], ["menu.print", "Print it", "Drucke es"]]
+THREE_LANGUAGES = [["a dog", "ein Hund", "un chien"], ["a cat", "eine Katze", "un chat"]]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Screen,Source,Target (reviewed)",
+        "Screen,Source [do not edit],Target - final",
+        "File,Source,Wording",
+        "Path,English,German final",
+    ],
+)
+def test_an_unknown_word_in_a_header_does_not_make_the_keys_the_source(read, form, header):
+    assert read(*saved_as(form, [header.split(","), *KEYED])) == [(source, target) for _, source, target in KEYED]
+
+
+def test_a_plain_name_wins_over_one_with_a_remark(read):
+    assert read("a.csv", "Source,Target (old),Target\ndog,Köter,Hund\n") == [("dog", "Hund")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "rows",
+    [
+        KEYED,
+        THREE_LANGUAGES,
+        [["Screen", "Wording", "Revised"], *KEYED],
+        [["Screen", "Source", "Revised"], *THREE_LANGUAGES],
+        [["Key", "Screen", "English", "Revised"], *(["k", *row] for row in THREE_LANGUAGES)],
+        [["open", "Open file", "Datei öffnen"], ["save", "Save file", "Datei sichern"]],
+        [["go", "V;PST", "went"], ["see", "V;PST;SG", "saw"]],
+    ],
+    ids=range(7),
+)
+def test_three_columns_of_text_with_no_clear_header_are_not_guessed_at(read, form, rows):
+    with pytest.raises(InputError, match="Name the two to read with --columns"):
+        read(*saved_as(form, rows))
+    assert read(*saved_as(form, rows), columns="2,3")[-1] == tuple(rows[-1][1:3])
+
+
+def checked(tmp_path, name, content, *options):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return s2s("check", "--data", tmp_path / name, *options)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "choice", "unused"),
+    [
+        ("eng", "go\twent\tV;PST\nox\toxen\tN;PL\n", "1+3,2", "column 3"),
+        ("a.csv", "lemma,form,features\ngo,went,PST\n", "1+3,2", "column 3"),
+        ("a.csv", "lemma,msd,form\ngo,V;PST,went\n", "1+2,3", "column 2"),
+        ("a.jsonl", '{"lemma": "go", "form": "went", "tags": "V;PST"}', "lemma+tags,form", "'tags'"),
+    ],
+)
+def test_features_that_are_not_read_get_a_warning(tmp_path, name, text, choice, unused):
+    (warning,) = (line for line in checked(tmp_path, name, text).stderr.splitlines() if line.startswith("Warning"))
+    assert f"{unused} seems to hold features" in warning
+    assert f"--columns {choice} " in warning
+    result = checked(tmp_path, name, text, "--columns", choice)
+    assert "⟨PST⟩  →  went" in result.stdout
+    assert "Warning" not in result.stderr
+
+
+@pytest.mark.parametrize(("third", "warns"), [("\tnews", True), ("\t0.93", True), ("\tCC-BY 2.0 (France) #7", False)])
+def test_a_third_column_that_is_no_text_is_named(tmp_path, third, warns):
+    result = checked(tmp_path, "a.tsv", with_column("", third))
+    assert "a dog  →  ein Hund" in result.stdout
+    assert "column 3 is not read. --columns" in result.stderr
+    assert ("Warning" in result.stderr) == warns
+
+
+def test_a_first_row_that_is_half_a_header_gets_a_warning(tmp_path):
+    assert "line 1 is read as a pair, though 'Source'" in checked(tmp_path, "a.tsv", "Wording\tSource\n" + BODY).stderr
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_missing_values_are_skipped_and_counted(tmp_path, form):
+    gaps = ["NA", "#N/A", "NULL", "nan", "NaN", "#REF!", "None", "null", "<NA>", "\\N"]
+    rows = [
+        ["en", "de"],
+        ["Hello", "Hallo"],
+        *(["It rains.", gap] for gap in gaps),
+        ["NA", "Es regnet."],
+        ["dog", "NA"],
+    ]
+    report = json.loads(checked(tmp_path, *saved_as(form, rows), "--json").stdout)
+    assert (report["pairs"], report["skipped"]) == (1, {"missing": 12})
+    assert [place["line"] for place in report["lines"]["missing"]] == [3, 4, 5, 6, 7]
+
+
+def test_a_missing_value_is_an_empty_side_so_that_no_row_shifts(read):
+    assert read("a.csv", "en,de\nIt rains.,NA\nNULL,Hallo\n") == [("It rains.", ""), ("", "Hallo")]
+    assert read("a.jsonl", '{"source": "It rains.", "target": "nan"}') == [("It rains.", "")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("It rains.", "Es regnet."), ("zero", "null"), ("None", "Keine"), ("N/A", "k. A."), ("Nichts", "None")],
+        [("nam", "n a m"), ("nan", "n a n"), ("in", "nan")],
+        [("NUDGE", "N AH JH"), ("NULL", "N AH L")],
+    ],
+    ids=["labels", "words", "capitals"],
+)
+def test_words_that_are_spelt_like_missing_values_are_kept(read, form, rows):
+    assert read(*saved_as(form, rows)) == rows
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_quotes_tell_text_from_a_missing_value(read, name):
+    text = '"en","de"\n"It is Namibia.","NA"\n"NULL",NULL\n"It rains.",NA\n"NA","Say ""NA"""\n'
+    pairs = read(name, text.replace(",", "\t") if name == "a.tsv" else text)
+    assert pairs == [("It is Namibia.", "NA"), ("NULL", ""), ("It rains.", ""), ("NA", 'Say "NA"')]
+
+
+@pytest.mark.parametrize("form", ["tsv", "csv", "jsonl"])
+def test_columns_beyond_the_limit_are_not_read(read, caplog, form):
+    more = [f"c{i}" for i in range(100_000)]
+    assert read(*saved_as(form, [["en", "de", *more], *([*pair, *more] for pair in PAIRS)])) == PAIRS
+    assert "beyond the limit of 1,000 columns" in caplog.text
+    with pytest.raises(InputError, match="column 5000, which is beyond the limit of 1,000"):
+        read(*saved_as(form, [more, more]), columns="1,5000")

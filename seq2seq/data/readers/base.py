@@ -12,6 +12,7 @@ from seq2seq.errors import InputError
 Entry = tuple[int, str, str, str | None]
 
 UNTRANSLATED, FUZZY = "untranslated", "fuzzy"
+MISSING = "missing"  # a cell stands for a missing value, as NA does; that side of the entry is then empty
 
 
 @dataclass
@@ -22,17 +23,31 @@ class Document:
     settings: ReadingSettings
     log: Callable[[str], None]
     direction: tuple[str | None, str | None] = (None, None)  # the languages being read, where the file names them
+    log_warning: Callable[[str], None] | None = None  # without it, warnings go to `log`
+    in_folder: bool = False  # whether it was found in a folder, and not named by the user
+    sources_only: bool = False  # whether it is a table to translate, which needs no targets and must lose no row
 
     def note(self, message: str) -> None:
         """Tell the user what has been assumed."""
         self.log(f"{self.path}: {message}")
+
+    def warn(self, message: str) -> None:
+        """Tell the user that what has been assumed may well be wrong."""
+        (self.log_warning or self.log)(f"{self.path}: {message}")
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
 
     def take_languages(self, source: str | None, target: str | None) -> None:
         self.direction = source, target
-        self.note(f"reading {source or 'an unnamed language'} to {target or 'an unnamed language'}.")
+        if not self.in_folder:  # one line names the languages of a whole folder
+            self.note(f"reading {describe_direction(source, target, self.settings)}.")
+
+
+def describe_direction(source: str | None, target: str | None, settings: ReadingSettings) -> str:
+    """Return words such as "en to de". A language that the file does not name is the one that was asked for."""
+    tags = source or settings.source_lang, target or settings.target_lang
+    return " to ".join(tag or "an unnamed language" for tag in tags)
 
 
 class NotACorpusError(InputError):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from seq2seq.data import languages
+from seq2seq.data.readers import contents
 from seq2seq.data.readers.base import Document
 from seq2seq.errors import InputError
 
@@ -13,10 +14,13 @@ _ROLE_WORDS = {
     "target": "target tgt trg output translation translated to msgstr pronunciation phoneme phonemes ipa "
     "transliteration form answer response completion reference ziel zieltext übersetzung traduction traducción",
     "aside": "id ids idx key index nr num number row line # comment comments note notes context domain status date "
-    "unnamed score attribution license licence author category features url kommentar notiz",
+    "unnamed score attribution license licence author category features url kommentar notiz file filename path "
+    "location identifier",
 }
 _ROLES = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "phrase", "string", "term", "in"}
+_NOT_LANGUAGES = {*_ROLES, *_FILLERS}
+_LONGEST_NAME = 200  # characters
 
 CHOOSE_COLUMNS = "Name the two to read with --columns (data.columns), as numbers from 1 or names."
 
@@ -27,7 +31,7 @@ def _words(name: str) -> list[str]:
 
 def role(name: str) -> str | None:
     """source, target or aside, if the name says so."""
-    words = _words(name)
+    words = _words(name) if len(name) <= _LONGEST_NAME else []
     if {"lang", "language", "locale"} & set(words):
         return "aside"  # it holds tags, not text
     if words in (["text"], ["sentence"]):
@@ -38,15 +42,33 @@ def role(name: str) -> str | None:
     return "aside" if "aside" in roles else "target" if "target" in roles else "source" if roles else None
 
 
+def qualified_role(name: str) -> str | None:
+    """Return the role of a name that has a remark after it, such as `Target (reviewed)` or `Source - final`."""
+    return role(re.split(r"[(\[]| [-–] ", name[:_LONGEST_NAME], maxsplit=1)[0])
+
+
 def language(name: str, asked: Sequence[str | None] = ()) -> str | None:
     """The tag in a name such as `de`, `pt_BR`, `German`, `text_en` or `Source (en-US)`."""
+    if not name or len(name) > _LONGEST_NAME:
+        return None
     if role(name) == "aside" and not (name.strip().casefold() == "id" and "id" in asked):
         return None
-    bare = re.sub(r"[^\W_]+", lambda word: "" if word[0].casefold() in {*_ROLES, *_FILLERS} else word[0], name)
+    bare = re.sub(r"[^\W_]+", lambda word: "" if word[0].casefold() in _NOT_LANGUAGES else word[0], name)
     for tag in (name.strip(), bare.strip(" _-.:()[]")):
         if languages.is_language(tag) or any(languages.language(tag) == languages.language(a) for a in asked if a):
             return tag
     return None
+
+
+def is_usual(name: str, document: Document) -> bool:
+    """Whether it is a name that says something about its column."""
+    return bool(role(name) or language(name, (document.settings.source_lang, document.settings.target_lang)))
+
+
+def asked_for(document: Document) -> list[int | str]:
+    """Return the columns that the user named. In a table to translate, the source stands in for the target."""
+    asked = document.settings.all_columns
+    return [asked[0], asked[0], *asked[2:]] if asked and document.sources_only else asked
 
 
 def by_name(names: Sequence[str], wanted: str) -> int | None:
@@ -75,13 +97,28 @@ def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int |
             asked = min(tags, key=tags.__getitem__), None
         source, target = languages.choose(tags, *asked, document.path)
         return tags[source], tags[target]
+    for places, side in ((sources, "source"), (targets, "target")):
+        if not places:
+            places += [place for place, name in enumerate(names) if not role(name) and qualified_role(name) == side]
     if len(targets) > 1 or len(sources) > 1:
-        raise InputError(f"{document.path} has several sources or targets: {', '.join(names)}. {CHOOSE_COLUMNS}")
+        listing = ", ".join(names)[:300]
+        raise InputError(f"{document.path} has several sources or targets: {listing}. {CHOOSE_COLUMNS}")
     for places, wanted in zip((sources, targets), asked, strict=True):
         places += [
             place for tag, place in tags.items() if wanted and languages.language(tag) == languages.language(wanted)
         ]
     return next(iter(sources), None), next(iter(targets), None)
+
+
+def holds_features(name: str, values: Sequence[str]) -> bool:
+    return name.strip().casefold() == "features" or contents.kind(values) == contents.FEATURES
+
+
+def warn_of_features(document: Document, unused: str, choice: str) -> None:
+    document.warn(
+        f"{unused} seems to hold features, and is not read. "
+        f"To join them to the source, give --columns {choice} (data.columns)."
+    )
 
 
 def direction(source: str, target: str, document: Document) -> tuple[str | None, str | None]:

@@ -5,14 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 
-from seq2seq.data.lines import MAX_LINE_BYTES, read_lines
+from seq2seq.data.lines import MAX_LINE_BYTES, read_table_lines
+from seq2seq.data.readers import columns
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError
-from seq2seq.data.readers.table import HEAD_ROWS, Row, filled, find_header, read_table
+from seq2seq.data.readers.headers import find_header
+from seq2seq.data.readers.missing import SPELLINGS, Quoted
+from seq2seq.data.readers.rows import HEAD_ROWS, MAX_COLUMNS, Row, filled, take_lines
+from seq2seq.data.readers.table import read_table
 from seq2seq.errors import InputError
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_NO_DELIMITER = "\0"  # for a file of one column: no text holds a NUL
+_QUOTED_SPELLING = re.compile(f'"({"|".join(map(re.escape, SPELLINGS))})"')
 
 
 class QuoteError(csv.Error):
@@ -21,29 +27,42 @@ class QuoteError(csv.Error):
 
 
 def read_csv(document: Document) -> Iterator[Entry]:
-    lines = read_lines(document.path, document.settings.encoding)
-    head = list(islice(lines, HEAD_ROWS))
+    lines = read_table_lines(document.path, document.settings.encoding)
+    head = take_lines(lines, HEAD_ROWS)
     if not any(line.strip() for line in head):
         return read_table(document, quoted_rows(document, chain(head, lines), ","))
     if declared := re.fullmatch(r'"?sep=([,;\t|])"?[\s,;]*', head[0], re.IGNORECASE):  # a convention of Excel's
-        delimiter, head[0] = declared[1], ""
+        delimiter, head, first_line = declared[1], head[1:], 2
     else:
-        delimiter = _find_delimiter(document, head)
-    rows = quoted_rows(document, chain(head, lines), delimiter)
-    return read_table(document, _of_even_width(document, head, delimiter, rows))
+        delimiter, first_line = _find_delimiter(document, head), 1
+    rows = quoted_rows(document, chain(head, lines), delimiter, first_line)
+    return read_table(document, _of_even_width(document, sample(head, delimiter, first_line), delimiter, rows))
 
 
 def _parse(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    # The csv module would end a row at a stray CR.
-    cleaned = (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines)
-    reader, start = csv.reader(cleaned, delimiter=delimiter, skipinitialspace=True, strict=True), first_line
+    written: list[str] = []  # the lines of the row that is being read
+
+    def cleaned() -> Iterator[str]:
+        for line in lines:
+            written.append(line.replace("\r", " ").rstrip(" ") + "\n")  # the csv module would end a row at a stray CR
+            yield written[-1]
+
+    reader, start = csv.reader(cleaned(), delimiter=delimiter, skipinitialspace=True, strict=True), first_line
     try:
         for cells in reader:
-            yield start, cells
+            yield start, cells if SPELLINGS.isdisjoint(cells) else _with_quotes_noted(cells, written, delimiter)
+            written.clear()
             start = first_line + reader.line_num
     except csv.Error:
         raise QuoteError(start) from None
+
+
+def _with_quotes_noted(cells: list[str], written: list[str], delimiter: str) -> list[str]:
+    """Tell "NA" from NA. The csv module does not, so the row is read again with a mark inside such quotes."""
+    marked = (_QUOTED_SPELLING.sub(r'"\1?"', line) for line in written)
+    again = next(csv.reader(marked, delimiter=delimiter, skipinitialspace=True))
+    return [cell if cell == other else Quoted(cell) for cell, other in zip(cells, again, strict=True)]
 
 
 def quoted_rows(document: Document, lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Row]:
@@ -63,11 +82,13 @@ def quoted_rows(document: Document, lines: Iterable[str], delimiter: str, first_
         ) from None
 
 
-def sample(head: list[str], delimiter: str) -> list[Row]:
+def sample(head: list[str], delimiter: str, first_line: int = 1) -> list[Row]:
     """The rows up to the first that cannot be read this way, or that the end of `head` cuts off."""
     rows: list[Row] = []
     with suppress(QuoteError):
-        rows.extend(row for row in _parse(head, delimiter) if filled(row[1]))
+        for line, cells in _parse(head, delimiter, first_line):
+            if filled(kept := cells[:MAX_COLUMNS]):
+                rows.append((line, kept))
     return rows
 
 
@@ -81,10 +102,16 @@ def _find_delimiter(document: Document, head: list[str]) -> str:
             text = [cell for _, cells in rows if len(cells) == width for cell in cells]
             whole = widths[width] + sum(cell.count("\n") for cell in text)
             # Text has a space after its commas, and a program writes none after a delimiter.
-            tight = sum(len(re.findall(rf"{re.escape(delimiter)}(?! )", line)) for line in head) >= widths[width]
-            scores[delimiter] = (find_header(document, rows) is not None, whole, tight)
+            tight = sum(line.count(delimiter) - line.count(delimiter + " ") for line in head)
+            header = find_header(document, rows)
+            # A spreadsheet that parts its cells with semicolons puts no quotes around a sentence with a comma.
+            is_punctuation = tight < widths[width] / 2
+            if not (document.sources_only and is_punctuation and _has_one_column(document, rows, header)):
+                scores[delimiter] = (header is not None, whole, tight >= widths[width])
+    if not scores and document.sources_only:
+        return _NO_DELIMITER
     if not scores:
-        next(quoted_rows(document, head, ","))  # raises if an open quote is the cause
+        next(quoted_rows(document, head, ","), None)  # raises if an open quote is the cause
         raise NotACorpusError(f"{document.path} has only one column: no commas, semicolons or tabs part its lines.")
     best, *tied = (delimiter for delimiter, score in scores.items() if score == max(scores.values()))
     if tied:
@@ -95,15 +122,21 @@ def _find_delimiter(document: Document, head: list[str]) -> str:
     return best
 
 
-def _of_even_width(document: Document, head: list[str], delimiter: str, rows: Iterator[Row]) -> Iterator[Row]:
+def _has_one_column(document: Document, rows: list[Row], header: int | None) -> bool:
+    """Whether a table to translate has a header of one cell; or with none, a row of one cell and no need of more."""
+    if header is not None:
+        return len(rows[header][1]) == 1
+    return set(columns.asked_for(document)) == {1} and any(len(cells) == 1 for _, cells in rows)
+
+
+def _of_even_width(document: Document, first: list[Row], delimiter: str, rows: Iterator[Row]) -> Iterator[Row]:
     """An extra cell means that a sentence was cut at a delimiter that it holds."""
-    first = sample(head, delimiter)
     if (place := find_header(document, first)) is not None:
         title_lines, width = first[place][0], len(first[place][1])
     else:
         title_lines, width = 0, min((len(cells) for _, cells in first if filled(cells) > 1), default=2)
     for line, cells in rows:
-        if len(cells) > width and line > title_lines and filled(cells[width:]):
+        if len(cells) > width and line > title_lines and filled(cells[width:MAX_COLUMNS]):
             raise document.error(
                 line,
                 f"there are {len(cells)} cells, where other rows have {width}. "

@@ -44,6 +44,6 @@ def select(directions: Collection[Direction], settings: ReadingSettings, where: 
         if len({languages.generic(tag) for tag in tags}) > 1:
             if not asked:
                 raise languages.undecided({tag for direction in directions for tag in direction if tag}, where)
-            wanted = languages.generic(languages.find(asked, tags, where))
-            chosen = {direction for direction in chosen if languages.generic(direction[side] or wanted) == wanted}
+            wanted = {languages.generic(tag) for tag in languages.find_all(asked, tags, where)}
+            chosen = {one for one in chosen if not (tag := one[side]) or languages.generic(tag) in wanted}
     return chosen

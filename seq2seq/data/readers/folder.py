@@ -1,20 +1,19 @@
-"""A folder of corpora, at any depth: files that hold both sides, and parallel files named NAME.LANG[.snt|.txt]."""
+"""A folder of corpora, at any depth: files that hold both sides, and parallel files."""
 
 import functools
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from seq2seq.config.settings import ReadingSettings
 from seq2seq.data import languages
-from seq2seq.data.readers import directions, formats
-from seq2seq.data.readers.base import Document, NotACorpusError, Reader
+from seq2seq.data.readers import directions, formats, sides
+from seq2seq.data.readers.base import Document, NotACorpusError, Reader, describe_direction
 from seq2seq.data.readers.directions import Direction
 from seq2seq.data.readers.parallel import read_parallel
-from seq2seq.data.unpacking import content_name
 from seq2seq.errors import InputError
 from seq2seq.files import RUN_LOG
 
@@ -32,33 +31,31 @@ def find_parts(
     folder: Path, settings: ReadingSettings, excluded: Collection[Path], log: Callable[[str], None]
 ) -> list[Part]:
     """Those of the languages asked for, in the order of their names."""
-    sides: dict[Path, dict[str, Path]] = defaultdict(dict)  # by NAME, then by LANG
-    whole, passed_over = [], []
+    paths, passed_over = [], []
     for path in walk(folder):
         if any(path.resolve().is_relative_to(other) for other in excluded if other != folder.resolve()):
             passed_over.append(f"{path} is the validation set.")
-        elif side := _side(path, settings):
-            sides[path.with_name(side[0])][side[1]] = path
         else:
-            whole.append(path)
-    for name, files in list(sides.items()):
-        if len(files) == 1 and formats.suffix(*files.values()) != ".snt":  # README.de, or pairs.de.txt
-            whole.extend(sides.pop(name).values())
+            paths.append(path)
+    groups, whole = sides.group(paths, folder, settings)
 
     found: dict[Part, Direction] = {}
-    for name, files in sides.items():
-        if len(files) == 1:
-            raise InputError(f"{next(iter(files.values()))} has no partner in another language beside it.")
+    for name, files in groups.items():
+        if files.keys() == {sides.SOURCE, sides.TARGET}:
+            found[parallel_part(files[sides.SOURCE], files[sides.TARGET])] = None, None
+            continue
         try:
-            source, target = languages.choose(files, settings.source_lang, settings.target_lang, f"{name}.*")
-            found[parallel_part(files[source], files[target])] = source, target
+            sources, targets = languages.choose_all(files, settings.source_lang, settings.target_lang, name)
         except languages.MissingLanguageError as error:
             passed_over.append(str(error))
+            continue
+        for source, target in product(sources, targets):
+            found[parallel_part(files[source], files[target])] = source, target
     for path in whole:
         if formats.suffix(path) not in formats.READERS or path.stem.lower() in ("readme", "license", "licence"):
             passed_over.append(f"{path} is not named like a corpus, or is one side with no partner.")
             continue
-        document, read = Document(path, settings, lambda _: None), formats.reader_for(path)
+        document, read = Document(path, settings, lambda _: None, in_folder=True), formats.reader_for(path)
         try:
             next(read(document), None)  # far enough to learn its languages
             found[Part((path,), read)] = document.direction
@@ -74,12 +71,18 @@ def find_parts(
     if len(passed_over) > 10:
         log(f"Not read: {len(passed_over) - 10} more files.")
     parts = sorted((part for part in found if found[part] in chosen), key=lambda part: part.files[0].parts)
-    _introduce(folder, [str(file.relative_to(folder)) for part in parts for file in part.files], log)
+    names = [str(file.relative_to(folder)) for part in parts for file in part.files]
+    _introduce(folder, names, {describe_direction(*one, settings) for one in chosen if any(one)}, log)
     return parts
 
 
-def _introduce(folder: Path, names: list[str], log: Callable[[str], None]) -> None:
-    log(f"{folder}: reading {', '.join(names[:20])}{f' and {len(names) - 20} more' * (len(names) > 20)}.")
+def _introduce(folder: Path, names: list[str], described: Collection[str], log: Callable[[str], None]) -> None:
+    listing = ", ".join(names[:20])
+    if len(names) > 20:
+        listing += f" and {len(names) - 20} more"
+    if described:
+        listing += f" ({languages.listed(described)})"
+    log(f"{folder}: reading {listing}.")
     words = set(re.findall("[a-z]+", " ".join(names).lower()))
     if "train" in words and words & {"dev", "val", "valid", "test"}:
         log(f"Warning: {folder} seems to hold training and test sets, and all are read. Name one file instead.")
@@ -98,14 +101,3 @@ def walk(folder: Path) -> Iterator[Path]:
         yield from (
             Path(parent, n) for n in sorted(names) if not n.startswith((".", "~$")) and Path(parent, n).is_file()
         )
-
-
-def _side(path: Path, settings: ReadingSettings) -> tuple[str, str] | None:
-    """The NAME and LANG of a file that is one side of a corpus."""
-    name, kind = content_name(path), formats.suffix(path)
-    if kind in formats.READERS and kind != ".txt":
-        return None
-    stem, _, tag = (name[: -len(kind)] if kind in (".snt", ".txt") else name).rpartition(".")
-    asked = [languages.canonical(tag) for tag in (settings.source_lang, settings.target_lang) if tag]
-    is_tag = kind == ".snt" or languages.is_language(tag) or languages.canonical(tag) in asked
-    return (stem, languages.canonical(tag)) if stem and is_tag else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from seq2seq.data.readers import xml
+from seq2seq.data.readers import tbx, xml
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError, Reader
 from seq2seq.data.readers.csv import read_csv
 from seq2seq.data.readers.json import read_json
@@ -18,8 +18,10 @@ from seq2seq.errors import InputError
 
 def _read_xml(document: Document) -> Iterator[Entry]:
     reader = {"tmx": read_tmx, "xliff": read_xliff}.get(xml.root_name(document))
+    if reader is None and tbx.root_name(document):
+        reader = tbx.read_tbx
     if reader is None:
-        raise NotACorpusError(f"{document.path} is neither TMX nor XLIFF.")
+        raise NotACorpusError(f"{document.path} is not TMX, TBX or XLIFF.")
     return reader(document)
 
 
@@ -29,6 +31,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys((".xlsx", ".xlsm"), read_xlsx),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
     ".tmx": read_tmx,
+    ".tbx": tbx.read_tbx,
     **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), read_xliff),
     ".xml": _read_xml,
     ".po": read_po,

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON arrays, of records such as {"en": ..., "de": ...}, also inside "translation"."""
+"""JSON Lines, and JSON, with records such as {"en": ..., "de": ...}, also inside "translation", or with rows."""
 
 import json
 import re
@@ -6,89 +6,69 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from seq2seq.data.lines import MAX_LINE_BYTES, text_blocks
+from seq2seq.data.lines import MAX_LINE_BYTES
 from seq2seq.data.marks import with_features
-from seq2seq.data.readers import columns
+from seq2seq.data.readers import columns, json_shapes, json_values
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError
-from seq2seq.data.readers.table import HEAD_ROWS, read_table
-from seq2seq.data.unpacking import open_bytes
-from seq2seq.errors import InputError
+from seq2seq.data.readers.json_shapes import Shape
+from seq2seq.data.readers.json_values import Record
+from seq2seq.data.readers.missing import MissingValues
+from seq2seq.data.readers.rows import HEAD_ROWS, MAX_COLUMNS, Row
+from seq2seq.data.readers.table import read_table
 
-Record = tuple[int, Any]  # its line, and its value
-
-_GAP = re.compile(r"[ \t\r\n,\ufeff]*")
-_ARRAY_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_json(document: Document) -> Iterator[Entry]:
-    records = _records(document)
-    head = list(islice(records, HEAD_ROWS))
-    if len(head) == 1 and isinstance(head[0][1], dict):  # perhaps {"data": [...]}
-        line, whole = head[0]
-        lists = [
-            value for value in whole.values() if isinstance(value, list) and value and isinstance(value[0], dict | list)
-        ]
-        if len(lists) == 1:
-            header = [whole["columns"]] if isinstance(whole.get("columns"), list) else []  # as pandas writes it
-            head = list(enumerate([*header, *lists[0]], line))
+    records, shape = json_values.read_values(document), Shape.RECORDS
+    head = list(islice(records, 2))
+    if len(head) == 1 and isinstance(head[0][1], dict) and (table := json_shapes.unpack(document, head[0][1])):
+        # Inside one object, a record's number stands in for its line.
+        records, shape = enumerate(table.records, head[0][0]), table.shape
+        head = list(islice(records, 1))
     if not head:
         return
-    if isinstance(head[0][1], list):
-        rows = (
-            (line, [_text(document, line, v) for v in _of_kind(document, line, record, list)])
-            for line, record in chain(head, records)
-        )
-        yield from read_table(document, rows)
-        return
-    keys = _find_keys(document, [_fields(document, *record) for record in head[:HEAD_ROWS]])
-    for line, record in chain(head, records):
-        fields = _fields(document, line, record)
+    records = chain(head, records)
+    if shape is Shape.MAP:
+        yield from _read_map(document, records)
+    elif isinstance(head[0][1], list):
+        yield from _read_arrays(document, records, has_header=shape is Shape.HEADER_AND_ROWS)
+    else:
+        yield from _read_objects(document, records, ordered=shape is Shape.ORDERED_RECORDS)
+
+
+def _read_map(document: Document, items: Iterator[Record]) -> Iterator[Entry]:
+    source, target, *_ = (int(column) - 1 for column in columns.asked_for(document) or (1, 2))
+    document.note(f"it is a map, whose {('keys', 'values')[source]} are the sources.")
+    missing = MissingValues(document, (), has_null=True)
+    for line, item in items:
+        first, second = _text(document, line, item[source]), _text(document, line, item[target])
+        yield (line, first, "", None) if document.sources_only else missing.entry(line, first, second)
+
+
+def _read_arrays(document: Document, records: Iterator[Record], has_header: bool) -> Iterator[Entry]:
+    def rows() -> Iterator[Row]:
+        # The rows are counted, since many may stand on one line and a header must come before the next.
+        number = 0
+        for line, record in records:
+            number = max(number + 1, line)
+            values = _of_kind(document, line, record, list)[: MAX_COLUMNS + 1]
+            yield number, [_text(document, line, json.dumps(v) if isinstance(v, bool) else v) for v in values]
+
+    return read_table(document, rows(), has_header)
+
+
+def _read_objects(document: Document, records: Iterator[Record], ordered: bool) -> Iterator[Entry]:
+    objects = ((line, _fields(document, line, record)) for line, record in records)
+    head = list(islice(objects, HEAD_ROWS))
+    keys = _find_keys(document, [fields for _, fields in head], ordered)
+    missing = MissingValues(document, (), has_null=True)
+    for line, fields in chain(head, objects):
         source, target, *features = (_text(document, line, _get(fields, key)) for key in keys)
-        yield line, with_features(source, features) if features else source, target, None
-
-
-def _records(document: Document) -> Iterator[Record]:
-    """The values one after another, inside an outer array or not, reading only as far as the next one needs."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
-    with open_bytes(document.path) as stream:
-        blocks = text_blocks(stream, str(document.path), document.settings.encoding)
-        text, at, line, in_array, more = "", 0, 1, False, True
-        while True:
-            while more and len(text) - at <= MAX_LINE_BYTES:  # so that a record within the limit is whole
-                block = next(blocks, None)
-                text, at, more = text[at:] + (block or ""), 0, block is not None
-            start, at = at, _GAP.match(text, at).end()  # type: ignore[union-attr]
-            line += text.count("\n", start, at)
-            if more and at - start > 1000:
-                continue
-            if at == len(text):
-                break
-            if text[at] == "]" if in_array else _ARRAY_OF_RECORDS.match(text, at):
-                in_array, at = not in_array, at + 1
-                continue
-            start = at
-            try:
-                value, at = decoder.raw_decode(text, at)
-            except json.JSONDecodeError as error:
-                if more and (error.pos > len(text) - 10 or error.msg.startswith("Unterminated")):
-                    raise _too_long(document, line) from None
-                where = line + text.count("\n", start, error.pos)
-                raise document.error(where, f"this is not valid JSON: {error.msg.removesuffix(' at')}.") from None
-            except RecursionError:
-                raise document.error(
-                    line, "the record is nested deeper than the limit of about 1,000 levels."
-                ) from None
-            if at - start > MAX_LINE_BYTES:
-                raise _too_long(document, line)
-            yield line, value
-            line += text.count("\n", start, at)
-    if in_array:
-        raise document.error(line, "the file ends before its array does, so it was cut short.")
-
-
-def _too_long(document: Document, line: int) -> InputError:
-    return document.error(line, "the record is longer than the limit of 1 MB. Save one pair in each, as JSON Lines.")
+        skip = None
+        if not document.sources_only:
+            _, source, target, skip = missing.entry(line, source, target)
+        yield line, with_features(source, features) if features else source, target, skip
 
 
 def _of_kind(document: Document, line: int, record: Any, kind: type) -> Any:
@@ -98,10 +78,18 @@ def _of_kind(document: Document, line: int, record: Any, kind: type) -> Any:
 
 
 def _fields(document: Document, line: int, record: Any) -> dict[str, Any]:
-    for key, value in _of_kind(document, line, record, dict).items():
+    fields: dict[str, Any] = _of_kind(document, line, record, dict)
+    for key, value in fields.items():
         if isinstance(value, dict) and key.strip().casefold() in ("translation", "translations"):
-            return {**record, **value}
-    return record  # type: ignore[no-any-return]
+            fields = {**fields, **value}
+            break
+    if len(fields) > MAX_COLUMNS:
+        raise _too_many_keys(document)
+    return fields
+
+
+def _too_many_keys(document: Document) -> NotACorpusError:
+    return NotACorpusError(f"{document.path} has records with more than the limit of {MAX_COLUMNS:,} keys.")
 
 
 def _get(fields: dict[str, Any], key: str) -> Any:
@@ -111,18 +99,26 @@ def _get(fields: dict[str, Any], key: str) -> Any:
     return None if place is None else list(fields.values())[place]
 
 
-def _find_keys(document: Document, head: list[dict[str, Any]]) -> list[str]:
-    """The source's, the target's, and any of features."""
-    spellings = {
-        key.strip().casefold(): key for fields in reversed(head) for key, v in fields.items() if isinstance(v, str)
-    }
+def _find_keys(document: Document, head: list[dict[str, Any]], ordered: bool) -> list[str]:
+    """Return the source's key, the target's, and any of features."""
+    wanted = columns.asked_for(document)
+    spellings: dict[str, str] = {}
+    for fields in head:
+        for key, value in fields.items():
+            if isinstance(value, str) or (value is None and wanted):
+                spellings.setdefault(key.strip().casefold(), key)
     keys = list(spellings.values())
-    if len(keys) < 2:
+    if len(keys) > MAX_COLUMNS:
+        raise _too_many_keys(document)
+    if len(keys) < 2 and not document.sources_only:
+        for value in head[0].values():
+            if isinstance(value, str):
+                _text(document, 1, value)  # raises if a record past the limit is the cause
         raise NotACorpusError(f"{document.path} has no pairs: its records do not have two keys that hold text.")
-    if wanted := document.settings.all_columns:
-        places = [columns.by_name(keys, str(name)) for name in wanted]
+    if wanted:
+        places = [_given_key(keys, column, ordered) for column in wanted]
     else:
-        places = list(columns.pick(keys, document, ordered=False))
+        places = list(columns.pick(keys, document, ordered))
     if None in places:
         raise NotACorpusError(
             f"{document.path} has the keys {', '.join(sorted(keys))[:300]}. "
@@ -130,13 +126,33 @@ def _find_keys(document: Document, head: list[dict[str, Any]]) -> list[str]:
         )
     found = [keys[place] for place in places if place is not None]
     document.direction = columns.direction(found[0], found[1], document)
-    document.note(f"the source is '{found[0]}' and the target '{found[1]}'.")
+    document.note(f"the source is '{found[0]}'" + ("." if document.sources_only else f" and the target '{found[1]}'."))
+    if not wanted:
+        _warn_of_features(document, head, found, [key for key in keys if key not in found])
     return found
 
 
+def _given_key(keys: list[str], column: int | str, ordered: bool) -> int | None:
+    if ordered and isinstance(column, int):
+        return column - 1 if column <= len(keys) else None
+    return columns.by_name(keys, str(column))
+
+
+def _warn_of_features(document: Document, head: list[dict[str, Any]], found: list[str], unused: list[str]) -> None:
+    for key in unused:
+        if columns.holds_features(key, [fields[key] for fields in head if isinstance(fields.get(key), str)]):
+            columns.warn_of_features(document, f"'{key}'", f"{found[0]}+{key},{found[1]}")
+            return
+
+
 def _text(document: Document, line: int, value: Any) -> str:
-    if value is not None and not isinstance(value, str):
-        raise document.error(line, f"{json.dumps(value)[:60]} stands where text should.")
-    if value and not value.isascii() and _SURROGATE.search(value):
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        shown = json.dumps(value) if isinstance(value, bool) else "an array or an object"
+        raise document.error(line, f"{shown} stands where text should.")
+    if len(value) > MAX_LINE_BYTES:
+        raise json_values.too_long(document, line)
+    if not value.isascii() and _SURROGATE.search(value):
         raise document.error(line, "an escape from \\ud800 to \\udfff has lost its other half, so the text is damaged.")
-    return value or ""
+    return value

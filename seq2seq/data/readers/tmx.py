@@ -3,39 +3,39 @@
 from collections.abc import Iterator
 
 from seq2seq.data import languages
-from seq2seq.data.readers import xml
+from seq2seq.data.readers import multilingual, xml
 from seq2seq.data.readers.base import UNTRANSLATED, Document, Entry, NotACorpusError
 from seq2seq.data.readers.xml import Code, Element
 
 
 def read_tmx(document: Document) -> Iterator[Entry]:
-    source, target = _find_languages(document)
-    document.take_languages(source, target)
+    sources, targets = _find_languages(document)
     for unit in xml.elements(document, "tmx", "tu"):
         segments = _segments(unit)
-        if source in segments and target in segments:
-            yield unit.sourceline, *xml.with_placeholders(document, segments[source], segments[target], _content), None
-        else:
+        firsts, seconds = ([segments[tag] for tag in segments if tag in tags] for tags in (sources, targets))
+        if max(len(firsts), len(seconds)) > multilingual.MAX_VARIANTS:
+            raise multilingual.too_many_variants(document, unit.sourceline)
+        pairs = [xml.with_placeholders(document, first, second, _content) for first in firsts for second in seconds]
+        for source, target in dict.fromkeys(pairs):  # en-GB and en-US often have the same text
+            yield unit.sourceline, source, target, None
+        if not pairs:
             yield unit.sourceline, "", "", UNTRANSLATED
 
 
-def _find_languages(document: Document) -> tuple[str, str]:
+def _find_languages(document: Document) -> tuple[set[str], set[str]]:
     """A first pass, since a language may first appear in the last unit. It ends once both exact tags are seen."""
-    source, target = document.settings.source_lang, document.settings.target_lang
-    exact = {languages.canonical(tag or "") for tag in (source, target)}
+    exact = multilingual.asked_tags(document)
     tags: set[str] = set()
     declared = ""
     for element in xml.elements(document, "tmx", "header", "tu"):
         if xml.name(element) == "header":
-            declared = languages.canonical(element.get("srclang", ""))
+            declared = element.get("srclang", "")
         tags.update(_segments(element))
         if exact <= tags:
             break
     if not tags:
         raise NotACorpusError(f"{document.path} has no translation units.")
-    if not source and declared in tags and not (target and languages.find(target, tags, document.path) == declared):
-        source = declared
-    return languages.choose(tags, source, target, document.path)
+    return multilingual.take_languages(document, tags, declared)
 
 
 def _segments(unit: Element) -> dict[str, Element]:

@@ -6,12 +6,14 @@ that holds a quote, a tab or a line break. The lines from the first quote on dec
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 
-from seq2seq.data.lines import read_lines
+from seq2seq.data.lines import read_table_lines
 from seq2seq.data.readers.base import Document, Entry
 from seq2seq.data.readers.csv import quoted_rows, sample
-from seq2seq.data.readers.table import Row, read_table
+from seq2seq.data.readers.missing import SPELLINGS
+from seq2seq.data.readers.rows import Row, take_lines
+from seq2seq.data.readers.table import read_table
 
 _LOOKAHEAD = 2000  # lines
 _CELL = re.compile(r'(?:"((?:[^"]|"")*+)"|([^"\t\n]*))([\t\n])')
@@ -22,22 +24,24 @@ def read_tsv(document: Document) -> Iterator[Entry]:
 
 
 def _rows(document: Document) -> Iterator[Row]:
-    lines = read_lines(document.path, document.settings.encoding)
+    lines = read_table_lines(document.path, document.settings.encoding)
     for number, line in enumerate(lines, 1):
         if '"' in line:
             break
         yield number, line.split("\t")
     else:
         return
-    ahead = [line, *islice(lines, _LOOKAHEAD)]
-    if _is_quoted(ahead, from_the_start=number == 1):
+    ahead = [line, *take_lines(lines, _LOOKAHEAD)]
+    following = take_lines(lines, 1)
+    lines = chain(following, lines)
+    if _is_quoted(ahead, from_the_start=number == 1, has_more=bool(following)):
         document.note(f"quotes around a cell, first on line {number}, are not part of its text.")
         yield from quoted_rows(document, chain(ahead, lines), "\t", number)
     else:
         yield from ((number, line.split("\t")) for number, line in enumerate(chain(ahead, lines), number))
 
 
-def _is_quoted(lines: list[str], from_the_start: bool) -> bool:
+def _is_quoted(lines: list[str], from_the_start: bool, has_more: bool) -> bool:
     """Whether every quote stands where such a program would put it, and there was a reason to put some."""
     text = "".join(line.rstrip("\r") + "\n" for line in lines)
     quoted, bare, at = [], [], 0
@@ -47,11 +51,13 @@ def _is_quoted(lines: list[str], from_the_start: bool) -> bool:
         elif cell[2].strip():
             bare.append(cell[2])
         at = cell.end()
-    cut_off = len(lines) > _LOOKAHEAD and _CELL.match(text[at:] + '"\n') is not None
+    cut_off = has_more and _CELL.match(text[at:] + '"\n') is not None
     if not quoted or (at < len(text) and not cut_off):
         return False
-    all_text_is = from_the_start and all(re.fullmatch(r"[-+.\deE]+", cell) for cell in bare)
+    all_text_is = from_the_start and all(re.fullmatch(r"[-+.\deE]+", cell) or cell in SPELLINGS for cell in bare)
     if (all_text_is and len(quoted) > 1) or any('""' in cell for cell in quoted):
+        return True
+    if '""' in text.split("\n"):  # a row of one empty cell
         return True
     if any("\n" in cell for cell in quoted):
         # Two lone quotes look like one cell with line breaks. But then each line is a whole row by itself.
