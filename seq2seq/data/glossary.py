@@ -14,7 +14,11 @@ class Glossary:
         self._terms: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
         for term, translation in entries:
             self._terms[_words(term)][translation] = None
-        self._longest = max(map(len, self._terms))
+        self._longest = max(map(len, self._terms), default=0)
+
+    def reversed(self) -> "Glossary":
+        """Return the glossary from the translations to the terms."""
+        return Glossary((one, " ".join(term)) for term, translations in self._terms.items() for one in translations)
 
     def required(self, source: str) -> list[tuple[str, ...]]:
         """For each term of the source, its translations, of which one has to appear. The longer term wins."""

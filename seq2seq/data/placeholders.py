@@ -1,36 +1,45 @@
 """Placeholders, and the stand-ins that take their place while a model sees the text."""
 
+import copy
+import enum
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from seq2seq.data.marks import MARKERS
+from seq2seq.data.placeholder_patterns import CHOICE, LITERAL, NAMED_DIRECTIVE, NAMELESS, USUAL
 from seq2seq.data.text import is_in_word
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 
-_PRINTF = r"[-+#0']*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?))?(?:hh|ll|[hlLqjzt])?(?:[A-Za-z@]|<PRI\w+>)"
-_USUAL = re.compile(
-    "|".join(
-        (
-            r"%%|%[A-Za-z_]\w+%(?![\w(%])",  # a percent sign; Symfony
-            rf"%(?:\([^()]*\)|\d+\$)?{_PRINTF}",  # C, Python, Java, Objective-C
-            r"%L?\d+",  # Qt
-            r"\{\{[^{}]*\}\}|\{%[^{}]*%\}",  # Twig, Django, Handlebars
-            r"[$%]?\{[\w.\[\]-]*(?:![rsa])?(?:[:,](?:[^{}]|\{\w*\})*)?\}",  # Python, .NET, Java, the shell, Ruby
-            r"\$[A-Za-z_]\w*",
-            r"</?[A-Za-z\d][\w:.-]*(?:\s[^<>]*)?/?>",
-            r"&(?!amp;|quot;|apos;)(?:[A-Za-z]+|#\d+|#x[\dA-Fa-f]+);",
-            "[\ufdd0-\ufdee]",
-        )
-    )
-)
-_NAMELESS = re.compile(rf"%{_PRINTF}|\{{(?:[!:].*)?\}}")  # which take their values in turn
-_CHOICE = re.compile(r"\{\s*\w+\s*,\s*(plural|select|selectordinal)\s*,")  # ICU's: a program, with text inside
-
 MOST = len(MARKERS)  # in one text
+SIGNS = "%{}<>$&~"  # of which a stray one could be taken for a placeholder
+
+_MAYBE = re.compile("[%{<$&@]")
+_ESCAPED_SIGNS = {"%%", "{{", "}}", "''", "~~", "~%"}
+
+
+class Syntax(NamedTuple):
+    """What a catalogue knows of one of its texts, as regular expressions. Both are kept, whatever the options."""
+
+    directives: str = ""  # of its kind of format string
+    codes: str = ""  # control characters, and inline elements
+
+
+class Kind(enum.Enum):
+    NAMED = enum.auto()  # may move
+    NAMELESS = enum.auto()  # takes its value in turn, as `%s` does, and so keeps its order
+    TAG = enum.auto()  # keeps its order
+    CODE = enum.auto()  # keeps its order, though a human translation need not have it
+    LITERAL = enum.auto()  # may move, and a human translation need not have it
+
+
+class Placeholder(NamedTuple):
+    start: int
+    stop: int
+    kind: Kind
 
 
 class Masked(NamedTuple):
@@ -38,14 +47,7 @@ class Masked(NamedTuple):
     stand_ins: list[str]
     originals: list[str]
     padded: list[tuple[bool, bool]]  # whether a space was put before and after the stand-in, to set it off
-
-    def ordered(self) -> list[str]:
-        """The stand-ins that have to keep their order among themselves: tags, and placeholders with no name."""
-        return [
-            stand_in
-            for stand_in, original in zip(self.stand_ins, self.originals, strict=True)
-            if original[-1] == ">" or _NAMELESS.fullmatch(original.lstrip("0123456789"))
-        ]
+    ordered: list[str]  # the stand-ins that have to keep their order among themselves
 
     def restore(self, translation: str) -> str | None:
         """None unless each stand-in is there once."""
@@ -61,30 +63,50 @@ class Masked(NamedTuple):
 
 
 class Placeholders:
-    """The usual kinds, and whatever these regular expressions match."""
+    """Finds the usual kinds of placeholder, and whatever these regular expressions match."""
 
     def __init__(self, patterns: Sequence[str] = (), usual: bool = True) -> None:
-        self._patterns = [*map(_compile, patterns), *[_USUAL] * usual]
+        self._patterns, self._usual, self._syntax = list(map(_compile, patterns)), usual, Syntax()
+
+    def with_syntax(self, syntax: Syntax) -> "Placeholders":
+        placeholders = copy.copy(self)
+        placeholders._syntax = syntax
+        return placeholders
 
     def find(self, text: str) -> list[str]:
-        return [text[start:stop] for start, stop in self.spans(text)]
+        return [text[start:stop] for start, stop, _ in self.spans(text)]
 
-    def agree(self, source: str, target: str) -> bool:
-        """Whether both have the same placeholders, and those with no name in the same order."""
+    def spans(self, text: str) -> list[Placeholder]:
+        """Return the placeholders in order. Those that overlap become one, as a tag and a directive inside it do."""
+        spans: list[Placeholder] = []
+        for found in self._matches(text):
+            if not spans or found.start >= spans[-1].stop:
+                spans.append(found)
+            elif found.stop > spans[-1].stop or found.kind is not Kind.NAMED:
+                spans[-1] = Placeholder(spans[-1].start, max(found.stop, spans[-1].stop), Kind.TAG)
+        return spans
+
+    def agree(self, source: str, target: str, omissions: int = 0) -> bool:
+        """Tell whether both have the same placeholders, and those with no name in the same order.
+
+        The target may lack `omissions` of them, as a plural form that serves a single number may.
+        """
+        wanted, found = self._values(source), self._values(target)
+        if found - wanted or (wanted - found).total() > omissions:
+            return False
         # One brace or percent sign too many would make a format string invalid.
-        stray = any(target.count(sign) > source.count(sign) for sign in "%{}")
-        return _numbered(self.find(source)) == _numbered(self.find(target)) and not stray
+        before, after = self._between(source), self._between(target)
+        return before == source or all(after.count(sign) <= before.count(sign) for sign in "%{}")
 
     def mask(self, text: str, markers: Sequence[str], beside: str = "") -> Masked | None:
-        """With a model's markers, if it has enough; else with numbers, which any model copies. None if hopeless.
+        """Replace the placeholders by a model's markers if it has enough, or else by numbers, which any model copies.
 
-        The numbers are in neither the text nor what is `beside` it.
+        The numbers are in neither the text nor what is `beside` it. Returns None for a text that cannot be masked.
         """
         spans = self._with_digits(text)
-        if len(spans) > MOST or _CHOICE.search(text):
+        if len(spans) > MOST or CHOICE.search(text):
             return None
-        bounds = [0, *(bound for span in spans for bound in span), len(text)]
-        between = [text[start:stop] for start, stop in zip(bounds[::2], bounds[1::2], strict=True)]
+        between = _around(text, spans)
         numbers = len(spans) > len(markers)
         stand_ins = (
             _unused_numbers(" ".join([*between, beside]), len(spans)) if numbers else list(markers[: len(spans)])
@@ -95,50 +117,90 @@ class Placeholders:
         for stand_in, after in zip(stand_ins, between[1:], strict=True):
             padded.append((numbers and _is_word(masked[-1:]), numbers and _is_word(after[:1])))
             masked += " " * padded[-1][0] + stand_in + " " * padded[-1][1] + after
-        return Masked(masked, stand_ins, [text[start:stop] for start, stop in spans], padded)
+        # Beside a nameless placeholder, a named one counts too: in Go, `%[2]d %d` takes the third value second.
+        movable = () if any(span.kind is Kind.NAMELESS for span in spans) else (Kind.NAMED, Kind.LITERAL)
+        ordered = [stand_in for stand_in, span in zip(stand_ins, spans, strict=True) if span.kind not in movable]
+        return Masked(masked, stand_ins, [text[start:stop] for start, stop, _ in spans], padded, ordered)
 
     def lesson(self, source: str, target: str, markers: Sequence[str]) -> tuple[str, str] | None:
         """A training pair as it looks with stand-ins, if it has placeholders, and the same on both sides."""
         if not _MAYBE.search(source) or not (spans := self._with_digits(target)):
             return None
         masked = self.mask(source, markers)
-        if masked is None or Counter(masked.originals) != Counter(target[start:stop] for start, stop in spans):
+        if masked is None or Counter(masked.originals) != Counter(target[start:stop] for start, stop, _ in spans):
             return None
         waiting = list(zip(masked.originals, masked.stand_ins, masked.padded, strict=True))
         parts, done = [], 0
-        for start, stop in spans:
+        for start, stop, _ in spans:
             _, stand_in, (before, after) = waiting.pop([one[0] for one in waiting].index(target[start:stop]))
             parts += [target[done:start], " " * before, stand_in, " " * after]
             done = stop
         return masked.text, re.sub(" +", " ", "".join([*parts, target[done:]])).strip(" ")
 
-    def _with_digits(self, text: str) -> list[tuple[int, int]]:
-        """The spans, each with a number that comes straight before it, as in `100%%`. A model might merge the two."""
+    def _matches(self, text: str) -> list[Placeholder]:
+        """Return every match by its start, the longest first. They may overlap."""
+        found, rest = list[Placeholder](), text
+        # What the catalogue knows is blanked out for the later patterns. In a Python format string, `{{ a }}` is two
+        # escaped braces around a word, and not a variable of Twig's.
+        for pattern, kind_of in ((self._syntax.directives, _kind_of_directive), (self._syntax.codes, _kind_of_code)):
+            if pattern:
+                found += [Placeholder(*match.span(), kind_of(match[0])) for match in re.finditer(pattern, rest)]
+                rest = re.sub(pattern, lambda match: "\0" * len(match[0]), rest)
+        matches: Iterator[re.Match[str]] = itertools.chain(
+            USUAL.finditer(rest) if self._usual else (), *(pattern.finditer(text) for pattern in self._patterns)
+        )
+        found += [Placeholder(*match.span(), _kind_of(match[0])) for match in matches if match[0]]
+        return sorted(dict.fromkeys(found), key=lambda one: (one.start, -one.stop))
+
+    def _values(self, text: str) -> Counter[str]:
+        """Count the placeholders that stand for values. A nameless one is spelt with its turn: `%s` as `%1$s`."""
+        turns = {"%": itertools.count(1), "{": itertools.count(0), "~": itertools.count(0)}
+        values: Counter[str] = Counter()
+        for start, stop, kind in self._matches(text):
+            sign, rest = text[start], text[start + 1 : stop]
+            if kind is Kind.NAMELESS and sign in turns:
+                values[f"{sign}{next(turns[sign])}{'$' if sign == '%' else ''}{rest}"] += 1
+            elif kind not in (Kind.CODE, Kind.LITERAL):
+                values[sign + rest] += 1
+        return values
+
+    def _between(self, text: str) -> str:
+        return "".join(_around(text, self.spans(text)))
+
+    def _with_digits(self, text: str) -> list[Placeholder]:
+        """Return the spans, each with a number that comes straight before it, as in `100%%`.
+
+        A model might otherwise merge that number with the stand-in.
+        """
         spans, done = [], 0
-        for start, stop in self.spans(text):
-            spans.append((done + len(text[done:start].rstrip("0123456789")), done := stop))
-        return spans
-
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        """Of those that overlap, the one that starts first, and then the longest."""
-        found = [match.span() for pattern in self._patterns for match in pattern.finditer(text) if match[0]]
-        spans: list[tuple[int, int]] = []
-        for start, stop in sorted(found, key=lambda span: (span[0], -span[1])):
-            if not spans or start >= spans[-1][1]:
-                spans.append((start, stop))
+        for start, stop, kind in self.spans(text):
+            spans.append(Placeholder(done + len(text[done:start].rstrip("0123456789")), stop, kind))
+            done = stop
         return spans
 
 
-def _numbered(placeholders: Sequence[str]) -> Counter[str]:
-    """With those that have no name spelt as if they named their turn: `%s` as `%1$s`, and `{}` as `{0}`."""
-    turns = {"%": itertools.count(1), "{": itertools.count(0)}
-    return Counter(
-        f"{one[0]}{next(turns[one[0]])}{'$' * (one[0] == '%')}{one[1:]}" if _NAMELESS.fullmatch(one) else one
-        for one in placeholders
-    )
+def _kind_of(placeholder: str) -> Kind:
+    if NAMELESS.fullmatch(placeholder):
+        return Kind.NAMELESS
+    if LITERAL.fullmatch(placeholder):
+        return Kind.LITERAL
+    return Kind.TAG if placeholder.endswith(">") else Kind.NAMED
 
 
-_MAYBE = re.compile("[%{<$&]")
+def _kind_of_directive(directive: str) -> Kind:
+    if directive in _ESCAPED_SIGNS:
+        return Kind.CODE
+    return Kind.NAMED if NAMED_DIRECTIVE.fullmatch(directive) else Kind.NAMELESS
+
+
+def _kind_of_code(code: str) -> Kind:
+    return Kind.CODE
+
+
+def _around(text: str, spans: Sequence[Placeholder]) -> list[str]:
+    """Return the text before the first span, between each two, and after the last."""
+    bounds = [0, *(bound for start, stop, _ in spans for bound in (start, stop)), len(text)]
+    return [text[start:stop] for start, stop in zip(bounds[::2], bounds[1::2], strict=True)]
 
 
 def each_once(stand_ins: Sequence[str], text: str) -> bool:

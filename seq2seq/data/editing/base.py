@@ -1,11 +1,11 @@
 """What a catalogue offers to whoever fills it."""
 
-import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from seq2seq.data import languages
+from seq2seq.data.placeholders import Syntax
 from seq2seq.data.readers.base import Document
 from seq2seq.data.readers.directions import Direction
 from seq2seq.errors import InputError
@@ -13,47 +13,57 @@ from seq2seq.errors import InputError
 Key = tuple[str | None, str, int]  # of a translation in a PO file: its context, its msgid and its plural form
 Edit = tuple[int, int, str]  # the text from one place to another, and what is to stand there
 
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+# A terminal's colour codes, tabs, and the other control characters but for the line feed.
+CONTROL_CODES = r"\x1b\[[\d;]*+[A-Za-z]|[\x01-\x09\x0b-\x1f]"
+
+
+class Source(NamedTuple):
+    """One text to translate, with all that its catalogue knows of it."""
+
+    text: str
+    syntax: Syntax = Syntax()
+    separators: str = ""  # a regular expression for what parts it into texts that are translated each by itself
+    key: Key | None = None
+    plural: str | None = None  # a remembered translation may have the placeholders of this text instead
+    omissions: int = 0  # how many of the plural's placeholders a remembered translation may lack
 
 
 class Gap(NamedTuple):
-    """An entry that lacks its translation."""
+    """An entry that lacks its translation. It gets one for each of its sources, or none at all."""
 
     line: int
-    sources: Sequence[str]  # one for each plural form that is missing
-    verbatim: str  # a regular expression for what has to be kept in its order, with or without placeholders
-    keys: Sequence[Key] = ()
+    sources: Sequence[Source]  # its missing plural forms, or segments that share an inline element
 
 
 class Catalogue(ABC):
     text: str
+    encoding: str
     gaps: list[Gap]
     direction: Direction
-    breaks: str  # a regular expression for what parts a source into texts that are translated each by itself
 
-    def _decode(self, document: Document, content: bytes, declared: str) -> None:
-        """A byte order mark stays in the text, and so is written again."""
-        asked = document.settings.encoding
-        marked = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
-        self._encoding = marked or (declared if asked == "utf-8" else asked)
-        try:
-            self.text = content.decode(self._encoding)
-        except (UnicodeError, LookupError):
-            raise InputError(
-                f"{document.path} is not valid {self._encoding}. Name its encoding with --encoding."
-            ) from None
-        self._newline = "\r\n" if "\r\n" in self.text else "\n"
+    @abstractmethod
+    def sources(self) -> Iterator[tuple[int, Source]]:
+        """Yield every source with its line, whether it is translated or not."""
 
     @abstractmethod
     def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
-        """Those that put in the translations and mark them for review; None if the file cannot hold them."""
+        """Return the edits that put in the translations and mark them for review; None if the file cannot hold them."""
+
+    @abstractmethod
+    def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
+        """Return the edits that the file's header needs to stay valid, once these gaps are filled by these edits."""
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
+        """Several gaps may ask for the same edit, as the segments of one target do for its state."""
         parts, done = [], 0
-        for start, stop, text in sorted(edits, key=lambda edit: edit[:2]):
+        for start, stop, text in sorted(dict.fromkeys(edits), key=lambda edit: edit[:2]):
             parts += [self.text[done:start], text]
             done = stop
-        return "".join([*parts, self.text[done:]]).encode(self._encoding, "xmlcharrefreplace")
+        return "".join([*parts, self.text[done:]]).encode(self.encoding, "xmlcharrefreplace")
+
+
+def newline_of(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
 
 
 def suits_model(direction: Direction, document: Document) -> bool:
@@ -64,8 +74,9 @@ def suits_model(direction: Direction, document: Document) -> bool:
 
 def other_languages(direction: Direction, document: Document) -> InputError:
     ours = (document.settings.source_lang, document.settings.target_lang)
-    file, model = (
-        f"from {source} " * bool(source) + f"into {target}" * bool(target) for source, target in (direction, ours)
-    )
-    problem = f"is to be translated {file.strip()}, but the model translates {model.strip()}"
+    problem = f"is to be translated {_in_words(direction)}, but the model translates {_in_words(ours)}"
     return languages.MissingLanguageError(f"{document.path} {problem}. Use a model for its languages.")
+
+
+def _in_words(direction: Direction) -> str:
+    return " ".join(f"{word} {tag}" for word, tag in zip(("from", "into"), direction, strict=True) if tag)

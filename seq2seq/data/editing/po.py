@@ -1,117 +1,143 @@
 """Filling in a gettext catalogue or template."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-import polib
-
-from seq2seq.data.editing.base import Catalogue, Edit, Gap, Key, other_languages, suits_model
-from seq2seq.data.placeholders import Placeholders
-from seq2seq.data.readers import po
-from seq2seq.data.readers.base import Document
-from seq2seq.data.unpacking import read_whole
-
-_STRINGS = r'(?:\s*+"(?:[^"\\\n]|\\.)*+")++'
-_ENTRY = re.compile(
-    rf"(?:^|(?<=\ufeff))[ \t]*(?:msgctxt(?P<context>{_STRINGS})\s*)?msgid(?P<id>{_STRINGS})\s*"
-    rf"(?:msgid_plural(?P<plural>{_STRINGS})\s*)?"
-    rf"(?P<forms>(?:\s*msgstr(?:\[\d+\])?{_STRINGS})+)",
-    re.MULTILINE,
+from seq2seq.data.editing.base import (
+    CONTROL_CODES,
+    Catalogue,
+    Edit,
+    Gap,
+    Key,
+    Source,
+    newline_of,
+    other_languages,
+    suits_model,
 )
-_FORM = re.compile(rf"msgstr(?:\[(\d+)\])?({_STRINGS})")
+from seq2seq.data.format_strings import DIRECTIVES, directives_for
+from seq2seq.data.placeholders import Placeholders, Syntax
+from seq2seq.data.readers import po, po_parser
+from seq2seq.data.readers.base import Document
+from seq2seq.data.readers.po_parser import Message
+
 _MOST_FORMS = 20
-_ESCAPES = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
-_VERBATIM = {  # by an entry's flags
-    "": r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x09\x0b-\x1f]",  # a terminal's codes, tabs, and other control characters
-    r"(?<!no-)\b(c|python|objc)-format": r"%%|%(?:\(\w+\)|\d+\$)?[-+#0]* [-+#0 ]*[\d.]*[hl]*[difeg]",  # the flag " "
-    r"(?<!no-)\b(python-brace|csharp)-format": r"\{\{|\}\}(?!\})",
-}
+_DEFAULT_RULE = "nplurals=2; plural=(n != 1);"
 
 
 class PoCatalogue(Catalogue):
-    breaks = r"\s*\n\s*(?![a-z\s])"  # a line that begins in lower case goes on with a sentence
-
     def __init__(self, document: Document) -> None:
-        header, content = po.header_of(po.parse(document)), read_whole(document.path)
-        self.direction = po.direction_of(header, document)
+        self._document, self._file = document, po_parser.parse(document)
+        self.text, self.encoding, self._newline = self._file.text, self._file.encoding, newline_of(self._file.text)
+        self.direction = po.direction_of(self._file.fields, document)
         if not suits_model(self.direction, document):
             raise other_languages(self.direction, document)
-        self._decode(document, content, polib.detect_encoding(content))
-        stated = re.search(r"nplurals\s*=\s*(\d+)", rule := header.get("plural-forms", ""))
-        self._count = min(int(stated[1]), _MOST_FORMS) if stated else 0
-        self._form_of_number = [po.plural_form(rule, number) for number in range(200)]
-        self.gaps, self._entries = [], []
-        self.translations: dict[Key, str] = {}  # but for the fuzzy ones
-        line, done = 1, 0
-        for entry in _ENTRY.finditer(self.text):
-            line += self.text.count("\n", done, entry.start())
-            flags, where = self._flags(done, entry.start())
-            line, done = line + entry[0].count("\n"), entry.end()
-            forms = {int(form[1] or 0): form for form in _FORM.finditer(self.text, *entry.span("forms"))}
-            count = max(self._count, len(forms)) if entry["plural"] else 1
-            missing = [form for form in range(count) if form not in forms or not _value(forms[form][2])]
-            name = _value(entry["context"]) if entry["context"] else None, _value(entry["id"])
-            if where:
-                self.translations |= {(*name, form): _value(forms[form][2]) for form in forms if form not in missing}
-            if missing and _value(entry["id"]).strip():
-                sources = [self._source(entry, form, flags) for form in missing]
-                verbatim = "|".join(pattern for flag, pattern in _VERBATIM.items() if re.search(flag, flags))
-                self.gaps.append(
-                    Gap(line - entry[0].count("\n"), sources, verbatim, [(*name, form) for form in missing])
-                )
-                self._entries.append((entry, missing, forms, where))
+        po.report_keys(document, self._file.messages)
+        self._rule = po.PluralRule(self._file.fields)
+        self._singular_form = self._rule.form_of(1)
+        self._numbers_served = Counter(map(self._rule.form_of, range(200)))  # by form
+        self.gaps, self._missing = [], list[tuple[Message, list[int]]]()
+        for message in self._file.messages:
+            missing = [form for form in self._forms(message) if not _translation(message, form)]
+            if missing and message.msgid.strip():
+                self.gaps.append(Gap(message.line, [self._source(message, form) for form in missing]))
+                self._missing.append((message, missing))
+
+    def translations(self) -> dict[Key, str]:
+        """Return the translations that are not fuzzy, exactly as they stand."""
+        return {
+            (message.context, message.msgid, number): form.text
+            for message in self._file.messages
+            if "fuzzy" not in message.flags
+            for number, form in message.forms.items()
+            if form.text
+        }
+
+    def sources(self) -> Iterator[tuple[int, Source]]:
+        for message in self._file.messages:
+            yield from ((message.line, self._source(message, form)) for form in self._forms(message))
 
     def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
-        entry, missing, forms, fuzzy = self._entries[gap]
+        message, missing = self._missing[gap]
         try:
-            "".join(translations).encode(self._encoding)
-        except UnicodeError:
+            "".join(translations).encode(self.encoding)
+        except UnicodeEncodeError:
             return None
-        edits = [fuzzy] if fuzzy else []
-        for form, text in zip(missing, translations, strict=True):
-            lines = re.findall(r"[^\n]*\n|[^\n]+", text)
-            strings = self._newline.join(f'"{_escape(line)}"' for line in [""] * (len(lines) > 1) + lines)
-            if form in forms:
-                edits.append((*forms[form].span(2), f" {strings}"))
+        edits = self._mark_fuzzy(message)
+        for number, text in zip(missing, translations, strict=True):
+            if "java-format" in message.flags:  # where a lone apostrophe would begin a quotation
+                text = re.sub(f"({DIRECTIVES['java']})|'", lambda found: found[1] or "''", text)
+            if number in message.forms:
+                edits.append((*message.forms[number].strings, f" {self._strings(text)}"))
             else:
-                edits.append((entry.end(), entry.end(), f"{self._newline}msgstr[{form}] {strings}"))
-        return edits
+                earlier = [form.strings[1] for other, form in message.forms.items() if other < number]
+                place = max(earlier, default=min(form.preceding_end for form in message.forms.values()))
+                edits.append((place, place, f"{self._newline}msgstr[{number}] {self._strings(text)}"))
+        # A template has two forms. In a language with one, gettext refuses the second once the entry is translated.
+        forms = self._forms(message)
+        surplus = [form for number, form in message.forms.items() if number not in forms and not form.text]
+        return edits + [(form.preceding_end, form.strings[1], "") for form in surplus]
 
-    def _flags(self, start: int, stop: int) -> tuple[str, Edit | None]:
-        """Those in the comments between two entries, and the edit that adds `fuzzy`."""
-        start = max(start, self.text.rfind("\n#~", start, stop) + 1)  # what comes before belongs to an obsolete entry
-        lines = list(re.compile(r"(?:^|(?<=\ufeff))[ \t]*#,(.*)", re.MULTILINE).finditer(self.text, start, stop))
-        flags = ",".join(line[1] for line in lines)
-        if "fuzzy" in re.split(r"[\s,]+", flags):
-            return flags, None
-        if lines:
-            return flags, (lines[-1].start(1), lines[-1].start(1), " fuzzy,")
-        place = self.text.find("\n#|", start, stop) + 1 or stop  # the previous source comes after the flags
-        return flags, (place, place, f"#, fuzzy{self._newline}")
+    def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
+        """Declare a charset if the file is no longer ASCII, and a plural rule if it now has plural forms."""
+        header, fields, changes, added = self._file.header, self._file.fields, [], []
+        if self._rule.count is None and any(self._missing[gap][0].msgid_plural is not None for gap in filled):
+            self._document.warn(
+                "its header has no rule for plurals, so they were filled by that of English, which gettext assumes "
+                "too. Check Plural-Forms, or make the file with `msginit`."
+            )
+            if "plural-forms" not in fields:
+                added.append(f"Plural-Forms: {_DEFAULT_RULE}")
+        if header is None:
+            return []
+        value, (start, stop), _ = header.forms[0]
+        if not self._file.states_encoding and not all(text.isascii() for _, _, text in edits):
+            if charset := po_parser.CHARSET.search(self.text, start, stop):
+                changes.append((*charset.span(1), self.encoding.upper()))
+            elif "content-type" not in fields:
+                added.append(f"Content-Type: text/plain; charset={self.encoding.upper()}")
+        if added and value and not value.endswith("\n"):
+            added.insert(0, "")
+        return changes + [(stop, stop, self._newline + po_parser.quote(f"{line}\n")) for line in added]
 
-    def _source(self, entry: re.Match[str], form: int, flags: str) -> str:
-        """The singular for the form that serves 1, unless that form needs a placeholder which only the plural has."""
-        singular = _value(entry["id"])
-        if not entry["plural"]:
-            return singular
-        plural, find = _value(entry["plural"]), Placeholders().find
-        if form != self._form_of_number[1] or self._count == 1:
-            return plural
-        only_for_one = form not in self._form_of_number[2:]  # in Russian it serves 21 too
-        counted = "python-format" in flags and any("(" not in one for one in find(plural))  # a tuple must be used up
-        may_differ = only_for_one and not counted and set(find(singular)) <= set(find(plural))
-        return singular if may_differ or sorted(find(singular)) == sorted(find(plural)) else plural
+    def _forms(self, message: Message) -> range:
+        """Return the numbers of the forms that the entry should have."""
+        if message.msgid_plural is None:
+            return range(1)
+        return range(min(self._rule.count or max(2, len(message.forms)), _MOST_FORMS))
+
+    def _source(self, message: Message, form: int) -> Source:
+        flags, text = message.flags, po.source_of(message)
+        syntax, key = Syntax(directives_for(flags), CONTROL_CODES), (message.context, message.msgid, form)
+        plural, omissions = message.msgid_plural, 0
+        if plural is not None:
+            find = Placeholders().with_syntax(syntax).find
+            # A form that serves one number only need not show it. But Python has to use up a tuple of values.
+            takes_tuple = "python-format" in flags and any(re.match(r"%[^(%]", one) for one in find(plural))
+            omissions = int(self._numbers_served[form] <= 1 and not takes_tuple)
+            if form != self._singular_form or self._rule.count == 1:
+                text = plural
+            elif not Placeholders().with_syntax(syntax).agree(plural, text, omissions):
+                text = plural  # in Russian, the form for 1 serves 21 too
+        if "java-format" in flags:
+            text = re.sub(r"(?<=\w)''(?=\w)", "'", text)
+        return Source(text, syntax, key=key, plural=plural, omissions=omissions)
+
+    def _mark_fuzzy(self, message: Message) -> list[Edit]:
+        """The flag goes in a line that begins with `#,`, since older tools take one with `#=` for a comment."""
+        if "fuzzy" in message.flags:
+            return []
+        if lines := [comment for comment in message.comments if comment.text.startswith("#,")]:
+            return [(lines[-1].start + 2, lines[-1].start + 2, " fuzzy,")]
+        # The previous source comes after the flags.
+        place = next((comment.start for comment in message.comments if comment.text.startswith("#|")), message.start)
+        return [(place, place, f"#, fuzzy{self._newline}")]
+
+    def _strings(self, text: str) -> str:
+        """As gettext lays them out: a text of several lines begins with an empty string."""
+        lines = re.findall(r"[^\n]*+\n|[^\n]++", text)
+        return self._newline.join(map(po_parser.quote, lines if len(lines) == 1 else ["", *lines]))
 
 
-def _value(strings: str) -> str:
-    def unescape(found: re.Match[str]) -> str:
-        octal, hexadecimal, letter = found.groups()
-        return _ESCAPES.get(letter, letter) if letter else chr(int(octal, 8) if octal else int(hexadecimal, 16))
-
-    joined = "".join(re.findall(r'"((?:[^"\\\n]|\\.)*)"', strings))
-    return re.sub(r"\\(?:([0-7]{1,3})|x([\da-fA-F]{1,2})|(.))", unescape, joined)
-
-
-def _escape(text: str) -> str:
-    letters = {character: letter for letter, character in _ESCAPES.items()}
-    return re.sub(r'[\x00-\x1f"\\]', lambda found: "\\" + letters.get(found[0], f"{ord(found[0]):03o}"), text)
+def _translation(message: Message, form: int) -> str:
+    return message.forms[form].text if form in message.forms else ""

@@ -1,74 +1,106 @@
-"""gettext catalogues."""
+"""Pairs from gettext catalogues."""
 
 import gettext
-import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from seq2seq.data import languages
-from seq2seq.data.lines import line_blocks
-from seq2seq.data.readers import directions
+from seq2seq.data.readers import directions, po_parser
 from seq2seq.data.readers.base import FUZZY, UNTRANSLATED, Document, Entry
-from seq2seq.data.unpacking import content_name, read_whole
+from seq2seq.data.readers.po_parser import Message
+from seq2seq.data.unpacking import content_name
 
-# polib would end a line at each of these. They become spaces later in any case.
-_FALSE_LINE_ENDS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+# A key has no space, and is made of words that are joined as in `menu.open`, `label_name`, `open-file` or `openFile`.
+_KEY = re.compile(r"(?=\S*\Z)[\w.:/-]*?(?:[a-z0-9][_.:][A-Za-z]|[A-Z]_[A-Z])|[a-z]++[A-Z-]\S*\Z")
+_DEFAULT = re.compile(r"#\.?\s*+Default:\s*+")
 
 
 def read_po(document: Document) -> Iterator[Entry]:
-    catalogue = parse(document)
-    header = header_of(catalogue)
+    catalogue = po_parser.parse(document)
+    return read_messages(document, catalogue.fields, catalogue.messages)
+
+
+def read_messages(document: Document, header: dict[str, str], messages: list[Message]) -> Iterator[Entry]:
     direction = direction_of(header, document)
     reverse = directions.is_reversed(direction, document.settings)
     if reverse is None:
         raise directions.missing([direction], document.settings, document.path)
     document.take_languages(*(direction[::-1] if reverse else direction))
-    singular = plural_form(header.get("plural-forms", ""), 1)  # in Arabic it is not the first
-    for entry in catalogue:
-        if entry.obsolete:
-            continue
-        for form, text in sorted(entry.msgstr_plural.items()) or [(singular, entry.msgstr)]:
-            original = entry.msgid if form == singular else entry.msgid_plural
-            skip = UNTRANSLATED if not text.strip() else FUZZY if entry.fuzzy else None
-            yield (entry.linenum, text, original, skip) if reverse else (entry.linenum, original, text, skip)
-
-
-def header_of(catalogue: Any) -> dict[str, str]:
-    return {key.casefold(): value.strip() for key, value in catalogue.metadata.items()}
+    report_keys(document, messages)
+    singular = PluralRule(header).form_of(1)  # in Arabic it is not the first
+    for message in messages:
+        source, fuzzy = source_of(message), "fuzzy" in message.flags
+        for number, (text, _, _) in sorted(message.forms.items()):
+            original = source if message.msgid_plural is None or number == singular else message.msgid_plural
+            skip = UNTRANSLATED if not text.strip() else FUZZY if fuzzy else None
+            yield (message.line, text, original, skip) if reverse else (message.line, original, text, skip)
 
 
 def direction_of(header: dict[str, str], document: Document) -> directions.Direction:
     return header.get("x-source-language") or None, header.get("language") or _language_by_name(document.path)
 
 
-def parse(document: Document) -> Any:
-    import polib
-    import webencodings
+def source_of(message: Message) -> str:
+    """Return the text to translate. Zope and Plone make the msgid a key, and give the text in a `Default:` comment."""
+    if message.msgid_plural is None and (default := _default(message)):
+        return default
+    return message.msgid
 
-    content, encoding = read_whole(document.path), document.settings.encoding
-    if encoding == "utf-8":  # the default gives way to the charset in the file's header
-        encoding = webencodings.lookup(polib.detect_encoding(content)) or encoding
-    lines = [line for block in line_blocks(io.BytesIO(content), str(document.path), encoding) for line in block]
-    try:
-        # polib takes a string for a path if there is such a file; one that ends in a line break is none.
-        return polib.pofile(_FALSE_LINE_ENDS.sub(" ", "\n".join(lines)) + "\n", encoding="utf-8")
-    except (OSError, ValueError, IndexError) as error:
-        line = re.search(r"line (\d+)", str(error))
-        raise document.error(int(line[1]) if line else 1, "this is not valid in a gettext PO file.") from None
+
+def report_keys(document: Document, messages: list[Message]) -> None:
+    sources = [source_of(message) for message in messages]
+    if any(source != message.msgid for source, message in zip(sources, messages, strict=True)):
+        document.note("where a msgid is a key, the source is the text in its `Default:` comment.")
+    keys = [source for source in sources if _KEY.match(source)]
+    if len(keys) > len(sources) / 2:
+        document.warn(
+            f"{len(keys)} of {len(sources)} sources look like keys rather than text, such as '{keys[0][:60]}'. "
+            "Put the text in each msgid, or in a `#. Default:` comment."
+        )
+
+
+class PluralRule:
+    """The rule in a header's Plural-Forms. Without one, gettext goes by that of English."""
+
+    def __init__(self, header: dict[str, str]) -> None:
+        stated = header.get("plural-forms", "")
+        count, formula = re.search(r"nplurals\s*+=\s*+([0-9]{1,3})", stated), re.search(r"\bplural\s*+=([^;]+)", stated)
+        self.count = int(count[1]) if count else None  # a template has only the words INTEGER and EXPRESSION here
+        try:
+            self._formula = gettext.c2py(formula[1] if formula else "n != 1")
+        except (ValueError, SyntaxError):  # Python refuses a number with a leading zero only when it compiles it
+            self._formula = gettext.c2py("n != 1")
+
+    def form_of(self, number: int) -> int:
+        try:
+            return int(self._formula(number))
+        except ZeroDivisionError:
+            return int(number != 1)
+
+
+def _default(message: Message) -> str | None:
+    """A comment such as `Default: 10` may also describe a setting, so it counts only beside a key."""
+    lines = [comment.text.rstrip() for comment in message.comments]
+    first, found = next(((i, found) for i, line in enumerate(lines) if (found := _DEFAULT.match(line))), (0, None))
+    if found is None:
+        return None
+    text = lines[first][found.end() :]
+    if not text.startswith('"'):
+        return text if _KEY.match(message.msgid) else None
+    if not _KEY.match(message.msgid) and not re.fullmatch("[a-z]+", message.msgid):
+        return None
+    # A long text goes on in the next comments: either as further strings, or wrapped inside the one string.
+    for line in lines[first + 1 :]:
+        rest = line.lstrip("#.").strip()
+        closed = text.endswith('"') and len(text) > 1
+        if not line.startswith(("#.", "# ")) or (closed and not rest.startswith('"')) or len(text) > 10_000:
+            break
+        text = text[:-1] + rest[1:] if closed else f"{text} {rest}"
+    return po_parser.unescape(text[1:].removesuffix('"'))
 
 
 def _language_by_name(path: Path) -> str | None:
     """As in de.po, app.de.po, de/app.po or de/LC_MESSAGES/app.po."""
     folder = path.parent.parent if path.parent.name == "LC_MESSAGES" else path.parent
     return next(filter(languages.is_language, (Path(content_name(path)).stem.rpartition(".")[2], folder.name)), None)
-
-
-def plural_form(plural_forms: str, count: int) -> int:
-    """By the rule in a header; or with none, as in English."""
-    formula = re.search(r"\bplural\s*=([^;]+)", plural_forms)
-    try:
-        return int(gettext.c2py(formula[1] if formula else "n != 1")(count))
-    except (ValueError, ArithmeticError):  # a template has only the word EXPRESSION here
-        return int(count != 1)

@@ -1,7 +1,7 @@
 """XLIFF 1.2 and 2.0."""
 
+import functools
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
 from seq2seq.data.readers import directions, xml
 from seq2seq.data.readers.base import FUZZY, UNTRANSLATED, Document, Entry, NotACorpusError
@@ -10,7 +10,8 @@ from seq2seq.data.readers.xml import Code, Element
 
 UNITS = ("trans-unit", "unit")  # of 1.2, and of 2.0
 FOR_REVIEW = "s2s:needs-review"  # 2.0 has no such state, and leaves finer ones to each tool
-_NOT_YET = {"new", "needs-translation", "initial", "notstarted"}
+UNDETERMINED = "und"  # the tag of an unknown language
+NOT_YET = {"new", "needs-translation", "initial", "notstarted"}
 _DOUBTFUL = {
     *(f"needs-{work}" for work in ("review-translation", "adaptation", "review-adaptation", "l10n", "review-l10n")),
     *("rejected", "rejectedtranslation", "rejectedsignoff"),
@@ -42,7 +43,7 @@ def read_xliff(document: Document) -> Iterator[Entry]:
 
 def segments(unit: Element) -> Iterator[tuple[Element, Element | None, Element | None]]:
     """Each with its source and target. In 1.2, a paragraph's sentences are marked in <seg-source> and <target>."""
-    sources, targets = (_marked_segments(xml.child(unit, side)) for side in ("seg-source", "target"))
+    sources, targets = (marked_segments(xml.child(unit, side)) for side in ("seg-source", "target"))
     if sources and targets:
         yield from ((source, source, targets.get(id)) for id, source in sources.items())
     else:
@@ -50,7 +51,7 @@ def segments(unit: Element) -> Iterator[tuple[Element, Element | None, Element |
             yield segment, xml.child(segment, "source"), xml.child(segment, "target")
 
 
-def _marked_segments(parent: Element | None) -> dict[str, Element]:
+def marked_segments(parent: Element | None) -> dict[str, Element]:
     marks = () if parent is None else parent.iter("{*}mrk")
     return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
 
@@ -60,20 +61,32 @@ def direction_of(unit: Element) -> Direction:
         if source := outer.get("source-language") or outer.get("srcLang"):
             target = xml.child(unit, "target")
             stated = outer.get("target-language") or outer.get("trgLang")
-            return source, stated or (None if target is None else target.get(xml.XML_LANG))
+            stated = stated or (None if target is None else target.get(xml.XML_LANG))
+            return source, None if stated == UNDETERMINED else stated
     return None, None
 
 
 def skip_reason(unit: Element, segment: Element, source: Element | None, target: Element | None) -> str | None:
     if source is None or target is None or not any(isinstance(p, str) and p.strip() for p in _content(target)):
         return UNTRANSLATED
-    stated = [element.get("state") for element in (target, *target.iterancestors())]
-    # Trados and memoQ keep states of their own.
-    stated += [own.get("conf") for own in unit.iterfind("{*}seg-defs/{*}seg") if own.get("id") == segment.get("mid")]
-    states = {state.strip().lower() for state in (*stated, _foreign(unit, "status")) if state}
-    if states & _NOT_YET or is_locked(segment):
+    states = states_of(unit, segment, target)
+    if states & NOT_YET or is_locked(segment):
         return UNTRANSLATED
     return FUZZY if states & _DOUBTFUL or segment.get("subState") == FOR_REVIEW else None
+
+
+def states_of(unit: Element, segment: Element, target: Element | None) -> set[str]:
+    """Return every state that applies to the segment, in lower case. Trados and memoQ keep states of their own."""
+    around = (segment,) if target is None else (target, *target.iterancestors())
+    stated = [element.get("state") for element in around]
+    stated.append(trados_definitions(unit).get(segment.get("mid"), {}).get("conf"))
+    return {state.strip().lower() for state in (*stated, foreign(unit, "status")) if state}
+
+
+@functools.lru_cache(maxsize=1)  # each segment of a unit asks in turn
+def trados_definitions(unit: Element) -> dict[str, dict[str, str]]:
+    """Return the attributes that Trados keeps for each segment, by its `mid`."""
+    return {one.get("id"): dict(one.attrib) for one in unit.iterfind("{*}seg-defs/{*}seg")}
 
 
 def is_locked(segment: Element) -> bool:
@@ -81,33 +94,34 @@ def is_locked(segment: Element) -> bool:
     return bool(next(filter(None, flags), "yes") == "no")
 
 
-def _foreign(element: Element, name: str) -> str | None:
+def is_protected(mark: Element) -> bool:
+    return bool(mark.get("mtype") == "protected" or mark.get("translate") == "no")
+
+
+def tracked_change(mark: Element) -> str | None:
+    """Return `added` or `deleted` if this `<mrk>` is a change that Trados or memoQ has tracked."""
+    kinds = {"x-sdl-added": "added", "x-sdl-deleted": "deleted", "ins": "added", "del": "deleted"}
+    return kinds.get(mark.get("mtype")) or kinds.get(foreign(mark, "tctype") or "")
+
+
+def foreign(element: Element, name: str) -> str | None:
     """An attribute in some tool's own namespace."""
     return next((value for key, value in element.items() if key.endswith(f"}}{name}")), None)
 
 
 def _content(parent: Element) -> Iterator[str | Code]:
-    return (part if isinstance(part, str) else part.code for part in inline(parent))
-
-
-class Inline(NamedTuple):
-    code: Code  # across the two sides, it is known by its `id`
-    element: Element
-    part: Literal["whole", "start", "end"]
-
-
-def inline(parent: Element) -> Iterator[str | Inline]:
+    """Yield the text, and the inline codes. Across the two sides, a code is known by its `id`."""
     yield parent.text or ""
     for element in parent:
         kind = xml.name(element)
         code: Code = (kind, element.get("id") or element.get("startRef") or "".join(element.itertext()))
         if kind in ("g", "pc"):
-            yield from (Inline(code, element, "start"), *inline(element), Inline(("end", code), element, "end"))
-        elif kind == "mrk" and element.get("mtype") != "protected" and element.get("translate") != "no":
-            if element.get("mtype") != "x-sdl-deleted" and _foreign(element, "tctype") != "del":  # tracked changes
-                yield from inline(element)
+            yield from (code, *_content(element), ("end", code))
+        elif kind == "mrk" and not is_protected(element):
+            if tracked_change(element) != "deleted":
+                yield from _content(element)
         elif kind == "cp":  # a character that XML cannot hold, and so a control character, which is no text
             yield " "
         elif kind not in ("sm", "em"):
-            yield Inline(code, element, "whole")
+            yield code
         yield element.tail or ""

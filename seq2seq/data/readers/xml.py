@@ -1,19 +1,23 @@
 """What TMX and XLIFF share: streaming a file's elements, and turning inline codes into numbered placeholders."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from seq2seq.data.lines import too_long
 from seq2seq.data.readers.base import Document, NotACorpusError
+from seq2seq.data.readers.declared_encoding import wrong_encoding, xml_encoding
 from seq2seq.data.unpacking import open_bytes
+from seq2seq.errors import InputError
 
 Element = Any
 Code = tuple[Hashable, ...]  # what identifies an inline code on both sides
 Content = Callable[[Element], Iterator[str | Code]]
 
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
 def name(element: Element) -> str:
@@ -30,8 +34,9 @@ def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
     from lxml import etree
 
     with open_bytes(document.path) as stream:
-        # XML names its own encoding. Nothing is fetched: no DTD, and no entity from outside the file.
-        encoding = None if document.settings.encoding == "utf-8" else document.settings.encoding
+        declared = xml_encoding(cast(io.BufferedReader, stream).peek(200))
+        encoding = None if declared or document.settings.encoding == "utf-8" else document.settings.encoding
+        # Nothing is fetched: no DTD, and no entity from outside the file.
         events = etree.iterparse(
             stream,
             tag=[f"{{*}}{tag}" for tag in tags],
@@ -48,7 +53,7 @@ def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
                     while done.getparent() is not None and done.getprevious() is not None:
                         del done.getparent()[0]
         except etree.XMLSyntaxError as error:
-            raise document.error(error.lineno or 1, _explain(str(error.msg))) from None
+            raise syntax_error(document, error, declared) from None
         if name(events.root) != root:
             raise NotACorpusError(f"{document.path} is not {root.upper()}: its root is <{name(events.root)}>.")
 
@@ -83,14 +88,18 @@ def free_placeholders(texts: Iterable[str]) -> Iterator[str]:
     return (f"{{{number}}}" for number in range(1, 2**31) if f"{{{number}}}" not in taken)
 
 
+def syntax_error(document: Document, error: SyntaxError, declared_encoding: str | None) -> InputError:
+    """Turn lxml's error into one that says what to do."""
+    message = " ".join(error.msg.split())
+    if "encoding" in message.lower() or "UTF-8" in message:
+        return wrong_encoding(document, error.lineno or 1, declared_encoding)
+    return document.error(error.lineno or 1, _explain(message))
+
+
 def _explain(message: str) -> str:
-    message = re.sub(
-        r"(,? (use|try|see) \w*(HUGE|xmlCtxt)\w*.*|, line \d+, column \d+)", "", " ".join(message.split()), flags=re.S
-    )
+    message = re.sub(r",? (use|try|see) \w*(HUGE|xmlCtxt)\w*.*|, line \d+, column \d+", "", message)
     if "depth" in message:
         return "elements are nested deeper than the limit of 256 levels."
     if "not defined" in message and "Entity" in message:
         return f"{message}. Entities from outside the file are never read; write the character itself."
-    if "encoding" in message.lower() or "UTF-8" in message:
-        return "the text is not in the encoding that the file declares. Name the right one with --encoding."
     return f"this is not well-formed XML: {message}."
