@@ -30,15 +30,15 @@ def compare(runs: tuple[str, ...], **given: Any) -> None:
     outputs: list[list[str]] = []
     for run, folder in [(run, find_model(run)) for run in runs]:  # so that a wrong name is found before any work
         bundle = read_ensemble([folder], given["precision"], device)
-        translator = options.open_translator(given, bundle, workers_for(device, given["threads"]))
         if not outputs:
             first = bundle.text
-            sources, versions = options.read_test_set(given, options.open_corpora(given, bundle), first.lowercase)
+            corpora = options.open_corpora(given, bundle)
+            pairs, versions = options.read_test_set(given, corpora, first.lowercase)
             references = References(versions, given["bleu_tokenizer"])
         elif bundle.text.lowercase != first.lowercase:
             raise InputError(f"Only one of {runs[0]} and {run} has data.lowercase, so their scores cannot be compared.")
-        (translations,) = translator.stream([sources], search)
-        outputs.append([translation.text for translation in translations])
+        workers = workers_for(device, given["threads"])
+        outputs.append(options.translate_test_set(given, bundle, workers, corpora, pairs, search))
     result = comparison.compare(runs, outputs, references)
     click.echo(json.dumps(result) if given["as_json"] else "\n".join(_as_text(result)))
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from s2s_cli import outputs
 from s2s_cli.check import check
 from s2s_cli.compare import compare
 from s2s_cli.export import export
@@ -45,22 +46,26 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of use, not of the alphabet
 
     def invoke(self, ctx: click.Context) -> Any:
+        outputs.buffer_stdout()
         try:
             with console.showing_log(), memory_errors():
-                return super().invoke(ctx)
+                result = super().invoke(ctx)
+            sys.stdout.flush()  # here, where a failure still sets the exit status
+            return result
         except InputError as error:
             raise _Failure(str(error), 2) from None
         except (TrainingError, FloatingPointError) as error:
             raise _Failure(str(error), 1) from None
         except MemoryError:
             raise _Failure("Out of memory. Allow more, or ask for less: a smaller model, batch or beam.", 1) from None
-        except BrokenPipeError:
-            # The reader has had enough, as `head` does. Python would complain when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # the reader has had enough, as `head` does
+            outputs.abandon_stdout()
             sys.exit(0)
         except OSError as error:
-            full = error.errno == errno.ENOSPC
-            raise _Failure(f"Cannot write the output: {error.strerror}." if full else str(error), 1) from None
+            if error.errno not in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+                raise _Failure(str(error), 1) from None
+            outputs.abandon_stdout()
+            raise _Failure(f"Cannot write the output: {error.strerror}.", 1) from None
         except KeyboardInterrupt:
             sys.exit(130)
 

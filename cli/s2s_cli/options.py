@@ -12,7 +12,7 @@ from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
     from seq2seq.config.settings import ReadingSettings
-    from seq2seq.data.corpus import Corpus
+    from seq2seq.data.corpus import Corpus, Pair
     from seq2seq.inference.folder import Bundle
     from seq2seq.inference.guided import GuidedTranslator
     from seq2seq.inference.translator import SearchOptions, Translator
@@ -179,13 +179,43 @@ def open_corpora(options: Options, bundle: Bundle, settings: Options | None = No
     return [(Prose if prose else Corpus)(where, checked) for where in corpora]
 
 
-def read_test_set(options: Options, corpora: list[Corpus], lowercase: bool) -> tuple[list[str], list[list[str]]]:
-    """Sources, and references. Several targets are several references; the corpora of a config follow one another."""
-    from seq2seq.inference.evaluation import read_test_pairs
+def read_test_set(options: Options, corpora: list[Corpus], lowercase: bool) -> tuple[list[Pair], list[list[str]]]:
+    """Return the pairs, and each version of their references.
+
+    Several targets are several references; the corpora of a config follow one another.
+    """
+    from seq2seq.inference.evaluation import pairs_to_score
 
     groups = [[one] for one in corpora] if options["target"] else [corpora]
-    versions = [read_test_pairs(group, lowercase) for group in groups]
-    return versions[0][0], [references for _, references in versions]
+    versions = [pairs_to_score(group, lowercase) for group in groups]
+    return versions[0], [[pair.target for pair in pairs] for pairs in versions]
+
+
+def translate_test_set(
+    options: Options, bundle: Bundle, workers: Workers, corpora: list[Corpus], pairs: list[Pair], search: SearchOptions
+) -> list[str]:
+    """Translate as `s2s test` would, which for a catalogue means with its placeholders and line breaks kept."""
+    from seq2seq.data.editing.formats import has_catalogues
+    from seq2seq.inference.filling import translate_pairs
+
+    if options["glossary"] or options["memory"]:
+        options = with_languages(options, corpora[0].direction())
+    if any(map(has_catalogues, corpora)):
+        guided = open_guided_translator(options, bundle, workers, for_catalogue=True)
+        return translate_pairs(pairs, corpora, guided, search, bundle.text.lowercase)
+    (translations,) = open_translator(options, bundle, workers).stream([[pair.source for pair in pairs]], search)
+    return [translation.text for translation in translations]
+
+
+def with_languages(options: Options, direction: tuple[str | None, str | None]) -> Options:
+    """Fill in the languages that the input names, so that the glossary and the memory are read in its direction."""
+    keys = "source_lang", "target_lang"
+    return {**options, **{key: options[key] or tag for key, tag in zip(keys, direction, strict=True)}}
+
+
+def files_read(options: Options) -> list[str | None]:
+    """Return what the shared options name for reading, apart from the model, which is safe in any case."""
+    return [options.get(name) for name in ("config", "glossary", "memory")]
 
 
 def read_settings(options: Options) -> dict[str, Any]:
@@ -244,7 +274,6 @@ def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, f
     from seq2seq.data.editing.formats import read_entries
     from seq2seq.data.placeholders import Placeholders
     from seq2seq.inference import guided
-    from seq2seq.inference.filling import KEPT
 
     if options["protect"] and options["placeholders"] is False:
         raise InputError("--protect cannot go with --no-placeholders. Give one of them.")
@@ -254,7 +283,7 @@ def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, f
     )
     keep = options["protect"] or (for_catalogue if options["placeholders"] is None else options["placeholders"])
     guidance = guided.Guidance(
-        Placeholders([*options["protect"], KEPT], usual=bool(keep)) if keep or for_catalogue else None,
+        Placeholders(options["protect"], usual=bool(keep)) if keep or for_catalogue else None,
         guided.read_glossary(glossary, bundle.text.lowercase) if glossary else None,
         guided.read_memory(memory) if memory else {},
         read_entries(memory) if memory and for_catalogue else {},

@@ -1,6 +1,7 @@
 """Results to a file or a pipe, in UTF-8 whatever the locale."""
 
 import functools
+import io
 import os
 import shutil
 import sys
@@ -11,34 +12,51 @@ from typing import BinaryIO
 
 from seq2seq import files
 from seq2seq.errors import InputError
+from seq2seq.inference.protected_files import check_output
+
+Inputs = Iterable[str | Path | None]
+
+
+def buffer_stdout() -> None:
+    """Under PYTHONUNBUFFERED, a write that a full disk cuts short raises no error. A buffered one does."""
+    raw = getattr(sys.stdout, "buffer", None)
+    if isinstance(raw, io.RawIOBase):
+        descriptor = io.FileIO(raw.fileno(), "w", closefd=False)
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(descriptor), sys.stdout.encoding, sys.stdout.errors)
+
+
+def abandon_stdout() -> None:
+    """Drop what could not be written. Python would try again at exit, complain, and change the exit status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
-def writing(name: str = "-", inputs: Iterable[str | None] = ()) -> Iterator[Callable[[Iterable[str]], None]]:
-    """A function that writes lines and flushes them."""
+def writing(name: str = "-", inputs: Inputs = ()) -> Iterator[Callable[[Iterable[str]], None]]:
+    """Yield a function that writes lines and flushes them."""
     with open_output(name, inputs) as file:
         yield functools.partial(_write, file)
 
 
 @contextmanager
-def open_output(name: str, inputs: Iterable[str | None]) -> Iterator[BinaryIO]:
-    """A file that is there is replaced only if all goes well, and never if it is one of the inputs or in one."""
+def open_output(name: str, inputs: Inputs, whole: bool = False) -> Iterator[BinaryIO]:
+    """An existing file is replaced only if all goes well. A new one keeps what was written, unless it must be whole."""
     if name == "-":
         yield sys.stdout.buffer
         return
     path = Path(name)
     with ExitStack() as stack:
         try:
+            check_output(path, inputs)
             if path.is_file():
-                for read in filter(None, inputs):
-                    given = Path(read).expanduser()
-                    same = os.path.samestat(path.stat(), os.fstat(0) if read == "-" else given.stat())
-                    if same or path.resolve().is_relative_to(given.resolve()):
-                        raise InputError(f"--output {name} is an input file, which would be lost. Name another file.")
                 path.open("ab").close()  # a file that may not be written may not be replaced either
                 old, path = path, stack.enter_context(files.replacing(path.resolve()))
                 path.touch()
                 shutil.copymode(old, path)
+            elif whole and not path.exists() and not path.is_symlink():
+                path = stack.enter_context(files.replacing(path))
             file = stack.enter_context(path.open("wb"))
         except OSError as error:
             raise InputError(f"Cannot write --output {name}: {error.strerror}.") from None

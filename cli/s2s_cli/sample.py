@@ -26,8 +26,8 @@ def sample(**given: Any) -> None:
     from seq2seq.search.sampling import SamplingOptions
 
     sampling = SamplingOptions(given["temperature"], given["top_k"], given["top_p"], given["seed"])
-    bundle, _ = options.open_model(given)
-    for piece in continue_text(bundle, given["prompt"], given["length"], sampling):
+    bundle, workers = options.open_model(given)
+    for piece in continue_text(bundle, given["prompt"], given["length"], sampling, workers):
         sys.stdout.buffer.write(piece.encode())
         sys.stdout.buffer.flush()
     sys.stdout.buffer.write(b"\n")

@@ -55,7 +55,7 @@ def test(**given: Any) -> None:
     if given["columns"] and reading.has_features != bool(bundle.text.columns):
         trained = f"with features: {bundle.text.columns[0]}" if bundle.text.columns else "with no features"
         raise InputError(f"--columns {given['columns']} does not suit the model, which was trained {trained}.")
-    inputs = [name, given["glossary"], given["memory"]]
+    inputs = [name, *options.files_read(given)]
 
     if _CATALOGUE.search(name):
         from seq2seq.data.editing.formats import open_catalogue
@@ -64,10 +64,9 @@ def test(**given: Any) -> None:
         if given["nbest"] or given["columns"] or given["format"] != "text":
             raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
         catalogue = open_catalogue(Path(name), reading)
-        for key, tag in zip(("source_lang", "target_lang"), catalogue.direction, strict=True):
-            given[key] = given[key] or tag  # so that the glossary and the memory are read in its direction
-        guided = options.open_guided_translator(given, bundle, workers, for_catalogue=True)
-        with outputs.open_output(given["output"], inputs) as file:
+        in_its_direction = options.with_languages(given, catalogue.direction)
+        guided = options.open_guided_translator(in_its_direction, bundle, workers, for_catalogue=True)
+        with outputs.open_output(given["output"], inputs, whole=True) as file:
             file.write(fill(catalogue, guided, search))
         return
 

@@ -36,12 +36,11 @@ def valid(**given: Any) -> None:
         result = TestText(bundle, read_test_text(corpora, lowercase)).evaluate(workers)
         click.echo(json.dumps(result._asdict()) if given["as_json"] else result)
         return
-    test_set = TestSet(bundle, *options.read_test_set(given, corpora, lowercase), given["bleu_tokenizer"])
-    translator = options.open_translator(given, bundle, workers)
-    read = [*(str(file) for corpus in corpora for file in corpus.files), given["glossary"], given["memory"]]
+    pairs, references = options.read_test_set(given, corpora, lowercase)
+    test_set = TestSet(bundle, [pair.source for pair in pairs], references, given["bleu_tokenizer"])
+    read = [*(file for corpus in corpora for file in corpus.files), *options.files_read(given)]
     with outputs.writing(given["output"], read) if given["output"] else nullcontext(lambda lines: None) as write:
-        (translations,) = translator.stream([test_set.sources], search)
-        write(hypotheses := [translation.text for translation in translations])
+        write(hypotheses := options.translate_test_set(given, bundle, workers, corpora, pairs, search))
     scores = test_set.evaluate(hypotheses, workers)
     if given["as_json"]:
         click.echo(json.dumps(scores._asdict()))

@@ -43,6 +43,7 @@ def visualize(
     """
     from seq2seq.config.loading import command_defaults
     from seq2seq.graph.storage import FORMATS
+    from seq2seq.inference.protected_files import check_output
     from seq2seq.plots import pictures
 
     if (model is None) == (config is None and not assignments):
@@ -55,9 +56,7 @@ def visualize(
         raise InputError(f"--output is {output}, but it must end in one of {', '.join(suffixes)}.")
     if (depth or unfold) and (attention is not None or path.suffix.lower() in FORMATS):
         raise InputError("--depth and --unfold are for pictures of a network. A graph file always holds all of it.")
-    for given in (Path(name).expanduser() for name in (model, config) if name):
-        if path.exists() and any(own.exists() and own.samefile(path) for own in _files_of(given)):
-            raise InputError(f"--output would replace {output}, which is needed. Name another file.")
+    check_output(path, [config, model if model and Path(model).expanduser().is_file() else None])
 
     if attention is None:
         pictures.write_graph(_graph(model, config, assignments), Path(model or "").name, path, depth, not unfold)
@@ -71,12 +70,6 @@ def visualize(
             raise InputError("--attention needs a trained model, so --set does not go with it.")
         folder = check(Settings, read_config(config)).output if config else str(model)
         click.echo(pictures.write_attention(read_model(find_model(folder)), attention, path))
-
-
-def _files_of(given: Path) -> list[Path]:
-    """Those that an output could be named like."""
-    names = ("config.json", "state.json", "symbols*.json", "tokenizer*.json")
-    return [given, *(path for name in names for inner in ("", "model/") for path in given.glob(inner + name))]
 
 
 def _graph(model: str | None, config: str | None, assignments: tuple[str, ...]) -> Graph:

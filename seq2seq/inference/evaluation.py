@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from seq2seq.data.corpus import Corpus, Skips
+from seq2seq.data.corpus import Corpus, Pair, Skips
 from seq2seq.data.text import is_unspaced
 from seq2seq.errors import InputError
 from seq2seq.inference import scoring
@@ -41,9 +41,16 @@ class References:
 
     def __init__(self, versions: Sequence[Sequence[str]], bleu_tokenizer: str | None = None) -> None:
         self.versions, tokenize = versions, bleu_tokenizer or _suitable_tokenizer(versions[0])
+        if tokenize != "none" and any(map(_is_tokenized, versions)):
+            log.warning(
+                "The references are tokenized, with a space before the full stop. Their scores are not comparable "
+                "with those of plain text, which is what most papers report."
+            )
         try:
             self.bleu = BLEU(tokenize=tokenize, force=True, references=versions)
-        except (RuntimeError, ImportError) as error:
+        except RuntimeError as error:
+            if "pip install" not in str(error):  # with which sacreBLEU asks for MeCab
+                raise
             raise InputError(
                 f"sacreBLEU's tokenizer {tokenize} is not installed. {' '.join(str(error).split())}"
             ) from None
@@ -93,7 +100,13 @@ class TestSet:
 
 
 def read_test_pairs(corpora: Sequence[Corpus], lowercase: bool) -> tuple[list[str], list[str]]:
-    """Sources and references. Those with an empty side are kept, and announced."""
+    """Return the sources and the references."""
+    pairs = pairs_to_score(corpora, lowercase)
+    return [pair.source for pair in pairs], [pair.target for pair in pairs]
+
+
+def pairs_to_score(corpora: Sequence[Corpus], lowercase: bool) -> list[Pair]:
+    """Pairs with an empty side are kept, and announced."""
     skips = Skips()
     pairs = [pair for corpus in corpora for pair in corpus.pairs(skips, lowercase)]
     for reason, count in skips.counts.items():
@@ -105,7 +118,14 @@ def read_test_pairs(corpora: Sequence[Corpus], lowercase: bool) -> tuple[list[st
         raise InputError(f"{', '.join(corpus.name for corpus in corpora)}: there is no pair with both sides to score.")
     if count := skips.counts["empty"]:
         log.warning("%d of the pairs to score have an empty side (%s). They are kept.", count, skips.where("empty"))
-    return [pair.source for pair in pairs], [pair.target for pair in pairs]
+    return pairs
+
+
+def _is_tokenized(references: Sequence[str]) -> bool:
+    """No language writes a space before a full stop. French does before `?` and `!`, so those say nothing."""
+    sentences = [text for text in references if text.endswith(".") and not text.endswith(("..", ". ."))]
+    spaced = sum(text.endswith(" .") for text in sentences)
+    return spaced > len(sentences) / 2 and spaced >= len(references) / 10
 
 
 def _suitable_tokenizer(references: Sequence[str]) -> str:

@@ -1,13 +1,16 @@
 """Translation that keeps placeholders, follows a glossary, and gives way to a translation memory."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import logging
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from seq2seq.data.corpus import Corpus, Skips
 from seq2seq.data.editing.base import Key
 from seq2seq.data.glossary import Glossary, appears
-from seq2seq.data.placeholders import Masked, Placeholders, each_once, markers_of
+from seq2seq.data.marks import MARKERS
+from seq2seq.data.placeholders import SIGNS, Masked, Placeholders, each_once, markers_of
 from seq2seq.data.text import is_in_word, normalize
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle
@@ -16,11 +19,17 @@ from seq2seq.kernels import Workers
 from seq2seq.search.beam import Hypothesis
 from seq2seq.search.constraints import Constraints, Phrase, Tokens
 
+log = logging.getLogger(__name__)
+
 UNKEPT = "stay untranslated, since their placeholders could not be kept"
+IN_PARTS = "were translated in parts between their placeholders, so check their word order"
 TERM_MISSING = "lack a term of the glossary, which the model cannot write there"
 
 _LEAST_BEAM = 10  # with constraints, which divide the beam among them
-_SIGNS = "%{}<>$&"  # of which a stray one could be taken for a placeholder
+_WATCHED_LINES = 1000  # by which a glossary or a memory is judged to be read backwards
+_NOT_TEXT = SIGNS + "".join(MARKERS)
+# A phrase runs from a letter up to a sign or a marker, less the space before that.
+_PHRASE = re.compile(rf"([^\W\d_](?:[^{_NOT_TEXT}]*[^\s{_NOT_TEXT}])?)")
 
 
 @dataclass(frozen=True)
@@ -50,65 +59,126 @@ def _pairs(corpus: Corpus, lowercase: bool, option: str) -> list[tuple[str, str]
 
 
 class GuidedTranslator(Translator):
-    """With no guidance, it is a plain Translator."""
-
     def __init__(self, bundle: Bundle, workers: Workers, guidance: Guidance) -> None:
         super().__init__(bundle, workers)
         self.guidance, self._target = guidance, bundle.tokenizers.target
+        self._markers = markers_of(bundle.tokenizers.source, self._target)
         self._holding = functools.cache(self._tokens_holding)
+        self._watched: list[str] = []
+        self._rejected: dict[str, None] = {}  # the sources whose match in the memory has other placeholders
+
+    def stream(self, windows: Iterable[Sequence[str]], options: SearchOptions) -> Iterator[list[Translation]]:
+        yield from super().stream(windows, options)
+        self.warn_of_unused_guidance()
 
     def translate(self, lines: Sequence[str], options: SearchOptions) -> list[Translation]:
-        if self.guidance == Guidance():
-            return super().translate(lines, options)
-        self._sources(lines)  # which refuses a line past the limit
-        recalled = [self.recall(line) or self._copy(line) for line in lines]
-        masks = [None if known else self._mask(line) for line, known in zip(lines, recalled, strict=True)]
-        parts = self._cut(self._sources([masked.text if masked else "" for masked in masks]), options)
-        found = self._guided_search(parts, [masks[part.line] for part in parts], options)
-        hopeless = {part.line for part, hypotheses in zip(parts, found, strict=True) if not hypotheses}
-        kept = [i for i, part in enumerate(parts) if part.line not in hopeless]
-        drafts = self._gather(lines, [parts[i] for i in kept], [found[i] for i in kept], options)
-        return [
-            Translation(draft.source, [Candidate(known[0], 0.0)] * options.nbest, 1, False)
-            if known
-            else self._finish(draft, None if line in hopeless else masks[line])
-            for line, (draft, known) in enumerate(zip(drafts, recalled, strict=True))
-        ]
+        return self.translate_each(lines, [self.guidance.placeholders] * len(lines), options)
 
-    def recall(self, source: str) -> list[str]:
-        """What the memory has for it, but for translations with other placeholders."""
-        placeholders, source = self.guidance.placeholders, normalize(source)
+    def translate_each(
+        self,
+        lines: Sequence[str],
+        protections: Sequence[Placeholders | None],
+        options: SearchOptions,
+        use_memory: bool = True,
+    ) -> list[Translation]:
+        """Translate lines of which each has its own kinds of placeholder, as the entries of a catalogue have."""
+        self._check_lengths(lines)
+        self._watched += lines[: _WATCHED_LINES - len(self._watched)]
+        done: dict[int, Translation] = {}
+        masks: dict[int, Masked] = {}
+        for i, (line, placeholders) in enumerate(zip(lines, protections, strict=True)):
+            if use_memory and (known := self.recall(line, placeholders)):
+                done[i] = _as_given(line, known, options)
+            elif (masked := self._mask(line, placeholders)) is None:
+                done[i] = _as_given(line, normalize(line), options, UNKEPT)
+            elif placeholders and not any(map(str.isalpha, masked.text)):  # there is nothing to translate
+                done[i] = _as_given(line, masked.restore(normalize(masked.text)) or "", options)
+            else:
+                masks[i] = masked
+        done |= self._translate_masked(lines, masks, protections, options)
+        if not options.max_length:  # which the parts together could not keep to
+            unkept = {i: one for i in masks if done[i].shortfall == UNKEPT and (one := protections[i])}
+            done |= self._translate_in_parts(lines, unkept, options)
+        return [done[i] for i in range(len(lines))]
+
+    def recall(self, source: str, placeholders: Placeholders | None) -> str | None:
+        """Return the memory's first translation that has the source's placeholders."""
+        source = normalize(source)
         known = self.guidance.memory.get(source, ())
-        return [target for target in known if not placeholders or placeholders.agree(source, target)]
+        match = next((target for target in known if not placeholders or placeholders.agree(source, target)), None)
+        if known and match is None:
+            self._rejected[source] = None
+        return match
 
-    def _copy(self, line: str) -> list[str]:
-        """The line itself, if it has nothing to translate: no letter outside its placeholders."""
-        masked = self._mask(line) if self.guidance.placeholders else None
-        return (
-            [masked.restore(normalize(masked.text)) or ""] if masked and not any(map(str.isalpha, masked.text)) else []
-        )
+    def warn_of_unused_guidance(self) -> None:
+        """Say if the glossary or the memory seems to be read backwards, or if matches were rejected."""
+        glossary, memory = self.guidance.glossary, self.guidance.memory
+        advice = "Swap its columns, or name the languages of its header with --source-lang and --target-lang."
+        if glossary:
+            backwards, sources = glossary.reversed(), [self._bundle.text.as_source(line) for line in self._watched]
+            if _count(map(backwards.required, sources)) > 2 * _count(map(glossary.required, sources)):
+                log.warning("The input has the glossary's translations rather than its terms. %s", advice)
+        if memory:
+            targets, sources = {one for many in memory.values() for one in many}, list(map(normalize, self._watched))
+            if _count(source in targets for source in sources) > 2 * _count(source in memory for source in sources):
+                log.warning("The input has the memory's translations rather than its sources. %s", advice)
+        if self._rejected:
+            log.warning(
+                "%d matches in the memory were not used, since their placeholders differ. The first is for: %.100r",
+                *(len(self._rejected), next(iter(self._rejected))),
+            )
 
-    @functools.cached_property
-    def _markers(self) -> list[str]:
-        return markers_of(self._bundle.tokenizers.source, self._target)
-
-    def _mask(self, line: str) -> Masked | None:
-        placeholders = self.guidance.placeholders
+    def _mask(self, line: str, placeholders: Placeholders | None) -> Masked | None:
+        if placeholders is None:
+            return Masked(line, [], [], [], [])
         terms = " ".join(one for term in self._terms(self._bundle.text.as_source(line)) for one in term)
-        return placeholders.mask(line, self._markers, terms) if placeholders else Masked(line, [], [], [])
+        return placeholders.mask(line, self._markers, terms)
 
     def _terms(self, source: str) -> list[tuple[str, ...]]:
         return self.guidance.glossary.required(source) if self.guidance.glossary else []
 
+    def _translate_masked(
+        self,
+        lines: Sequence[str],
+        masks: Mapping[int, Masked],
+        protections: Sequence[Placeholders | None],
+        options: SearchOptions,
+    ) -> dict[int, Translation]:
+        """Translate the lines that have a mask, and return their translations by line."""
+        texts = [self._bundle.text.as_source(masks[i].text) if i in masks else "" for i in range(len(lines))]
+        parts = self._cut(texts, options)
+        found = self._guided_search(parts, [masks[part.line] for part in parts], options)
+        failed = {part.line for part, hypotheses in zip(parts, found, strict=True) if not hypotheses}
+        kept = [i for i, part in enumerate(parts) if part.line not in failed]
+        drafts = self._gather(lines, [parts[i] for i in kept], [found[i] for i in kept], options)
+        return {i: self._finish(drafts[i], masked, protections[i], i in failed, options) for i, masked in masks.items()}
+
+    def _translate_in_parts(
+        self, lines: Sequence[str], protections: Mapping[int, Placeholders], options: SearchOptions
+    ) -> dict[int, Translation]:
+        """Translate the phrases between the placeholders, which then stay where the source has them.
+
+        This needs nothing of the model, and so serves where the search found no output with every stand-in.
+        """
+        masks = {i: masked for i, one in protections.items() if (masked := one.mask(lines[i], MARKERS))}
+        splits = {i: _PHRASE.split(masked.text) for i, masked in masks.items()}
+        phrases = list(dict.fromkeys(phrase for parts in splits.values() for phrase in parts[1::2]))
+        unmasked = {i: Masked(phrase, [], [], [], []) for i, phrase in enumerate(phrases)}
+        found = self._translate_masked(phrases, unmasked, [None] * len(phrases), replace(options, nbest=1))
+        translated = {phrases[i]: translation.text for i, translation in found.items()}
+        results = {}
+        for i, parts in splits.items():
+            parts[1::2] = [translated[phrase] for phrase in parts[1::2]]
+            text = masks[i].restore(normalize("".join(parts)))
+            if text is not None and protections[i].agree(lines[i], text):
+                results[i] = _as_given(lines[i], text, options, IN_PARTS)
+        return results
+
     def _guided_search(
-        self, parts: Sequence[Piece], masks: Sequence[Masked | None], options: SearchOptions
+        self, parts: Sequence[Piece], masks: Sequence[Masked], options: SearchOptions
     ) -> list[list[Hypothesis]]:
         """A free search, where that can do; then one with constraints, for what is still wanting."""
-        needs = [
-            _Needs(part.text, masked, self._terms(part.text))
-            for part, masked in zip(parts, masks, strict=True)
-            if masked
-        ]
+        needs = [_Needs(part.text, masked, self._terms(part.text)) for part, masked in zip(parts, masks, strict=True)]
         found: list[list[Hypothesis]] = [[] for _ in parts]
         free = [i for i, need in enumerate(needs) if not need.stand_ins]
         for i, hypotheses in zip(free, self._search([parts[i] for i in free], options), strict=True):
@@ -129,7 +199,7 @@ class GuidedTranslator(Translator):
 
     def _suits(self, needs: "_Needs", hypothesis: Hypothesis, terms: bool = True) -> bool:
         text = normalize(self._target.decode(hypothesis.tokens))
-        signs = _SIGNS if self.guidance.placeholders else ""
+        signs = SIGNS if self.guidance.placeholders else ""
         return (
             each_once(needs.stand_ins, text)
             and all(text.count(sign) <= needs.allowed.count(sign) for sign in signs)
@@ -154,7 +224,7 @@ class GuidedTranslator(Translator):
             spellings = [one for text in translations for one in self._spellings(text, not is_in_word(text[0]))]
             phrases += [Phrase(spellings, all(is_in_word(text[-1]) for text in translations))] * bool(spellings)
         digits = list("0123456789") if any(map(str.isdecimal, needs.stand_ins)) else []
-        stray = [sign for sign in (*_SIGNS, *digits) if sign not in needs.allowed] if self.guidance.placeholders else []
+        stray = [sign for sign in (*SIGNS, *digits) if sign not in needs.allowed] if self.guidance.placeholders else []
         return Constraints(phrases, [id for text in (*needs.stand_ins, *stray) for id in self._holding(text)])
 
     def _spellings(self, text: str, attached: bool) -> list[Tokens]:
@@ -169,27 +239,42 @@ class GuidedTranslator(Translator):
     def _tokens_holding(self, text: str) -> list[int]:
         return [id for id, surface in enumerate(self._surfaces) if text in surface]
 
-    def _finish(self, draft: Translation, masked: Masked | None) -> Translation:
-        placeholders, source = self.guidance.placeholders, draft.source
-        restored = [(masked.restore(text), score) for text, score in draft.nbest] if masked else []
+    def _finish(
+        self,
+        draft: Translation,
+        masked: Masked,
+        placeholders: Placeholders | None,
+        failed: bool,
+        options: SearchOptions,
+    ) -> Translation:
+        restored = [] if failed else [(masked.restore(text), score) for text, score in draft.nbest]
         nbest = [
             Candidate(text, score)
             for text, score in restored
-            if text is not None and (not placeholders or placeholders.agree(source, text))
+            if text is not None and (not placeholders or placeholders.agree(draft.source, text))
         ]
-        if not masked or not nbest:
-            return draft._replace(nbest=[Candidate(normalize(source), 0.0)] * len(draft.nbest), shortfall=UNKEPT)
+        if not nbest:
+            return _as_given(draft.source, normalize(draft.source), options, UNKEPT)
         terms = self._terms(self._bundle.text.as_source(masked.text))
         lacking = not all(appears(translations, nbest[0].text) for translations in terms)
         nbest += nbest[-1:] * (len(draft.nbest) - len(nbest))
         return draft._replace(nbest=nbest, shortfall=TERM_MISSING if lacking else draft.shortfall)
 
 
+def _as_given(source: str, text: str, options: SearchOptions, shortfall: str | None = None) -> Translation:
+    """Return a translation that no search has scored."""
+    return Translation(source, [Candidate(text, 0.0)] * options.nbest, 1, False, shortfall)
+
+
+def _count(values: Iterable[object]) -> int:
+    return sum(map(bool, values))
+
+
 class _Needs:
     """What the translation of one piece has to hold."""
 
     def __init__(self, text: str, masked: Masked, terms: list[tuple[str, ...]]) -> None:
-        self.terms, self.ordered = terms, masked.ordered()
+        self.terms, self.ordered = terms, masked.ordered
         self.allowed = text + "".join(one for term in terms for one in term)  # it may have the signs that this has
         self.stand_ins = [stand_in for stand_in in masked.stand_ins if stand_in in text]
 

@@ -2,14 +2,15 @@
 
 import functools
 import math
+import numbers
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from seq2seq.errors import InputError
-from seq2seq.files import CHECKPOINT_STATE, RUN_LOG
 from seq2seq.inference import scoring
+from seq2seq.inference.arguments import ArgumentTypeError, as_path, as_texts
 from seq2seq.inference.folder import Bundle, read_ensemble, write_model
+from seq2seq.inference.protected_files import belongs_to_run
 from seq2seq.inference.translator import SearchOptions, Translator
 from seq2seq.inference.writing import continue_text
 from seq2seq.kernels import Workers, workers_for
@@ -25,10 +26,7 @@ class Model:
     def __init__(self, bundle: Bundle, workers: Workers) -> None:
         self._bundle, self._workers = bundle, workers
         self._update: ShardedUpdate | None = None
-
-    @functools.cached_property
-    def _translator(self) -> Translator:
-        return Translator(self._bundle, self._workers)
+        self._translator = functools.cache(lambda: Translator(bundle, workers))
 
     def translate(
         self,
@@ -43,7 +41,7 @@ class Model:
     ) -> list[str]:
         """One translation for each source, in order. The options are those of `s2s test`."""
         options = SearchOptions(beam, length_penalty, 1, max_length, batch_tokens, no_repeat_ngram, split_sentences)
-        (translations,) = self._translator.stream([_texts(sources)], options)
+        (translations,) = self._translator().stream([as_texts(sources)], options)
         return [translation.text for translation in translations]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
@@ -61,12 +59,13 @@ class Model:
         seed: int | None = None,
     ) -> str:
         """The prompt, and a language model's continuation of `length` tokens. The options are those of `s2s sample`."""
-        return "".join(continue_text(self._bundle, prompt, length, SamplingOptions(temperature, top_k, top_p, seed)))
+        options = SamplingOptions(temperature, top_k, top_p, seed)
+        return "".join(continue_text(self._bundle, prompt, length, options, self._workers))
 
     def learn(self, sources: Iterable[str], targets: Iterable[str], *, learning_rate: float = 3e-4) -> float:
         """One Adam update on these pairs. Returns their loss before it, in nats per target token."""
         pairs = self._encode(sources, targets)
-        if not pairs or not 0 <= learning_rate < 1:
+        if not pairs or not (isinstance(learning_rate, numbers.Real) and 0 <= learning_rate < 1):
             raise InputError("learn needs at least one pair, and a learning rate of at least 0 and below 1.")
         network, batch = self._bundle.network, scoring.as_batch(pairs)
         if self._bundle.copies:
@@ -88,14 +87,14 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder: a new one, or over one with the same architecture and tokenizers."""
-        folder = Path(path).expanduser()
-        if (folder / CHECKPOINT_STATE).exists() or (folder.name == "model" and (folder.parent / RUN_LOG).exists()):
+        folder = as_path(path)
+        if belongs_to_run(folder):
             raise InputError(f"{folder} belongs to a training run, which relies on it. Save to another folder.")
         write_model(folder, self._bundle)
 
     def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
         self._bundle.translation_model()  # which refuses a language model
-        sources, targets = _texts(sources), _texts(targets)
+        sources, targets = as_texts(sources), as_texts(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources)} sources, but {len(targets)} targets.")
         pairs = scoring.encode_pairs(self._bundle, sources, targets)
@@ -106,18 +105,8 @@ def load(
     path: str | os.PathLike[str], *, threads: int | None = None, precision: str = "float32", device: str = "cpu"
 ) -> Model:
     """Open a run folder, its model folder or a checkpoint. By default it computes on all the cores it may use."""
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}.")
-    return Model(read_ensemble([path], precision, device), workers_for(device, threads))
-
-
-def _texts(texts: Iterable[str]) -> list[str]:
-    listed = None if isinstance(texts, str) else list(texts)
-    if listed is None or not all(isinstance(text, str) for text in listed):
-        raise TypeError("Give a list of strings, one for each sentence.")
-    for number, text in enumerate(listed, 1):
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise InputError(f"Sentence {number} is not valid Unicode: it holds half of a surrogate pair.") from None
-    return listed
+    if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
+        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
+    if not isinstance(device, str):
+        raise ArgumentTypeError(f'device must be a name such as "cpu" or "cuda:0", not {device!r}.')
+    return Model(read_ensemble([as_path(path)], precision, device), workers_for(device, threads))

@@ -50,7 +50,9 @@ class SearchOptions:
         }
         for name, limit in limits.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Integral) and 1 <= int(value) <= limit):
+            if (value is not None or name in ("beam", "nbest")) and not (
+                isinstance(value, numbers.Integral) and 1 <= int(value) <= limit
+            ):
                 raise InputError(f"--{name.replace('_', '-')} must be a whole number from 1 to {limit}, not {value!r}.")
         if not (isinstance(self.length_penalty, numbers.Real) and abs(self.length_penalty) <= 10):
             raise InputError(f"--length-penalty must be a number from -10 to 10, not {self.length_penalty!r}.")
@@ -119,18 +121,18 @@ class Translator:
             log.warning("%d of %d lines %s. The first is line %d.", count, lines, shortfall, first)
 
     def translate(self, lines: Sequence[str], options: SearchOptions) -> list[Translation]:
-        parts = self._cut(self._sources(lines), options)
+        self._check_lengths(lines)
+        parts = self._cut([self._bundle.text.as_source(line) for line in lines], options)
         return self._gather(lines, parts, self._search(parts, options), options)
 
     def tokens_for(self, source: list[int]) -> list[int]:
         """The best translation of one encoded sentence, however long."""
         return self._search([Piece(0, "", source)], SearchOptions())[0][0].tokens
 
-    def _sources(self, lines: Sequence[str]) -> list[str]:
+    def _check_lengths(self, lines: Sequence[str]) -> None:
         for number, line in enumerate(lines, 1):
             if too_long(line):
                 raise InputError(f"Line {number} is longer than the limit of 1 MB. Give one sentence at a time.")
-        return [self._bundle.text.as_source(line) for line in lines]
 
     def _cut(self, texts: Sequence[str], options: SearchOptions) -> list[Piece]:
         """A blank line has no piece, and nearly every other has one."""

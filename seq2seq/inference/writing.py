@@ -9,7 +9,9 @@ from seq2seq.data.lines import too_long
 from seq2seq.data.text import normalize_prose
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
+from seq2seq.inference.arguments import ArgumentTypeError
 from seq2seq.inference.folder import Bundle
+from seq2seq.kernels import Workers
 from seq2seq.search.sampling import Sampler, SamplingOptions
 
 log = logging.getLogger(__name__)
@@ -17,11 +19,15 @@ log = logging.getLogger(__name__)
 _MOST_PENDING = 16  # tokens. Bytes that have made no character by then never will
 
 
-def continue_text(bundle: Bundle, prompt: str, length: int, options: SamplingOptions) -> Iterator[str]:
+def continue_text(
+    bundle: Bundle, prompt: str, length: int, options: SamplingOptions, workers: Workers | None = None
+) -> Iterator[str]:
     """The prompt, then pieces of `length` more tokens; fewer if the model ends the text. Mistakes raise at once."""
     model, tokenizer = bundle.language_model(), bundle.tokenizers.target
     if not (isinstance(length, numbers.Integral) and length >= 0):
         raise InputError(f"--length must be a whole number of at least 0, not {length!r}.")
+    if not isinstance(prompt, str):
+        raise ArgumentTypeError(f"The prompt must be one string, not {type(prompt).__name__}.")
     if too_long(prompt) or any(unicodedata.category(character) == "Cs" for character in prompt):
         raise InputError("The prompt must be valid Unicode text of at most 1 MB.")
     prompt = normalize_prose(prompt, bundle.text.lowercase)
@@ -35,7 +41,8 @@ def continue_text(bundle: Bundle, prompt: str, length: int, options: SamplingOpt
     def tokens() -> Iterator[int]:
         unread = ids
         for _ in range(length):
-            unread = [sampler.draw(text.extend(unread))]
+            (logits,) = workers.map(text.extend, [unread]) if workers else [text.extend(unread)]
+            unread = [sampler.draw(logits)]
             if unread == [tokenizer.end]:
                 return
             yield unread[0]

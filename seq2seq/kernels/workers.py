@@ -1,6 +1,7 @@
 """Threads that each run kernels on a share of the work."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -23,7 +24,9 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._threads = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="s2s")
+        self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a fork copies a pool but not its threads
+        if active().uses_blas:
+            _blas()  # now, because looking for it takes locks that a fork during a translation would leave held
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """The results in order. If a task raises, no more are begun, and those under way end before this does."""
@@ -51,7 +54,7 @@ class Workers:
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):
             try:
-                futures = [self._threads.submit(work) for _ in range(helpers)]
+                futures = [self._pool().submit(work) for _ in range(helpers)]
             except RuntimeError as error:
                 waiting.clear()
                 raise InputError(
@@ -65,6 +68,11 @@ class Workers:
             finally:
                 failures.clear()  # or the exception and this frame would keep each other, and their arrays, alive
         return [results[index] for index in range(len(tasks))]
+
+    def _pool(self) -> ThreadPoolExecutor:
+        if (process := os.getpid()) not in self._pools:
+            self._pools.setdefault(process, ThreadPoolExecutor(max(1, self.count - 1), thread_name_prefix="s2s"))
+        return self._pools[process]
 
     def warm_up(self) -> None:
         """Start every thread and have it multiply, all at once.
