@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import logging
 import os
 import sys
 import time
@@ -11,16 +12,27 @@ from pathlib import Path
 from seq2seq.kernels import to_host
 from seq2seq.nn.module import Module
 
+log = logging.getLogger(__name__)
+
 
 class Metrics:
     def __init__(self, path: Path, tensorboard: Path, keep_bytes: int, step: int) -> None:
-        """What was written after the checkpoint being resumed is dropped, since those steps are about to be redone."""
+        """The run resumes from a checkpoint of `step`, at which the file had `keep_bytes`.
+
+        What was written after that checkpoint is dropped, since those steps are about to be redone.
+        """
         self._file = path.open("ab", buffering=0)
-        self._file.truncate(min(keep_bytes, self._file.tell()))
+        content = path.read_bytes() if keep_bytes else b""
+        if len(content) < keep_bytes:
+            log.warning("%s has been cut off, so some events are lost. Training goes on without them.", path)
+        size = _size_at_checkpoint(content, keep_bytes, step)
+        self._file.truncate(size)
+        if size and not content.endswith(b"\n", 0, size):
+            self._append(b"\n")
         self._board = _TensorBoard(tensorboard, step) if importlib.util.find_spec("tensorboardX") else None
 
     def write(self, event: str, step: int, /, **values: object) -> None:
-        self._file.write(json.dumps({"event": event, "step": step, **values}, allow_nan=False).encode() + b"\n")
+        self._append(json.dumps({"event": event, "step": step, **values}, allow_nan=False).encode() + b"\n")
         if self._board:
             self._board.add_scalars(event, step, values)
 
@@ -37,6 +49,36 @@ class Metrics:
         self._file.close()
         if self._board:
             self._board.close()
+
+    def _append(self, data: bytes) -> None:
+        """A disk that is nearly full takes only a part without an error, so the rest is written until it raises one."""
+        while data:
+            data = data[self._file.write(data) :]
+
+
+def _size_at_checkpoint(content: bytes, keep_bytes: int, step: int) -> int:
+    """Return the end of the last whole event that was written before the checkpoint.
+
+    The file may have been cut off or edited since, so `keep_bytes` only decides among the events of `step` itself.
+    """
+    end = len(content)
+    while end:
+        start = content.rfind(b"\n", 0, end - 1) + 1
+        found = _step_of(content[start:end])
+        if found is not None and (found < step or (found == step and end <= keep_bytes)):
+            break
+        end = start
+    return end
+
+
+def _step_of(line: bytes) -> int | None:
+    """Return None for a line that is not a whole event."""
+    try:
+        event = json.loads(line)
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        return None
+    step = event.get("step") if isinstance(event, dict) else None
+    return step if isinstance(step, int) else None
 
 
 class _TensorBoard:

@@ -1,6 +1,8 @@
 """What differs between training on pairs and training on running text: the data, its order, and the examination."""
 
 import functools
+import hashlib
+import json
 import logging
 import math
 from collections.abc import Callable
@@ -31,6 +33,7 @@ from seq2seq.training.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 _SAMPLES = 3
+_LOGGED_CHARACTERS, _RECORDED_CHARACTERS = 200, 5000  # of a sample's text, in the log and in metrics.jsonl
 _WORD_TOKENS = 32  # at most, on average, in a source of a word list
 
 
@@ -43,11 +46,12 @@ class BatchOrder(Protocol):
 
 class Examiner(Protocol):
     tokens: int  # in the validation set; 0 if there is none
+    text_sha256: str  # of the validation text as it is scored, whatever file and format it came from
 
     def score(self, batch_tokens: int) -> Scores | TextScores: ...
 
-    def show_samples(self, step: int) -> None:
-        """After `score`, if there is a validation set."""
+    def show_samples(self, step: int) -> list[dict[str, str]]:
+        """Log a few outputs, and return them. If there is a validation set, `score` has to be called first."""
 
     def suits_bleu(self) -> bool: ...
 
@@ -105,6 +109,8 @@ class _TranslationExaminer:
         self._translator, self._test_set, self._workers = Translator(bundle, workers), test_set, workers
         self._hypotheses: list[str] = []
         self.tokens = test_set.target_tokens if test_set else 0
+        # The pairs are sorted, since their order changes no score.
+        self.text_sha256 = _sha256(json.dumps(sorted(zip(*valid, strict=True)) if valid else []))
 
     def score(self, batch_tokens: int) -> Scores:
         assert self._test_set
@@ -113,11 +119,17 @@ class _TranslationExaminer:
         kernels.release_memory()  # scoring wants blocks of other sizes
         return self._test_set.evaluate(self._hypotheses, self._workers, batch_tokens)
 
-    def show_samples(self, step: int) -> None:
-        if self._test_set:
-            rows = list(zip(self._test_set.sources, self._test_set.references[0], self._hypotheses, strict=True))
-            for row in rows[:: math.ceil(len(rows) / _SAMPLES)]:
-                log.info("  source     %.200s\n  reference  %.200s\n  output     %.200s", *row)
+    def show_samples(self, step: int) -> list[dict[str, str]]:
+        if not self._test_set:
+            return []
+        rows = list(zip(self._test_set.sources, self._test_set.references[0], self._hypotheses, strict=True))
+        samples = []
+        for row in rows[:: math.ceil(len(rows) / _SAMPLES)]:
+            logged = [_shortened(text, _LOGGED_CHARACTERS) for text in row]
+            log.info("  source     %s\n  reference  %s\n  output     %s", *logged)
+            source, reference, output = (_shortened(text, _RECORDED_CHARACTERS) for text in row)
+            samples.append({"source": source, "reference": reference, "output": output})
+        return samples
 
     def suits_bleu(self) -> bool:
         return self._test_set is not None and self._test_set.suits_bleu()
@@ -161,21 +173,32 @@ class _LanguageExaminer:
         text = TestText(bundle, valid) if valid else None
         self._bundle, self._text, self._workers, self._folder = bundle, text, workers, folder
         self.tokens = text.target_tokens if text else 0
+        self.text_sha256 = _sha256("".join(valid))
 
     def score(self, batch_tokens: int) -> TextScores:
         assert self._text
         return self._text.evaluate(self._workers, batch_tokens)
 
-    def show_samples(self, step: int) -> None:
+    def show_samples(self, step: int) -> list[dict[str, str]]:
         length = 200 if self._bundle.tokenizers.target.type == "char" else 50
         options = (SamplingOptions(temperature=0.8, seed=seed) for seed in range(_SAMPLES))
         samples = ["".join(continue_text(self._bundle, "", length, one)) for one in options]
         self._folder.mkdir(exist_ok=True)
         files.write_bytes(self._folder / f"step-{step}.txt", ("\n\n-----\n\n".join(samples) + "\n").encode())
         log.info("Samples are in %s. One begins: %r", self._folder / f"step-{step}.txt", samples[0].strip()[:70])
+        return [{"output": sample} for sample in samples]
 
     def suits_bleu(self) -> bool:
         return False
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _shortened(text: str, length: int) -> str:
+    """The mark keeps a reader from thinking that the model dropped the end."""
+    return text if len(text) <= length else f"{text[:length]}… [cut]"
 
 
 Task = TranslationTask | LanguageTask

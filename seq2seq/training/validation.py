@@ -24,8 +24,20 @@ class Validator:
         self._bundle, self.tokens = replica.learner.bundle, replica.examiner.tokens
 
     def validate(self, progress: Progress, metrics: Metrics, most_tokens: int) -> None:
-        result = self._judge(progress, metrics, min(_BATCH_TOKENS, most_tokens))
-        if result is None or not result.beats(progress.best):
+        step, training_loss = progress.step, progress.since_validation.take_mean()
+        scores, samples, result = None, [], None
+        try:
+            if self.tokens:
+                scores = self._evaluate(min(_BATCH_TOKENS, most_tokens), step, metrics)
+                log.info("Validation at step %d: %s", step, scores)
+            samples = self._replica.examiner.show_samples(step)
+            result = self._result(step, scores, training_loss)
+        except FloatingPointError as error:
+            log.warning("Step %d cannot be validated: %s.", step, error)
+        best = result if result and result.beats(progress.best) else progress.best
+        if scores:
+            self._record(metrics, step, scores, samples, best)
+        if result is None or best is not result:
             progress.stale += 1
             return
         progress.best, progress.stale = result, 0
@@ -47,22 +59,33 @@ class Validator:
         if not self.has_model():
             write_model(self._model_folder, self._bundle)
 
-    def _judge(self, progress: Progress, metrics: Metrics, batch_tokens: int) -> Best | None:
-        training_loss = progress.since_validation.take_mean()
+    def _result(self, step: int, scores: Scores | TextScores | None, training_loss: float | None) -> Best | None:
+        """With no validation set, the weights are judged by the training loss."""
         score = loss = training_loss
-        try:
-            if self.tokens:
-                scores = self._evaluate(batch_tokens, progress.step, metrics)
-                metrics.write("valid", progress.step, **scores._asdict())
-                log.info("Validation at step %d: %s", progress.step, scores)
-                score, loss = getattr(scores, self._metric) or 0.0, scores.loss or 0.0
-            self._replica.examiner.show_samples(progress.step)
-        except FloatingPointError as error:
-            log.warning("Step %d cannot be validated: %s.", progress.step, error)
-            return None
+        if scores:
+            score, loss = getattr(scores, self._metric) or 0.0, scores.loss or 0.0
         if score is None or loss is None:
             return None
-        return Best(step=progress.step, metric=self._metric, score=score, loss=loss)
+        return Best(step=step, metric=self._metric, score=score, loss=loss)
+
+    def _record(
+        self, metrics: Metrics, step: int, scores: Scores | TextScores, samples: list[dict[str, str]], best: Best | None
+    ) -> None:
+        """A `valid` event has just the keys of `s2s valid --json`, so a report's other facts go in a `summary` event.
+
+        That one is written first, since scripts take a finished run's scores from its last line.
+        """
+        metrics.write(
+            "summary",
+            step,
+            metric=self._metric,
+            best_step=best.step if best else None,
+            model=self._bundle.summary().removesuffix("."),
+            text_sha256=self._replica.examiner.text_sha256,
+            target_tokens=self.tokens,
+            samples=samples,
+        )
+        metrics.write("valid", step, **scores._asdict())
 
     def _evaluate(self, batch_tokens: int, step: int, metrics: Metrics) -> Scores | TextScores:
         for halvings in range(batch_tokens.bit_length()):
