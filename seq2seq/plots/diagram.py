@@ -45,15 +45,17 @@ class Box:
         return f"{self.title}  × {self.repeats}" if self.repeats > 1 else self.title
 
     @property
-    def count(self) -> str:
-        if self.own:
-            return f"{self.own:,} parameter{'s' * (self.own > 1)}{' each' * (self.repeats > 1)}"
-        return f"shares {self.shared:,} parameters" if self.shared else ""
+    def counts(self) -> list[str]:
+        """The lines that give its parameters. The counts of the boxes inside a box add up to that box's own."""
+        if not self.own:
+            return [f"shares {self.shared:,} parameters"] if self.shared and self.children else []
+        count = f"{self.own:,} parameters" if self.own > 1 else "1 parameter"
+        return [f"{count} each", f"{self.own * self.repeats:,} in all"] if self.repeats > 1 else [count]
 
     def lines(self) -> list[str]:
         """Below its heading, when it is closed."""
         first = " → ".join(filter(None, (self.kind, self.shape)))
-        return list(filter(None, [first, *(self.notes if not self.children else [self.count])]))
+        return list(filter(None, [first, *self.notes, *self.counts]))
 
     def walk(self) -> Iterator["Box"]:
         yield self
@@ -115,8 +117,11 @@ class Diagram:
             "recurrent": "Dashed arrows lead to the next time step.",
             "control": "Dotted arrows only set the order.",
         }
-        first = " ".join(["Yellow: trainable."] * bool(self.root.own) + keys)
-        return [line for line in (first, *(text for kind, text in arrows.items() if kind in kinds)) if line]
+        lines = [" ".join(["Yellow: trainable.", *keys] if self.root.own else keys)]
+        if any(box.shared for box in self.root.children):
+            lines.append("A shared weight is counted where it is first used.")
+        lines += [text for kind, text in arrows.items() if kind in kinds]
+        return [line for line in lines if line]
 
 
 def diagram(graph: Graph, title: str, fold: bool) -> Diagram:
@@ -182,7 +187,6 @@ def _operations(nodes: Mapping[str, Node], traced: bool) -> dict[str, Box]:
         box.is_input = node.op == "Placeholder"
         if is_trainable(node):
             box.own = shape.elements
-            box.notes.append(box.count)
         elif node.op == "Const":
             box.notes.append(_constant(node))
         for source in (nodes[source] for source, _ in map(split, node.inputs) if source in inline):
@@ -214,7 +218,8 @@ def _constant(node: Node) -> str:
     value = node.attributes.get("value")
     if not isinstance(value, np.ndarray) or value.size > 4:
         return f"constant {declared_shape(node)}"
-    items = ", ".join(f"{item:.4g}" if isinstance(item, float) else repr(item)[:24] for item in value.ravel().tolist())
+    texts = (f"{item:.4g}" if isinstance(item, float) else repr(item) for item in value.ravel().tolist())
+    items = ", ".join(text if len(text) <= 24 else f"{text[:23]}…" for text in texts)
     return f"constant [{items}]" if value.ndim else f"constant {items}"
 
 

@@ -37,7 +37,7 @@ def source(diagram: Diagram, depth: int) -> str:
             fill, line = _COLOURS[box.role]
             yield f'{indent}{id} [label={_label(box.heading, box.lines())}, fillcolor="{fill}", color="{line}", {tip}];'
             return
-        fill, header = _SCOPE_FILLS[(level + 1) % 2], _label(box.heading, [box.count], "left")
+        fill, header = _SCOPE_FILLS[(level + 1) % 2], _label(box.heading, box.counts, "left")
         yield f"{indent}subgraph cluster_{id} {{"
         yield f'{indent}  graph [style="rounded,filled", color="#c5cdd8", fillcolor="{fill}", margin=8, {tip}];'
         yield f"{indent}  graph [labeljust=l, fontsize=11, label={_quoted('') if box in entered else header}];"
@@ -56,7 +56,7 @@ def source(diagram: Diagram, depth: int) -> str:
             head, style = f"{head}:dot:n", [*style, "headclip=false, arrowhead=none"]
         return f"  {tail} -> {head} [{', '.join(filter(None, style))}];".replace(" []", "")
 
-    title = f"  graph [label={_label(root.title, [root.count, *diagram.legend(), ' '])}, fontsize=14];"
+    title = f"  graph [label={_label(root.title, [*root.counts, *diagram.legend(), ' '])}, fontsize=14];"
     boxes = (line for box in root.children for line in statements(box, 1))
     return "\n".join(["digraph network {", _STYLE, title, *boxes, *map(edge, arrows), "}\n"])
 
@@ -138,7 +138,7 @@ def _label(heading: str, lines: list[str], align: str = "center") -> str:
 
 def _caption(box: Box) -> str:
     """The arrows meet inside a dot, which hides the gap that Graphviz leaves around a port."""
-    text = _label(box.heading, [box.count], "right")[1:-1]
+    text = _label(box.heading, box.counts, "right")[1:-1]
     size = 'fixedsize="true" width="6" height="6"'
     dot = f'<table border="0" cellspacing="2" cellpadding="0" style="rounded" bgcolor="{_FAINT}" {size}>'
     dot += '<tr><td port="dot" width="2" height="2"></td></tr></table>'

@@ -15,7 +15,7 @@ def explorer(diagram: Diagram, depth: int) -> bytes:
     ids = {box: number for number, box in enumerate(root.walk())}
 
     def described(box: Box) -> dict[str, Any]:
-        text = {"name": box.name, "heading": box.heading, "count": box.count, "lines": box.lines()}
+        text = {"name": box.name, "heading": box.heading, "counts": box.counts, "lines": box.lines()}
         return text | {
             "id": ids[box],
             "role": box.role,
@@ -24,16 +24,16 @@ def explorer(diagram: Diagram, depth: int) -> bytes:
         }
 
     arrows = [(ids[source], ids[target], kind) for source, target, kind in diagram.arrows]
+    legend = [*(f"{count}." for count in root.counts), *diagram.legend()]
     header = tag(
         "header",
-        tag("div", tag("h1", root.title), tag("p", root.count and f"{root.count}. ", " ".join(diagram.legend()))),
+        tag("div", tag("h1", root.title), tag("p", " ".join(legend))),
         tag(
             "nav",
-            tag("span", "Click a box to open or close it, or choose a depth:"),
-            [tag("button", str(level), data_depth=level) for level in diagram.depths()],
+            tag("span", "Click a heading to open or close its box."),
+            tag("span", "Depth", [tag("button", str(level), data_depth=level) for level in diagram.depths()]),
         ),
     )
     data = data_script("diagram", {"root": described(root), "arrows": arrows, "depth": depth})
-    return page(
-        root.title, [header, tag("main", tag("svg", id="picture")), data], "explorer.css", "layout.js", "explorer.js"
-    )
+    view = tag("main", tag("div", tag("svg", id="picture"), id="sheet"), tabindex="-1")
+    return page(root.title, [header, view, data], "explorer.css", "layout.js", "view.js", "explorer.js")

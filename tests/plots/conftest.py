@@ -35,8 +35,9 @@ def open_page(browser):
     """Opens a file with no network. The test fails if the page asks for anything else, or reports an error."""
     context, problems = browser.new_context(offline=True), []
 
-    def open_page(path):
+    def open_page(path, width=1280):
         page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
         page.on("request", lambda request: request.url.startswith((path.as_uri(), "data:")) or problems.append(request))
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: problems.append(message))

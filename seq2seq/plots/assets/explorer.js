@@ -1,10 +1,13 @@
 "use strict";
 // Draws the diagram, and draws it again when a box opens or closes. All text goes in through textContent.
 
-const PADDING = 14, HEADER = 26, LINE = 15, LOOP = 30;
+const PADDING = 14, HEADER = 26, LINE = 15, LOOP = 30, SIGN = 23;
+const DRAG = 4;  // pixels that the pointer may move between press and release in a click
 const {root, arrows, depth} = JSON.parse(document.getElementById("diagram").textContent);
-const picture = document.getElementById("picture"), view = picture.parentElement;
 const ruler = document.createElement("canvas").getContext("2d");
+
+let followed = null;  // the box that was last kept in place, and how far the view was scrolled then
+let pressed = null;  // the event of the pointer going down
 
 const boxes = [];
 (function index(box, parent) {
@@ -41,8 +44,8 @@ function route() {
       return box.ports.get(signal);
     };
     const link = (box, from, to) => {
-      const key = `${signal} ${from.id} ${to.id}`;
-      if (!box.links.has(key)) box.links.set(key, {from, to, signal, kind, ends: new Set([source])});
+      const key = `${signal} ${from.id} ${to.id}`, outlet = from.open ? signal : null;
+      if (!box.links.has(key)) box.links.set(key, {from, to, signal, kind, outlet, ends: new Set([source])});
       box.links.get(key).ends.add(target);
     };
     let from = source, to = target;
@@ -60,6 +63,23 @@ function route() {
   return [...loops.values()];
 }
 
+// From the outside in, so that the arrows cross an open box's border in the order that they have outside it.
+function orderInside(box) {
+  const links = [...box.links.values()];
+  box.rows = order([...box.children, ...box.ports.values()], links);
+  for (const {from, to, signal, bends} of links.filter(link => !link.backwards)) {
+    if (from.open) from.ports.get(signal).outside ??= (bends[0] ?? to).place;
+  }
+  for (const child of box.rows.flat().filter(item => item.open)) {
+    for (const {from, signal, bends} of child.entering) {
+      // Arrows that come from one open box keep the order in which they left it.
+      const within = !bends.length && from.open ? from.ports.get(signal).place / 1e5 : 0;
+      child.ports.get(signal).outside = (bends.at(-1) ?? from).place + within;
+    }
+    orderInside(child);
+  }
+}
+
 function measure(box) {
   if (!box.open) {
     const heading = textWidth(box.heading, true) + (box.children.length ? 24 : 0);
@@ -71,16 +91,17 @@ function measure(box) {
   const links = [...box.links.values()];
   const anchor = (item, signal) => (item.open ? item.ports.get(signal).x + item.inset - item.width / 2 : 0);
   for (const link of links) [link.fromX, link.toX] = [link.from, link.to].map(end => anchor(end, link.signal));
-  const size = arrange([...box.children, ...box.ports.values()], links);
+  const size = arrange(box.rows);
   const room = box.children.some(child => child.loops) || links.some(link => link.backwards) ? LOOP : 0;
   const sides = [...box.ports.values()].map(port => port.port);
   // The caption stays clear of the arrows that come in at the top.
-  const caption = box.parent ? Math.max(textWidth(box.heading, true) + 14, textWidth(box.count)) + 20 : 0;
+  const widths = [textWidth(box.heading, true) + 14, ...box.counts.map(count => textWidth(count))];
+  const caption = box.parent ? Math.max(...widths) + 20 : 0;
   const incoming = links.filter(link => link.from.port);
   const entry = Math.min(...incoming.map(({from, bends}) => Math.min(from.x, bends[0]?.x ?? Infinity)));
   box.inset = Math.max(PADDING, caption - entry);
   box.width = Math.max(box.inset + size.width + PADDING + room, caption);
-  box.top = (box.parent ? HEADER + (box.count ? LINE : 0) : PADDING) - (sides.includes("in") ? 16 : 0);
+  box.top = (box.parent ? HEADER + LINE * box.counts.length : PADDING) - (sides.includes("in") ? 16 : 0);
   box.height = box.top + size.height + (sides.includes("out") ? -8 : PADDING);
 }
 
@@ -98,9 +119,10 @@ function drawBox(box, left, top, layers) {
     const group = box.element = add(layers.boxes, "g", {class: classes, transform: `translate(${left} ${top})`});
     add(group, "title", {}, box.name);
     add(group, "rect", {width: box.width, height: box.height, rx: 7});
+    if (box.open) add(group, "path", {d: `M0 0H${handleWidth(box)}V${HEADER - 3}H0Z`, class: "handle"});
     const place = box.open ? {x: 10} : {x: box.width / 2, "text-anchor": "middle"};
-    add(group, "text", {...place, y: 18, class: "heading", dx: box.open ? 13 : 0}, box.heading);
-    (box.open ? [box.count] : box.lines).forEach((line, i) => add(group, "text", {...place, y: 33 + LINE * i}, line));
+    add(group, "text", {...place, y: 18, class: "heading", dx: box.open ? SIGN - 10 : 0}, box.heading);
+    (box.open ? box.counts : box.lines).forEach((line, i) => add(group, "text", {...place, y: 33 + LINE * i}, line));
     if (box.children.length) makeButton(box, group);
     group.onmouseenter = () => light(box, layers.paths);
     group.onmouseleave = () => light(null, layers.paths);
@@ -146,30 +168,83 @@ function light(box, paths) {
   for (const [path, ends] of paths) path.classList.toggle("lit", ends.has(box));
 }
 
+// The part of an open box that closes it: the sign and the heading. No arrow runs through it.
+function handleWidth(box) {
+  return SIGN + textWidth(box.heading, true) + 6;
+}
+
+// A click anywhere opens a closed box. Only its heading closes an open one, and a drag that selects text does neither.
 function makeButton(box, group) {
   add(group, "text", {x: 9, y: 18, class: "sign"}, box.open ? "−" : "+");
   for (const [key, value] of Object.entries({role: "button", tabindex: 0, "aria-expanded": box.open})) {
     group.setAttribute(key, value);
   }
-  const toggle = () => {
-    const before = group.getBoundingClientRect().top;
-    box.open = !box.open;
-    draw(null);
-    view.scrollBy(0, box.element.getBoundingClientRect().top - before);  // so that it stays under the pointer
+  group.onclick = event => {
+    const dragged = pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) > DRAG;
+    if (!event.detail) toggle(box);  // a screen reader's click, which has no pointer
+    else if (!dragged && (!box.open || event.target.matches(".handle, .heading, .sign"))) toggle(box, event.clientX);
   };
-  group.onclick = toggle;
   group.onkeydown = event => {
     if (event.key !== "Enter" && event.key !== " ") return;
     event.preventDefault();
-    toggle();
-    box.element.focus({preventScroll: true});
+    toggle(box);
   };
+}
+
+// Where a box's heading is in the picture: the middle of its text, and the top of its box.
+function headingOf(box) {
+  return {x: box.left + (box.open ? SIGN + textWidth(box.heading, true) / 2 : box.width / 2), y: box.pageTop};
+}
+
+// The heading stays where it is on the screen. It moves sideways only as far as it must to stay under the pointer.
+function toggle(box, pointerX) {
+  let place = onScreen(headingOf(box));
+  box.open = !box.open;
+  draw(null);
+  const heading = headingOf(box);
+  if (pointerX === undefined) {
+    place = broughtIntoView(place, HEADER);
+  } else {
+    const left = place.x - (heading.x - box.left), width = box.open ? handleWidth(box) : box.width;
+    place.x += pointerX - clamp(pointerX, left + 3, left + width - 3);
+  }
+  pin(heading, place);
+  followed = {box, scrollTop: view.scrollTop};
+  box.element.focus({preventScroll: true});
+}
+
+// The box that the reader is looking at: the one in the view's middle, unless they have hardly scrolled since another
+// was kept in place.
+function boxInSight() {
+  const stayed = followed && Math.abs(view.scrollTop - followed.scrollTop) < view.clientHeight / 4;
+  if (stayed && isInView(onScreen(headingOf(shown(followed.box))))) return followed.box;
+  const middle = middleOfView(), top = onScreen({x: 0, y: 0}).y;
+  if (!view.scrollTop) middle.y = top;  // a reader who has not scrolled is at the start
+  const distance = box => {
+    const {x, y} = onScreen({x: box.left + box.width / 2, y: box.pageTop + box.height / 2});
+    return Math.hypot(x - middle.x, y - middle.y);
+  };
+  const closed = boxes.filter(box => box.parent && !box.open && shown(box) === box);
+  return closed.reduce((nearest, box) => (distance(box) < distance(nearest) ? box : nearest), closed[0]);
+}
+
+function showDepth(level) {
+  const box = boxInSight();
+  const place = box && broughtIntoView(onScreen(headingOf(shown(box))), 2 * HEADER);
+  draw(level);
+  if (!box) return;
+  // A box that is wider than the view shows its left side, where its heading is.
+  const {left, width, pageTop} = shown(box);
+  const x = left + Math.min(width, view.clientWidth - PADDING) / 2;
+  scrollNear({x, y: pageTop}, {x: middleOfView().x, y: place.y});
+  followed = {box, scrollTop: view.scrollTop};
 }
 
 function draw(level) {
   if (level) for (const box of boxes) box.open = box.opens !== null && box.opens <= level;
   for (const button of document.querySelectorAll("button")) button.ariaPressed = +button.dataset.depth === level;
   const loops = route();
+  orderInside(root);
   measure(root);
   picture.replaceChildren();
   picture.setAttribute("width", root.width);
@@ -182,5 +257,7 @@ function draw(level) {
   for (const {source, target} of loops) drawPath(layers, loop(source, target), "recurrent", true);
 }
 
-for (const button of document.querySelectorAll("button")) button.onclick = () => draw(+button.dataset.depth);
+for (const button of document.querySelectorAll("button")) button.onclick = () => showDepth(+button.dataset.depth);
+picture.onpointerdown = event => { pressed = event; };
 draw(depth);
+if (root.children.length) scrollNear(headingOf(root.rows[0][0]), {x: middleOfView().x, y: Infinity});

@@ -2,14 +2,25 @@
 // Lays out one box's content in rows, with arrows running down (Sugiyama, Tagawa and Toda, 1981).
 //
 // An item is {width, height, loops}, or {port: "in" | "out"} where an arrow crosses the box's border. A link is
-// {from, to, fromX, toX}: the last two are where it meets each item, measured from that item's middle.
-// `arrange` gives each item its middle `x` and top `y`, and each link its `bends`, and returns the size of it all.
+// {from, to, outlet, fromX, toX}. Links with the same `outlet` leave their item at one point. The last two say where a
+// link meets each item, measured from that item's middle.
+//
+// `order` needs no sizes. It sorts the items into rows, and gives each link its `bends`. `arrange` then gives each item
+// its middle `x` and top `y`, and returns the size of it all.
 
 const ROW_GAP = 24, ITEM_GAP = 24, BEND_GAP = 13, LOOP_GAP = 16, SWEEPS = 12;
 
-function arrange(items, links) {
+function order(items, links) {
   const rows = intoRows(items, links);
   reduceCrossings(rows);
+  return rows;
+}
+
+function arrange(rows) {
+  for (const item of rows.flat()) {
+    for (const tie of item.down) tie.shift = (tie.arriving?.toX ?? 0) - (tie.leaving?.fromX ?? 0);
+    for (const tie of item.up) tie.shift = (tie.leaving?.fromX ?? 0) - (tie.arriving?.toX ?? 0);
+  }
   const width = placeAcross(rows);
   let y = 0;
   rows.forEach((row, rank) => {
@@ -62,9 +73,13 @@ function intoRows(items, links) {
     item.rank = item.entering.reduce((rank, link) => Math.max(rank, link.from.rank + 1), item.port ? 0 : first);
   }
   const last = items.reduce((rank, item) => Math.max(rank, item.port ? 0 : item.rank + 1), 0);
+  // Neighbours are counted and not links, since opening a box can part one link into several.
+  const neighbours = ends => new Set(ends.map(end => end.port ?? end)).size;
   for (const item of sorted) {
+    const below = neighbours(item.leaving.map(link => link.to));
+    const above = neighbours(item.entering.map(link => link.from));
     if (item.port === "out") item.rank = last;
-    else if (!item.port && item.leaving.length && item.leaving.length >= item.entering.length) {
+    else if (!item.port && below && below >= above) {
       item.rank = item.leaving.reduce((rank, link) => Math.min(rank, link.to.rank - 1), Infinity);
     }
   }
@@ -72,23 +87,24 @@ function intoRows(items, links) {
   const rows = [];
   const add = item => (rows[item.rank] ??= []).push(item);
   items.forEach(add);
-  const tie = (above, below, aboveX, belowX) => {
-    above.down.push({item: below, shift: belowX - aboveX});
-    below.up.push({item: above, shift: aboveX - belowX});
+  // A tie joins two neighbouring rows. It knows the link that it is the first or the last piece of.
+  const tie = (above, below, leaving, arriving) => {
+    above.down.push({item: below, leaving, arriving});
+    below.up.push({item: above, leaving, arriving});
   };
   for (const item of items) {
     const trunks = new Map();  // links that leave one point share their bends until they part
     for (const link of item.leaving) {
-      if (!trunks.has(link.fromX)) trunks.set(link.fromX, []);
-      const trunk = trunks.get(link.fromX), passed = link.to.rank - item.rank - 1;
+      if (!trunks.has(link.outlet)) trunks.set(link.outlet, []);
+      const trunk = trunks.get(link.outlet), passed = link.to.rank - item.rank - 1;
       while (trunk.length < passed) {
         const bend = {bend: true, width: 0, height: 0, rank: item.rank + trunk.length + 1, up: [], down: []};
-        tie(trunk.at(-1) ?? item, bend, trunk.length ? 0 : link.fromX, 0);
+        tie(trunk.at(-1) ?? item, bend, trunk.length ? null : link, null);
         trunk.push(bend);
         add(bend);
       }
       link.bends = trunk.slice(0, passed);
-      tie(link.bends.at(-1) ?? item, link.to, passed ? 0 : link.fromX, link.toX);
+      tie(link.bends.at(-1) ?? item, link.to, passed ? null : link, link);
     }
   }
   return rows.filter(Boolean);
@@ -103,16 +119,25 @@ function sweep(rows, visit) {
 
 const mean = values => values.reduce((a, b) => a + b, 0) / values.length;
 
+// Boxes keep the order that they were first drawn in, so opening one never makes two others swap sides.
+// Ports follow the order of their arrows outside the box, which is in `outside`.
 function reduceCrossings(rows) {
   const number = row => row.forEach((item, place) => { item.place = (place + 0.5) / row.length; });
+  // The items that have this key change places among themselves, and the others stay where they are.
+  const sortBy = (row, key) => {
+    const sorted = row.filter(item => key(item) !== undefined).sort((a, b) => key(b) - key(a) || b.place - a.place);
+    row.forEach((item, place) => { if (key(item) !== undefined) row[place] = sorted.pop(); });
+    number(row);
+  };
+  // A branch that starts further down, as the target's does, begins on the right of those that are under way.
+  for (const row of rows) row.sort((a, b) => !a.up.length - !b.up.length);
   rows.forEach(number);
   sweep(rows, (row, side) => {
-    const tied = row.filter(item => item[side].length);
-    for (const item of tied) item.pull = mean(item[side].map(tie => tie.item.place + tie.shift / 1e5));
-    tied.sort((a, b) => a.pull - b.pull);
-    row.forEach((item, place) => { if (item[side].length) row[place] = tied.shift(); });
-    number(row);
+    for (const item of row) item.pull = item[side].length ? mean(item[side].map(tie => tie.item.place)) : undefined;
+    sortBy(row, item => item.pull);
+    sortBy(row, item => (item.port ? item.outside : item.firstPlace));
   });
+  for (const item of rows.flat()) if (!item.port && !item.bend) item.firstPlace ??= item.place;
 }
 
 function placeAcross(rows) {
