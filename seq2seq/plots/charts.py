@@ -1,4 +1,7 @@
-"""Line charts and timelines as SVG, to go inside a page. Colours and fonts come from its style sheet."""
+"""Line charts and timelines as SVG, to go inside a page. Colours and fonts come from its style sheet.
+
+Places across are percentages and heights are pixels, so a chart takes any width while its text keeps its size.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,11 +14,11 @@ from seq2seq.plots.markup import Markup, tag
 
 AXES = {"step": "steps", "seconds": "time", "tokens": "target tokens"}
 
-_WIDTH, _HEIGHT = 520, 250
-_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 20, 10, 38
+_HEIGHT, _TOP, _BOTTOM = 250, 10, 38
+_COLOURS, _PATTERNS = 10, 4  # that report.css has
 _MOST_POINTS = 260  # of a line; more are averaged
 _MOST_DOTS = 40
-_ROW = 30  # of a timeline
+_ROW, _LONGEST_NAME = 40, 42  # of a timeline, in pixels and in characters
 _SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 
 
@@ -49,8 +52,11 @@ class Axis(NamedTuple):
     unit: str
     end: float
 
-    def place(self, value: float, left: float, right: float) -> float:
-        return left + value / (self.end or 1) * (right - left)
+    def percent(self, value: float) -> float:
+        return 100 * value / (self.end or 1)
+
+    def place(self, value: float) -> str:
+        return f"{self.percent(value):.2f}%"
 
     def spell(self, value: float) -> str:
         return format_duration(round(value, 1 if value < 60 else 0)) if self.unit == "seconds" else compact(value)
@@ -74,62 +80,64 @@ def compact(value: float) -> str:
 def line_chart(title: str, lines: Sequence[Line], axis: Axis, from_zero: bool) -> Markup:
     thinned = [(line, _averaged(line.x), _averaged(line.y)) for line in lines]
     ticks, height_of = _vertical([y for _, _, ys in thinned for y in ys], from_zero)
-    right, bottom = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
 
     def drawn(line: Line, xs: Sequence[float], ys: Sequence[float]) -> Iterator[Markup]:
-        points = [(axis.place(x, _LEFT, right), height_of(y)) for x, y in zip(xs, ys, strict=True)]
-        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        yield tag("polyline", points=path, class_="dashed" if line.dashed else None)
-        marked = len(points) == 1 or (line.sparse and len(points) <= _MOST_DOTS)
-        for (left, top), x, y in zip(points, xs, ys, strict=True):
-            tip = tag("title", f"{line.label}: {compact(y)} at {'step ' * (axis.unit == 'step')}{axis.spell(x)}")
-            yield tag("circle", tip, cx=left, cy=top, r=3, class_="dot" if marked else None)
+        # A polyline takes no percentages, so it is drawn in a canvas 100 wide that is stretched to the chart's width.
+        path = " ".join(f"{axis.percent(x):.2f},{height_of(y):.1f}" for x, y in zip(xs, ys, strict=True))
+        polyline = tag("polyline", points=path, class_="dashed" if line.dashed else None)
+        yield tag("svg", polyline, viewBox=f"0 0 100 {_HEIGHT}", preserveAspectRatio="none")
+        marked = len(xs) == 1 or (line.sparse and len(xs) <= _MOST_DOTS)
+        for x, y in zip(xs, ys, strict=True):
+            place = f"step {axis.spell(x)}" if axis.unit == "step" else axis.spell(x)
+            tip = tag("title", f"{line.label}: {compact(y)} at {place}")
+            yield tag("circle", tip, cx=axis.place(x), cy=height_of(y), r=3, class_="dot" if marked else None)
 
     return _canvas(
         title,
         axis,
-        (_WIDTH, _HEIGHT),
-        [tag("line", x1=_LEFT, x2=right, y1=height_of(tick), y2=height_of(tick), class_="grid") for tick in ticks],
-        [tag("text", compact(tick), x=_LEFT - 7, y=height_of(tick) + 4, text_anchor="end") for tick in ticks],
-        _horizontal(axis, _LEFT, right, bottom),
-        [tag("g", drawn(line, x, y), class_=colour(line.run)) for line, x, y in thinned],
+        _HEIGHT,
+        [tag("line", x1=0, x2="100%", y1=height_of(tick), y2=height_of(tick), class_="grid") for tick in ticks],
+        [tag("text", compact(tick), x=-7, y=height_of(tick) + 4, text_anchor="end") for tick in ticks],
+        _horizontal(axis, _HEIGHT - _BOTTOM),
+        [tag("g", drawn(line, x, y), class_=run_classes(line.run)) for line, x, y in thinned],
     )
 
 
 def timeline(title: str, rows: Sequence[tuple[str, float, Sequence[Mark]]], axis: Axis) -> Markup:
     """Each row is a run's name, how far it went, and its marks."""
-    width, bottom = 2 * _WIDTH + 30, _ROW * len(rows) + 6
-    left, right = min(180, 24 + 7 * max(len(name) for name, _, _ in rows)), width - _RIGHT
+    bottom = _ROW * len(rows) + 6
 
     def drawn(name: str, end: float, marks: Sequence[Mark]) -> Iterator[Markup]:
-        yield tag("text", name if len(name) <= 22 else f"…{name[-21:]}", x=left - 12, y=4, text_anchor="end")
-        yield tag("polyline", points=f"{left},0 {axis.place(end, left, right):.1f},0")
+        yield tag("text", name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}", y=-14)
+        yield tag("line", x1=0, x2=axis.place(end), class_="course")
         # Of many marks on one spot, one will do.
-        for (x, kind), mark in {(round(axis.place(m.x, left, right) / 3) * 3, m.kind): m for m in marks}.items():
-            yield tag("path", tag("title", mark.label), d=MARKS[kind], transform=f"translate({x})", class_=kind)
+        for mark in {(round(axis.percent(mark.x) * 3), mark.kind): mark for mark in marks}.values():
+            symbol = tag("path", tag("title", mark.label), d=MARKS[mark.kind], class_=mark.kind)
+            yield tag("svg", symbol, x=axis.place(mark.x))
 
     runs = [
-        tag("g", drawn(*row), class_=colour(run), transform=f"translate(0 {_ROW * run + 16})")
+        tag("g", drawn(*row), class_=run_classes(run), transform=f"translate(0 {_ROW * run + 28})")
         for run, row in enumerate(rows)
     ]
-    return _canvas(title, axis, (width, bottom + _BOTTOM), _horizontal(axis, left, right, bottom), runs)
+    return _canvas(title, axis, bottom + _BOTTOM, _horizontal(axis, bottom), runs)
 
 
-def colour(run: int) -> str:
-    return f"run{run % 8}"
+def run_classes(run: int) -> str:
+    """Each of 40 runs has its own pair of a colour and a dash pattern. The pattern changes after every five runs."""
+    tens, colour = divmod(run, _COLOURS)
+    pattern = (2 * tens + tens // 2 + colour // 5) % _PATTERNS
+    return f"run{run} colour{colour} pattern{pattern}"
 
 
-def _canvas(title: str, axis: Axis, size: tuple[int, int], *content: Sequence[Markup]) -> Markup:
-    return tag(
-        "svg", content, viewBox=f"0 0 {size[0]} {size[1]}", class_=f"by-{axis.unit}", role="img", aria_label=title
-    )
+def _canvas(title: str, axis: Axis, height: int, *content: Sequence[Markup]) -> Markup:
+    return tag("svg", content, height=height, class_=f"by-{axis.unit}", role="img", aria_label=title)
 
 
-def _horizontal(axis: Axis, left: float, right: float, y: float) -> list[Markup]:
-    name = tag("text", AXES[axis.unit], x=(left + right) / 2, y=y + 32, text_anchor="middle")
-    parts = [tag("line", x1=left, x2=right, y1=y, y2=y, class_="axis"), name]
+def _horizontal(axis: Axis, y: float) -> list[Markup]:
+    name = tag("text", AXES[axis.unit], x="50%", y=y + 32, text_anchor="middle")
+    parts = [tag("line", x1=0, x2="100%", y1=y, y2=y, class_="axis"), name]
     for tick in axis.ticks():
-        x = axis.place(tick, left, right)
+        x = axis.place(tick)
         parts.append(tag("line", x1=x, x2=x, y1=y, y2=y + 4, class_="axis"))
         parts.append(tag("text", axis.spell(tick), x=x, y=y + 17, text_anchor="middle"))
     return parts

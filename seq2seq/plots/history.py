@@ -1,55 +1,65 @@
-"""What a run folder says about its training. The run may be going on, or may have been moved; no model is loaded."""
+"""What a run folder says about its training. The run may be going on, or may have been moved; no model is loaded.
+
+Only metrics.jsonl has to be there. Its `summary` events name the best step and hold the samples. A run has none if it
+has no validation set or comes from the first release, and then the other files are read for the same facts.
+"""
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from seq2seq import files
 from seq2seq.config.loading import read_config
-from seq2seq.data.lines import read_lines
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import describe, read_metadata
+from seq2seq.inference.folder import read_metadata
+from seq2seq.plots.comparability import ValidationSet
+from seq2seq.plots.events import Event, Number, Sample, Step, read_events, read_text
 
 log = logging.getLogger(__name__)
 
-# Held to what an axis can show: a loss may be rounded to just below zero, and a diverged perplexity is vast.
-Number = Annotated[float, Field(allow_inf_nan=False), AfterValidator(lambda value: min(max(value, 0), 1e99))] | None
+Saved = TypeVar("Saved", bound=BaseModel)
 
+_METRICS = ("bleu", "chrf", "accuracy", "loss")
 _STAMP = re.compile(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d ", re.M)
-_SAMPLE = re.compile(r"  source     (.*)\n  reference  (.*)\n  output     (.*)")
+_SAMPLE = re.compile(r"  source     (.*)\n  reference  (.*)\n  output     (.*)\n")
+_FINISHED = re.compile(r"Finished by \S+ after (?P<steps>\d{1,15}) steps .* best model, of step (?P<best>\d{1,15}),")
+_LOGGED_CHARACTERS = 200  # the first release cut a sample off here, and left no mark
+_READING = ("data.source_lang", "data.target_lang", "data.columns", "data.encoding")
+_HOLDING_OUT = ("data.max_length", "data.max_length_ratio", "data.drop_duplicates")
 
 
-class Event(BaseModel):
-    """A line of metrics.jsonl. Keys that a later release adds are passed over."""
+class _Kept(BaseModel):
+    """What is noted beside the weights in model/."""
 
-    model_config = ConfigDict(frozen=True)
+    step: Step
+    metric: str
+    score: Number
+    loss: Number
 
-    event: str
-    step: int = Field(ge=0, le=2**53)
-    epoch: Number = None
-    loss: Number = None
-    lr: Number = None
+
+class _File(BaseModel):
+    sha256: str
+
+
+class _Record(BaseModel):
+    """The part of run.json that a report uses."""
+
+    data: dict[str, list[_File]] = {}
+    stopped_by: str | None = None
+    steps: Step = 0
     tokens: Number = None
     seconds: Number = None
-    bleu: Number = None
-    chrf: Number = None
-    accuracy: Number = None
-    perplexity: Number = None
-    factor: int | None = None
-    during: str | None = None
-    reason: str | None = None
 
 
-class Sample(NamedTuple):
-    source: str  # empty for a language model
-    reference: str
-    output: str
+class Best(NamedTuple):
+    step: int
+    scores: Event | None  # None if the run has no validation set, or the scores are lost
 
 
 @dataclass
@@ -57,19 +67,35 @@ class History:
     name: str
     settings: dict[str, str]  # by dotted key
     events: list[Event]
+    has_gaps: bool  # some events are known to be lost
+    ending: Event | None  # a finished run's totals, if its events stop short of them
     model: str  # in words
     status: str
     checkpoints: list[int]  # the steps of those that are still there
-    best: int | None  # the step of the weights in model/
-    samples: dict[int, list[Sample]]  # by step
+    metric: str | None  # the score that decides which step is best
+    best: Best | None
+    validation: ValidationSet | None
+    samples: dict[int, Sequence[Sample]]  # by step
 
     def of(self, kind: str) -> list[Event]:
         return [event for event in self.events if event.event == kind]
 
     def at(self, steps: list[int], axis: str) -> list[float]:
         """The total `seconds` or `tokens` at these steps, between the events that give them; or the `step` itself."""
-        known = [(event.step, total) for event in self.of("train") if (total := getattr(event, axis)) is not None]
+        totals = [*self.of("train"), self.ending] if self.ending else self.of("train")
+        known = [(event.step, total) for event in totals if (total := getattr(event, axis)) is not None]
         return [*map(float, steps)] if axis == "step" else np.interp(steps, *np.transpose([(0, 0), *known])).tolist()
+
+    @property
+    def best_step(self) -> int | None:
+        return self.best.step if self.best else None
+
+    def end(self, axis: str) -> float:
+        """How far the run has got, in steps, seconds or tokens."""
+        steps = [self.best_step or 0, *self.checkpoints, *(event.step for event in self.events)]
+        if self.ending:
+            steps.append(self.ending.step)
+        return self.at([max(steps)], axis)[0]
 
 
 def read_history(folder: Path, name: str) -> History:
@@ -78,39 +104,52 @@ def read_history(folder: Path, name: str) -> History:
             "has no metrics.jsonl" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
         )
         raise InputError(f"{folder} {problem}. Give the output folder of `s2s train`.")
-    config = folder / "config.yaml"
-    messages = [part.removesuffix("\n") for part in _STAMP.split(_text(folder / files.RUN_LOG))]
-    best = re.search(r'"step":\s*(\d+)', read_metadata(folder / "model").get("best", ""))
+    events, has_cut_lines = read_events(folder / "metrics.jsonl")
+    valid = [event for event in events if event.event == "valid"]
+    summaries = [event for event in events if event.event == "summary"]
+    summary = summaries[-1] if summaries else Event(event="summary", step=0)
+    settings = _settings(folder / "config.yaml")
+    messages = _STAMP.split(read_text(folder / files.RUN_LOG))
+    record = _parse(_Record, read_text(folder / files.RUN_RECORD)) or _Record()
+    kept = _parse(_Kept, read_metadata(folder / "model").get("best", ""))
+    metrics = (summary.metric, settings.get("train.metric"), kept.metric if kept else None)
+    metric = next((metric for metric in metrics if metric in _METRICS), None)
+    best = _best(valid, _best_step(kept, summary, valid, metric, messages), kept)
+    logged_model = next((text[7:].rstrip(".\n") for text in reversed(messages) if text.startswith("Model: ")), "")
+    ending = _ending(record, messages, events)
+    scores_are_lost = bool(valid and best and all(event.step != best.step for event in valid))
+    recorded_samples = {event.step: event.samples for event in summaries if event.samples}
     return History(
-        name,
-        dict(_flat("", read_config(config))) if config.exists() else {},
-        sorted(_events(folder / "metrics.jsonl"), key=lambda event: event.step),
-        next((text[7:].rstrip(".") for text in reversed(messages) if text.startswith("Model: ")), ""),
-        _status(messages),
-        sorted(_by_step(folder / "checkpoints", "")),
-        int(best[1]) if best else None,
-        _translations(messages)
-        | {
-            step: [Sample("", "", part.strip("\n")) for part in _text(path).split("\n\n-----\n\n")]
-            for step, path in _by_step(folder / "samples", ".txt").items()
-        },
+        name=name,
+        settings=settings,
+        events=events,
+        has_gaps=has_cut_lines or scores_are_lost or ending is not None,
+        ending=ending,
+        model=summary.model or logged_model,
+        status=_status(messages, record),
+        checkpoints=sorted(_by_step(folder / "checkpoints", "")),
+        metric=metric,
+        best=best,
+        validation=_validation_set(folder, summary, valid, record, settings),
+        samples={**_logged_samples(messages), **_written_samples(folder / "samples"), **recorded_samples},
     )
 
 
-def _events(path: Path) -> Iterator[Event]:
-    lines = [(number, line) for number, line in enumerate(read_lines(path, "utf-8"), 1) if line.strip()]
-    for number, line in lines:
-        try:
-            yield Event.model_validate_json(line)
-        except ValidationError as error:
-            # A run that is going on, or was killed, may be halfway through its last line.
-            if number < lines[-1][0] or error.errors()[0]["type"] != "json_invalid":
-                raise InputError(f"{path}, line {number} is not an event: {describe(error).lstrip(': ')}.") from None
-            log.warning("The last line of %s is not whole, and is left out.", path)
+def _parse(kind: type[Saved], text: str) -> Saved | None:
+    """Return None for what is missing or damaged, which a report can do without."""
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError:
+        return None
 
 
-def _text(path: Path) -> str:
-    return path.read_bytes().decode(errors="replace").replace("\r\n", "\n") if path.is_file() else ""
+def _settings(path: Path) -> dict[str, str]:
+    try:
+        tree = read_config(path) if path.exists() else {}
+    except InputError as error:
+        log.warning("%s The report does without these settings.", error)
+        return {}
+    return dict(_flat("", tree))
 
 
 def _flat(key: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -128,22 +167,91 @@ def _by_step(folder: Path, suffix: str) -> dict[int, Path]:
     return {int(step): path for step, path in found if step.isdecimal()}
 
 
-def _status(messages: list[str]) -> str:
+def _best_step(
+    kept: _Kept | None, summary: Event, valid: list[Event], metric: str | None, messages: list[str]
+) -> int | None:
+    """Return the step of the weights in model/, whether or not that folder is there."""
+    if kept:
+        return kept.step
+    steps = [summary.best_step]
+    if summary.best_step is None and metric:
+        # As in training, the lower loss wins between equal scores, and then the earlier step.
+        sign = -1 if metric == "loss" else 1
+        ranks = {event.step: (sign * (getattr(event, metric) or 0), -(event.loss or 0)) for event in valid}
+        steps.append(max(ranks, key=ranks.__getitem__, default=None))
+    steps += [int(found["best"]) for found in map(_FINISHED.match, messages) if found]
+    # The best step never goes back, so if a file was cut off, the latest that any of them names is right.
+    return max((step for step in steps if step is not None), default=None)
+
+
+def _best(valid: list[Event], step: int | None, kept: _Kept | None) -> Best | None:
+    if step is None:
+        return None
+    scores = next((event for event in valid if event.step == step), None)
+    # Under the metric `loss`, what is noted may be the training loss of a run that has no validation set.
+    if scores is None and kept and kept.metric in _METRICS and (valid or kept.metric != "loss"):
+        scores = Event.model_validate({"event": "valid", "step": step, "loss": kept.loss, kept.metric: kept.score})
+    return Best(step, scores)
+
+
+def _validation_set(
+    folder: Path, summary: Event, valid: list[Event], record: _Record, settings: Mapping[str, str]
+) -> ValidationSet | None:
+    if not valid and not summary.text_sha256:
+        return None
+    last = valid[-1] if valid else summary
+    given, train = (tuple(file.sha256 for file in record.data.get(key, ())) for key in ("valid", "train"))
+    held_out = () if given else tuple(files.sha256(path) for path in sorted((folder / "data").glob("valid.*")))
+    return ValidationSet(
+        text=summary.text_sha256,
+        given_files=given,
+        held_out_files=held_out,
+        held_out_from=() if given else train,
+        reading=tuple(settings.get(key) for key in (_READING if given else _READING + _HOLDING_OUT)),
+        lowercase=settings.get("data.lowercase"),
+        task=settings.get("task"),
+        sentences=last.sentences,
+        target_tokens=summary.target_tokens or last.tokens,
+    )
+
+
+def _ending(record: _Record, messages: list[str], events: list[Event]) -> Event | None:
+    """Return the totals of a finished run, if metrics.jsonl was cut off before its last step."""
+    logged = [int(found["steps"]) for found in map(_FINISHED.match, messages) if found]
+    steps = record.steps or max(logged, default=0)
+    if steps <= max((event.step for event in events), default=0):
+        return None
+    return Event(event="train", step=steps, tokens=record.tokens, seconds=record.seconds)
+
+
+def _status(messages: list[str], record: _Record) -> str:
+    if record.stopped_by:
+        return f"finished by {record.stopped_by}"
     for text in reversed(messages):
-        if finished := re.match(r"Finished by (\S+)", text):
+        if finished := re.match(r"Finished by (\S+) ", text):
             return f"finished by {finished[1]}"
         if text.startswith(("Stopped at step", "Training until")):
             return "stopped" if text.startswith("Stopped") else "not finished"
     return ""
 
 
-def _translations(messages: list[str]) -> dict[int, list[Sample]]:
-    """Those that each validation logged. A step that was done again after a resume counts as it was last."""
+def _logged_samples(messages: list[str]) -> dict[int, list[Sample]]:
+    """Return the translations that each validation logged. A step that was done again counts as it was last."""
     samples: dict[int, list[Sample]] = {}
     latest: list[Sample] = []
-    for text in messages:
-        if validation := re.match(r"Validation at step (\d+)", text):
+    for message in messages:
+        if validation := re.match(r"Validation at step (\d{1,15})", message):
             latest = samples[int(validation[1])] = []
-        elif sample := _SAMPLE.match(text):
-            latest.append(Sample(*sample.groups()))
+        elif sample := _SAMPLE.match(message):
+            texts = (f"{text}… [cut]" if len(text) == _LOGGED_CHARACTERS else text for text in sample.groups())
+            source, reference, output = texts
+            latest.append(Sample(source=source, reference=reference, output=output))
     return {step: found for step, found in samples.items() if found}
+
+
+def _written_samples(folder: Path) -> dict[int, list[Sample]]:
+    """Return a language model's samples."""
+    return {
+        step: [Sample(output=part) for part in read_text(path).split("\n\n-----\n\n")]
+        for step, path in _by_step(folder, ".txt").items()
+    }

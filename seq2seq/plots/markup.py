@@ -44,8 +44,8 @@ def data_script(name: str, value: object) -> Markup:
     return tag("script", Markup(json.dumps(value).replace("<", "\\u003c")), type="application/json", id=name)
 
 
-def page(title: str, body: Content, *assets: str) -> bytes:
-    """One file, with these style sheets and scripts inside it."""
+def page(title: str, body: Content, *assets: str, style: Markup | None = None) -> bytes:
+    """One file, with these style sheets and scripts inside it. `style` has rules for this page alone."""
 
     def included(suffix: str) -> list[Markup]:
         folder = resources.files("seq2seq.plots") / "assets"
@@ -58,7 +58,7 @@ def page(title: str, body: Content, *assets: str) -> bytes:
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("link", rel="icon", href="data:,"),
         tag("title", title),
-        tag("style", included(".css")),
+        tag("style", included(".css"), style),
     )
     scripts = [tag("script", script) for script in included(".js")]
     return f"<!DOCTYPE html>\n{tag('html', head, tag('body', body, scripts), lang='en')}\n".encode()

@@ -2,19 +2,23 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from seq2seq.config.units import format_duration
 from seq2seq.errors import InputError
-from seq2seq.plots.charts import AXES, MARKS, Axis, Line, Mark, colour, line_chart, timeline
-from seq2seq.plots.history import Event, History, read_history
+from seq2seq.plots.charts import AXES, MARKS, Axis, Line, Mark, line_chart, timeline
+from seq2seq.plots.events import Event
+from seq2seq.plots.history import History, read_history
 from seq2seq.plots.markup import Content, Markup, page, tag
+from seq2seq.plots.summary import SCORES, run_name, score_text, scores_of, summary, table, value_of
 
 MAX_RUNS = 40
 
-_SCORES = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "Exact, %", "perplexity": "Perplexity", "loss": "Loss"}
+_MOST_ON_ONE_LOSS_CHART = 3  # runs; with more, the training loss and the validation loss get a chart each
+_MOST_COLUMNS = 4  # runs side by side in the table of settings
+_MOST_INCIDENTS = 6  # kinds of splits and skips that are listed for a run
 _MEANINGS = {
     "best": "the model that is kept",
     "checkpoint": "checkpoint",
@@ -30,24 +34,41 @@ def report(folders: Sequence[Path]) -> bytes:
         raise InputError(f"There are {len(folders)} runs, past the limit of {MAX_RUNS} for one page.")
     runs = [read_history(folder, name) for folder, name in zip(folders, _names(folders), strict=True)]
     title = f"Training of {runs[0].name}" if len(runs) == 1 else f"{len(runs)} training runs"
-    axes = [Axis(unit, max(_end(run, unit) for run in runs)) for unit in AXES]
+    axes = [Axis(unit, max(run.end(unit) for run in runs)) for unit in AXES]
+    body = [
+        tag("header", tag("h1", title)),
+        summary(runs),
+        tag(
+            "section",
+            _controls(runs),
+            tag("div", _curves(runs, axes), class_="charts"),
+            tag("h2", "Checkpoints, splits and skips", class_="later"),
+            _events(runs, axes),
+        ),
+        _samples(runs),
+        _settings(runs),
+    ]
+    # A run that the reader has ticked stays as it is, while the others fade.
+    ticked = "".join(f"main:has(#run{n}:checked) .run{n} {{ opacity: 1 !important; }}\n" for n in range(len(runs)))
+    return page(title, tag("main", body), "report.css", style=Markup(ticked))
+
+
+def _controls(runs: Sequence[History]) -> Markup:
+    """These stay in sight while the curves scroll by: the choice of the axis, and the legend."""
     switch = [
         tag("label", tag("input", type="radio", name="axis", id=unit, checked="" if unit == "step" else None), text)
         for unit, text in AXES.items()
     ]
-    body = [
-        tag("header", tag("h1", title)),
-        _summary(runs),
-        tag(
-            "section",
-            tag("nav", tag("h2", "Curves"), "Against", switch),
-            tag("div", _curves(runs, axes), class_="charts"),
-        ),
-        tag("section", tag("h2", "Checkpoints, splits and skips"), _events(runs, axes)),
-        _samples(runs),
-        _settings(runs),
+    legend = [
+        tag("label", tag("input", type="checkbox", id=f"run{number}"), run_name(number, run))
+        for number, run in enumerate(runs)
     ]
-    return page(title, tag("main", body), "report.css")
+    return tag(
+        "div",
+        tag("nav", tag("h2", "Curves"), "Against", switch),
+        tag("div", tag("span", "Tick runs to single them out:"), legend, class_="runs") if len(runs) > 1 else None,
+        class_="controls",
+    )
 
 
 def _names(folders: Sequence[Path]) -> list[str]:
@@ -58,60 +79,10 @@ def _names(folders: Sequence[Path]) -> list[str]:
     return [Path(*path[-length:]).as_posix() for path in paths]
 
 
-def _end(run: History, unit: str) -> float:
-    return run.at([max([0, *run.checkpoints, *(event.step for event in run.events)])], unit)[0]
-
-
-def _name(number: int, run: History) -> Markup:
-    return tag("span", run.name, class_=f"name {colour(number)}")
-
-
-def _table(header: Sequence[Content], rows: Iterable[Sequence[Content]], kind: str) -> Markup:
-    head = tag("thead", tag("tr", [tag("th", cell) for cell in header]))
-    body = tag("tbody", [tag("tr", [tag("td", cell) for cell in row]) for row in rows])
-    return tag("div", tag("table", head, body, class_=kind), class_="wide")
-
-
-def _value(event: Event, key: str) -> float | None:
-    value: float | None = getattr(event, key)
-    return value if value is None or key != "accuracy" else 100 * value
-
-
-def _score(event: Event | None, key: str) -> str:
-    value = event and _value(event, key)
-    return "–" if value is None else f"{value:,.3f}" if key == "loss" else f"{value:,.2f}"
-
-
-def _scores_of(runs: Sequence[History]) -> list[str]:
-    return [key for key in _SCORES if any(_value(event, key) is not None for run in runs for event in run.of("valid"))]
-
-
-def _summary(runs: Sequence[History]) -> Content:
-    scores = _scores_of(runs)
-
-    def row(number: int, run: History) -> list[Content]:
-        kept = next((event for event in run.of("valid") if event.step == run.best), None)
-        seconds, tokens = _end(run, "seconds"), _end(run, "tokens")
-        return [
-            [_name(number, run), " ", tag("small", run.status), tag("small", run.model, class_="model")],
-            f"{_end(run, 'step'):,.0f}",
-            f"{max((event.epoch or 0 for event in run.of('train')), default=0):,.0f}",
-            format_duration(round(seconds)),
-            f"{tokens / seconds:,.0f}" if seconds else "–",
-            "–" if run.best is None else f"{run.best:,}",
-            *(_score(kept, key) for key in scores),
-        ]
-
-    header = ["Run", "Steps", "Epoch", "Time", "Tokens/s", "Best step", *(_SCORES[key] for key in scores)]
-    note = "Scores are those of the best step, on each run's own validation set."
-    greedy = " Translations are by greedy search." * ("bleu" in scores)
-    return _table(header, (row(*pair) for pair in enumerate(runs)), "numbers"), scores and tag("p", note, greedy)
-
-
 def _curves(runs: Sequence[History], axes: Sequence[Axis]) -> Iterator[Markup]:
     def points(run: History, kind: str, key: str) -> dict[int, float]:
         if key != "speed":
-            return {event.step: value for event in run.of(kind) if (value := _value(event, key)) is not None}
+            return {event.step: value for event in run.of(kind) if (value := value_of(event, key)) is not None}
         totals = [(0, 0.0, 0.0), *((event.step, event.tokens or 0, event.seconds or 0) for event in run.of(kind))]
         return {b[0]: (b[1] - a[1]) / (b[2] - a[2]) for a, b in pairwise(totals) if b[2] > a[2] and b[1] >= a[1]}
 
@@ -129,8 +100,12 @@ def _curves(runs: Sequence[History], axes: Sequence[Axis]) -> Iterator[Markup]:
             charts = [line_chart(title, list(lines(axis)), axis, key not in ("loss", "perplexity")) for axis in axes]
             yield tag("figure", tag("figcaption", tag("b", title), " ", note), charts)
 
-    chosen = {run.settings.get("train.metric") for run in runs}
-    yield from figure("Loss", "in nats a token: training, and validation (dashed)", "loss", "train", "valid")
+    chosen = {run.metric for run in runs}
+    if len(runs) <= _MOST_ON_ONE_LOSS_CHART:
+        yield from figure("Loss", "in nats a token: training, and validation (dashed)", "loss", "train", "valid")
+    else:
+        yield from figure("Training loss", "in nats a token", "loss", "train")
+        yield from figure("Validation loss", "in nats a token", "loss", "valid")
     yield from figure("BLEU", "in validation", "bleu", "valid")
     if "chrf" in chosen:
         yield from figure("chrF", "in validation", "chrf", "valid")
@@ -139,8 +114,6 @@ def _curves(runs: Sequence[History], axes: Sequence[Axis]) -> Iterator[Markup]:
     yield from figure("Perplexity", "in validation", "perplexity", "valid")
     yield from figure("Learning rate", "", "lr", "train")
     yield from figure("Speed", "in target tokens a second, pauses to validate included", "speed", "train")
-    if len(runs) > 1:
-        yield tag("p", [_name(*pair) for pair in enumerate(runs)], class_="legend")
 
 
 def _incident(event: Event) -> str:
@@ -152,7 +125,7 @@ def _incident(event: Event) -> str:
 def _events(runs: Sequence[History], axes: Sequence[Axis]) -> Iterator[Content]:
     def marks(run: History) -> list[tuple[int, str, str]]:
         saved = {event.step: "validation" for event in run.of("valid")} | dict.fromkeys(run.checkpoints, "checkpoint")
-        saved |= {} if run.best is None else {run.best: "best"}
+        saved |= {} if run.best is None else {run.best.step: "best"}
         incidents = [
             (event.step, event.event, _incident(event)) for event in run.events if event.event in ("split", "skip")
         ]
@@ -166,7 +139,7 @@ def _events(runs: Sequence[History], axes: Sequence[Axis]) -> Iterator[Content]:
         for run, own in zip(runs, found, strict=True):
             places = zip(run.at([step for step, _, _ in own], axis.unit), own, strict=True)
             placed = [Mark(x, kind, f"Step {step:,}: {text}") for x, (step, kind, text) in places]
-            rows.append((run.name, _end(run, axis.unit), placed))
+            rows.append((run.name, run.end(axis.unit), placed))
         yield timeline("Checkpoints, splits and skips", rows, axis)
     kinds = {kind for own in found for _, kind, _ in own}
     boxes = {"split": "-8 1 16 16", "skip": "-8 -17 16 16"}
@@ -176,54 +149,64 @@ def _events(runs: Sequence[History], axes: Sequence[Axis]) -> Iterator[Content]:
     )
 
     for number, (run, own) in enumerate(zip(runs, found, strict=True)):
-        incidents = Counter(text for _, kind, text in own if kind in ("split", "skip"))
-        counted = "; ".join(f"{count:,} × {text}" for text, count in incidents.most_common(6)) or "no splits or skips"
-        scores, valid = _scores_of([run]), {event.step: event for event in run.of("valid")}
-        steps = sorted({*valid, *run.checkpoints})
-        lines = [
-            [
-                f"{step:,}",
-                format_duration(round(seconds)),
-                *(_score(valid.get(step), key) for key in scores),
-                ", ".join(
-                    [*["model/"] * (step == run.best), *[f"checkpoints/step-{step}"] * (step in run.checkpoints)]
-                ),
-            ]
-            for step, seconds in zip(steps, run.at(steps, "seconds"), strict=True)
-        ]
-        table = _table(["Step", "Time", *(_SCORES[key] for key in scores), "Kept in"], lines, "numbers steps")
-        heading = f" {len(run.checkpoints)} of {len(steps)} checkpoints kept; {counted}"
-        yield tag("details", tag("summary", _name(number, run), heading), table)
+        yield _checkpoints(number, run, Counter(text for _, kind, text in own if kind in ("split", "skip")))
+
+
+def _checkpoints(number: int, run: History, incidents: Counter[str]) -> Markup:
+    counts = [f"{count:,} × {text}" for text, count in incidents.most_common(_MOST_INCIDENTS)]
+    if len(incidents) > _MOST_INCIDENTS:
+        counts.append(f"and {len(incidents) - _MOST_INCIDENTS} other kinds")
+    scores, valid = scores_of([run]), {event.step: event for event in run.of("valid")}
+    steps = sorted({*valid, *run.checkpoints})
+
+    def row(step: int, seconds: float) -> list[str]:
+        places = ["model/"] if step == run.best_step else []
+        if step in run.checkpoints:
+            places.append(f"checkpoints/step-{step}")
+        texts = [score_text(valid.get(step), key) for key in scores]
+        return [f"{step:,}", format_duration(round(seconds)), *texts, ", ".join(places)]
+
+    header = ["Step", "Time", *(SCORES[key] for key in scores), "Kept in"]
+    heading = f" {len(run.checkpoints)} of {len(steps)} checkpoints kept; {'; '.join(counts) or 'no splits or skips'}"
+    rows = map(row, steps, run.at(steps, "seconds"))
+    return tag("details", tag("summary", run_name(number, run), heading), table(header, rows, "numbers steps"))
 
 
 def _samples(runs: Sequence[History]) -> Content:
-    """Of each run's best step; and for a lone run, how they got there."""
+    """Show those of each run's best step; and for a lone run, how they got there."""
     groups: dict[tuple[str, str], list[tuple[Content, str]]] = {}
     for number, run in enumerate(runs):
         if not (steps := sorted(run.samples)):
             continue
-        last = steps.index(run.best) if run.best in steps else len(steps) - 1
+        last = steps.index(run.best.step) if run.best and run.best.step in steps else len(steps) - 1
         for place in sorted({0, last // 2, last}) if len(runs) == 1 else [last]:
             step = f"step {steps[place]:,}"
-            label = step if len(runs) == 1 else [_name(number, run), " ", tag("small", step)]
+            label = step if len(runs) == 1 else [run_name(number, run), " ", tag("small", step)]
             samples = run.samples[steps[place]]
-            for source, reference, output in samples if samples[0].source else samples[:1]:
-                groups.setdefault((source, reference), []).append((label, output))
+            for sample in samples if any(sample.source for sample in samples) else samples[:1]:
+                groups.setdefault((sample.source, sample.reference), []).append((label, sample.output.strip("\n")))
+    if not groups:
+        return None
 
     def group(source: str, reference: str, outputs: list[tuple[Content, str]]) -> Markup:
-        rows = [("source", source), ("reference", reference), *outputs] if source else outputs
+        rows = [("source", source), ("reference", reference), *outputs] if source or reference else outputs
         cells = [tag("div", tag("dt", label), tag("dd", text, dir="auto")) for label, text in rows]
-        return tag("dl", cells, class_="pair" if source else "prose")
+        return tag("dl", cells, class_="pair" if source or reference else "prose")
 
-    title = "Sample translations" if all(source for source, _ in groups) else "Samples"
-    return (
-        tag("section", tag("h2", title), [group(*key, outputs) for key, outputs in groups.items()]) if groups else None
-    )
+    heading = [tag("h2", "Sample translations")]
+    if ("", "") in groups:
+        heading = [
+            tag("h2", "Samples"),
+            tag("p", "A language model's sample is stopped after a fixed number of tokens."),
+        ]
+    return tag("section", heading, [group(*key, outputs) for key, outputs in groups.items()])
 
 
-def _settings(runs: Sequence[History]) -> Markup:
+def _settings(runs: Sequence[History]) -> Content:
     sections = list(dict.fromkeys(key.partition(".")[0] for run in runs for key in run.settings))
     keys = list(dict.fromkeys(key for run in runs for key in run.settings if key != "output"))
+    if not keys:
+        return None
     keys.sort(key=lambda key: sections.index(key.partition(".")[0]))
     differing = [key for key in keys if len({run.settings.get(key) for run in runs}) > 1]
     same = [(tag("dt", key), tag("dd", runs[0].settings[key])) for key in keys if key not in differing]
@@ -231,6 +214,17 @@ def _settings(runs: Sequence[History]) -> Markup:
     if len(runs) == 1:
         return tag("section", tag("h2", "Settings"), shared)
     rows = [[key, *(run.settings.get(key, "–") for run in runs)] for key in differing]
-    table = _table(["Setting", *(_name(*pair) for pair in enumerate(runs))], rows, "differences")
+    differences = tag(
+        "div",
+        table(["Setting", *(run.name for run in runs)], rows, "differences"),
+        class_="stacked" if len(runs) > _MOST_COLUMNS else None,
+    )
+    note = tag("p", "Files go by their names here. The line above the summary compares the validation text itself.")
     rest = tag("details", tag("summary", f"The {len(same)} settings that are the same"), shared)
-    return tag("section", tag("h2", "Settings that differ"), table if rows else tag("p", "None do."), rest)
+    return tag(
+        "section",
+        tag("h2", "Settings that differ"),
+        differences if rows else tag("p", "None do."),
+        rest,
+        note if sum(run.validation is not None for run in runs) > 1 else None,
+    )

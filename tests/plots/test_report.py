@@ -7,17 +7,20 @@ import pytest
 from lxml import html
 
 import seq2seq
-from helpers import checkpoint_steps, events, s2s, toy_config, toy_pairs, write_tsv
+from helpers import changed, checkpoint_steps, events, s2s, toy_config, toy_pairs, write_lines, write_tsv
+from properties import for_random_cases
 from seq2seq.plots.charts import Axis, Line, line_chart
 
 MARKED = "<script>alert(1)</script> &amp; 猫"
+LONG = (" ".join(["one two"] * 30) + " six", " ".join(["eins zwei"] * 30) + " sechs")
+THREE_FILES = ("metrics.jsonl", "config.yaml", "train.log")
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """Two that differ in their learning rate, with markup in their text and in one's name."""
     folder = tmp_path_factory.mktemp("runs")
-    valid = write_tsv(folder / "marked.tsv", [(MARKED, "eins"), *toy_pairs(5)])
+    valid = write_tsv(folder / "marked.tsv", [(MARKED, "eins"), *toy_pairs(3), LONG, *toy_pairs(1, seed=5)])
     shared = {"data__valid": valid, "train__checkpoint_every": 5, "train__keep_checkpoints": 2}
     rates = {"a&amp;b": 0.01, "second": 0.002}
     configs = (toy_config(folder, output=folder / n, train__learning_rate=r, **shared) for n, r in rates.items())
@@ -41,6 +44,26 @@ def handmade(folder, *lines):
     folder.mkdir(parents=True)
     (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     return folder
+
+
+def copied(run, folder, *names, first_release=False):
+    """Copy these files of a run. The first release wrote no summary events, and cut its samples off with no mark."""
+    folder.mkdir(parents=True)
+    for name in names:
+        text = (run / name).read_text("utf-8")
+        if first_release:
+            text = re.sub(r'^\{"event": "summary".*\n|… \[cut\]', "", text, flags=re.M)
+        (folder / name).write_text(text, "utf-8")
+    return folder
+
+
+def summary_of(page):
+    header, row = rows(page, "numbers")
+    return dict(zip(header, row, strict=True))
+
+
+def verdict(tmp_path, *runs):
+    return report(tmp_path, *runs).xpath("string(//p[@class='verdict'])")
 
 
 def test_it_says_what_the_runs_recorded(runs, tmp_path):
@@ -155,3 +178,176 @@ def test_any_curve_stays_inside_its_chart():
         assert 9.9 <= min(heights) <= max(heights) <= 212.1
         labels = chart.xpath("//text[@text-anchor='end']/text()")
         assert 2 <= len(labels) == len(set(labels)) <= 8
+
+
+def test_a_long_sample_is_whole_or_marked_as_cut(runs, tmp_path):
+    assert set(LONG) <= set(report(tmp_path, runs[0]).xpath("//dd/text()"))
+    marked = {f"{text[:200]}… [cut]" for text in LONG}
+    assert all(text in (runs[0] / "train.log").read_text("utf-8") for text in marked)
+    old = copied(runs[0], tmp_path / "old", *THREE_FILES, first_release=True)
+    assert {MARKED, *marked} <= set(report(tmp_path, old).xpath("//dd/text()"))
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_three_files_give_the_same_summary_as_the_whole_folder(first_release, runs, language_run, tmp_path):
+    for run, metric in ((runs[0], "BLEU"), (language_run, "loss")):
+        bare = summary_of(report(tmp_path, copied(run, tmp_path / run.name, *THREE_FILES, first_release=first_release)))
+        assert bare == summary_of(report(tmp_path, run))
+        assert (bare["Best by"], bare["Best step"].isdecimal()) == (metric, True)
+
+
+@pytest.mark.parametrize(("metric", "step"), [("bleu", "30"), ("chrf", "10"), ("accuracy", "20"), ("loss", "40")])
+def test_the_best_step_follows_from_the_scores_as_in_training(metric, step, tmp_path):
+    """Between equal scores the lower loss wins, and then the earlier step."""
+    scores = {10: (5, 50, 0, 4), 20: (9, 40, 0.5, 3), 30: (9, 30, 0.1, 2), 40: (8, 20, 0.1, 1), 50: (9, 20, 0.1, 2)}
+    keys = ("bleu", "chrf", "accuracy", "loss")
+    lines = ({"event": "valid", "step": n, **dict(zip(keys, row, strict=True))} for n, row in scores.items())
+    run = handmade(tmp_path / "run", *lines)
+    (run / "config.yaml").write_text(f"train: {{metric: {metric}}}")
+    shown = summary_of(report(tmp_path, run))
+    assert (shown["Best step"], shown["chrF"]) == (step, f"{scores[int(step)][1]:.2f}")
+
+
+def test_a_run_with_no_validation_set(tmp_path):
+    run = seq2seq.train(toy_config(tmp_path, data__valid="none", train__max_steps=2)).path
+    shown = summary_of(report(tmp_path, copied(run, tmp_path / "bare/run", *THREE_FILES)))
+    assert (shown["Best step"], shown["Best by"]) == ("2", "training loss")
+    assert shown == summary_of(report(tmp_path, run))
+
+
+@pytest.mark.parametrize("damage", ["emptied log", "no log", "emptied config"])
+def test_the_events_are_enough(damage, runs, language_run, tmp_path):
+    for run in (runs[0], language_run):
+        copy = copied(run, tmp_path / run.name, *THREE_FILES, "run.json")
+        if damage == "no log":
+            (copy / "train.log").unlink()
+        else:
+            (copy / ("train.log" if damage == "emptied log" else "config.yaml")).write_text("")
+        bare, whole = report(tmp_path, copy), report(tmp_path, run)
+        assert summary_of(bare) == summary_of(whole)
+        assert bare.xpath("//dd[@dir]/text()") == whole.xpath("//dd[@dir]/text()") != []
+
+
+def test_metrics_that_were_cut_off_anywhere_and_maybe_appended_to(runs, tmp_path):
+    copy = copied(runs[0], tmp_path / "run", "config.yaml")
+    content = (runs[0] / "metrics.jsonl").read_bytes()
+    later = b"".join(b'{"event": "train", "step": %d, "lr": 0.5}\n' % step for step in (21, 22))
+
+    def check(chance):
+        cut, appended = content[: chance.randint(0, len(content))], chance.choice([b"", later, bytes(5) + later])
+        cut = cut.removesuffix(b"}") if appended else cut
+        (copy / "metrics.jsonl").write_bytes(cut + appended)
+        steps = [int(step) for step in re.findall(rb'"train", "step": (\d+)[^{}]*\}', cut + appended)]
+        assert [int(tip.split()[-1]) for tip in tips(report(tmp_path, copy), "Learning rate")] == steps
+
+    for_random_cases(25, check)
+
+
+def test_a_finished_run_whose_metrics_were_cut_off_says_so(runs, tmp_path):
+    copy, whole = shutil.copytree(runs[1], tmp_path / "second"), summary_of(report(tmp_path, runs[1]))
+    (copy / "metrics.jsonl").write_bytes((copy / "metrics.jsonl").read_bytes()[:200])
+    page = report(tmp_path, copy)
+    assert "some events are missing" in page.text_content()
+    assert all(summary_of(page)[key] == whole[key] for key in ("Steps", "Best step", "BLEU", "Loss"))
+
+
+@pytest.fixture(scope="module")
+def validated(tmp_path_factory):
+    """Runs by their validation text. `other` has another text under the name that `first` has."""
+    folder, pairs = tmp_path_factory.mktemp("validated"), toy_pairs(6, seed=1)
+    config = toy_config(folder, train__max_steps=1)
+    (folder / "saved.csv").write_text("".join(f"{a},{b}\r\n" for a, b in reversed(pairs)), "utf-8-sig", newline="")
+    settings = {
+        "first": {},
+        "renamed": {"data__valid": write_tsv(folder / "renamed.tsv", pairs)},
+        "resaved": {"data__valid": folder / "saved.csv"},
+        "characters": {"data__tokenizer": "char"},
+        "held-out": {"data__valid": None},
+        "held-out-too": {"data__valid": None, "seed": 7},
+        "other": {},
+    }
+    for name, own in settings.items():
+        write_tsv(folder / "valid.tsv", toy_pairs(6, seed=2) if name == "other" else pairs)
+        seq2seq.train(changed(config, output=folder / name, **own))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("first renamed resaved", "Scores are comparable: the runs were validated on the same text."),
+        ("held-out held-out-too", "Scores are comparable: the runs were validated on the same text."),
+        ("first other", "Scores are not comparable: the runs were validated on 2 different texts."),
+        ("first other renamed held-out", "3 different texts. first and renamed share one."),
+        ("first characters", "Scores are comparable, except for the loss"),
+    ],
+)
+def test_one_line_says_whether_scores_are_comparable(names, expected, validated, tmp_path):
+    bare = [copied(validated / name, tmp_path / name, *THREE_FILES) for name in names.split()]
+    assert expected in verdict(tmp_path, *bare)
+
+
+@pytest.mark.parametrize(
+    ("names", "files", "expected"),
+    [
+        ("first renamed", ["run.json"], "Scores are comparable"),
+        ("held-out held-out-too", ["run.json"], "Scores are comparable"),
+        ("first other", ["run.json"], "Scores are not comparable"),
+        ("first other", [], "Whether scores are comparable is unknown"),
+        ("first held-out", [], "Scores are not comparable"),
+        ("first held-out other", [], "Whether first and other had one text is unknown."),
+    ],
+)
+def test_runs_of_the_first_release_are_compared_by_what_they_have(names, files, expected, validated, tmp_path):
+    names = names.split()
+    old = [copied(validated / name, tmp_path / name, *THREE_FILES, *files, first_release=True) for name in names]
+    assert expected in verdict(tmp_path, *old)
+
+
+def test_perplexities_are_comparable_only_with_the_same_tokens(language_run, tmp_path):
+    text = write_lines(tmp_path / "copy.txt", (language_run.parent / "text.txt").read_text("utf-8").splitlines())
+    for tokenizer, expected in (("char", "Scores are comparable"), ("bpe", "Scores are not comparable")):
+        data = {"train": str(text), "valid": str(text), "tokenizer": tokenizer}
+        model = {"decoder": "gru", "dim": 8, "context": 16}
+        run = seq2seq.train(toy_config(tmp_path / tokenizer, task="lm", data=data, model=model, train__max_steps=1))
+        assert verdict(tmp_path, language_run, run.path).startswith(expected)
+
+
+_MEASURES = """() => {
+  const visible = query => [...document.querySelectorAll(query)].filter(element => element.checkVisibility());
+  const bounds = query => visible(query).map(element => element.getBoundingClientRect());
+  const fontSize = text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a;
+  const all = bounds("td, dd, text");
+  return {
+    left: Math.min(...all.map(box => box.left)),
+    right: Math.max(document.documentElement.scrollWidth, ...all.map(box => box.right)),
+    sample: Math.min(...bounds("dd[dir]").map(box => box.width)),
+    label: Math.min(...visible("text").map(fontSize)),
+  };
+}"""
+
+
+@pytest.mark.parametrize(("count", "width"), [(2, 390), (10, 390), (10, 1280)])
+def test_all_is_on_the_screen_and_large_enough(count, width, runs, language_run, tmp_path, open_page):
+    names = (f"transformer-small-with-a-long-name-{number}" for number in range(count - 1))
+    report(tmp_path, language_run, *(shutil.copytree(runs[0], tmp_path / name) for name in names))
+    page = open_page(tmp_path / "report.html", width)
+    page.locator("details").evaluate_all("all => all.forEach(details => { details.open = true; })")
+    found = page.evaluate(_MEASURES)
+    assert 0 <= found["left"] < found["right"] <= width
+    assert found["sample"] >= 340
+    assert found["label"] >= 11
+
+
+def test_each_run_has_its_own_line_and_can_be_singled_out(tmp_path, open_page):
+    lines = [{"event": "train", "step": step, "lr": step} for step in (1, 2)]
+    report(tmp_path, *(handmade(tmp_path / f"run-{number}", *lines) for number in range(40)))
+    page = open_page(tmp_path / "report.html")
+    curves = page.locator("[aria-label='Learning rate'].by-step")
+    looks = "all => all.map(getComputedStyle).map(style => [style.stroke, style.strokeDasharray])"
+    drawn = curves.locator("polyline").evaluate_all(looks)
+    assert (len({colour for colour, _ in drawn[:10]}), len({*map(tuple, drawn)})) == (10, 40)
+    assert page.locator("table.numbers .name polyline").evaluate_all(looks) == drawn
+    page.get_by_label("run-12", exact=True).check()
+    opacities = curves.locator("g").evaluate_all("all => all.map(run => getComputedStyle(run).opacity)")
+    assert [number for number, opacity in enumerate(opacities) if opacity == "1"] == [12]
