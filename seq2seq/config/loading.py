@@ -1,9 +1,9 @@
 """From a config file, a mapping or `--set` to checked settings, with errors that name the key."""
 
 import difflib
-import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -13,6 +13,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from seq2seq.config import seq2seqsharp
+from seq2seq.config.moved_runs import follow_move
+from seq2seq.config.parsing import ParseError, check_size, parse_json, parse_yaml
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 
@@ -25,7 +27,14 @@ _SECTIONS = ("data", "model", "train")
 
 def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
     """The settings as the user gave them, not yet checked."""
-    tree = config if isinstance(config, Mapping) else _read_file(Path(config))
+    if isinstance(config, Mapping):
+        with _parsing("The config"):
+            check_size(config)
+        tree = config
+    elif isinstance(config, str | os.PathLike):
+        tree = follow_move(Path(config), _read_file(Path(config)))
+    else:
+        raise InputError(f"The config should be the path of a file, or a mapping, not {type(config).__name__}.")
     return dict(_without_nulls(seq2seqsharp.translate(tree) if seq2seqsharp.is_theirs(tree) else tree))
 
 
@@ -39,19 +48,27 @@ def _read_file(path: Path) -> Tree:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
-        if len(content) > _MAX_BYTES:
-            raise InputError(f"{path} is over 1 MB, which is too large for a config file.")
-        text, _ = webencodings.decode(content, "utf-8", errors="strict")
-        tree = json.loads(text, object_pairs_hook=_unique) if path.suffix.lower() == ".json" else _parse_yaml(text)
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    if len(content) > _MAX_BYTES:
+        raise InputError(f"{path} is over 1 MB, which is too large for a config file.")
+    try:
+        text, _ = webencodings.decode(content, "utf-8", errors="strict")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path}: {_syntax_problem(error)}") from None
+    with _parsing(str(path)):
+        tree = parse_json(text) if path.suffix.lower() in (".json", ".jsonc") else parse_yaml(text)
     if not isinstance(tree, dict):
         raise InputError(f"{path} should hold settings as `key: value`; at least `output` and `data.train`.")
     return tree
+
+
+@contextmanager
+def _parsing(source: str) -> Iterator[None]:
+    try:
+        yield
+    except ParseError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def assign(tree: Tree, key: str, value: object) -> None:
@@ -75,10 +92,9 @@ def override(tree: Tree, assignment: str) -> None:
     key, equals, text = assignment.partition("=")
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as train.max_steps=1000, not '{assignment}'.")
-    try:
-        value = _parse_yaml(text)
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"--set {key}: {_syntax_problem(error)}") from None
+    with _parsing(f"--set {key:.80}"):
+        value = parse_yaml(text)
+        check_size(value, depth=key.count(".") + 1)
     assign(tree, key.strip(), value)
 
 
@@ -120,45 +136,11 @@ def to_yaml(settings: Settings) -> str:
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 
-def _parse_yaml(text: str) -> Any:
-    """Scalars stay text, so that the setting decides: `no` is a language or false, and `1e-4` is a number."""
-    budget = iter(range(100_000))  # aliases can blow a few lines up into billions of nodes
-
-    def build(node: yaml.Node) -> Any:
-        if next(budget, None) is None:
-            raise ValueError("it holds over 100,000 values")
-        if isinstance(node, yaml.MappingNode):
-            return _unique((str(key.value), build(value)) for key, value in node.value)
-        if isinstance(node, yaml.SequenceNode):
-            return [build(item) for item in node.value]
-        return None if node.tag.endswith(":null") else node.value
-
-    root = yaml.compose(text, yaml.SafeLoader)
-    return root and build(root)
-
-
-def _unique(pairs: Iterable[tuple[str, Any]]) -> Tree:
-    tree = {}
-    for key, value in pairs:
-        if key in tree:
-            raise ValueError(f"the key '{key}' is given twice. Remove one, or merge them")
-        tree[key] = value
-    return tree
-
-
 def _without_nulls(value: Any) -> Any:
     """A key with no value is as good as absent."""
     if isinstance(value, Mapping):
         return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _syntax_problem(error: Exception) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        hint = " Put Windows paths in single quotes." if "double-quoted" in str(error.context) else hint
-        return f"line {error.problem_mark.line + 1} is not valid YAML: {error.problem}.{hint}"
-    return "it is nested too deeply." if isinstance(error, RecursionError) else f"{error}."
 
 
 def _explain(schema: type[BaseModel], problem: ErrorDetails) -> str:

@@ -52,8 +52,9 @@ class _Keys:
         self._given: dict[str, tuple[str, Any]] = {}
         self._read: set[str] = set()
         for key, value in tree.items():
-            if value not in (None, "", []) and self._given.setdefault(key.lower(), (key, value))[1] != value:
-                raise InputError(f"{self._given[key.lower()][0]} and {key} are the same key. Remove one of them.")
+            name = str(key).lower()
+            if value not in (None, "", []) and self._given.setdefault(name, (str(key), value))[1] != value:
+                raise InputError(f"{self._given[name][0]} and {key} are the same key. Remove one of them.")
 
     def has(self, name: str) -> bool:
         return name.lower() in self._names

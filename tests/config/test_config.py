@@ -1,7 +1,11 @@
+import json
 import re
 
 import pytest
 
+import seq2seq
+from helpers import s2s
+from properties import for_random_cases
 from seq2seq import InputError
 from seq2seq.config import choices
 from seq2seq.config.loading import check, flatten, override, read_config, to_yaml
@@ -77,12 +81,86 @@ def test_units(load, assignment, expected):
         ('output: "C:\\users"', "Put Windows paths in single quotes"),
         ("", "should hold settings"),
         ("a: &a [*a]", "nested too deeply"),
-        ("a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)), "over 100,000 values"),
+        ("a: &a [x, x]\n*a : 1", "line 1 has a list or a group where the name of a setting belongs"),
+        (f"a: &a {'x' * 10_000}\nb: &b [{'*a,' * 100}]\noutput: [{'*b,' * 100}]", "over 10,000,000 characters"),
+        ('output: "\\UFFFFFFFF"', "config.yaml: "),
+        ("a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(18)), "over 100,000 values"),
     ],
+    ids=lambda text: text[-40:],
 )
 def test_a_mistake_is_named(load, text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load(text)
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+def multiplied(times):
+    value = []
+    for _ in range(times):
+        value = [value] * 10
+    return value
+
+
+@pytest.mark.parametrize("depth", [400, 600])
+@pytest.mark.parametrize("where", ["YAML", "JSON", "aliases", "a value of --set", "a key of --set", "Python"])
+def test_deep_nesting_is_refused(tmp_path, depth, where):
+    brackets, path = "[" * depth + "]" * depth, tmp_path / ("c.json" if where == "JSON" else "c.yaml")
+    if where == "Python":
+        with pytest.raises(InputError, match="nested too deeply"):
+            seq2seq.train({"output": nested(depth)})
+        return
+    aliases = "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(depth))
+    path.write_text(BASE if "--set" in where else aliases if where == "aliases" else f'{{"output": {brackets}}}')
+    assignment = {"a value of --set": f"seed={brackets}", "a key of --set": "a." * depth + "a=1"}.get(where, "seed=1")
+    assert "nested too deeply" in s2s("train", "--config", path, "--set", assignment, status=2).stderr
+
+
+def test_a_mapping_that_expands_without_end_is_refused():
+    circle = {}
+    circle["data"] = circle
+    for config, message in ((circle, "nested too deeply"), ({"output": multiplied(12)}, "over 100,000 values")):
+        with pytest.raises(InputError, match=message):
+            seq2seq.train(config)
+
+
+@pytest.mark.parametrize("config", [None, 5, ["config.yaml"]])
+def test_a_config_is_a_path_or_a_mapping(config):
+    with pytest.raises(InputError, match="path of a file, or a mapping"):
+        seq2seq.train(config)
+
+
+def test_comments_and_trailing_commas_change_no_json(tmp_path):
+    pieces = ["//", "/*", "*/", '"', "\\", ",", "]", "}", " ", "a", "\n", "é"]
+
+    def check_one(chance):
+        def text():
+            return "".join(chance.choices(pieces, k=chance.randrange(6)))
+
+        def gap():
+            line, block = text().replace("\n", ""), text().replace("*/", "* /")
+            return chance.choice(["", " ", f"//{line}\r\n", f"/* {block} */"])
+
+        expected = {"output": text(), "list": [text(), text()]}
+        first, (second, third) = json.dumps(expected["output"]), map(json.dumps, expected["list"])
+        comma = chance.choice(["", ","])
+        tokens = ["{", '"output"', ":", first, ",", '"list"', ":", "[", second, ",", third, comma, "]", comma, "}"]
+        (tmp_path / "c.json").write_bytes(("".join(gap() + token for token in tokens) + gap()).encode())
+        assert read_config(tmp_path / "c.json") == expected
+
+    for_random_cases(200, check_one)
+
+
+def test_an_error_after_a_comment_names_its_line(load):
+    with pytest.raises(InputError, match="line 3 column 15"):
+        load('/* one\ntwo */ {\n/**/ "output" 1}', name="c.json")
+    with pytest.raises(InputError, match="line 2 column 1"):
+        load('{"output": "run"}\n/* never closed', name="c.json")
 
 
 def test_json(load):

@@ -94,6 +94,13 @@ def settings(config, **changes):
     return check(Settings, read_config(saved(config, **changes)))
 
 
+def test_a_config_with_comments_and_a_trailing_comma(tmp_path):
+    lines = [f'  "{key}": {json.dumps(value)}, // was "{key}": 0,' for key, value in NEW.items()]
+    text = "\r\n".join(["/* From a colleague:", "   http://example.com */", "{", *lines, '  //"BatchSize": 9', "}"])
+    (tmp_path / "commented.json").write_bytes(text.encode("utf-8-sig"))
+    assert check(Settings, read_config("commented.json")) == settings(NEW)
+
+
 def test_an_old_config(tmp_path):
     log = s2s("train", "--config", saved(OLD, TgtVocab="corpus/vocab.txt")).stderr
     assert (log.count("ArchType"), log.count("asks for a GPU")) == (1, 1)
