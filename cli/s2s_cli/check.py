@@ -25,6 +25,8 @@ _BARS, _BAR_WIDTH = 10, 24
 
 @click.command()
 @options.training_data
+@click.option("--time", "max_time", metavar="T", help="As for train, where it bears on the size of the vocabulary.")
+@options.compute
 @options.as_json
 def check(**given: Any) -> None:
     """Read a corpus as training would, and report on it.
@@ -33,20 +35,31 @@ def check(**given: Any) -> None:
     s2s check --data memory.tmx --source-lang en --target-lang de
     s2s check --config recipe.yaml
     """
-    from seq2seq.config import loading, sizing
+    from seq2seq import machine
+    from seq2seq.config import choices, loading, sizing
     from seq2seq.config.settings import Settings
     from seq2seq.data.audit import audit
 
-    config = options.training_config(given, {})
-    if "train" not in config.get("data", {}):
+    flags = {"train.max_time": given["max_time"], "threads": given["threads"], "device": given["device"]}
+    config = options.training_config(given, flags)
+    if isinstance(data := config.get("data", {}), dict) and "train" not in data:
         raise InputError("Give --config, or --source with --target, or --data.")
     if config.get("task") == "lm":
         raise InputError(
             "s2s check reports on pairs, and this config is of a language model. Training checks its text."
         )
     settings = loading.check(Settings, {"output": "unused"} | config)
-    chosen = "tokenizer" not in settings.data.model_fields_set
-    result = audit(settings.data, sizing.operations(settings.train, settings.threads or 2) if chosen else None)
+
+    # The tokenizer decides which pairs are too long, so it is chosen as `s2s train` would choose it.
+    asked = loading.flatten(settings, given_only=True)
+    in_force = choices.choose(asked, None) | asked
+    data, operations = loading.unflatten(in_force).data, None
+    if "data.tokenizer" not in in_force:
+        workers = settings.device.count(",") + 1
+        if settings.device == "cpu":
+            workers = settings.threads or machine.usable_cores()
+        operations = sizing.operations(settings.train, sizing.power(workers, settings.device))
+    result = audit(data, operations)
     with outputs.writing() as write:
         write([json.dumps(_as_json(result))] if given["as_json"] else _as_text(result))
 

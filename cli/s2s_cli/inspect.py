@@ -29,6 +29,7 @@ def _installation() -> Iterator[tuple[str, object]]:
     yield "available", ", ".join(kernels.available())
     yield "threads", machine.usable_cores()
     yield "memory", f"{machine.usable_memory() / 1e9:.1f} GB"
+    yield "free memory", f"{max(machine.free_memory(None), 0) / 1e9:.1f} GB"
     yield "devices", ", ".join(["cpu", *(f"cuda:{number} ({name})" for number, name in enumerate(kernels.gpus()))])
 
 

@@ -11,6 +11,7 @@ SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
 
 _THREAD_SPEED = 75e9  # operations a second. A constant, so that a choice does not depend on the machine's mood
 _MOST_THREADS = 16  # that a model small enough for a CPU can keep busy
+_GPU_THREADS = 16  # that a GPU counts for
 _USUAL_SECONDS = 600
 _LADDER = [
     (3, 2, 128, 256, 4),
@@ -35,8 +36,13 @@ class Workload(NamedTuple):
     word_list: bool
 
 
+def power(workers: int, device: str) -> int:
+    """Return how many threads of a CPU so many workers count for. On a GPU, each device is one worker."""
+    return workers * _GPU_THREADS if device.startswith("cuda") else workers
+
+
 def operations(train: TrainSettings, threads: int) -> float:
-    """That the run has time for."""
+    """Return the number of floating-point operations that fit in the time limit."""
     return (train.max_time or _USUAL_SECONDS) * _THREAD_SPEED * min(threads, _MOST_THREADS)
 
 
