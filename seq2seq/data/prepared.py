@@ -5,28 +5,29 @@ import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from seq2seq import files
 from seq2seq.config.settings import DataSettings, TokenizerSettings
 from seq2seq.data.corpus import Corpus
+from seq2seq.data.store import stored_size
 from seq2seq.data.tokenizers.base import StoredType
 from seq2seq.data.tokenizers.pair import Side, Tokenizers
 
 log = logging.getLogger(__name__)
 
 _MANIFEST = "manifest.json"
+_HELD_OUT = {"valid.source", "valid.target", "valid.txt"}
 
 
 class _Manifest(BaseModel):
     made_from: str  # a digest of the data, and of how it was read
     trained_by: TokenizerSettings | None  # None if the tokenizers were given or chosen
     tokenizers: dict[Side, StoredType]
-    corpus_sizes: list[int]
+    corpus_sizes: list[NonNegativeInt]
     checksums: dict[str, int]  # of the other files
 
 
@@ -61,13 +62,11 @@ class Preparation(ABC):
 
     def _reuse_or_make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
         fixed, asked = origin.fixed, None if origin.fixed or origin.operations else self._settings.tokenizer
-        with suppress(OSError, ValueError):
-            manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-            if manifest.made_from == self._made_from and _is_whole(folder, manifest):
-                tokenizers = Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
-                same = fixed and not origin.extend and fixed.files() == tokenizers.files()
-                if same or (asked and manifest.trained_by == asked):
-                    return Written(tokenizers, manifest.corpus_sizes, list(manifest.checksums))
+        if found := self._read(folder):
+            manifest, tokenizers = found
+            same = fixed and not origin.extend and fixed.files() == tokenizers.files()
+            if same or (asked and manifest.trained_by == asked):
+                return Written(fixed or tokenizers, manifest.corpus_sizes, list(manifest.checksums))
 
         # The other files count only while the manifest is there, so it goes first and comes back last.
         folder.mkdir(exist_ok=True)
@@ -87,6 +86,33 @@ class Preparation(ABC):
         files.write_bytes(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode())
         return Written(tokenizers, corpus_sizes, names)
 
+    def _read(self, folder: Path) -> tuple[_Manifest, Tokenizers] | None:
+        """Return what the folder holds, if it was made from this data and is whole."""
+        try:
+            manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            manifest = None
+        if manifest and manifest.made_from != self._made_from:
+            return None
+        if manifest and self._is_whole(folder, manifest) and (tokenizers := _load_tokenizers(folder, manifest)):
+            return manifest, tokenizers
+        log.warning("The token ids in %s are damaged, and are made again.", folder)
+        return None
+
+    def _is_whole(self, folder: Path, manifest: _Manifest) -> bool:
+        """Whether the files are as they were written, and the manifest agrees with them."""
+        present = {path.name for path in folder.iterdir() if path.is_file()}
+        if not manifest.checksums.keys() <= present or len(manifest.corpus_sizes) != len(self._corpora):
+            return False
+        held_out = present & _HELD_OUT if self._settings.valid is None else set()
+        return (
+            held_out <= manifest.checksums.keys()
+            and sum(manifest.corpus_sizes) == stored_size(folder, manifest.checksums)
+            and all(files.checksum(folder / name) == checksum for name, checksum in manifest.checksums.items())
+        )
+
     @abstractmethod
     def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
         """Write the ids and the held-out slice."""
@@ -101,8 +127,9 @@ def warn_of_unknown(count: int) -> None:
         )
 
 
-def _is_whole(folder: Path, manifest: _Manifest) -> bool:
-    whole = all(files.checksum(folder / name) == checksum for name, checksum in manifest.checksums.items())
-    if not whole:
-        log.warning("The token ids in %s are damaged, and are made again.", folder)
-    return whole
+def _load_tokenizers(folder: Path, manifest: _Manifest) -> Tokenizers | None:
+    """Return None if the manifest names other kinds of tokenizer than the folder has."""
+    try:
+        return Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None

@@ -1,7 +1,7 @@
 """A corpus as token ids on disk, mapped into memory, so that its size does not matter."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -32,6 +32,15 @@ def write_store(folder: Path, batches: Iterable[Batch]) -> list[Path]:
             file.flush()
             os.fsync(file.fileno())
     return [Path(file.name) for file in (*ids, *offsets)]
+
+
+def stored_size(folder: Path, names: Collection[str]) -> int | None:
+    """Return the number of pairs, or of tokens of running text, in these files. None means that some are lacking."""
+    if "text.ids" in names:
+        return (folder / "text.ids").stat().st_size // _ID.itemsize
+    if all(f"{side}.{part}" in names for side in _SIDES for part in ("ids", "offsets")):
+        return (folder / "target.offsets").stat().st_size // _OFFSET.itemsize - 1
+    return None
 
 
 class StoredSide:
