@@ -2,8 +2,9 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 LOGGER = logging.getLogger("seq2seq")
 
@@ -21,12 +22,38 @@ class _Application(logging.Handler):
         logging.root.handle(record)
 
 
-@contextmanager
-def showing_log() -> Iterator[None]:
+class _SharedSetup:
+    """The logger belongs to the process, so the first of several threads sets it up, and the last puts it back."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(_set_up())
+            self._users += 1
+
+    def __exit__(self, *details: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+_SETUP = _SharedSetup()
+
+
+def showing_log() -> AbstractContextManager[None]:
     """Print the log; or, if the application has set up logging, pass on as much as that asks for.
 
     Either way the logger lets all progress through, since train.log is to have it.
     """
+    return _SETUP
+
+
+@contextmanager
+def _set_up() -> Iterator[None]:
     level, propagate = LOGGER.level, LOGGER.propagate
     handler = _Application(LOGGER.getEffectiveLevel()) if LOGGER.hasHandlers() else _Console()
     if propagate:

@@ -1,4 +1,3 @@
-import time
 from typing import Any
 
 import click
@@ -19,8 +18,7 @@ def train(**given: Any) -> None:
     s2s train --source train.en --target train.de --output run --time 10m
     s2s train --config recipe.yaml --set train.max_epochs=30
     """
-    started = time.monotonic()  # the imports count towards --time
-    from seq2seq.training.run import train_since
+    from seq2seq.training.clock import Clock
 
     def find_config() -> dict[str, Any]:
         flags = {"train.max_time": given["max_time"], **{key: given[key] for key in ("output", "threads", "device")}}
@@ -29,4 +27,7 @@ def train(**given: Any) -> None:
             raise InputError("Give --config; or --output, and either --source with --target or --data.")
         return config
 
-    train_since(started, find_config)
+    with Clock() as clock:  # The imports count towards --time.
+        from seq2seq.training.run import train_since
+
+        train_since(clock, find_config)

@@ -10,7 +10,9 @@ from seq2seq.config.loading import Tree, to_yaml
 from seq2seq.config.settings import TokenizerSettings
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.inference.folder import Bundle, read_model
-from seq2seq.training.checkpoints import Checkpoint, Checkpoints
+from seq2seq.training import launchers
+from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
+from seq2seq.training.clock import Clock
 from seq2seq.training.display import Display
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
@@ -33,10 +35,10 @@ def assemble(
     checkpoints: Checkpoints,
     saved: Checkpoint | None,
     leader: Leader,
-    started: float,
+    clock: Clock,
     stack: ExitStack,
 ) -> Trainer:
-    """What has to be closed afterwards is left on `stack`."""
+    """What has to be closed afterwards is left on `stack`. Raises DamagedCheckpointError if `saved` does not fit."""
     settings = plan.settings
     place = leader.find_place(settings)
     earlier = read_model(saved.path) if saved else None
@@ -59,6 +61,8 @@ def assemble(
     replica = leader.build(Blueprint(settings, bundle, task.examiner()))
     order = task.order(settings, replica.learner.bundle)
     if saved:
+        if saved.state.progress.position >= order.epoch_size:
+            raise DamagedCheckpointError(f"{files.CHECKPOINT_STATE}: progress.position is past the end of the data")
         saved.restore(replica, order.carried)
     progress = saved.state.progress if saved else Progress()
     progress.stopped_by = None
@@ -83,7 +87,9 @@ def assemble(
         display=display,
         record=Record(folder.record, plan, place, progress.step),
         saved=saved,
-        origin=started - progress.seconds,
+        folder=folder,
+        clock=clock,
+        earlier_seconds=progress.seconds,
     )
 
 
@@ -134,7 +140,7 @@ def _introduce(plan: Plan, bundle: Bundle, place: Place) -> None:
         "What you did not set was chosen, and is in config.yaml. The best model goes by %s.",
         plan.in_force().train.metric,
     )
-    team = f" over {place.team.size} replicas" * (place.team.size > 1)
+    team = f" over {place.team.size} replicas" if place.team.size > 1 else ""
     log.info(
         "Training until %s%s. Threads: %d%s. Kernels: %s.",
         limits,
@@ -143,3 +149,4 @@ def _introduce(plan: Plan, bundle: Bundle, place: Place) -> None:
         team,
         place.describe(plan.settings.device),
     )
+    launchers.advise(place.team, plan.settings.device)

@@ -5,7 +5,7 @@ from collections import deque
 
 from seq2seq.config.settings import TrainSettings
 from seq2seq.config.units import parse_duration
-from seq2seq.training.progress import Progress
+from seq2seq.training.progress import Limit, Progress
 
 _HOUR = 3600.0
 _EXIT_SECONDS = 0.6  # for starting and ending the process, which its own clock does not see
@@ -24,7 +24,7 @@ class Limits:
         self._step_seconds = statistics.median(seconds for seconds, _ in self._recent)
         self._token_seconds = statistics.median(seconds / tokens for seconds, tokens in self._recent)
 
-    def reached(self) -> str | None:
+    def reached(self) -> Limit | None:
         """The setting that ends the run now, if one does."""
         progress, patience = self._progress, self._settings.patience
         if patience and progress.stale >= patience:
@@ -58,8 +58,9 @@ class Limits:
         tenth_done = waited >= progress.seconds / 10 if fraction is None else abs(fraction - last.fraction) >= 0.1
         return waited >= _HOUR or (tenth_done and waited >= 10 * self._cost())
 
-    def _shares(self) -> dict[str, float]:
-        settings, progress, shares = self._settings, self._progress, {}
+    def _shares(self) -> dict[Limit, float]:
+        settings, progress = self._settings, self._progress
+        shares: dict[Limit, float] = {}
         if settings.max_steps:
             shares["max_steps"] = progress.step / settings.max_steps
         if settings.max_epochs:

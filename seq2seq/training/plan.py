@@ -25,6 +25,20 @@ class Recipe(BaseModel):
     train_digests: list[str]
     valid_digests: list[str] | None  # None: held out
 
+    def problem(self) -> str | None:
+        """Say what is wrong with the settings of a recipe that was read from a file, if anything is."""
+        known = flatten(unflatten({"output": "run", "data.train": "corpus"})).keys()
+        if unknown := (self.settings | self.automatic | self.settled).keys() - known:
+            return f"{min(unknown)} is not a setting"
+        if missing := {*choices.LIMITS, *self.automatic, *self.settled} - self.settings.keys():
+            return f"{min(missing)} is missing"
+        try:
+            for values in ({}, self.automatic, self.settled):
+                unflatten(self.settings | values)
+        except InputError as error:
+            return str(error).partition("\n")[0].removesuffix(".")
+        return None
+
 
 class Plan:
     """Making one finds the mistakes that show without a whole pass over the corpora."""

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from seq2seq import console, kernels, machine
+from seq2seq.config import sizing
 from seq2seq.config.settings import Settings
 from seq2seq.data.batch import Batch, Carry
 from seq2seq.errors import InputError, TrainingError, memory_errors
@@ -31,8 +32,6 @@ from seq2seq.training.team import MPITeam, Team, ThreadTeam
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-
-_GPU_THREADS = 16  # that a GPU counts for when a model is sized
 
 
 class Place(NamedTuple):
@@ -72,7 +71,7 @@ class Place(NamedTuple):
     @property
     def power(self) -> int:
         """In threads of a CPU."""
-        return self.threads * (_GPU_THREADS if self.kernels.name.startswith("cuda") else 1)
+        return sizing.power(self.threads, self.kernels.name)
 
 
 class Blueprint(NamedTuple):

@@ -1,18 +1,12 @@
-"""What may differ between a run and the command that resumes it, and what is mended first."""
+"""What may differ between a run and the command that resumes it."""
 
 import json
-import logging
 from pathlib import Path
 
-from seq2seq import files
 from seq2seq.config.choices import FOUND_ANEW
 from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import NewerFormatError, read_model, write_model
-from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.plan import Recipe
-
-log = logging.getLogger(__name__)
 
 _FIXED = (
     "task",
@@ -57,26 +51,6 @@ def changes(before: Recipe, now: Recipe, folder: Path) -> dict[str, str]:
             + ("; there, train.init_from can start from this run's model." if same_model else ".")
         )
     return changed
-
-
-def mend_best_model(folder: Path, checkpoints: Checkpoints, newest: Checkpoint) -> None:
-    """If model/ is lost or damaged, make it again from its checkpoint; or, if that is gone too, from the newest."""
-    progress = newest.state.progress
-    if progress.best is None:
-        return
-    try:
-        read_model(folder)
-    except NewerFormatError:
-        raise
-    except InputError:
-        original = checkpoints.open(progress.best.step)
-        bundle = read_model((original or newest).path)
-        for name, content in bundle.small_files().items() if folder.exists() else ():
-            files.write_bytes(folder / name, content)
-        write_model(folder, bundle, progress.best.as_metadata() if original else None)
-        log.warning("%s was missing or damaged, and is made again from %s.", folder, (original or newest).path)
-        if original is None:
-            progress.best = None  # its weights are gone, so there is nothing to beat
 
 
 def _show(value: object) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -14,9 +13,10 @@ from seq2seq.config.loading import check, read_config
 from seq2seq.config.settings import Settings
 from seq2seq.config.units import format_duration
 from seq2seq.errors import InputError, TrainingError
-from seq2seq.training import resuming
+from seq2seq.training import best_model, resuming
 from seq2seq.training.assembly import assemble
-from seq2seq.training.checkpoints import Checkpoint, Checkpoints
+from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
+from seq2seq.training.clock import Clock
 from seq2seq.training.plan import Plan
 from seq2seq.training.replica import Leader, follow, leading
 from seq2seq.training.run_folder import RunFolder
@@ -40,11 +40,12 @@ class Run:
 
 def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
     """Train by a config file, or a mapping of the same keys. Called again, it resumes."""
-    return train_since(time.monotonic(), lambda: config)
+    with Clock() as clock:
+        return train_since(clock, lambda: config)
 
 
-def train_since(started: float, find_config: Callable[[], str | os.PathLike[str] | Mapping[str, Any]]) -> Run:
-    """`train`, with `max_time` counted from an earlier moment on the monotonic clock."""
+def train_since(clock: Clock, find_config: Callable[[], str | os.PathLike[str] | Mapping[str, Any]]) -> Run:
+    """`train`, with `max_time` counted on a clock that is already running."""
     team, failure, output = launched_team(), None, None  # first, since a rank that left before this would be waited for
     try:
         output = (asked := check(Settings, read_config(find_config()))).output
@@ -57,32 +58,43 @@ def train_since(started: float, find_config: Callable[[], str | os.PathLike[str]
     if team.rank:
         return cast(Run, follow(team))
     with leading(team, asked.device) as leader:
-        leader.result = run = _lead(asked, leader, started)
+        leader.result = run = _lead(asked, leader, clock)
     return run
 
 
-def _lead(asked: Settings, leader: Leader, started: float) -> Run:
+def _lead(asked: Settings, leader: Leader, clock: Clock) -> Run:
     folder = RunFolder(Path(asked.output).expanduser())
     # Mistakes are found before the folder is made, where there is none yet.
     kernels.on_devices(asked.device)
-    plan = None if folder.path.exists() else Plan(asked, None)
-    with console.showing_log(), folder.claimed(), ExitStack() as stack:
+    first_plan = None if folder.path.exists() else Plan(asked, None)
+    with console.showing_log(), folder.claimed():
         checkpoints = Checkpoints(folder.checkpoints)
-        saved = checkpoints.newest()
-        if saved or plan is None:
-            plan = Plan(asked, saved.state.recipe if saved else None)
-        changes = resuming.changes(saved.state.recipe, plan.recipe(), folder.path) if saved else {}
-        if saved:
-            resuming.mend_best_model(folder.model, checkpoints, saved)
-        if saved and (finished := _finished(saved, plan, changes, folder)):
-            return finished
-        if saved is None and folder.model.exists():
+        # Some damage shows only once the data has been read, so a checkpoint can still be given up then.
+        while saved := checkpoints.newest():
+            try:
+                return _train(Plan(asked, saved.state.recipe), folder, checkpoints, saved, leader, clock)
+            except DamagedCheckpointError as error:
+                checkpoints.reject(saved.path, error)
+        plan = first_plan or Plan(asked, None)
+        if folder.model.exists():
             raise InputError(
                 f"{folder.path} has a model, but no whole checkpoint to resume from. Train into another output "
                 "folder; there, train.init_from can start from this model."
             )
+        return _train(plan, folder, checkpoints, None, leader, clock)
 
-        stack.enter_context(folder.logging(console.LOGGER))
+
+def _train(
+    plan: Plan, folder: RunFolder, checkpoints: Checkpoints, saved: Checkpoint | None, leader: Leader, clock: Clock
+) -> Run:
+    changes = {}
+    if saved:
+        changes = resuming.changes(saved.state.recipe, plan.recipe(), folder.path)
+        best_model.repair(folder, checkpoints, saved)
+        if finished := _finished(saved, plan, changes, folder):
+            return finished
+
+    with folder.logging(console.LOGGER), ExitStack() as stack:
         checkpoints.set_damaged_aside()
         if saved:
             log.info("Resuming from %s.", saved.path)
@@ -90,12 +102,15 @@ def _lead(asked: Settings, leader: Leader, started: float) -> Run:
             log.info("%s.", change)
         try:
             folder.tidy()
-            trainer = assemble(plan, folder, checkpoints, saved, leader, started, stack)
+            if saved:
+                _note_move(saved, plan.settings.output)
+            trainer = assemble(plan, folder, checkpoints, saved, leader, clock, stack)
             trainer.run()
         except OSError as error:
+            file = f"{error.filename}: " if error.filename else ""
             raise TrainingError(
-                f"The run cannot go on in {folder.path}: {error.strerror or error}. Earlier checkpoints and the best "
-                "model are whole. Put that right, and run the same command to resume."
+                f"The run cannot go on in {folder.path}: {file}{error.strerror or error}. Earlier checkpoints and the "
+                "best model are whole. Put that right, and run the same command to resume."
             ) from None
         except FloatingPointError as error:
             raise TrainingError(f"The run has diverged, and this state is not saved: {error}. {DIVERGED}") from None
@@ -107,6 +122,16 @@ def _lead(asked: Settings, leader: Leader, started: float) -> Run:
             *(best.step if best else progress.step, folder.model),
         )
         return Run(folder.path, progress.step, str(progress.stopped_by))
+
+
+def _note_move(saved: Checkpoint, output: str) -> None:
+    """Record the folder's new name at once, since config.yaml is about to have it and is known as the run's by it."""
+    recipe = saved.state.recipe
+    if recipe.settings["output"] != output:
+        log.info("This run was last trained as %s, and goes on in %s.", recipe.settings["output"], output)
+        saved.restate(
+            recipe.model_copy(update={"settings": recipe.settings | {"output": output}}), saved.state.progress
+        )
 
 
 def _finished(saved: Checkpoint, plan: Plan, changes: Mapping[str, str], folder: RunFolder) -> Run | None:

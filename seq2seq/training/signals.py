@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM wait until the run has been saved."""
+"""SIGINT, SIGTERM and SIGUSR1 wait until the run has been saved."""
 
 import signal
 import threading
@@ -20,7 +20,7 @@ class StopRequest:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():  # no other may handle signals
-            self._handlers = {kind: signal.signal(kind, self._receive) for kind in (signal.SIGINT, signal.SIGTERM)}
+            self._handlers = {kind: signal.signal(kind, self._receive) for kind in _stopping_signals()}
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
@@ -46,6 +46,15 @@ class StopRequest:
             self.signal = signal.Signals(kind)
             if self._at_once:
                 raise Stopped
+
+
+def _stopping_signals() -> list[signal.Signals]:
+    """Open MPI kills its ranks soon after SIGINT or SIGTERM, but passes SIGUSR1 on and leaves them time to save."""
+    kinds = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGUSR1, and a program that has its own handler for it means something else by it.
+    if hasattr(signal, "SIGUSR1") and not callable(signal.getsignal(signal.SIGUSR1)):
+        kinds.append(signal.SIGUSR1)
+    return kinds
 
 
 class Stopped(BaseException):

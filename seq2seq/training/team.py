@@ -17,6 +17,8 @@ from seq2seq.kernels import Array
 
 Value = TypeVar("Value")
 
+_ALONE = f"To train in this one process instead, set {machine.NO_MPI}=1."
+
 
 class Team:
     rank, size = 0, 1
@@ -51,21 +53,25 @@ class Team:
 
 class MPITeam(Team):
     def __init__(self, launched: int) -> None:
-        with needs_extra("mpi", f"Training on {launched} ranks, as this launcher asks,"):
-            try:
+        try:
+            with needs_extra("mpi", f"Training on {launched} ranks, as this launcher asks,"):
                 from mpi4py import MPI
                 from mpi4py.util import pkl5
-            except RuntimeError:
-                raise InputError(
-                    "mpi4py finds no MPI library. Load your cluster's, or run: pip install mpich"
-                ) from None
+        except InputError as error:
+            raise InputError(f"{error}\n{_ALONE}") from None
+        except RuntimeError as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(
+                f"mpi4py cannot start ({reason}). Load your cluster's MPI, or run: pip install mpich\n{_ALONE}"
+            ) from None
         self._mpi, self._world = MPI, MPI.COMM_WORLD
         self._large = pkl5.Intracomm(self._world)  # whose messages may pass 2 GB
         self.rank, self.size = self._world.rank, self._world.size
         if self.size != launched:
             raise InputError(
                 f"The launcher started {launched} ranks, but MPI knows of {self.size}, so each would train alone. Use "
-                "the mpiexec of the MPI that mpi4py loads; with srun, name its interface, as in --mpi=pmi2."
+                "the mpiexec of the MPI that mpi4py loads; with srun, name its interface: --mpi=pmix for Open MPI, or "
+                f"--mpi=pmi2 for MPICH.\n{_ALONE}"
             )
         host, cores = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         neighbours = {rank: theirs for rank, (name, theirs) in enumerate(self.gather((host, cores))) if name == host}

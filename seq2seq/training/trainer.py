@@ -1,7 +1,6 @@
 """The training loop."""
 
 import logging
-import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
@@ -10,14 +9,17 @@ from seq2seq.config.settings import Settings
 from seq2seq.errors import TrainingError
 from seq2seq.models.network import Regularization
 from seq2seq.optim.schedules import rate_factor
+from seq2seq.training import best_model
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
+from seq2seq.training.clock import Clock
 from seq2seq.training.display import Display
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.plan import Recipe
-from seq2seq.training.progress import Mark, Progress
+from seq2seq.training.progress import Limit, Mark, Progress
 from seq2seq.training.record import Record
 from seq2seq.training.replica import Replica
+from seq2seq.training.run_folder import RunFolder
 from seq2seq.training.signals import Stopped
 from seq2seq.training.splitting import Computed
 from seq2seq.training.tasks import BatchOrder
@@ -45,11 +47,13 @@ class Trainer:
     display: Display
     record: Record
     saved: Checkpoint | None  # the newest
-    origin: float  # when, on the monotonic clock, the run would have begun had it never paused
+    folder: RunFolder
+    clock: Clock
+    earlier_seconds: float  # that the run had taken before it was resumed
     _factor: int = field(default=1, init=False)
 
     def run(self) -> None:
-        """Train until a limit is reached. On SIGINT or SIGTERM, save, and then do what the signal would have done."""
+        """Train until a limit is reached. On a signal to stop, save, and then do what the signal would have done."""
         with self.replica.stop:
             try:
                 self._finish(self._train())
@@ -57,7 +61,7 @@ class Trainer:
                 self.validator.keep_if_first()
                 log.info("Stopped at step %d, and saved. Run the same command to go on.", self.progress.step)
 
-    def _train(self) -> str:
+    def _train(self) -> Limit:
         progress = self.progress
         if self.settings.train.init_from and self.validator.tokens and progress.step == 0 and not progress.best:
             self._checkpoint()  # so that model/ cannot end worse than its parent
@@ -71,7 +75,7 @@ class Trainer:
                 self._step()
         return limit
 
-    def _finish(self, limit: str) -> None:
+    def _finish(self, limit: Limit) -> None:
         progress = self.progress
         self._log_steps()
         if progress.bad_steps >= _BAD_ENDING:
@@ -84,8 +88,11 @@ class Trainer:
         self.record.finish(progress)
         self._save()
 
+    def _seconds(self) -> float:
+        return self.earlier_seconds + self.clock.seconds()
+
     def _step(self) -> None:
-        progress, train, began = self.progress, self.settings.train, time.monotonic()
+        progress, train, began = self.progress, self.settings.train, self._seconds()
         batch = self.order.batch(progress.epoch, progress.position)
         progress.learning_rate = self._learning_rate()
         progress.step += 1
@@ -103,7 +110,7 @@ class Trainer:
 
         epochs, progress.position = divmod(progress.position + len(batch), self.order.epoch_size)
         progress.epoch += epochs
-        progress.seconds = time.monotonic() - self.origin
+        progress.seconds = self._seconds()
         if computed.tokens:
             progress.bad_steps = 0
             progress.tokens += computed.tokens
@@ -111,7 +118,7 @@ class Trainer:
             progress.smoothed.fade(_SMOOTHING)
             progress.smoothed.add(computed.loss, computed.tokens)
             progress.since_validation.add(computed.loss, computed.tokens)
-            seconds = time.monotonic() - began
+            seconds = self._seconds() - began
             self.limits.note_step(seconds, computed.tokens)
             self.display.note_step(seconds, computed.tokens, computed.loss, self.limits.fraction())
         if progress.step % train.log_every == 0:
@@ -158,15 +165,17 @@ class Trainer:
 
     def _checkpoint(self) -> None:
         """Save first: validation may run out of memory, be stopped or be killed, and is then done again on resume."""
-        progress, began = self.progress, time.monotonic()
+        progress, began = self.progress, self._seconds()
         self._save()
         # A team's validation cannot be cut short, which would leave the others waiting in the middle of it.
         with self.replica.stop.at_once() if self.replica.team.size == 1 else nullcontext():
             self.validator.validate(progress, self.metrics, self.replica.search_tokens())
+        if progress.best and progress.best.step == progress.step:
+            best_model.back_up(self.folder, progress)
         self.metrics.write_weights(progress.step, self.replica.learner.network)
         kernels.release_memory()
-        now = time.monotonic()
-        progress.seconds = now - self.origin
+        now = self._seconds()
+        progress.seconds = now
         progress.validated = Mark(
             step=progress.step,
             epoch=progress.epoch,
@@ -178,7 +187,7 @@ class Trainer:
 
     def _save(self) -> None:
         progress, train = self.progress, self.settings.train
-        progress.seconds = time.monotonic() - self.origin
+        progress.seconds = self._seconds()
         progress.metrics_bytes = self.metrics.flush()
         if self.saved and self.saved.step == progress.step:
             self.saved.restate(self.recipe, progress)

@@ -106,6 +106,16 @@ def test_a_lost_rank_ends_the_job_and_another_count_resumes_it(config, rank, kin
     assert losses(config) == alone(config)
 
 
+def test_sigusr1_to_all_ranks_saves_and_stops(config):
+    """That is how Open MPI's mpiexec passes the signal on."""
+    process = launch(2, changed(config, train__max_steps=10**6))
+    for rank in ranks_once_under_way(process, config):
+        rank.send_signal(signal.SIGUSR1)
+    log, status = finish(process)
+    assert f"Stopped at step {checkpoint_steps(config['output'])[-1]}, and saved" in log
+    assert status == 128 + signal.SIGUSR1
+
+
 def test_one_ranks_split_and_bad_batch_are_everyones(config):
     code = """
 from seq2seq.models.network import Network

@@ -55,8 +55,9 @@ def test_killed_runs_end_bit_for_bit_like_an_unbroken_one(config):
 
 
 @linux_only
-@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("kind", ["SIGINT", "SIGTERM", "SIGUSR1"])
 def test_a_signal_saves_and_a_second_training_is_refused(tmp_path, config, kind):
+    kind = signal.Signals[kind]
     config = changed(config, train__max_steps=10**6, train__checkpoint_every=10**6)
     process = spawn("train", "--config", config_file(config))
     try:
@@ -71,6 +72,17 @@ def test_a_signal_saves_and_a_second_training_is_refused(tmp_path, config, kind)
     assert seq2seq.load(tmp_path / "run").translate(["one"]) != [""]
     config = changed(config, train__max_steps=step + 5)
     assert last_weights(seq2seq.train(config)) == last_weights(unbroken(config))
+
+
+@linux_only
+def test_a_programs_own_handler_of_sigusr1_is_left_in_place(config, monkeypatch):
+    real, received = Validator.validate, []
+    monkeypatch.setattr(Validator, "validate", lambda *a: (signal.raise_signal(signal.SIGUSR1), real(*a)))
+    before = signal.signal(signal.SIGUSR1, lambda kind, frame: received.append(kind))
+    try:
+        assert (seq2seq.train(config).steps, len(received)) == (30, 3)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
 
 
 def test_a_finished_run_says_so_and_changes_nothing(tmp_path, config, capsys):

@@ -1,0 +1,118 @@
+"""The backup of a run's best weights, and the repair of its model/ folder.
+
+The best weights may be older than every checkpoint, so they cannot always be made again. A repair therefore replaces
+only the files that are damaged, and keeps a copy of each one that it replaces.
+"""
+
+import logging
+import shutil
+from pathlib import Path
+
+import safetensors
+from pydantic import ValidationError
+
+from seq2seq import files
+from seq2seq.errors import InputError
+from seq2seq.inference import folder as model_folder
+from seq2seq.inference.folder import WEIGHTS, Bundle, NewerFormatError
+from seq2seq.training.checkpoints import Checkpoint, Checkpoints
+from seq2seq.training.progress import Best, Progress
+from seq2seq.training.run_folder import RunFolder, name_for_damaged
+
+log = logging.getLogger(__name__)
+
+
+def back_up(folder: RunFolder, progress: Progress) -> None:
+    """Copy the weights in model/, and note their checksum in `progress`."""
+    _copy(folder.model / WEIGHTS, folder.backup)
+    progress.best_checksum = files.checksum(folder.backup)
+
+
+def repair(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint) -> None:
+    """Make model/ whole again, if any of its files is missing, damaged or not what training wrote."""
+    progress, model = newest.state.progress, folder.model
+    if progress.best is None and not model.exists():
+        return
+    bundle = model_folder.read_model(newest.path)
+    if not _holds(model, bundle):
+        _repair_small_files(model, bundle)
+    if not _are_intact(model / WEIGHTS, bundle, progress):
+        _repair_weights(folder, checkpoints, newest, bundle)
+        newest.restate(newest.state.recipe, progress)
+
+
+def _holds(model: Path, bundle: Bundle) -> bool:
+    """Whether the folder opens, and has the architecture and the tokenizers of `bundle`."""
+    try:
+        return model_folder.read_model(model).small_files() == bundle.small_files()
+    except NewerFormatError:
+        raise
+    except InputError:
+        return False
+
+
+def _repair_small_files(model: Path, bundle: Bundle) -> None:
+    """Write the config and the tokenizers again. They are the same in all of a run's checkpoints."""
+    if not model.is_dir() and (model.exists() or model.is_symlink()):
+        model.rename(name_for_damaged(model))
+    model.mkdir(exist_ok=True)
+    for name, content in bundle.small_files().items():
+        path = model / name
+        if path.is_symlink() or not path.is_file() or path.read_bytes() != content:
+            _set_aside(path)
+            files.write_bytes(path, content)
+            log.warning("%s was missing or damaged, and is made again.", path)
+
+
+def _are_intact(weights: Path, bundle: Bundle, progress: Progress) -> bool:
+    """Whether the file holds finite weights for the run's model, and is not known to have changed."""
+    if not weights.is_file() or weights.is_symlink():
+        return False
+    checksum = files.checksum(weights)  # If the file may not be read, this raises, since that is not damage.
+    shapes = {name: parameter.shape for name, parameter in bundle.network.parameters().items()}
+    try:
+        for _ in model_folder.read_arrays(weights, shapes):
+            pass
+    except ValueError:
+        return False
+    with safetensors.safe_open(weights, "numpy") as file:
+        noted = (file.metadata() or {}).get("best")
+    try:
+        best = Best.model_validate_json(noted) if noted else None
+    except ValidationError:
+        return False
+    # After a kill, or a fall back to an older checkpoint, the file can be newer than the checksum in `progress`.
+    return best is None or best != progress.best or progress.best_checksum in (None, checksum)
+
+
+def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint, bundle: Bundle) -> None:
+    """Take the best weights from wherever they still are. Only if they are nowhere, take the newest."""
+    progress, weights = newest.state.progress, folder.model / WEIGHTS
+    # A link in model/ may lead to good weights, but a model folder has to hold its files itself.
+    source = next((path for path in (weights.resolve(), folder.backup) if _are_intact(path, bundle, progress)), None)
+    _set_aside(weights)
+    if source:
+        _copy(source, weights)
+    elif progress.best and (original := checkpoints.open(progress.best.step)):
+        source = original.path
+        model_folder.write_model(folder.model, model_folder.read_model(source), progress.best.as_metadata())
+    else:
+        source = newest.path
+        model_folder.write_model(folder.model, bundle)
+        if progress.best:
+            log.warning("No copy is left of the best weights, of step %d, so the newest are used.", progress.best.step)
+        progress.best = None
+    progress.best_checksum = files.checksum(weights)
+    log.warning("%s was missing or damaged, and is made again from %s.", weights, source)
+
+
+def _set_aside(path: Path) -> None:
+    if path.exists() or path.is_symlink():
+        aside = name_for_damaged(path, path.parent.parent)
+        path.rename(aside)
+        log.info("Moved %s to %s.", path, aside)
+
+
+def _copy(source: Path, target: Path) -> None:
+    with files.replacing(target) as spare:
+        shutil.copyfile(source, spare)
