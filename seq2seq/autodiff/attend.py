@@ -3,7 +3,7 @@
 from numpy.typing import ArrayLike
 
 from seq2seq import kernels
-from seq2seq.autodiff.checks import Offsets, kernels_for
+from seq2seq.autodiff.checks import Offsets, check_tensors, kernels_for
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record
 from seq2seq.autodiff.tensor import Tensor, wrap
@@ -39,6 +39,7 @@ def attention(
     heads: int,
 ) -> Tensor:
     """Each sentence of `query` [rows, width] attends to the same sentence of `key_value` [other rows, 2 * width]."""
+    check_tensors("attention", query, key_value)
     k = kernels_for("attention", query, key_value=(key_value, (None, 2 * query.shape[-1])))
     queries, memory = query._data, key_value._data
     _check_heads(queries, 1, heads)

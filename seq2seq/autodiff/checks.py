@@ -13,13 +13,15 @@ from seq2seq.kernels import Ids, KernelSet
 def kernels_for(op: str, x: Tensor, **others: tuple[Tensor | None, tuple[int | None, ...]]) -> KernelSet:
     """The kernels for the matrix `x`. Each other tensor must have its type and the shape given; None is any size."""
     if not isinstance(x, Tensor):
-        raise TypeError(f"{op} takes Tensors, not {type(x).__name__}.")
+        raise _not_a_tensor(op, x)
     if x._data.ndim != 2:
         raise ValueError(f"{op} takes a matrix of [rows, width], not shape {x.shape}.")
     dtype = x._data.dtype
     for name, (tensor, wanted) in others.items():
         if tensor is None:
             continue
+        if not isinstance(tensor, Tensor):
+            raise _not_a_tensor(op, tensor)
         data = tensor._data
         if data.dtype is not dtype and data.dtype != dtype:
             raise TypeError(f"{op}: {name} is {data.dtype}, but the input is {x.dtype}.")
@@ -28,6 +30,17 @@ def kernels_for(op: str, x: Tensor, **others: tuple[Tensor | None, tuple[int | N
         ):
             raise ValueError(f"{op}: {name} has shape {data.shape}, but {str(wanted).replace('None', 'n')} is needed.")
     return kernels.of(x._data)
+
+
+def check_tensors(op: str, *operands: Tensor) -> None:
+    """Refuse what is not a Tensor, for an op that needs the shapes of these operands to call `kernels_for`."""
+    for operand in operands:
+        if not isinstance(operand, Tensor):
+            raise _not_a_tensor(op, operand)
+
+
+def _not_a_tensor(op: str, given: object) -> TypeError:
+    return TypeError(f"{op} takes Tensors, not {type(given).__name__}.")
 
 
 def as_ids(op: str, values: ArrayLike, limit: int) -> Ids:

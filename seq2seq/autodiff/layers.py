@@ -4,7 +4,7 @@ import math
 
 from numpy.typing import ArrayLike
 
-from seq2seq.autodiff.checks import as_ids, kernels_for
+from seq2seq.autodiff.checks import as_ids, check_tensors, kernels_for
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record, recording
 from seq2seq.autodiff.tensor import Tensor, Variable
@@ -13,6 +13,7 @@ from seq2seq.kernels import Array
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """x @ weight.T + bias, for a weight of [outputs, inputs]; then a ReLU, if asked."""
+    check_tensors("linear", x, weight)
     outputs = len(weights := weight._data)
     k = kernels_for("linear", x, weight=(weight, (outputs, *x.shape[-1:])), bias=(bias, (outputs,)))
     out = k.empty((len(inputs := x._data), outputs))
@@ -43,6 +44,7 @@ def rms_norm(x: Tensor, gain: Tensor, *, epsilon: float = 1e-6) -> Tensor:
 
 
 def _norm(op: str, x: Tensor, gain: Tensor, bias: Tensor | None, center: bool, epsilon: float) -> Tensor:
+    check_tensors(op, x, gain)
     k = kernels_for(op, x, gain=(gain, x.shape[1:]), bias=(bias, x.shape[1:]))
     inputs, gains, out = x._data, gain._data, k.empty(x.shape)
     k.norm(inputs, gains, None if bias is None else bias._data, center, epsilon, out)
@@ -89,6 +91,7 @@ def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: 
 
     The mask depends only on `seed` and on each element's place in the whole batch, where x begins at `first_row`.
     """
+    check_tensors("dropout", x)
     k = kernels_for("dropout", x, residual=(residual, x.shape))
     if not 0 <= rate < 1 or first_row < 0:
         raise ValueError("dropout takes a rate of at least 0 and below 1, and a first row of at least 0.")
@@ -110,6 +113,7 @@ def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: 
 
 def embedding(table: Tensor, ids: ArrayLike, *, scale: float = 1.0, residual: Tensor | None = None) -> Tensor:
     """residual + table[ids] * scale"""
+    check_tensors("embedding", table)
     rows = as_ids("embedding", ids, len(table))
     shape = (len(rows), *table.shape[1:])
     k = kernels_for("embedding", table, residual=(residual, shape))

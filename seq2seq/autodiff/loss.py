@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from numpy.typing import ArrayLike
 
 from seq2seq import kernels
-from seq2seq.autodiff.checks import as_ids, kernels_for
+from seq2seq.autodiff.checks import as_ids, check_tensors, kernels_for
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record, recording
 from seq2seq.autodiff.tensor import Tensor
@@ -26,6 +26,7 @@ def linear_cross_entropy(
     `smoothing` is the share of each target's probability that is spread evenly over all classes. With `consistency`,
     rows come in pairs, and the divergence (KL) of each from the other is added at that weight (R-Drop).
     """
+    check_tensors("linear_cross_entropy", weight)
     k = kernels_for("linear_cross_entropy", x)
     inputs, losses, operands = x._data, k.empty(x.shape[:1]), (x, weight, bias)
     blocks = _blocks(x, weight, bias, targets, losses, smoothing, consistency, gradient=recording())

@@ -59,6 +59,8 @@ class Tape:
         """The gradient of the single number `output` against each variable; zeros where it has no effect."""
         if not all(isinstance(variable, Variable) for variable in variables):
             raise TypeError("Gradients are taken against Variables; a plain Tensor is a constant.")
+        if not isinstance(output, Tensor):
+            raise TypeError(f"Gradients are of a Tensor, not of {type(output).__name__}.")
         self._backward(output)
         gradients = [self._gradient_of_variable(variable).buffer() for variable in variables]
         self._variables, self._updates = {}, {}

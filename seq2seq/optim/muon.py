@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from seq2seq.autodiff import Variable
 from seq2seq.kernels import Array, KernelSet
+from seq2seq.optim.arguments import as_variables
 from seq2seq.optim.optimizers import Adam, Piece
 
 _TINY = 1e-30  # so that zeros stay zeros
@@ -39,7 +40,8 @@ class Muon(Adam):
             clip_norm=clip_norm,
             clip_value=clip_value,
         )
-        self._whole = {variable for variable in self._variables if len(variable.shape) == 2} - set(embeddings)
+        matrices = {variable for variable in self._variables if len(variable.shape) == 2}
+        self._whole = matrices - set(as_variables("embeddings", embeddings))
 
     def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
         if piece.variable not in self._whole:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from seq2seq import kernels
 from seq2seq.autodiff import Variable
+from seq2seq.errors import InputError
 from seq2seq.kernels import Array
+from seq2seq.optim.arguments import WrongTypeError, as_variables, check_number
 
 
 class Piece(NamedTuple):
@@ -33,13 +35,15 @@ class Optimizer(ABC):
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> None:
-        self._variables = list(variables)
-        if not self._variables or not all(isinstance(variable, Variable) for variable in self._variables):
-            raise TypeError("An optimizer takes one or more Variables.")
+        self._variables = as_variables("variables", variables)
+        if not self._variables:
+            raise WrongTypeError("An optimizer takes one or more Variables.")
         if len({variable.dtype for variable in self._variables}) > 1:
-            raise TypeError("An optimizer's variables must all be float32 or all float64.")
-        if not all(value >= 0 for value in (learning_rate, weight_decay, clip_norm or 0, clip_value or 0)):
-            raise ValueError("The learning rate, the weight decay and the clipping limits cannot be negative.")
+            raise WrongTypeError("An optimizer's variables must all be float32 or all float64.")
+        check_number("learning_rate", learning_rate)
+        check_number("weight_decay", weight_decay)
+        check_number("clip_norm", 0 if clip_norm is None else clip_norm)
+        check_number("clip_value", 0 if clip_value is None else clip_value)
         self.learning_rate = learning_rate
         self._weight_decay, self._clip_norm, self._clip_value = weight_decay, clip_norm, clip_value or math.inf
         self._kernels = kernels.of(self._variables[0]._data)
@@ -50,9 +54,12 @@ class Optimizer(ABC):
 
     def step(self, gradients: Sequence[ArrayLike]) -> None:
         """Update the variables in place. A gradient that is not finite raises FloatingPointError and changes none."""
-        arrays = [np.asarray(gradient, self._kernels.dtype) for gradient in gradients]
+        try:
+            arrays = [np.asarray(gradient, self._kernels.dtype) for gradient in gradients]
+        except (TypeError, ValueError) as error:
+            raise WrongTypeError(f"gradients must be a list of arrays of numbers: {error}") from error
         if [array.shape for array in arrays] != [variable.shape for variable in self._variables]:
-            raise ValueError("Each variable needs one gradient, of its own shape.")
+            raise InputError("Each variable needs one gradient, of its own shape.")
         gradient = np.concatenate([array.reshape(-1) for array in arrays])
         scale = self._begin_step(math.sqrt(self._kernels.squared_norm(gradient)))
         for piece in self._pieces(len(gradient)):
@@ -121,8 +128,13 @@ class Adam(Optimizer):
         super().__init__(
             variables, learning_rate, weight_decay=weight_decay, clip_norm=clip_norm, clip_value=clip_value
         )
-        if not (0 <= betas[0] < 1 and 0 <= betas[1] < 1 and epsilon > 0):
-            raise ValueError("Each beta must be at least 0 and below 1, and epsilon above 0.")
+        if not isinstance(betas, Sized) or len(betas) != 2:
+            raise WrongTypeError(f"betas must be two numbers, not {betas!r:.80}.")
+        for beta in betas:
+            check_number("Each of betas", beta, below=1)
+        check_number("epsilon", epsilon)
+        if not epsilon:
+            raise InputError("epsilon must be above 0.")
         self._betas, self._epsilon = betas, epsilon
         self._state = {"mean": self._flat_zeros(), "variance": self._flat_zeros()}
 
