@@ -3,13 +3,26 @@
 import base64
 import json
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import webencodings
 
 from seq2seq.errors import InputError
-from seq2seq.graph.node import STRING, TYPES, Allowance, Contents, Foreign, Node, Shape, Values, check_count, type_name
+from seq2seq.graph.node import (
+    STRING,
+    TYPES,
+    Allowance,
+    Contents,
+    Foreign,
+    MalformedError,
+    Node,
+    Shape,
+    Values,
+    check_count,
+    type_name,
+)
 from seq2seq.graph.values import convert
 
 FORMAT, FORMAT_VERSION = "s2s-graph", 1
@@ -24,7 +37,11 @@ def encode(contents: Contents, suffix: str) -> bytes:
 
 
 def decode(content: bytes, suffix: str) -> Contents:
-    document = json.loads(decode_text(content))
+    text = decode_text(content)
+    try:
+        document = json.loads(text)
+    except ValueError as error:  # wrong syntax, or a number of thousands of digits
+        raise MalformedError(str(error)) from None
     header = document if isinstance(document, dict) else {}
     check_version(header.get("format"), header.get("format_version"))
     return from_records(header.get("nodes"), header.get("about", {}))
@@ -35,13 +52,13 @@ def decode_text(content: bytes) -> str:
         text: str = webencodings.decode(content, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8 text") from None
+        raise MalformedError(f"line {line} is not UTF-8 text") from None
     return text
 
 
 def check_version(name: object, version: object) -> None:
     if name != FORMAT or type(version) is not int or version < 1:
-        raise ValueError(f"it does not declare the format '{FORMAT}' and a format_version, as s2s's graphs do")
+        raise MalformedError(f"it does not declare the format '{FORMAT}' and a format_version, as s2s's graphs do")
     if version > FORMAT_VERSION:
         raise InputError(f"Its format is version {version}, and this s2s reads up to {FORMAT_VERSION}. Upgrade s2s.")
 
@@ -60,7 +77,7 @@ def to_record(node: Node, value: Values | None) -> dict[str, Any]:
 
 def from_records(records: object, about: object) -> Contents:
     if not isinstance(records, list) or not isinstance(about, dict):
-        raise ValueError("`nodes` must be a list, and `about` an object")
+        raise MalformedError("`nodes` must be a list, and `about` an object")
     check_count(len(records))
     nodes, values, allowance = [], {}, Allowance()
     for number, record in enumerate(records, 1):
@@ -68,22 +85,20 @@ def from_records(records: object, about: object) -> Contents:
             nodes.append(_node(record, allowance))
             if (value := record.get("value")) is not None:
                 values[nodes[-1].name] = _tensor(value, allowance)
-        except InputError:
-            raise
-        except ValueError as error:
+        except MalformedError as error:
             name = f" ({record['name']!r})" if isinstance(record, dict) and "name" in record else ""
-            raise ValueError(f"in node {number}{name}, {error}") from None
+            raise MalformedError(f"in node {number}{name}, {error}") from None
     return Contents(nodes, values, about)
 
 
 def _node(record: object, allowance: Allowance) -> Node:
     if not isinstance(record, dict) or not all(isinstance(record.get(key), str) for key in ("name", "op")):
-        raise ValueError("`name` or `op` is missing")
+        raise MalformedError("`name` or `op` is missing")
     if unknown := record.keys() - {"name", "op", "inputs", "after", "attributes", "value"}:
-        raise ValueError(f"the key {min(unknown)!r} is not known")
+        raise MalformedError(f"the key {min(unknown)!r} is not known")
     inputs, after, attributes = record.get("inputs", []), record.get("after", []), record.get("attributes", {})
     if not (_is_list(inputs, str) and _is_list(after, str) and isinstance(attributes, dict)):
-        raise ValueError("`inputs` and `after` must be lists of names, and `attributes` an object")
+        raise MalformedError("`inputs` and `after` must be lists of names, and `attributes` an object")
     parsed = {key: _attribute(spelt, allowance) for key, spelt in attributes.items()}
     return Node(record["name"], record["op"], tuple(inputs), tuple(after), parsed)
 
@@ -118,14 +133,15 @@ def _attribute(spelt: Any, allowance: Allowance) -> Any:
         case {"type": _, "shape": _}:
             return _tensor(spelt, allowance)
         case {"float": str(text)}:
-            return float(text)
+            with suppress(ValueError):
+                return float(text)
         case {"type": str(name)} if name in TYPES:
             return TYPES[name]
         case {"shape": sizes} if sizes is None or _is_list(sizes, int | str | None):
             return Shape(None if sizes is None else tuple(sizes))
         case {"protobuf": str(text)}:
-            return Foreign(base64.b64decode(text))
-    raise ValueError(f"{json.dumps(spelt)[:60]} is not an attribute")
+            return Foreign(_from_base64(text))
+    raise MalformedError(f"{json.dumps(spelt)[:60]} is not an attribute")
 
 
 def _tensor(spelt: Any, allowance: Allowance) -> Values:
@@ -133,19 +149,28 @@ def _tensor(spelt: Any, allowance: Allowance) -> Values:
         case {"type": str(name), "shape": shape} if name in TYPES and _is_list(shape, int):
             dtype, count = TYPES[name], allowance.spend(shape)
         case _:
-            raise ValueError(f"a tensor needs a `shape`, and a `type` that is one of {', '.join(TYPES)}")
+            raise MalformedError(f"a tensor needs a `shape`, and a `type` that is one of {', '.join(TYPES)}")
     match spelt:
         case {"values": []}:
             array = np.empty(0, dtype)
         case {"values": list(values)}:
             array = convert(values, dtype)
         case {"base64": str(text)} if dtype != STRING:
-            array = np.frombuffer(base64.b64decode(text), dtype.newbyteorder("<")).astype(dtype)
+            if len(content := _from_base64(text)) % dtype.itemsize:
+                raise MalformedError(f"a {name} tensor cannot have {len(content)} bytes")
+            array = np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype)
         case _:
-            raise ValueError("a tensor has no `values`")
+            raise MalformedError("a tensor has no `values`")
     if array.size != count:
-        raise ValueError(f"a tensor of shape {shape} has {array.size} values")
+        raise MalformedError(f"a tensor of shape {shape} has {array.size} values")
     return array.reshape([int(size) for size in shape])
+
+
+def _from_base64(text: str) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except ValueError:
+        raise MalformedError(f"{text!r:.60} is not base64") from None
 
 
 def _is_list(items: object, kind: Any) -> bool:

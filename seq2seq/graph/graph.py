@@ -17,6 +17,7 @@ from seq2seq.graph.node import (
     TYPES,
     VARIABLE_OPS,
     Contents,
+    MalformedError,
     Node,
     Shape,
     Values,
@@ -33,6 +34,7 @@ from seq2seq.graph.running import RUNNABLE, Plan, Result, result_count, unknown_
 from seq2seq.graph.signatures import as_attribute, bind_types, result_type
 from seq2seq.graph.state import Cell
 from seq2seq.graph.values import Value, array_of, as_type, convert, value_of
+from seq2seq.optim.arguments import WrongTypeError
 
 Reference: TypeAlias = str | Output
 Feeds: TypeAlias = Mapping[Any, Any]  # by Reference
@@ -91,6 +93,8 @@ class Graph:
         self, op: str, /, *inputs: Any, name: str | None = None, after: Iterable[Reference] = (), **attributes: Any
     ) -> Output:
         """Add an operation, and give its first result. Inputs that are not Outputs become constants."""
+        if not isinstance(op, str):
+            raise WrongTypeError(f"An operation is given by its name, such as 'Add', not as {type(op).__name__}.")
         if op not in RUNNABLE or op == "Const":
             own = op in ("Const", "Placeholder", *VARIABLE_OPS)
             raise InputError(
@@ -101,7 +105,7 @@ class Graph:
         attributes = {key: as_attribute(key, value) for key, value in attributes.items()}
         try:
             attributes, arrays = bind_types(RUNNABLE[op], inputs, known, attributes)
-        except ValueError as error:
+        except MalformedError as error:
             raise InputError(f"{op} cannot be added: {error}.") from None
         names = [
             x.name if array is None else self._constant(array).name for x, array in zip(inputs, arrays, strict=True)
@@ -143,9 +147,11 @@ class Graph:
     def save(self, path: str | os.PathLike[str]) -> None:
         """With the variables' current values. The suffix picks the format: .graphml, .json, .pb or .pbtxt."""
         values = {name: array_of(cell.value) for name, cell in self._cells.items() if cell.value is not None}
-        storage.write(Path(path).expanduser(), Contents(list(self._nodes.values()), values, self._about))
+        storage.write(_as_path(path), Contents(list(self._nodes.values()), values, self._about))
 
     def _add(self, node: Node) -> Output:
+        if not isinstance(node.name, str):
+            raise WrongTypeError(f"A node's name must be a string, not {type(node.name).__name__}.")
         check_names(node)
         check_count(len(self._nodes) + 1)
         if node.name in self._nodes:
@@ -166,7 +172,7 @@ class Graph:
 
     def _find(self, reference: Reference) -> Result:
         if not isinstance(reference, str | Output):
-            raise TypeError(f"A node is given by its name or as an Output, not as {type(reference).__name__}.")
+            raise WrongTypeError(f"A node is given by its name or as an Output, not as {type(reference).__name__}.")
         if isinstance(reference, Output) and reference.graph is not self:
             raise InputError(f"'{reference.name}' belongs to another graph. Give its name, to mean this graph's node.")
         name, result = split(reference if isinstance(reference, str) else reference.name)
@@ -188,6 +194,8 @@ class Graph:
         return result_type(self._nodes[result[0]], result[1]) or TYPES["float32"]
 
     def _fed(self, feeds: Feeds | None) -> dict[Result, Value]:
+        if feeds and not isinstance(feeds, Mapping):
+            raise WrongTypeError(f"feeds must be a mapping from nodes to values, not {type(feeds).__name__}.")
         fed = {}
         for reference, given in (feeds or {}).items():
             name, number = result = self._result(reference)
@@ -213,7 +221,7 @@ class Graph:
 
 def load(path: str | os.PathLike[str]) -> Graph:
     """Open a .graphml or .json file that `save` or `s2s visualize` wrote, or a TensorFlow GraphDef (.pb, .pbtxt)."""
-    path = Path(path).expanduser()
+    path = _as_path(path)
     contents = storage.read(path)
     try:
         return assemble(contents)
@@ -233,19 +241,27 @@ def assemble(contents: Contents) -> Graph:
                 raise InputError(f"The node '{node.name}' needs {source!r}, which is not in the graph.")
     in_order(graph._nodes, lambda name: sources(graph._nodes[name]))
     for name, value in contents.values.items():
+        if name not in graph._cells:
+            raise InputError(f"The value saved for '{name}' belongs to no variable.")
         try:
             graph._cells[name].write(value)
-        except (KeyError, ValueError):
-            raise InputError(f"The value saved for '{name}' does not suit a variable of that name.") from None
+        except MalformedError as error:
+            raise InputError(f"The value saved for '{name}' does not suit its variable: {error}.") from None
     return graph
 
 
 def _several(references: Iterable[Reference]) -> list[Reference]:
-    return [references] if isinstance(references, str | Output) else list(references)
+    return [references] if isinstance(references, str) or not isinstance(references, Iterable) else list(references)
+
+
+def _as_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise WrongTypeError(f"A graph file is given by its path, not as {type(path).__name__}.")
+    return Path(path).expanduser()
 
 
 def _converted(value: Any, dtype: Any, what: str) -> Values:
     try:
         return convert(value, None if dtype is None else as_type(dtype))
-    except (ValueError, TypeError) as error:
+    except MalformedError as error:
         raise InputError(f"{what} cannot be used: {str(error).rstrip('.')}.") from None

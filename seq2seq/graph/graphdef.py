@@ -18,6 +18,7 @@ from seq2seq.graph.node import (
     Allowance,
     Contents,
     Foreign,
+    MalformedError,
     Node,
     Shape,
     Values,
@@ -43,6 +44,7 @@ _NUMBER_OF = {dtype: schema.DATA_TYPES.index(_SPELLING.get(name, name.upper())) 
 _TYPE_OF = {number: dtype for dtype, number in _NUMBER_OF.items()}
 _LISTS = {"float32": "float_val", "float64": "double_val", "int64": "int64_val", "bool": "bool_val"}
 _NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.>/-]*")
+_TEXT_ERRORS = (text_format.ParseError, ValueError)  # protobuf raises the second for an enum's number past 32 bits
 
 
 class _ForeignError(Exception):
@@ -108,7 +110,7 @@ def _parse_binary(content: bytes) -> Any:
         raise InputError(META_GRAPH)
     if graph.node or graph.HasField("versions"):
         return graph
-    raise ValueError("it is damaged, or is not a binary GraphDef. One that is text has a name that ends in .pbtxt")
+    raise MalformedError("it is damaged, or is not a binary GraphDef. One that is text has a name that ends in .pbtxt")
 
 
 def _parse_text(content: bytes) -> Any:
@@ -116,7 +118,7 @@ def _parse_text(content: bytes) -> Any:
     text = decode_text(content)
     try:
         return text_format.Parse(text, schema.new("GraphDef"))
-    except text_format.ParseError as error:
+    except _TEXT_ERRORS as error:
         problem = str(error)
     if re.search(r'named "(saved_model_schema_version|meta_graphs)"', problem):
         raise InputError(SAVED_MODEL)
@@ -125,9 +127,9 @@ def _parse_text(content: bytes) -> Any:
     if f'"tensorflow.{schema.UNREAD}"' in problem:  # unknown fields are only passed over when they have to be
         try:
             return text_format.Parse(text, schema.new("GraphDef"), allow_unknown_field=True)
-        except text_format.ParseError as error:
+        except _TEXT_ERRORS as error:
             problem = str(error)
-    raise ValueError(re.sub(r"^(\d+):\d+ : ('.*': )?", r"line \1: ", problem, flags=re.S))
+    raise MalformedError(re.sub(r"^(\d+):\d+ : ('.*': )?", r"line \1: ", problem, flags=re.S))
 
 
 def _check_text_size(content: bytes) -> None:
@@ -142,10 +144,8 @@ def _node(definition: Any, allowance: Allowance, producer: int) -> Node:
             attributes[entry.key] = _attribute(entry.value, allowance)
         except _ForeignError:
             attributes[entry.key] = Foreign(entry.value.SerializeToString())
-        except InputError:
-            raise
-        except ValueError as error:
-            raise ValueError(f"in the node {definition.name!r}, {error}") from None
+        except MalformedError as error:
+            raise MalformedError(f"in the node {definition.name!r}, {error}") from None
     shape = attributes.get("shape")
     if definition.op == "Placeholder" and producer <= _LAST_VAGUE_PRODUCER and isinstance(shape, Shape):
         attributes["shape"] = Shape(shape.sizes or None)
@@ -181,12 +181,16 @@ def _tensor(message: Any, allowance: Allowance) -> Values:
         listed = np.array([text_of(value) for value in message.string_val], STRING)
     elif content := message.tensor_content:
         if len(content) != count * dtype.itemsize:
-            raise ValueError(f"a {type_name(dtype)} tensor of shape {shape} has {len(content)} bytes")
+            raise MalformedError(f"a {type_name(dtype)} tensor of shape {shape} has {len(content)} bytes")
         listed = np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype)
     else:
-        listed = np.array(getattr(message, _LISTS.get(dtype.name, "int_val"))[:], dtype)
+        numbers = getattr(message, _LISTS.get(dtype.name, "int_val"))[:]
+        try:
+            listed = np.array(numbers, dtype)
+        except OverflowError as error:
+            raise MalformedError(f"a tensor has a value that its type cannot hold: {error}") from None
     if len(listed) > count:
-        raise ValueError(f"a tensor of shape {shape} has {len(listed)} values")
+        raise MalformedError(f"a tensor of shape {shape} has {len(listed)} values")
     if not len(listed):
         listed = np.array(["" if dtype == STRING else 0], dtype)
     if len(listed) == 1:

@@ -8,7 +8,7 @@ from typing import Any
 from lxml import etree
 
 from seq2seq.graph.document import FORMAT, FORMAT_VERSION, check_version, from_records, to_record
-from seq2seq.graph.node import Contents, check_count, join, split
+from seq2seq.graph.node import Contents, MalformedError, check_count, join, split
 
 _NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 _KEYS = {
@@ -50,11 +50,11 @@ def decode(content: bytes, suffix: str) -> Contents:
     try:
         root = etree.fromstring(content, parser)
     except etree.XMLSyntaxError as error:
-        raise ValueError(f"it is not well-formed XML: {error.msg}") from None
+        raise MalformedError(f"it is not well-formed XML: {error.msg}") from None
     if (doctype := root.getroottree().docinfo.internalDTD) is not None and doctype.entities():
-        raise ValueError("it declares XML entities, which are not expanded")
+        raise MalformedError("it declares XML entities, which are not expanded")
     if len(graphs := root.findall("{*}graph")) != 1:
-        raise ValueError(f"it has {len(graphs)} <graph> elements, and not one")
+        raise MalformedError(f"it has {len(graphs)} <graph> elements, and not one")
     names = {key.get("id"): key.get("attr.name") for key in root.iterchildren("{*}key")}
     header = _data(graphs[0], names, "graph")
     check_version(header.get("format"), header.get("format_version"))
@@ -67,7 +67,7 @@ def decode(content: bytes, suffix: str) -> Contents:
         for kind, key in (("input", "inputs"), ("after", "after")):
             places = sorted(edges.get((record["name"], kind), []))
             if kind == "input" and [place for place, _ in places] != list(range(len(places))):
-                raise ValueError(f"the edges into {record['name']!r} are not numbered 0, 1, 2 and so on")
+                raise MalformedError(f"the edges into {record['name']!r} are not numbered 0, 1, 2 and so on")
             record[key] = [source for _, source in places]
     return from_records(records, header.get("about", {}))
 
@@ -88,7 +88,7 @@ def _data(element: Any, names: Mapping[str, str], owner: str) -> dict[str, Any]:
             try:
                 found[key] = json.loads(text) if key in _AS_JSON else int(text) if _KEYS[owner][key] == "int" else text
             except ValueError:
-                raise ValueError(f"line {data.sourceline} does not hold a valid `{key}`") from None
+                raise MalformedError(f"line {data.sourceline} does not hold a valid `{key}`") from None
     return found
 
 
@@ -99,6 +99,8 @@ def _edges(graph: Any, names: Mapping[str, str], nodes: set[str]) -> dict[tuple[
         data, source, target = _data(element, names, "edge"), element.get("source"), element.get("target")
         kind = "input" if "input" in data else "after"
         if source is None or source not in nodes or target not in nodes or kind not in data:
-            raise ValueError(f"the edge on line {element.sourceline} needs two of the nodes, and `input` or `after`")
+            raise MalformedError(
+                f"the edge on line {element.sourceline} needs two of the nodes, and `input` or `after`"
+            )
         edges[target, kind].append((data[kind], join(source, data.get("result", 0))))
     return edges

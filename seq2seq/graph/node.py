@@ -25,6 +25,14 @@ _NUMBERED = re.compile(r"(.*):([0-9]{1,9})", re.S)
 NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # what XML cannot hold, or a terminal obeys
 
 
+class MalformedError(ValueError):
+    """A check has found a fault in a graph, or in a value given to it.
+
+    The message is a clause. Whoever knows the file or the node completes it, and raises an InputError. No other error
+    is reported in that way, since any other is a fault of ours.
+    """
+
+
 @dataclass(frozen=True)
 class Shape:
     """Each size is a number, None if any will do, or a letter that stands for a length. No sizes: any rank."""
@@ -35,7 +43,7 @@ class Shape:
         sizes = [size for size in self.sizes or () if size is not None]
         valid = (0 <= size < 2**63 if isinstance(size, int) else len(size) == 1 and size.isalpha() for size in sizes)
         if len(self.sizes or ()) > _MAX_RANK or not all(valid):
-            raise ValueError("a shape is impossible")
+            raise MalformedError("a shape is impossible")
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         if self.sizes is None:
@@ -138,8 +146,9 @@ class Allowance:
         self._left = MAX_ELEMENTS
 
     def spend(self, shape: Sequence[int]) -> int:
-        if len(shape) > _MAX_RANK or any(size < 0 for size in shape):
-            raise ValueError("a tensor has an impossible shape")
+        # NumPy cannot make even an empty array if its other sizes multiply to more bytes than it can count.
+        if len(shape) > _MAX_RANK or any(size < 0 for size in shape) or math.prod(filter(None, shape)) >= 2**60:
+            raise MalformedError("a tensor has an impossible shape")
         self._left -= math.prod(shape)
         if self._left < 0:
             raise InputError(f"The graph's tensors have more than the limit of {MAX_ELEMENTS:,} elements.")

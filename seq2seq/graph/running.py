@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from seq2seq.errors import InputError
-from seq2seq.graph.node import VARIABLE_OPS, Node, in_order, split
-from seq2seq.graph.operations import OPERATIONS, Operation
+from seq2seq.graph.definition import Operation
+from seq2seq.graph.node import VARIABLE_OPS, MalformedError, Node, in_order, split
+from seq2seq.graph.operations import OPERATIONS
 from seq2seq.graph.state import UPDATES, Cell
 from seq2seq.graph.values import Value, value_of
 
@@ -82,7 +83,7 @@ def _step(node: Node, nodes: Mapping[str, Node]) -> _Step:
     inputs = [split(reference) for reference in node.inputs]
     try:
         RUNNABLE[node.op].input_types(len(inputs))
-    except ValueError as error:
+    except MalformedError as error:
         raise InputError(f"The node '{node.name}' ({node.op}) cannot run: {error}.") from None
     for name, result in inputs:
         if (count := result_count(nodes[name])) is not None and result >= count:
@@ -94,16 +95,18 @@ def _apply(node: Node, operation: Operation, arguments: list[Value | Cell]) -> l
     updates = node.op in UPDATES
     inputs = [_read(argument) for argument in arguments[updates:]]
     try:
+        operation.check_types(inputs, skipped=int(updates))
         if not updates:
             results = operation.compute(node.attributes, *inputs)
             return [value_of(result) for result in (results if isinstance(results, tuple) else (results,))]
         if not isinstance(arguments[0], Cell):
-            raise ValueError("its first input is not a variable")
+            raise MalformedError("its first input is not a variable")
         return [operation.compute(node.attributes, arguments[0], *inputs)]
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, ZeroDivisionError) as error:
-        problem = f"it lacks the attribute {error}" if isinstance(error, KeyError) else str(error).rstrip(". ")
+    except ValueError as error:
+        # Types and attributes have been checked. This is also how NumPy and the core refuse shapes and axes.
+        problem = str(error).rstrip(". ")
         shapes = " and ".join(str(value.shape) for value in inputs)
         given = f" on inputs of shape {shapes}" if inputs else ""
         raise InputError(f"The node '{node.name}' ({node.op}) cannot run{given}: {problem}.") from error

@@ -1,18 +1,17 @@
 """The types of a node's inputs and results. A new node states them in its attributes, as TensorFlow requires."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from seq2seq.errors import InputError
-from seq2seq.graph.node import TYPES, Node, Shape, Values, type_name
-from seq2seq.graph.operations import DEFAULT_TYPES, Operation
+from seq2seq.graph.definition import DEFAULT_TYPES, INDEX_TYPES, Operation
+from seq2seq.graph.node import TYPES, MalformedError, Node, Shape, Values, type_name
 from seq2seq.graph.running import RUNNABLE
-from seq2seq.graph.values import as_type, convert
+from seq2seq.graph.values import as_array, as_type, convert
 
-_INDEX_TYPES = ("Tidx", "Tshape", "Tdim", "Tperm", "Tmultiples", "Index")
-_TYPE_ATTRIBUTES = ("T", "dtype", "SrcT", "DstT", *DEFAULT_TYPES, *_INDEX_TYPES)
+_TYPE_ATTRIBUTES = ("T", "dtype", "SrcT", "DstT", *DEFAULT_TYPES, *INDEX_TYPES)
 
 
 def result_type(node: Node, result: int) -> np.dtype[Any] | None:
@@ -29,10 +28,10 @@ def bind_types(
     names, stated = operation.input_types(len(inputs)), dict(attributes)
     for name, dtype in zip(names, known, strict=True):
         if dtype is not None and dtype != (wanted := TYPES[name] if name in TYPES else stated.setdefault(name, dtype)):
-            raise ValueError(f"an input is {type_name(dtype)} where {type_name(wanted)} is needed; add a Cast")
+            raise MalformedError(f"an input is {type_name(dtype)} where {type_name(wanted)} is needed; add a Cast")
     arrays: list[Values | None] = []
     for name, dtype, given in zip(names, known, inputs, strict=True):
-        default = TYPES["int32"] if name in _INDEX_TYPES else None
+        default = TYPES["int32"] if name in INDEX_TYPES else None
         array = convert(given, TYPES.get(name, stated.get(name, default))) if dtype is None else None
         arrays.append(array)
         if array is not None and name not in TYPES:
@@ -41,7 +40,7 @@ def bind_types(
         stated["N"] = names.count("T")
     for name in operation.gives.split():
         if name not in TYPES | DEFAULT_TYPES | stated:
-            raise ValueError(f"it needs the attribute {name}")
+            raise MalformedError(f"it needs the attribute {name}")
     return stated, arrays
 
 
@@ -51,11 +50,19 @@ def as_attribute(key: str, value: Any) -> Any:
         if key in _TYPE_ATTRIBUTES:
             return as_type(value)
         if key == "shape":
-            sizes = None if value is None else tuple(None if n in (None, -1) else range(n).stop for n in value)
-            return Shape(sizes)
-        plain = np.array(value)
+            return _as_shape(value)
+        plain = as_array(value)
         if plain.ndim > 1 or plain.dtype.kind not in "bifU":
-            raise ValueError("it is not a number, a string, or a list of either")
+            raise MalformedError("it is not a number, a string, or a list of either")
         return plain.tolist()
-    except (ValueError, TypeError) as error:
+    except MalformedError as error:
         raise InputError(f"The attribute {key} cannot be {value!r}: {error}.") from None
+
+
+def _as_shape(value: Any) -> Shape:
+    if value is None:
+        return Shape(None)
+    sizes = list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1 else None
+    if sizes is None or not all(size is None or isinstance(size, SupportsIndex) for size in sizes):
+        raise MalformedError("it is not a list of whole numbers, with None for any size")
+    return Shape(tuple(None if size in (None, -1) else int(size) for size in sizes))

@@ -7,8 +7,8 @@ import numpy as np
 from seq2seq import optim
 from seq2seq.autodiff import Tensor, Variable
 from seq2seq.errors import InputError
-from seq2seq.graph.node import Node, Values, declared_shape, type_name
-from seq2seq.graph.operations import Attributes, Operation
+from seq2seq.graph.definition import ANY_TYPE, NO_BOOL, Attributes, Operation
+from seq2seq.graph.node import STRING, MalformedError, Node, Values, declared_shape, type_name
 from seq2seq.graph.values import Value, array_of, convert
 
 
@@ -34,8 +34,10 @@ class Cell:
     def write(self, value: Value) -> "Cell":
         dtype, shape = self._node.attributes.get("dtype"), declared_shape(self._node)
         if not isinstance(dtype, np.dtype) or dtype != value.dtype or not shape.admits(value.shape):
-            raise ValueError(f"'{self._node.name}' cannot hold {type_name(value.dtype)} of shape {value.shape}")
+            raise MalformedError(f"'{self._node.name}' cannot hold {type_name(value.dtype)} of shape {value.shape}")
         if isinstance(self.value, Variable):
+            if self.value.shape != value.shape:
+                raise MalformedError(f"'{self._node.name}' has shape {self.value.shape}, which never changes")
             self.value.assign(value)
         else:
             self.value = Variable(value) if dtype.kind == "f" else convert(array_of(value), dtype)
@@ -43,20 +45,26 @@ class Cell:
 
 
 def _add(_: Attributes, cell: Cell, change: Any) -> Cell:
+    if change.dtype != cell.stored().dtype and STRING in (change.dtype, cell.stored().dtype):
+        raise MalformedError("it cannot add strings and numbers")
     return cell.write(np.asarray(array_of(cell.stored()) + array_of(change), change.dtype))
 
 
-def _descend(_: Attributes, cell: Cell, rate: Tensor, gradient: Tensor) -> Cell:
+def _descend(_: Attributes, cell: Cell, rate: Value, gradient: Value) -> Cell:
     if not isinstance(variable := cell.stored(), Variable):
-        raise ValueError("its variable does not hold floats")
-    optim.SGD([variable], float(rate)).step([gradient._data])
+        raise MalformedError("its variable does not hold floats")
+    if array_of(rate).size != 1 or not array_of(rate).item() >= 0:
+        raise MalformedError("its learning rate is not one number of at least 0")
+    if gradient.shape != variable.shape:
+        raise MalformedError(f"its gradient does not have the variable's shape, {variable.shape}")
+    optim.SGD([variable], array_of(rate).item()).step([array_of(gradient)])
     return cell
 
 
 # Each takes a variable itself as its first input, and gives it again.
 UPDATES = {
-    "Assign": Operation("T T", "T", lambda _, cell, value: cell.write(value)),
-    "AssignAdd": Operation("T T", "T", _add),
-    "AssignSub": Operation("T T", "T", lambda attributes, cell, change: _add(attributes, cell, -change)),
+    "Assign": Operation("T T", "T", lambda _, cell, value: cell.write(value), ANY_TYPE),
+    "AssignAdd": Operation("T T", "T", _add, ANY_TYPE),
+    "AssignSub": Operation("T T", "T", lambda attributes, cell, change: _add(attributes, cell, -change), NO_BOOL),
     "ApplyGradientDescent": Operation("T T T", "T", _descend),
 }

@@ -7,7 +7,7 @@ from types import ModuleType
 from seq2seq import files
 from seq2seq.data.unpacking import MAX_WHOLE_BYTES, open_bytes
 from seq2seq.errors import InputError
-from seq2seq.graph.node import Contents
+from seq2seq.graph.node import Contents, MalformedError
 
 # The module that reads and writes each. They are imported when used, as protobuf is an extra.
 FORMATS = {".graphml": "graphml", ".json": "document", ".pb": "graphdef", ".pbtxt": "graphdef"}
@@ -39,7 +39,7 @@ def read(path: Path) -> Contents:
         raise InputError(f"{path}: {error}") from None
     except RecursionError:
         raise InputError(f"{path} is not a graph that s2s can read: it is nested too deeply.") from None
-    except (ValueError, OverflowError) as error:
+    except MalformedError as error:
         raise InputError(f"{path} is not a graph that s2s can read: {str(error).rstrip('.')[:300]}.") from None
     return contents
 
@@ -56,6 +56,8 @@ def _format(path: Path) -> ModuleType:
     try:
         return importlib.import_module(f"seq2seq.graph.{FORMATS[path.suffix.lower()]}")
     except ModuleNotFoundError as error:
+        if error.name not in ("google", "google.protobuf"):
+            raise
         # The error would name the package "google", which is another one.
         raise InputError('A GraphDef needs protobuf. In a clone of s2s, run: pip install ".[graphdef]"') from error
 

@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import suppress
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -133,6 +134,11 @@ RING = [{"name": f"n{i}", "op": "Neg", "inputs": [f"n{(i - 1) % 9}"]} for i in r
         (".json", saved({"name": "x", "op": "P", "attributes": {"shape": {"shape": ["n/a"]}}}), "shape is impossible"),
         (".json", saved(tensor(type="object")), "`type`"),
         (".json", saved(tensor() | {"value": tensor()["attributes"]["value"]}), "value saved for 'c'"),
+        (".json", saved(tensor(shape=[0, 2**70], values=[])), "impossible shape"),
+        (".json", saved(tensor(values=[[1], [1, 2]])), "not all of one shape"),
+        (".json", saved(tensor(values=None, base64="é")), "not base64"),
+        (".json", saved(tensor(values=None, base64="AAAA")), "cannot have 3 bytes"),
+        (".json", saved({"name": "a", "op": "P", "attributes": {"x": {"float": "a"}}}), "not an attribute"),
         (".graphml", graphml("")[:-3], "not well-formed"),
         (".graphml", "<graphml><graph/></graphml>", "does not declare the format"),
         (".graphml", graphml('<edge source="a" target="a"><data key="input">0</data></edge>'), "cycle: a -> a"),
@@ -146,6 +152,26 @@ def test_refusals(tmp_path, suffix, text, message):
     (tmp_path / f"g{suffix}").write_text(text)
     with pytest.raises(InputError, match=f"g{suffix}.*{message}"):
         graph.load(tmp_path / f"g{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("type: 99999999999", "out of range"), ("tensor { dtype: DT_INT8 int_val: 300 }", "'a'.*cannot hold")],
+)
+def test_numbers_out_of_range_in_a_graphdef(tmp_path, value, message):
+    needs("google.protobuf")
+    (tmp_path / "g.pbtxt").write_text('node { name: "a" op: "Const" attr { key: "value" value { ' + value + " } } }")
+    with pytest.raises(InputError, match=message):
+        graph.load(tmp_path / "g.pbtxt")
+
+
+@pytest.mark.parametrize("error", [ValueError, OverflowError])
+def test_a_fault_of_ours_is_not_blamed_on_the_file(path, monkeypatch, error):
+    varied().save(path)
+    monkeypatch.setattr(node.Allowance, "spend", Mock(side_effect=error))
+    with pytest.raises(error) as raised:
+        graph.load(path)
+    assert not isinstance(raised.value, InputError)
 
 
 def test_limits(path, monkeypatch):

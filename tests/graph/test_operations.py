@@ -1,11 +1,16 @@
 """Each operation against a value worked out apart from it, and against finite differences."""
 
+import json
+import math
+
 import numpy as np
 import pytest
 
 from helpers import needs
-from seq2seq import graph
+from properties import for_random_cases
+from seq2seq import InputError, graph
 from seq2seq.graph.operations import OPERATIONS
+from seq2seq.graph.running import RUNNABLE
 
 A, B = np.array([[1.0, -2, 3], [0.5, 4, -1]]), np.array([2.0, 0.3, -3])
 P = np.exp(A) / np.exp(A).sum(1, keepdims=True)
@@ -113,6 +118,71 @@ def test_result_and_gradient(name):
             (ahead,), (behind,) = (g.run([total], {key: value + change}) for change in (step, -step))
             change = 0 if name == "StopGradient" else (ahead - behind) / 2
             assert (gradient * step).sum() == pytest.approx(change, rel=1e-5, abs=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        (lambda op, x: op("Maximum", x, 0), [0, 1, 1]),
+        (lambda op, x: op("Maximum", 0, x), [0, 0, 1]),
+        (lambda op, x: op("Minimum", x, 0), [1, 1, 0]),
+        (lambda op, x: op("Minimum", 0, x), [1, 0, 0]),
+        (lambda op, x: op("Maximum", x, x), [1, 1, 1]),
+        (lambda op, x: op("Maximum", op("Minimum", x, 4), -1), [1, 1, 1]),  # clipping keeps the gradient at its bounds
+        (lambda op, x: op("Maximum", [[0, 0, 0], [-1, -1, 4]], x), [0, 1, 1]),
+        (lambda op, x: op("Sqrt", op("Maximum", x, 0)), [0, np.inf, 0.25]),
+        (lambda op, x: op("Maximum", op("Sqrt", x * x), 0.5), [-1, 0, 1]),
+        (lambda op, x: op("Relu", x), [0, 0, 1]),
+        (lambda op, x: op("Abs", x), [-1, 0, 1]),
+        (lambda op, x: op("Max", x * [-4, 1, 1], 0), [-2, 0, 0.5]),
+        (lambda op, x: op("Pow", [-1, 0, 0], x + 3), [0, 0, 0]),
+    ],
+)
+def test_gradients_at_kinks_and_ties_are_tensorflows(formula, expected):
+    """The values follow from TensorFlow's math_grad.py, and from its kernels for ReluGrad and SqrtGrad."""
+    g = graph.Graph()
+    (gradient,) = g.gradients(formula(g.op, g.variable("x", [-1, 0, 4])).sum())
+    assert gradient.tolist() == expected
+
+
+def random_node(chance, op):
+    """Return the nodes of a file in which `op` gets inputs and attributes of any type and shape."""
+
+    def tensor(dtype):
+        shape = chance.choice([[], [], [1], [2], [0], [2, 2], [1, 2, 2, 1]])
+        pool = {"string": ["", "1"], "bool": [False, True], "uint8": [0, 1, 2], "int64": [0, 1, -1, 2**40]}
+        return {
+            "type": dtype,
+            "shape": shape,
+            "values": chance.choices(pool.get(dtype, [0, 1, -1]), k=math.prod(shape)),
+        }
+
+    types = chance.sample(["float32", "float64", "int32", "int64", "uint8", "bool", "string"], 2)
+    values = [tensor(chance.choice([*types, types[0], "int32"])) for _ in RUNNABLE[op].takes.split()]
+    inputs = [
+        {"name": f"in{i}", "op": "VariableV2", "attributes": {"dtype": {"type": value["type"]}}, "value": value}
+        for i, value in enumerate(values)
+    ]
+    attributes = {"strides": [1, 1, 1, 1], "padding": "SAME", "DstT": {"type": types[1]}}
+    for key in chance.sample([*attributes, "keep_dims", "axis", "squeeze_dims", "out_type", "transpose_a"], 2):
+        attributes[key] = chance.choice([1, 2**70, 0.5, "x", [], [0], ["x"], {"type": "int8"}, tensor("int32")])
+    return [*inputs, {"name": "result", "op": op, "inputs": [one["name"] for one in inputs], "attributes": attributes}]
+
+
+def test_any_node_runs_or_is_refused_by_name(tmp_path):
+    refusals = []
+
+    def check(chance):
+        nodes = random_node(chance, chance.choice(sorted(RUNNABLE)))
+        (tmp_path / "g.json").write_text(json.dumps({"format": "s2s-graph", "format_version": 1, "nodes": nodes}))
+        g = graph.load(tmp_path / "g.json")
+        try:
+            g.run(targets=["result"])
+        except InputError as error:
+            refusals.append(str(error))
+
+    for_random_cases(1500, check)
+    assert [message for message in refusals if "'result'" not in message] == []
 
 
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])

@@ -2,12 +2,13 @@
 
 import gc
 import os
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
 import pytest
 
-from seq2seq import InputError, graph, optim
+from seq2seq import InputError, autodiff, graph, optim
 
 
 def line():
@@ -123,6 +124,21 @@ def test_values_are_copied_in_and_out():
         (lambda g: g.run([g.op("Assign", g["W"], [1, 2])]), r"'W' cannot hold float32 of shape \(2,\)"),
         (lambda g: g.run([g.op("Assign", 1, 2)]), "not a variable"),
         (lambda g: g.run([g.op("FloorDiv", 1, 0, T="int32")]), "by zero"),
+        (lambda g: g.run([g.op("Tanh", "text")]), "'Tanh'.*does not work on string"),
+        (lambda g: g.run([g.op("Reshape", g["W"], g.constant([1.0]))]), "float32, not whole numbers"),
+        (lambda g: g.run([g.op("Conv2D", g["W"], g["W"], padding="SAME")]), "lacks the attribute 'strides'"),
+        (lambda g: g.run([g.op("Pack", g["W"], axis="last")]), "attribute 'axis' cannot be 'last'"),
+        (lambda g: g.run([g.op("Range", 0, 5, 0)]), "step is zero"),
+        (lambda g: g.run([g.op("ApplyGradientDescent", g["W"], -1, 1)]), "ApplyGradientDescent.*learning rate"),
+        (lambda g: g.run([5]), "by its name or as an Output"),
+        (lambda g: g.run(5), "by its name or as an Output"),
+        (lambda g: g.run(["cost"], [1, 2]), "feeds must be a mapping"),
+        (lambda g: g.placeholder(5), "name must be a string"),
+        (lambda g: g.placeholder("z", 3), "attribute shape"),
+        (lambda g: g.placeholder("z", dtype="real"), "'real' is not one of the types"),
+        (lambda g: g.op(np.add, 1, 2), "given by its name"),
+        (lambda g: g.save(None), "given by its path"),
+        (lambda g: graph.load(3), "given by its path"),
         (lambda g: g.gradients("Sub", feeds=POINTS), "Take a sum or a mean"),
         (lambda g: g.gradients("cost", ["Sub"], POINTS), "'Sub' is neither"),
         (lambda g: g.gradients(g.constant(1)), "no gradient"),
@@ -132,6 +148,14 @@ def test_values_are_copied_in_and_out():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake(line())
+
+
+@pytest.mark.parametrize("error", [TypeError, AttributeError, KeyError, IndexError, ZeroDivisionError])
+def test_a_fault_of_the_core_is_not_blamed_on_the_graph(monkeypatch, error):
+    monkeypatch.setattr(autodiff, "tanh", Mock(side_effect=error))
+    g = graph.Graph()
+    with pytest.raises(error):
+        g.run([g.op("Tanh", 1)])
 
 
 def test_a_run_that_lacks_a_feed_changes_nothing():
