@@ -61,9 +61,12 @@ def _text_entries(path: Path) -> Iterator[Entry]:
 
     def parse(number: int, values: list[str]) -> Floats:
         try:
-            return _checked(np.array(values, np.float64), unit=tabs)
+            vector = np.array(values, np.float64)
         except ValueError:
-            raise InputError(f"{path}, line {number}: the word is not followed by {width} finite numbers.") from None
+            vector = None
+        if vector is None or not _is_finite(vector):
+            raise InputError(f"{path}, line {number}: the word is not followed by {width} finite numbers.")
+        return _as_floats(vector, unit=tabs)
 
     try:
         for number, text in enumerate(read_lines(path, "utf-8"), 1):
@@ -103,16 +106,15 @@ def _binary_entries(path: Path, stream: io.BufferedIOBase, start: bytes) -> Iter
         return content
 
     def parse(content: bytes) -> Floats:
-        values = (
-            codebook[np.arange(width), np.frombuffer(content, np.uint8)] if codes else np.frombuffer(content, "<f4")
-        )
-        return _checked(values.astype(np.float64), unit=True)
-
-    def guarded(content: bytes) -> Floats:
-        try:
-            return parse(content)
-        except (ValueError, IndexError):
-            raise damaged from None
+        if not codes:
+            vector = np.frombuffer(content, "<f4").astype(np.float64)
+        elif max(content) < codes:
+            vector = codebook[np.arange(width), np.frombuffer(content, np.uint8)]
+        else:
+            raise damaged
+        if not _is_finite(vector):
+            raise damaged
+        return _as_floats(vector, unit=True)
 
     count, width, codes = struct.unpack("<iii", start + read(12 - len(start)))
     if not (1 <= width <= MAX_WIDTH and 0 <= codes <= 256):
@@ -122,10 +124,13 @@ def _binary_entries(path: Path, stream: io.BufferedIOBase, start: bytes) -> Iter
         length = read(1)[0]
         if length > 127:  # seven bits a byte, the lowest first; no word needs a third
             length += (read(1)[0] << 7) - 128
-        yield read(length).decode(errors="replace"), partial(guarded, read(width if codes else 4 * width))
+        yield read(length).decode(errors="replace"), partial(parse, read(width if codes else 4 * width))
 
 
-def _checked(vector: NDArray[np.float64], unit: bool) -> Floats:
-    if not (np.abs(vector) < 1e30).all():
-        raise ValueError("not finite")
+def _is_finite(vector: NDArray[np.float64]) -> bool:
+    """Whether its numbers stay finite as float32, with room to compute."""
+    return bool((np.abs(vector) < 1e30).all())
+
+
+def _as_floats(vector: NDArray[np.float64], unit: bool) -> Floats:
     return (vector / (np.linalg.norm(vector) or 1.0) if unit else vector).astype(np.float32)

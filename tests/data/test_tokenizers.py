@@ -106,3 +106,9 @@ def test_reusing_a_file(tmp_path):
 def test_angle_brackets_are_ordinary_text_where_there_are_no_features():
     tokenizer = Tokenizers.train(TokenizerSettings(type="word"), ["⟨a⟩ see ⟨b⟩, then"], ["x"]).source
     assert tokenizer.decode(tokenizer.encode(["see ⟨b⟩, then"])[0][:-1]) == "see ⟨b⟩, then"
+
+
+def test_a_vocabulary_file_that_is_nested_deeply_is_refused(tmp_path):
+    (tmp_path / "symbols.json").write_text("[" * 100_000)
+    with pytest.raises(InputError, match=r"symbols\.json cannot be used: it is nested too deeply"):
+        train(path=str(tmp_path / "symbols.json"))

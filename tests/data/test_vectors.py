@@ -56,6 +56,8 @@ def test_every_form_gives_the_same_vectors(tmp_path, form):
         (b"", "is empty"),
         (b"1 2\ndog " + np.array([0.3, -0.0], "<f4").tobytes(), "word2vec's binary form"),
         (struct.pack("<iii", 793712314, 12, 100), "fastText model"),
+        (struct.pack("<iiid", 1, 1, 1, 0.5) + b"\x03dog\x01", "not a whole file"),  # a code that the codebook lacks
+        (struct.pack("<iii", 1, 1, 0) + b"\x03dog" + struct.pack("<f", np.inf), "not a whole file"),
         (binary()[:-3], "not a whole file"),
         (struct.pack("<iii", 2**31 - 1, 60_000, 0), "not a whole file"),
     ],

@@ -38,7 +38,11 @@ class SymbolTokenizer(Tokenizer):
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "SymbolTokenizer":
-        match stored := json.loads(content):
+        try:
+            stored = json.loads(content)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+        match stored:
             case {"type": "word" | "char" as type, "symbols": [*symbols]} if all(isinstance(s, str) for s in symbols):
                 "".join(symbols).encode()  # JSON can spell half of a surrogate pair, which could never be written
                 return cls(type, symbols, stored.get("marks") is True)
