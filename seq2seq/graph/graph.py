@@ -34,7 +34,7 @@ from seq2seq.graph.running import RUNNABLE, Plan, Result, result_count, unknown_
 from seq2seq.graph.signatures import as_attribute, bind_types, result_type
 from seq2seq.graph.state import Cell
 from seq2seq.graph.values import Value, array_of, as_type, convert, value_of
-from seq2seq.optim.arguments import WrongTypeError
+from seq2seq.optim.arguments import ArgumentTypeError
 
 Reference: TypeAlias = str | Output
 Feeds: TypeAlias = Mapping[Any, Any]  # by Reference
@@ -94,7 +94,7 @@ class Graph:
     ) -> Output:
         """Add an operation, and give its first result. Inputs that are not Outputs become constants."""
         if not isinstance(op, str):
-            raise WrongTypeError(f"An operation is given by its name, such as 'Add', not as {type(op).__name__}.")
+            raise ArgumentTypeError(f"An operation is given by its name, such as 'Add', not as {type(op).__name__}.")
         if op not in RUNNABLE or op == "Const":
             own = op in ("Const", "Placeholder", *VARIABLE_OPS)
             raise InputError(
@@ -151,7 +151,7 @@ class Graph:
 
     def _add(self, node: Node) -> Output:
         if not isinstance(node.name, str):
-            raise WrongTypeError(f"A node's name must be a string, not {type(node.name).__name__}.")
+            raise ArgumentTypeError(f"A node's name must be a string, not {type(node.name).__name__}.")
         check_names(node)
         check_count(len(self._nodes) + 1)
         if node.name in self._nodes:
@@ -172,7 +172,7 @@ class Graph:
 
     def _find(self, reference: Reference) -> Result:
         if not isinstance(reference, str | Output):
-            raise WrongTypeError(f"A node is given by its name or as an Output, not as {type(reference).__name__}.")
+            raise ArgumentTypeError(f"A node is given by its name or as an Output, not as {type(reference).__name__}.")
         if isinstance(reference, Output) and reference.graph is not self:
             raise InputError(f"'{reference.name}' belongs to another graph. Give its name, to mean this graph's node.")
         name, result = split(reference if isinstance(reference, str) else reference.name)
@@ -195,7 +195,7 @@ class Graph:
 
     def _fed(self, feeds: Feeds | None) -> dict[Result, Value]:
         if feeds and not isinstance(feeds, Mapping):
-            raise WrongTypeError(f"feeds must be a mapping from nodes to values, not {type(feeds).__name__}.")
+            raise ArgumentTypeError(f"feeds must be a mapping from nodes to values, not {type(feeds).__name__}.")
         fed = {}
         for reference, given in (feeds or {}).items():
             name, number = result = self._result(reference)
@@ -256,7 +256,7 @@ def _several(references: Iterable[Reference]) -> list[Reference]:
 
 def _as_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise WrongTypeError(f"A graph file is given by its path, not as {type(path).__name__}.")
+        raise ArgumentTypeError(f"A graph file is given by its path, not as {type(path).__name__}.")
     return Path(path).expanduser()
 
 

@@ -12,7 +12,7 @@ from seq2seq import kernels
 from seq2seq.autodiff import Variable
 from seq2seq.errors import InputError
 from seq2seq.kernels import Array
-from seq2seq.optim.arguments import WrongTypeError, as_variables, check_number
+from seq2seq.optim.arguments import ArgumentTypeError, as_variables, check_number
 
 
 class Piece(NamedTuple):
@@ -37,9 +37,9 @@ class Optimizer(ABC):
     ) -> None:
         self._variables = as_variables("variables", variables)
         if not self._variables:
-            raise WrongTypeError("An optimizer takes one or more Variables.")
+            raise ArgumentTypeError("An optimizer takes one or more Variables.")
         if len({variable.dtype for variable in self._variables}) > 1:
-            raise WrongTypeError("An optimizer's variables must all be float32 or all float64.")
+            raise ArgumentTypeError("An optimizer's variables must all be float32 or all float64.")
         check_number("learning_rate", learning_rate)
         check_number("weight_decay", weight_decay)
         check_number("clip_norm", 0 if clip_norm is None else clip_norm)
@@ -57,7 +57,7 @@ class Optimizer(ABC):
         try:
             arrays = [np.asarray(gradient, self._kernels.dtype) for gradient in gradients]
         except (TypeError, ValueError) as error:
-            raise WrongTypeError(f"gradients must be a list of arrays of numbers: {error}") from error
+            raise ArgumentTypeError(f"gradients must be a list of arrays of numbers: {error}") from error
         if [array.shape for array in arrays] != [variable.shape for variable in self._variables]:
             raise InputError("Each variable needs one gradient, of its own shape.")
         gradient = np.concatenate([array.reshape(-1) for array in arrays])
@@ -129,7 +129,7 @@ class Adam(Optimizer):
             variables, learning_rate, weight_decay=weight_decay, clip_norm=clip_norm, clip_value=clip_value
         )
         if not isinstance(betas, Sized) or len(betas) != 2:
-            raise WrongTypeError(f"betas must be two numbers, not {betas!r:.80}.")
+            raise ArgumentTypeError(f"betas must be two numbers, not {betas!r:.80}.")
         for beta in betas:
             check_number("Each of betas", beta, below=1)
         check_number("epsilon", epsilon)
