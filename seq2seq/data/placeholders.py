@@ -59,7 +59,15 @@ class Masked(NamedTuple):
             f"({' ?' * before}{stand_in}{' ?' * after})"
             for stand_in, (before, after) in zip(self.stand_ins, self.padded, strict=True)
         )
-        return re.sub("|".join(patterns), lambda found: self.originals[(found.lastindex or 0) - 1], translation)
+
+        def original(found: re.Match[str]) -> str:
+            place = (found.lastindex or 0) - 1
+            # The search may attach a stand-in to the word before it, though the source has a space there.
+            spaced = f" {self.stand_ins[place]}" in self.text and not self.padded[place][0]
+            attached = is_in_word(translation[max(found.start() - 1, 0) : found.start()])
+            return (" " if spaced and attached else "") + self.originals[place]
+
+        return re.sub("|".join(patterns), original, translation)
 
 
 class Placeholders:

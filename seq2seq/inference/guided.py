@@ -131,8 +131,8 @@ class GuidedTranslator(Translator):
     def _mask(self, line: str, placeholders: Placeholders | None) -> Masked | None:
         if placeholders is None:
             return Masked(line, [], [], [], [])
-        terms = " ".join(one for term in self._terms(self._bundle.text.as_source(line)) for one in term)
-        return placeholders.mask(line, self._markers, terms)
+        terms = self._terms(self._bundle.text.as_source(line)) if self.guidance.glossary else []
+        return placeholders.mask(line, self._markers, " ".join(one for term in terms for one in term))
 
     def _terms(self, source: str) -> list[tuple[str, ...]]:
         return self.guidance.glossary.required(source) if self.guidance.glossary else []

@@ -89,3 +89,20 @@ def test_inspect(trained):
     described = " ".join(s2s("inspect", trained).stdout.split())
     assert "decoder.layers.0.feed_forward.up.weight 64 x 32" in described
     assert "self_attention x2" in described
+
+
+@pytest.mark.parametrize(
+    ("reference", "options", "warnings"),
+    [
+        ("Es ist spät .", [], 1),
+        ("Es ist spät .", ["--bleu-tokenizer=none"], 0),
+        ("Il est tard !", [], 0),
+        ("Spät ...", [], 0),
+    ],
+)
+@pytest.mark.parametrize("command", ["valid", "compare"])
+def test_tokenized_references_get_one_warning(untrained, tmp_path, command, reference, options, warnings):
+    data = write_tsv(tmp_path / "test.tsv", [("one two", reference)] * 120)
+    models = ["--model", untrained] if command == "valid" else [untrained, untrained]
+    log = s2s(command, *models, "--data", data, "--beam=1", *options).stderr
+    assert log.count("not comparable") == warnings

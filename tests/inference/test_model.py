@@ -5,11 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import safetensors.numpy
+from threadpoolctl import ThreadpoolController
 
 import seq2seq
-from helpers import snapshot, toy_pairs
+from helpers import ROOT, s2s, snapshot, toy_pairs
+from seq2seq import kernels
 
 SOURCES, TARGETS = zip(*toy_pairs(40, seed=3), strict=True)
+
+LANGUAGE_MODEL = ROOT / "tests/formats/v1/prose"
 
 
 def test_predict_learn_save_and_load(tmp_path, trained):
@@ -108,3 +112,44 @@ def test_a_runs_own_folders_are_not_saved_over(trained):
     for path in (trained / "model", trained / "checkpoints/step-700"):
         with pytest.raises(seq2seq.InputError, match="belongs to a training run"):
             seq2seq.load(path).save(path)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda run: seq2seq.load(run, device=0),
+        lambda run: seq2seq.load(run, threads="2"),
+        lambda run: seq2seq.load(None),
+        lambda run: seq2seq.load(run).translate(5),
+        lambda run: seq2seq.load(run).translate(["a"], beam=None),
+        lambda run: seq2seq.load(run).score("a", "b"),
+        lambda run: seq2seq.load(run).learn(["a"], ["b"], learning_rate="0.1"),
+        lambda run: seq2seq.load(run).save(7),
+        lambda run: seq2seq.load(LANGUAGE_MODEL).sample(["a"]),
+        lambda run: seq2seq.load(LANGUAGE_MODEL).sample(None),
+        lambda run: seq2seq.train(5),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_an_input_error(untrained, call):
+    with pytest.raises(seq2seq.InputError):
+        call(untrained)
+
+
+def test_sampling_keeps_to_the_threads_that_it_is_given(monkeypatch):
+    """Only BLAS can use several threads for one text."""
+    reference, seen = kernels.named("reference"), set()
+    multiply = reference.matmul
+
+    def watched(*arguments, **options):
+        seen.update(library["num_threads"] for library in blas.info())
+        return multiply(*arguments, **options)
+
+    blas = ThreadpoolController().select(user_api="blas")
+    if not blas.info():
+        pytest.skip("this BLAS cannot be limited")
+    monkeypatch.setattr(reference, "matmul", watched)
+    for module in (kernels.sets, kernels.workers):
+        monkeypatch.setattr(module, "active", lambda: reference)
+    with blas.limit(limits=2):
+        s2s("sample", "--model", LANGUAGE_MODEL, "--length=3", "--threads=1")
+    assert seen == {1}
