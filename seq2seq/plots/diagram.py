@@ -119,7 +119,7 @@ class Diagram:
         }
         lines = [" ".join(["Yellow: trainable.", *keys] if self.root.own else keys)]
         if any(box.shared for box in self.root.children):
-            lines.append("A shared weight is counted where it is first used.")
+            lines.append("A shared weight counts once.")
         lines += [text for kind, text in arrows.items() if kind in kinds]
         return [line for line in lines if line]
 

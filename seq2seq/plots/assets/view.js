@@ -51,7 +51,9 @@ function scrollNear(point, place) {
 // Puts the picture's top left corner this far from the view's.
 function movePicture(left, top) {
   const {width, height} = picture.getBoundingClientRect();
-  const right = left < 0 ? view.clientWidth - left - width : 0, bottom = top < 0 ? view.clientHeight - top - height : 0;
+  // These sizes include the room of the scrollbars, which may come or go.
+  const right = left < 0 ? view.offsetWidth - left - width : 0;
+  const bottom = top < 0 ? view.offsetHeight - top - height : 0;
   sheet.style.padding = [top, right, bottom, left].map(room => `${Math.max(0, Math.ceil(room))}px`).join(" ");
   view.scrollTo(Math.max(0, -left), Math.max(0, -top));
 }
