@@ -1,5 +1,7 @@
 """Several calls of `seq2seq.train` at once, in one process."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -37,3 +39,16 @@ def test_each_run_has_its_own_whole_log(tmp_path, monkeypatch, capsys):
         assert log.count(f"after {steps} steps") == shown.count(f"after {steps} steps") == 1
     assert last_weights(second.result()) == last_weights(alone)
     assert (LOGGER.level, LOGGER.propagate, LOGGER.handlers) == before
+
+
+def test_runs_that_start_together_in_a_new_process_end_alike(tmp_path):
+    """Their first imports overlap, which they do not in a process that has trained before."""
+    configs = [toy_config(tmp_path / name, threads=1, train__max_steps=2) for name in "abc"]
+    code = f"""
+from concurrent.futures import ThreadPoolExecutor
+import seq2seq
+list(ThreadPoolExecutor(3).map(seq2seq.train, {configs!r}))
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert len({last_weights(config["output"]) for config in configs}) == 1
