@@ -112,3 +112,9 @@ def test_the_list_and_the_hints(fetch):
     assert "g2p-fre" in s2s("fetch").stdout
     assert "Did you mean multi30k?" in fetch("multi30", status=2).stderr
     assert "`s2s fetch cmudict` brings it" in s2s("train", "--config", ROOT / "configs/cmudict.yaml", status=2).stderr
+
+
+@pytest.mark.usefixtures("_toy")
+def test_a_malformed_mirror_is_wrong_input_and_no_failed_download(tmp_path, server):
+    options = "--mirror", f"{server.address}/bücher", "--output", tmp_path
+    assert "is not a valid address" in s2s("fetch", "toy", *options, status=2).stderr

@@ -33,7 +33,9 @@ def sentence(chance):
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-def test_any_table_that_the_csv_module_writes_reads_back(read, delimiter, quoting):
+def test_any_table_that_the_csv_module_writes_reads_back(read, caplog, delimiter, quoting):
+    caplog.set_level("INFO")
+
     def check(chance):
         width, count, text = chance.randint(2, 4), chance.choice([1, 3, 10, 250]), io.StringIO()
         rows = [[noise(chance, 4) + "x" + noise(chance, 2) for _ in range(width)] for _ in range(count)]
@@ -41,13 +43,14 @@ def test_any_table_that_the_csv_module_writes_reads_back(read, delimiter, quotin
         expected = [(normalize(row[0]), normalize(row[1])) for row in rows]
         settings = {"columns": "1,2"} if width > 2 else {}
         assert read("a.csv", f"sep={delimiter}\n{text.getvalue()}", **settings) == expected
-        # A row or three may be valid with another delimiter too, and even tidier.
         for name in ["a.csv", "a.tsv"] if delimiter == "\t" else ["a.csv"]:
-            if count > 3:
-                assert read(name, text.getvalue(), **settings) == expected
-            else:
-                with suppress(InputError):
-                    assert read(name, text.getvalue(), **settings) == expected
+            caplog.clear()
+            try:
+                pairs, said = read(name, text.getvalue(), **settings), caplog.text
+            except InputError as error:
+                pairs, said = None, str(error)
+            # A few rows may be valid with another delimiter too. Then the user is told how to settle it.
+            assert pairs == expected or (count <= 3 and "sep=" in said), said
 
     for_random_cases(150, check)
 

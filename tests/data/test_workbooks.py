@@ -86,6 +86,11 @@ def test_a_workbook_that_unpacks_to_far_more_than_its_size_is_refused(read, part
         read("a.xlsx", content)
 
 
+def test_a_workbook_of_bare_elements_is_refused(read):
+    with pytest.raises(InputError, match="more than the limit of 2 XML elements for each byte"):
+        read("a.xlsx", workbook_of_xml(f"{ROWS}<row>{'<c/>' * 300_000}</row>"))
+
+
 def test_a_workbook_past_the_limit_is_refused_unopened(read, monkeypatch):
     monkeypatch.setattr("seq2seq.data.readers.package.MAX_WHOLE_BYTES", 10**6)
     with pytest.raises(InputError, match="unpacks to more than the limit of 1 MB"):

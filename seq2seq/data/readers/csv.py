@@ -119,6 +119,11 @@ def _find_delimiter(document: Document, head: list[str]) -> str:
             f"{document.path} is ambiguous: its columns may stand between {_DELIMITERS[best]} or between "
             f"{_DELIMITERS[tied[0]]}. Add a first line that says which, such as sep={tied[0]}"
         )
+    if rival := next((other for other in scores if other != best and scores[other][:2] == scores[best][:2]), None):
+        document.note(
+            f"its columns are taken to stand between {_DELIMITERS[best]}, though {_DELIMITERS[rival]} would fit too. "
+            f"A first line such as sep={rival} settles it."
+        )
     return best
 
 

@@ -18,6 +18,8 @@ Event = tuple[str, dict[str, str], str]
 
 # A workbook's XML is some 5 to 30 times as large as the file.
 _MAX_EXPANSION, _FREE_BYTES = 100, 2 * 10**6
+# Bare elements such as <c/> take the most time for their size. Real sheets have under one for each byte of the file.
+_MAX_ELEMENTS_PER_BYTE, _FREE_ELEMENTS = 2, 200_000
 _BLOCK_BYTES = 2**16
 # zipfile raises these for a damaged archive: NotImplementedError for an unknown version or compression, RuntimeError
 # for a password, and ValueError or OSError for a wrong offset or name.
@@ -47,6 +49,7 @@ class Package:
                 f"{self._path} unpacks to more than the limit of {MAX_WHOLE_BYTES // 10**6} MB. Save it as CSV."
             )
         self._allowance = _FREE_BYTES + _MAX_EXPANSION * len(content)
+        self._elements_left = _FREE_ELEMENTS + _MAX_ELEMENTS_PER_BYTE * len(content)
 
     def damaged(self, cause: object) -> InputError:
         return InputError(
@@ -109,6 +112,12 @@ class Package:
                 parser.Parse(block, not block)
             except expat.ExpatError as error:
                 raise self.damaged(f"{part}: {error}") from None
+            self._elements_left -= len(events) // 2
+            if self._elements_left < 0:
+                raise InputError(
+                    f"{self._path} has more than the limit of {_MAX_ELEMENTS_PER_BYTE} XML elements for each byte of "
+                    "its size. Save it as CSV."
+                )
             yield from events
             events.clear()
 

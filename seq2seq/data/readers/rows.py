@@ -9,7 +9,7 @@ Row = tuple[int, Sequence[str]]  # its line, and its cells
 
 HEAD_ROWS = 200  # that the layout is judged by
 MAX_COLUMNS = 1000
-_HEAD_CHARACTERS = 4 * 2**20
+_HEAD_CHARACTERS = 2 * 2**20
 
 
 def filled(cells: Sequence[str]) -> int:
