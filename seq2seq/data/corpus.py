@@ -5,13 +5,14 @@ import hashlib
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
 from seq2seq.data import catalogue
 from seq2seq.data.marks import with_features
-from seq2seq.data.readers.base import MISSING, Document, Entry
+from seq2seq.data.readers.base import MISSING, Document, Entry, UnclearColumnsError
 from seq2seq.data.readers.folder import Part, find_parts, parallel_part
 from seq2seq.data.readers.formats import reader_for
 from seq2seq.data.text import normalize
@@ -130,8 +131,10 @@ class Corpus:
         """The languages that its first file to name any is read in. It says nothing, and leaves a pipe unread."""
         for (file, *_), read in self._find_parts(lambda _: None):
             document = Document(file, self.settings, lambda _: None)
-            if file.is_file() and next(read(document), None) and any(document.direction):
-                return document.direction
+            # Unclear columns are reported when the pairs are read, which a run that resumes does not do.
+            with suppress(UnclearColumnsError):
+                if file.is_file() and next(read(document), None) and any(document.direction):
+                    return document.direction
         return None, None
 
     @property

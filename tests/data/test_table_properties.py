@@ -43,7 +43,8 @@ def test_any_table_that_the_csv_module_writes_reads_back(read, caplog, delimiter
         expected = [(normalize(row[0]), normalize(row[1])) for row in rows]
         settings = {"columns": "1,2"} if width > 2 else {}
         assert read("a.csv", f"sep={delimiter}\n{text.getvalue()}", **settings) == expected
-        for name in ["a.csv", "a.tsv"] if delimiter == "\t" else ["a.csv"]:
+        # In TSV, the quotes of a few rows may just as well be text, and are then taken for that.
+        for name in ["a.csv", "a.tsv"] if delimiter == "\t" and count > 3 else ["a.csv"]:
             caplog.clear()
             try:
                 pairs, said = read(name, text.getvalue(), **settings), caplog.text

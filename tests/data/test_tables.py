@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from helpers import s2s
+import seq2seq
+from helpers import changed, checkpoint_steps, s2s, toy_config, toy_pairs, write_lines
 from seq2seq import InputError
 from table_files import FORMS, saved_as, workbook
 
@@ -164,6 +165,17 @@ def test_three_columns_of_text_with_no_clear_header_are_not_guessed_at(read, for
     with pytest.raises(InputError, match="Name the two to read with --columns"):
         read(*saved_as(form, rows))
     assert read(*saved_as(form, rows), columns="2,3")[-1] == tuple(rows[-1][1:3])
+
+
+def test_a_run_that_has_already_read_unclear_columns_resumes(tmp_path, monkeypatch):
+    rows = [f"{source}\t{target}\t{target.title()}" for source, target in toy_pairs(100)]
+    config = toy_config(tmp_path, data__train=write_lines(tmp_path / "a.tsv", rows), train__max_steps=1)
+    with pytest.raises(InputError, match="more than two columns of text"):
+        seq2seq.train(config)
+    with monkeypatch.context() as earlier:  # release 0.1.0 took the first two columns
+        earlier.setattr("seq2seq.data.readers.layout._require_plain_choice", lambda *_: None)
+        seq2seq.train(config)
+    assert checkpoint_steps(seq2seq.train(changed(config, train__max_steps=2)).path)[-1] == 2
 
 
 def checked(tmp_path, name, content, *options):

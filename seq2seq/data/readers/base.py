@@ -54,4 +54,8 @@ class NotACorpusError(InputError):
     """The file holds no pairs at all. In a folder, such as a README, it is passed over."""
 
 
+class UnclearColumnsError(InputError):
+    """A table names no languages, and --columns has to say which two of its columns hold the pairs."""
+
+
 Reader = Callable[[Document], Iterator[Entry]]

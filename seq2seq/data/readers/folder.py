@@ -11,7 +11,7 @@ from typing import NamedTuple
 from seq2seq.config.settings import ReadingSettings
 from seq2seq.data import languages
 from seq2seq.data.readers import directions, formats, sides
-from seq2seq.data.readers.base import Document, NotACorpusError, Reader, describe_direction
+from seq2seq.data.readers.base import Document, NotACorpusError, Reader, UnclearColumnsError, describe_direction
 from seq2seq.data.readers.directions import Direction
 from seq2seq.data.readers.parallel import read_parallel
 from seq2seq.errors import InputError
@@ -59,6 +59,8 @@ def find_parts(
         try:
             next(read(document), None)  # far enough to learn its languages
             found[Part((path,), read)] = document.direction
+        except UnclearColumnsError:  # which is reported when its pairs are read
+            found[Part((path,), read)] = None, None
         except (NotACorpusError, languages.MissingLanguageError) as error:
             passed_over.append(str(error))
 

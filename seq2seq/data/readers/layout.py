@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from seq2seq.data import languages
 from seq2seq.data.readers import columns, contents, headers
-from seq2seq.data.readers.base import Document, NotACorpusError
+from seq2seq.data.readers.base import Document, NotACorpusError, UnclearColumnsError
 from seq2seq.data.readers.rows import MAX_COLUMNS, Row
 from seq2seq.errors import InputError
 
@@ -130,7 +130,7 @@ def _require_plain_choice(
         return
     for i in usable[:2]:
         if kind := contents.kind(values[i]):
-            raise InputError(
+            raise UnclearColumnsError(
                 f"{document.path} has {len(usable)} columns, and column {i + 1} holds only {kind}. "
                 + columns.CHOOSE_COLUMNS
             )
@@ -143,7 +143,7 @@ def _require_plain_choice(
             is_sparse or contents.kind(column) or contents.are_credits(column) or contents.are_labels(column, sides)
         ):
             example = " | ".join(cell.strip()[:30] for cell in body[0][:6])
-            raise InputError(
+            raise UnclearColumnsError(
                 f"{document.path} has more than two columns of text, and no header that says which are the source "
                 f"and the target. Its first row is: {example!r}. {columns.CHOOSE_COLUMNS}"
             )
