@@ -40,7 +40,8 @@ def _native() -> ModuleType | None:
     except ImportError as error:
         log.warning(
             "The native kernels are not available (%s), so the NumPy ones are used, which are several times slower. "
-            "To build them, install GCC or Clang and then s2s again.",
+            "Building them needs GCC 8 or Clang 10, or newer. With one of them, install s2s again; `pip install -v` "
+            "shows why a build fails.",
             error,
         )
         return None

@@ -1,8 +1,11 @@
 cmake_minimum_required(VERSION 3.18...3.31)
 project(s2s_kernels LANGUAGES CXX)
 
-if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  message(FATAL_ERROR "The native kernels need GCC or Clang (on Windows, clang-cl).")
+# Clang has the operator ?: for vectors from version 10. kernels/sets.py names these versions too.
+if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 8)
+   AND NOT (CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 10))
+  message(FATAL_ERROR "The native kernels need GCC 8 or Clang 10 (on Windows, clang-cl), or newer. "
+                      "This compiler is ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}.")
 endif()
 
 set(CMAKE_CXX_STANDARD 17)
@@ -35,6 +38,15 @@ check_cxx_symbol_exists(__x86_64__ "" S2S_X86)
 if(S2S_X86)
   add_kernel_set(avx2 -mavx2 -mfma)
   add_kernel_set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+  # An assembler as old as GCC 8 does not know the bfloat16 instructions. Products then stay in float32.
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles([[
+    __attribute__((target("avx512f"))) void product() { __asm__("vdpbf16ps %zmm0, %zmm0, %zmm0"); }
+    int main() {}
+  ]] S2S_BFLOAT16)
+  if(S2S_BFLOAT16)
+    target_compile_definitions(kernels_avx512 PRIVATE S2S_BFLOAT16)
+  endif()
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION seq2seq/kernels)

@@ -7,7 +7,7 @@
 namespace s2s {
 namespace {
 
-#if defined(__AVX512F__)
+#if defined(S2S_BFLOAT16)  // CMakeLists.txt defines it for AVX-512, if the assembler knows the instructions
 
 // In assembly, so that this set needs no build of its own. dispatch.cpp says whether the processor has them.
 struct PairProduct {

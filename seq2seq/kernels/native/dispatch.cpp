@@ -26,7 +26,8 @@ std::vector<std::pair<std::string, const KernelTable*>> supported_sets() {
 Extensions extensions(const KernelTable* table) {
   unsigned a, b, c, d;
   if (table != &avx512_table || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) return {};
-  const bool vnni = c >> 11 & 1, bfloat16 = a > 0 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 5 & 1);
+  const bool vnni = c >> 11 & 1;
+  const bool bfloat16 = table->matmul_bfloat16 && a > 0 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 5 & 1);
   return {vnni, bfloat16, bfloat16 && __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx};
 }
 

@@ -73,7 +73,7 @@ S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
   Size i = 0;
 #if defined(__AVX512F__)
   for (; i + LANES <= size; i += LANES) {
-    const IntVec rounded = __builtin_convertvector((load(x + i) - least) * inverse + 0.5f, IntVec);
+    const IntVec rounded = convert<IntVec>((load(x + i) - least) * inverse + 0.5f);
     _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_cvtepi32_epi8((__m512i)rounded));
   }
 #endif
@@ -103,7 +103,7 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
     Vec results[1][BYTE_VECTORS];
 #pragma GCC unroll 8
     for (Size v = 0; v < BYTE_VECTORS; ++v)
-      results[0][v] = __builtin_convertvector(sums[row][v], Vec) * a[row][1] * load(panel + v * LANES) +
+      results[0][v] = convert<Vec>(sums[row][v]) * a[row][1] * load(panel + v * LANES) +
                       a[row][0] * load(panel + BYTE_PANEL + v * LANES);
     write_tile(results, out + row * out_stride, out_stride, width, finish);
   }

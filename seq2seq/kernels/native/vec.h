@@ -43,6 +43,18 @@ S2S_INLINE IntVec lane_numbers() {
   return numbers;
 }
 
+// Converts the number in each lane, as static_cast does. GCC has the built-in function only from version 9.
+template <class To, class From>
+S2S_INLINE To convert(From from) {
+#if defined(__clang__) || __GNUC__ >= 9
+  return __builtin_convertvector(from, To);
+#else
+  To to{};
+  for (Size lane = 0; lane < LANES; ++lane) to[lane] = from[lane];
+  return to;
+#endif
+}
+
 template <class V = Vec>
 S2S_INLINE V load(const float* from) {
   V v;
