@@ -3,6 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# The modules that we import from the extras, and the package that brings each.
+_OPTIONAL_PACKAGES = {
+    "ctranslate2": "ctranslate2",
+    "google": "protobuf",
+    "google.protobuf": "protobuf",
+    "huggingface_hub": "huggingface_hub",
+    "matplotlib": "matplotlib",
+    "mpi4py": "mpi4py",
+    "tokenizers": "tokenizers",
+    "torch": "torch",
+}
+
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The message names the file, line or key, and the remedy."""
@@ -14,12 +26,16 @@ class TrainingError(RuntimeError):
 
 @contextmanager
 def needs_extra(extra: str, what: str) -> Iterator[None]:
-    """Around the import of an optional package."""
+    """Wrap the import of an optional package, to say whether it is missing or is installed but cannot be imported."""
     try:
         yield
     except ImportError as error:
-        remedy = f'In a clone of s2s, run: pip install ".[{extra}]"'
-        raise InputError(f"{what} needs the package {(error.name or extra).partition('.')[0]}. {remedy}") from None
+        if isinstance(error, ModuleNotFoundError) and error.name in _OPTIONAL_PACKAGES:
+            remedy = f'In a clone of s2s, run: pip install ".[{extra}]"'
+            raise InputError(f"{what} needs the package {_OPTIONAL_PACKAGES[error.name]}. {remedy}") from None
+        raise TrainingError(
+            f"{what} needs a package of the extra '{extra}', which is installed but fails to import: {error}"
+        ) from error
 
 
 @contextmanager

@@ -32,6 +32,10 @@ sys.stdout.reconfigure(encoding="utf-8")
 _FEATURES = """    text, *cells = text.split("\\t")  # a lemma, a tab, and features between semicolons
     features = ["⟨" + "_".join(one.split()) + "⟩" for cell in cells for one in cell.split(";") if one.strip()]
 """
+_HUGGING_FACE = """{side} = tokenizers.Tokenizer.from_str((HERE / "{side}.json").read_text("utf-8-sig"))
+if hasattr({side}, "compile"):  # from version 1.0 of tokenizers
+    {side} = {side}.compile()
+"""
 _TRANSLATE = """translator = ctranslate2.Translator(str(HERE), compute_type="float32")  # or "int8"
 sources = [encode(line.strip()) for line in sys.stdin]
 for result in translator.translate_batch(sources, beam_size=5, max_batch_size=32, disable_unk=True):
@@ -77,9 +81,10 @@ def _side(side: str, tokenizer: Tokenizer) -> _Side:
     if tokenizer.type == "char":
         return _Side('list(unicodedata.normalize("NFD", text))', '"".join(tokens)')
     if tokenizer.type == "huggingface":
-        setup = f'{side} = tokenizers.Tokenizer.from_file(str(HERE / "{side}.json"))\n'
-        code = f"{side}.encode(text).tokens", f"{side}.decoder.decode(tokens)"
-        return _Side(*code, "tokenizers", setup, {f"{side}.json": tokenizer.to_bytes()})
+        encode = f"[{side}.id_to_token(id) for id in {side}.encode(text, add_special_tokens=False).ids]"
+        decode = f"{side}.decode([{side}.token_to_id(token) for token in tokens], skip_special_tokens=False)"
+        setup = _HUGGING_FACE.format(side=side)
+        return _Side(encode, decode, "tokenizers", setup, {f"{side}.json": tokenizer.to_bytes()})
     setup = f'{side} = sentencepiece.SentencePieceProcessor(model_proto=(HERE / "{side}.spm").read_bytes())\n'
     if not isinstance(tokenizer, MarianTokenizer):
         code = f"{side}.encode(text, out_type=str)", f"{side}.decode(tokens)"

@@ -1,14 +1,17 @@
 """GPT-2 (Radford et al., 2019) as one of our language models."""
 
+import json
+
 import numpy as np
+from pydantic import BaseModel
 
 from seq2seq import models
-from seq2seq.config.architecture import Architecture
 from seq2seq.data.tokenizers.huggingface import END_OF_TEXT, HuggingFaceTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
-from seq2seq.errors import needs_extra
+from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle, TextProfile
-from seq2seq.interop.pretrained import Pretrained, fill
+from seq2seq.interop.pretrained import Pretrained
+from seq2seq.interop.weights import Weights, fill
 
 _LINEARS = {
     "self_attention.query_key_value": "attn.c_attn",
@@ -19,6 +22,17 @@ _LINEARS = {
 _NORMS = {"self_attention_residual.norm": "ln_1", "feed_forward_residual.norm": "ln_2"}
 
 
+class _Settings(BaseModel):
+    """The settings that we read from config.json, with the defaults of `transformers`."""
+
+    n_embd: int = 768
+    n_layer: int = 12
+    n_inner: int | None = None
+    n_head: int = 12
+    n_positions: int = 1024
+    activation_function: str = "gelu_new"
+
+
 def convert(source: Pretrained) -> Bundle:
     source.require(
         layer_norm_epsilon=1e-5,
@@ -26,54 +40,72 @@ def convert(source: Pretrained) -> Bundle:
         scale_attn_by_inverse_layer_idx=False,
         add_cross_attention=False,
     )
-    config, tokenizer = source.config, HuggingFaceTokenizer(_tokenizer_file(source))
-    theirs = {name.removeprefix("transformer."): array for name, array in source.weights().items()}
+    config, tokenizer = source.settings(_Settings), _tokenizer(source)
+    theirs = Weights(source, prefix="transformer.")
     # Some pad their vocabulary with rows that stand for no token.
-    table, output = theirs["wte.weight"][: tokenizer.size], theirs.get("lm_head.weight", theirs["wte.weight"])
-    dim, layers = config.get("n_embd", 768), config.get("n_layer", 12)
-    shape = Architecture(
+    table = theirs.get("wte.weight")[: tokenizer.size]
+    output = theirs.get("lm_head.weight", "wte.weight")[: tokenizer.size]
+    shape = source.architecture(
         encoder=None,
         encoder_layers=0,
-        decoder_layers=layers,
-        dim=dim,
-        ffn_dim=config.get("n_inner") or 4 * dim,
-        heads=config.get("n_head", 12),
+        decoder_layers=config.n_layer,
+        dim=config.n_embd,
+        ffn_dim=config.n_inner or 4 * config.n_embd,
+        heads=config.n_head,
         vocab_size=tokenizer.size,
         start_token=tokenizer.end,
-        context=config.get("n_positions", 1024),
+        context=config.n_positions,
         norm="layer",
         bias=True,
-        activation=source.activation("gelu_new"),
+        activation=source.activation(config.activation_function),
         positions="learned",
         scale_embeddings=False,
-        tied_output=np.array_equal(table, output[: tokenizer.size]),
+        tied_output=np.array_equal(table, output),
     )
-    ours = {"embedding.weight": table, "embedding.positions": theirs["wpe.weight"], "output": output[: tokenizer.size]}
+    ours = {"embedding.weight": table, "embedding.positions": theirs.get("wpe.weight"), "output": output}
     norms = {"decoder.norm": "ln_f"}
-    for layer in range(layers):
+    for layer in range(config.n_layer):
         norms |= {f"decoder.layers.{layer}.{name}": f"h.{layer}.{other}" for name, other in _NORMS.items()}
         for name, other in _LINEARS.items():
-            ours[f"decoder.layers.{layer}.{name}.weight"] = theirs[f"h.{layer}.{other}.weight"].T
-            ours[f"decoder.layers.{layer}.{name}.bias"] = theirs[f"h.{layer}.{other}.bias"]
+            ours[f"decoder.layers.{layer}.{name}.weight"] = theirs.get(f"h.{layer}.{other}.weight").T
+            ours[f"decoder.layers.{layer}.{name}.bias"] = theirs.get(f"h.{layer}.{other}.bias")
     for name, other in norms.items():
-        ours[f"{name}.gain"], ours[f"{name}.bias"] = theirs[f"{other}.weight"], theirs[f"{other}.bias"]
+        ours[f"{name}.gain"], ours[f"{name}.bias"] = theirs.get(f"{other}.weight"), theirs.get(f"{other}.bias")
     network = models.build(shape)
-    fill(network, ours)
+    fill(network, ours, source)
     return Bundle(network, Tokenizers(tokenizer, tokenizer), TextProfile())
 
 
-def _tokenizer_file(source: Pretrained) -> bytes:
-    """Older models have only the vocabulary and the merges."""
+def _tokenizer(source: Pretrained) -> HuggingFaceTokenizer:
+    """Older models have no tokenizer.json, but only the vocabulary and the merges."""
     if source.find("tokenizer.json") or not (source.find("vocab.json") and source.find("merges.txt")):
-        return source.read("tokenizer.json")
-    with needs_extra("hub", "GPT-2's tokenizer"):
-        from tokenizers import ByteLevelBPETokenizer
-    merges = [
-        line.split(" ") for line in source.read("merges.txt").decode().splitlines() if not line.startswith("#version")
-    ]
+        origin, content = "tokenizer.json", source.read("tokenizer.json")
+    else:
+        origin, content = "vocab.json with merges.txt", _tokenizer_json(source)
     try:
-        tokenizer = ByteLevelBPETokenizer(source.json("vocab.json"), [(a, b) for a, b in filter(any, merges)])
-    except Exception:  # the library raises nothing more specific
-        raise ValueError("vocab.json and merges.txt do not make a tokenizer") from None
-    tokenizer.add_special_tokens([END_OF_TEXT])
-    return str(tokenizer.to_str()).encode()
+        return HuggingFaceTokenizer(content)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise source.error(f"{origin}: {error}") from None
+
+
+def _tokenizer_json(source: Pretrained) -> bytes:
+    """Return GPT-2's tokenizer.json for these two files, in the form that every version of `tokenizers` reads."""
+    vocabulary = source.json("vocab.json", dict[str, int])
+    try:
+        lines = source.read("merges.txt").decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise source.error("merges.txt is not UTF-8 text") from None
+    merges = [line for line in lines if line and not line.startswith("#version")]
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
+    end = {"id": vocabulary.get(END_OF_TEXT, len(vocabulary)), "content": END_OF_TEXT, "special": True}
+    end |= dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    content = {
+        "version": "1.0",
+        "added_tokens": [end],
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": merges},
+    }
+    return json.dumps(content, ensure_ascii=False).encode()

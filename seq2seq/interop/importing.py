@@ -4,8 +4,7 @@ import logging
 from pathlib import Path
 
 from seq2seq import files
-from seq2seq.errors import InputError
-from seq2seq.inference.folder import describe, fill_folder
+from seq2seq.inference.folder import fill_folder
 from seq2seq.interop import gpt2, marian
 from seq2seq.interop.pretrained import Pretrained
 
@@ -14,19 +13,12 @@ log = logging.getLogger(__name__)
 
 def import_model(name: str, output: Path, target_lang: str | None) -> None:
     with files.new_folder(output) as folder:
-        try:
-            source = Pretrained(name)
-            kind = source.config.get("model_type")
-            if kind not in ("gpt2", "marian"):
-                raise ValueError(f"its model_type is {kind}, and s2s imports gpt2 and marian")
-            if kind == "gpt2" and target_lang:
-                raise ValueError("it is a language model, so leave --target-lang out")
-            bundle = gpt2.convert(source) if kind == "gpt2" else marian.convert(source, target_lang)
-        except InputError:
-            raise
-        except KeyError as error:
-            raise InputError(f"{name} cannot be imported: it lacks {error}.") from None
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(f"{name} cannot be imported: {describe(error)}.") from None
+        source = Pretrained(name)
+        kind = source.config.get("model_type")
+        if kind not in ("gpt2", "marian"):
+            raise source.error(f"its model_type is {kind}, and s2s imports gpt2 and marian")
+        if kind == "gpt2" and target_lang:
+            raise source.error("it is a language model, so leave --target-lang out")
+        bundle = gpt2.convert(source) if kind == "gpt2" else marian.convert(source, target_lang)
         fill_folder(folder, bundle)
     log.info("%s holds: %s", output, bundle.summary())

@@ -1,17 +1,18 @@
 """A Marian model, such as one of OPUS-MT (Tiedemann and Thottingal, 2020), as one of our translation models."""
 
 import logging
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from seq2seq import models
-from seq2seq.config.architecture import Architecture
 from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError
 from seq2seq.inference.folder import Bundle, TextProfile
-from seq2seq.interop.pretrained import Pretrained, fill
-from seq2seq.kernels import Array
+from seq2seq.interop.pretrained import Pretrained
+from seq2seq.interop.weights import Weights, fill
 
 log = logging.getLogger(__name__)
 
@@ -34,34 +35,47 @@ _CROSS = {
 _TEXT = TextProfile(longest_source=160, length_ratio=3.0)
 
 
+class _Settings(BaseModel):
+    """The settings that we read from config.json."""
+
+    encoder_layers: int
+    decoder_layers: int
+    d_model: int
+    encoder_ffn_dim: int
+    encoder_attention_heads: int
+    decoder_start_token_id: int | None = None
+    activation_function: str = "gelu"
+    scale_embedding: bool = False
+
+
 def convert(source: Pretrained, target_lang: str | None) -> Bundle:
-    config, tokenizers = source.config, _tokenizers(source, target_lang)
-    source.require(decoder_ffn_dim=config["encoder_ffn_dim"], decoder_attention_heads=config["encoder_attention_heads"])
-    theirs = {name.removeprefix("model."): array for name, array in source.weights().items()}
-    # Weights that are tied are saved under just one of their names.
-    target_table = _first(
-        theirs, "decoder.embed_tokens.weight", "shared.weight", "lm_head.weight", "encoder.embed_tokens.weight"
+    config, tokenizers = source.settings(_Settings), _tokenizers(source, target_lang)
+    source.require(decoder_ffn_dim=config.encoder_ffn_dim, decoder_attention_heads=config.encoder_attention_heads)
+    theirs = Weights(source, prefix="model.")
+    target_table = theirs.get(
+        "decoder.embed_tokens.weight", "shared.weight", "lm_head.weight", "encoder.embed_tokens.weight"
     )
-    source_table = _first(theirs, "encoder.embed_tokens.weight", "shared.weight", "decoder.embed_tokens.weight")
-    output = theirs.get("lm_head.weight", target_table)
-    shape = Architecture(
-        encoder_layers=config["encoder_layers"],
-        decoder_layers=config["decoder_layers"],
-        dim=config["d_model"],
-        ffn_dim=config["encoder_ffn_dim"],
-        heads=config["encoder_attention_heads"],
+    source_table = theirs.get("encoder.embed_tokens.weight", "shared.weight", "decoder.embed_tokens.weight")
+    output = theirs.get("lm_head.weight") if "lm_head.weight" in theirs else target_table
+    start = config.decoder_start_token_id
+    shape = source.architecture(
+        encoder_layers=config.encoder_layers,
+        decoder_layers=config.decoder_layers,
+        dim=config.d_model,
+        ffn_dim=config.encoder_ffn_dim,
+        heads=config.encoder_attention_heads,
         vocab_size=tokenizers.target.size,
         source_vocab_size=None if np.array_equal(source_table, target_table) else tokenizers.source.size,
-        start_token=config.get("decoder_start_token_id", tokenizers.target.start),
+        start_token=tokenizers.target.start if start is None else start,
         norm="layer",
         pre_norm=False,
         bias=True,
-        activation=source.activation("gelu"),
-        scale_embeddings=config.get("scale_embedding", False),
+        activation=source.activation(config.activation_function),
+        scale_embeddings=config.scale_embedding,
         tied_output=np.array_equal(output, target_table),
         output_bias=True,
     )
-    bias = theirs.get("final_logits_bias", np.zeros(len(output))).reshape(-1)
+    bias = theirs.get("final_logits_bias").reshape(-1) if "final_logits_bias" in theirs else np.zeros(len(output))
     ours = {
         "embedding.weight": target_table,
         "source_embedding.weight": source_table,
@@ -75,16 +89,15 @@ def convert(source: Pretrained, target_lang: str | None) -> Bundle:
         for layer in (f"{stack}.layers.{number}" for number in range(depth)):
             for name, others in parts.items():
                 for kind, own in (("weight", "gain" if name.endswith("norm") else "weight"), ("bias", "bias")):
-                    ours[f"{layer}.{name}.{own}"] = np.concatenate([theirs[f"{layer}.{one}.{kind}"] for one in others])
+                    ours[f"{layer}.{name}.{own}"] = theirs.concatenate([f"{layer}.{one}.{kind}" for one in others])
     network = models.build(shape)
-    fill(network, ours)
+    fill(network, ours, source)
     return Bundle(network, tokenizers, _TEXT)
 
 
 def _tokenizers(source: Pretrained, target_lang: str | None) -> Tokenizers:
-    pieces = _vocabulary(source, "vocab.json")
-    target_pieces = _vocabulary(source, "target_vocab.json") if source.find("target_vocab.json") else pieces
-    reading = MarianTokenizer(source.read("source.spm"), pieces)
+    reading = _tokenizer(source, "source.spm", "vocab.json")
+    writing = _tokenizer(source, "target.spm", "target_vocab.json" if _has_target_vocabulary(source) else "vocab.json")
     languages = [tag[2:-2] for tag in reading.tags]
     if target_lang is not None:
         if target_lang.strip("<>") not in languages:
@@ -96,15 +109,22 @@ def _tokenizers(source: Pretrained, target_lang: str | None) -> Tokenizers:
             "Begin each source with a language's tag, as in %s; or import again with --target-lang. The tags are: %s.",
             *(reading.tags[0], ", ".join(languages)),
         )
-    return Tokenizers(reading, MarianTokenizer(source.read("target.spm"), target_pieces))
+    return Tokenizers(reading, writing)
 
 
-def _vocabulary(source: Pretrained, name: str) -> list[str]:
-    ids = source.json(name)
+def _has_target_vocabulary(source: Pretrained) -> bool:
+    """The hub's cache may hold only some of a model's files, so the file's absence does not settle it."""
+    if source.find("target_vocab.json"):
+        return True
+    name = "tokenizer_config.json"
+    return source.find(name) is not None and bool(source.json(name, dict[str, Any]).get("separate_vocabs"))
+
+
+def _tokenizer(source: Pretrained, model_file: str, vocabulary_file: str) -> MarianTokenizer:
+    ids, model = source.json(vocabulary_file, dict[str, int]), source.read(model_file)
     if sorted(ids.values()) != list(range(len(ids))):
-        raise ValueError(f"{name} does not number its tokens from 0 with no gaps")
-    return sorted(ids, key=ids.__getitem__)
-
-
-def _first(arrays: dict[str, Array], *names: str) -> Array:
-    return arrays[next((name for name in names if name in arrays), names[0])]
+        raise source.error(f"{vocabulary_file} does not number its tokens from 0 with no gaps")
+    try:
+        return MarianTokenizer(model, sorted(ids, key=ids.__getitem__))
+    except ValueError as error:
+        raise source.error(f"{model_file} with {vocabulary_file}: {error}") from None

@@ -1,21 +1,19 @@
 """A model in Hugging Face's form, in a folder or on the hub. Nothing of it is run."""
 
 import json
-import logging
+import os
 import re
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
-import safetensors
+from pydantic import TypeAdapter, ValidationError
 
-from seq2seq.config.architecture import Activation
-from seq2seq.errors import InputError, TrainingError, needs_extra
-from seq2seq.kernels import Array
-from seq2seq.models.network import Network
+from seq2seq.config.architecture import Activation, Architecture
+from seq2seq.errors import InputError, TrainingError
+from seq2seq.inference.folder import describe
+from seq2seq.interop.hub import HubRepository
 
-log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu",
@@ -26,97 +24,85 @@ _ACTIVATIONS: dict[str, Activation] = {
     "silu": "silu",
     "swish": "silu",
 }
-_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
 class Pretrained:
-    """A file on the hub is downloaded when it is first asked for. What is malformed raises ValueError or KeyError."""
+    """The files of the model. Each is checked as it is read, and one that is missing or malformed raises InputError."""
 
     def __init__(self, source: str) -> None:
         self.name, self._folder = source, Path(source).expanduser()
-        self._on_hub = not self._folder.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source) is not None
-        if not self._on_hub and not self._folder.is_dir():
+        self._hub: HubRepository | None = None
+        if not self._folder.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
+            self._hub = HubRepository(source)
+        elif not self._folder.is_dir():
             raise InputError(f"{source} is neither a folder, nor a name on Hugging Face such as distilbert/distilgpt2.")
-        self.config: dict[str, Any] = self.json("config.json")
+        self.config = self.json("config.json", dict[str, Any])
+
+    def error(self, problem: str) -> InputError:
+        """Return the error that refuses this model for a fault in its files."""
+        return InputError(f"{self.name} cannot be imported: {problem}.")
+
+    def missing(self, files: str) -> InputError | TrainingError:
+        """Return the error for files that `find` did not find. The model may well have them, if the hub is offline."""
+        if self._hub and self._hub.offline_reason:
+            return TrainingError(
+                f"{self.name} is not a folder, and cannot be downloaded. The local cache of Hugging Face has no "
+                f"{files} for it, and the hub is out of reach: {self._hub.offline_reason}"
+            )
+        return self.error(f"it has no {files}")
 
     def find(self, name: str) -> Path | None:
-        if Path(name).name != name:
-            raise ValueError(f"it names a file outside itself, {name}")
-        if self._on_hub:
-            return self._download(name)
-        return self._folder / name if (self._folder / name).is_file() else None
+        if Path(name).name != name or name in ("", ".."):
+            raise self.error(f"it names a file outside itself, {name}")
+        if self._hub:
+            return self._hub.find(name)
+        # Path.is_file would raise an error for a name that is too long.
+        return self._folder / name if os.path.isfile(self._folder / name) else None  # noqa: PTH113
 
     def read(self, name: str) -> bytes:
         if (path := self.find(name)) is None:
-            raise ValueError(f"it has no {name}")
-        return path.read_bytes()
-
-    def json(self, name: str) -> dict[str, Any]:
-        content = self.read(name)
+            raise self.missing(name)
         try:
-            return dict(json.loads(content))
-        except (ValueError, TypeError):
-            raise ValueError(f"{name} is not a JSON object") from None
+            return path.read_bytes()
+        except OSError as error:
+            raise self.error(describe(error)) from None
 
-    def activation(self, default: str) -> Activation:
-        name = self.config.get("activation_function", default)
+    def json(self, name: str, schema: type[T]) -> T:
+        """Return the object in a JSON file, checked against a type that pydantic understands."""
+        text = self.read(name)
+        try:
+            content = json.loads(text)
+            json.dumps(content, ensure_ascii=False).encode()  # JSON can spell half of a surrogate pair; UTF-8 cannot
+        except (ValueError, RecursionError) as error:
+            raise self.error(f"{name} is not a JSON object ({error})") from None
+        if not isinstance(content, dict):
+            raise self.error(f"{name} is not a JSON object")
+        return self._validate(name, content, schema)
+
+    def settings(self, schema: type[T]) -> T:
+        """Return those settings of config.json that `schema` lists."""
+        return self._validate("config.json", self.config, schema)
+
+    def architecture(self, **fields: Any) -> Architecture:
+        try:
+            return Architecture(**fields)
+        except ValidationError as error:
+            problem = describe(error).removeprefix(": Value error, ")
+            raise self.error(f"its config.json describes a network that s2s cannot build ({problem})") from None
+
+    def activation(self, name: str) -> Activation:
         if name not in _ACTIVATIONS:
-            raise ValueError(f"its activation_function is {name}, and not one of {', '.join(_ACTIVATIONS)}")
+            raise self.error(f"its activation_function is {name}, and not one of {', '.join(_ACTIVATIONS)}")
         return _ACTIVATIONS[name]
 
     def require(self, **expected: object) -> None:
         """These settings must be absent, or have these values."""
         for key, value in expected.items():
             if self.config.get(key, value) != value:
-                raise ValueError(f"its {key} is {self.config[key]}, and only {value} is supported")
+                raise self.error(f"its {key} is {self.config[key]}, and only {value} is supported")
 
-    def weights(self) -> dict[str, Array]:
-        if self.find("model.safetensors"):
-            return dict(self._safetensors("model.safetensors"))
-        if self.find(index := "model.safetensors.index.json"):
-            shards = sorted(set(self.json(index)["weight_map"].values()))
-            return dict(entry for shard in shards for entry in self._safetensors(shard))
-        if (path := self.find("pytorch_model.bin")) is None:
-            raise ValueError("it has neither model.safetensors nor pytorch_model.bin")
-        with needs_extra("torch", f"{self.name} has its weights only in pytorch_model.bin, and reading that"):
-            import torch
+    def _validate(self, name: str, content: dict[str, Any], schema: type[T]) -> T:
         try:
-            return {name: one.float().numpy() for name, one in torch.load(path, "cpu", weights_only=True).items()}
-        except Exception:  # unpickling can raise anything
-            raise ValueError("pytorch_model.bin is damaged, or holds more than weights") from None
-
-    def _safetensors(self, name: str) -> Iterator[tuple[str, Array]]:
-        try:
-            # Its NumPy loader knows no bfloat16.
-            tensors = safetensors.deserialize(self.read(name))  # type: ignore[no-untyped-call]
-        except safetensors.SafetensorError as error:
-            raise ValueError(f"{name} is damaged ({error})") from None
-        for key, tensor in tensors:
-            if tensor["dtype"] == "BF16":  # the upper half of a float32
-                yield (
-                    key,
-                    (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"]),
-                )
-            elif tensor["dtype"] in _FLOATS:
-                yield key, np.frombuffer(tensor["data"], _FLOATS[tensor["dtype"]]).reshape(tensor["shape"])
-
-    def _download(self, name: str) -> Path | None:
-        with needs_extra("hub", f"{self.name} is not a folder, and downloading it"):
-            from huggingface_hub import errors, hf_hub_download
-        try:
-            return Path(hf_hub_download(self.name, name))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except (errors.RepositoryNotFoundError, errors.HFValidationError):
-            raise InputError(f"{self.name} is neither a folder here, nor a public model on Hugging Face.") from None
-        except OSError as error:
-            problem = str(error).partition("\n")[0]
-            raise TrainingError(f"{self.name} is not a folder, and cannot be downloaded: {problem}") from None
-
-
-def fill(network: Network, arrays: Mapping[str, Array]) -> None:
-    """From arrays under our names."""
-    for name, parameter in network.parameters().items():
-        if arrays[name].shape != parameter.shape or not np.isfinite(arrays[name]).all():
-            raise ValueError(f"the weights for {name} are not finite, or not of the shape that config.json gives")
-        parameter.assign(arrays[name])
+            return TypeAdapter(schema).validate_python(content)
+        except ValidationError as error:
+            raise self.error(f"in its {name}, {describe(error)}") from None

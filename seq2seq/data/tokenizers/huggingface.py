@@ -1,6 +1,7 @@
 """The byte-level tokenizer of an imported GPT-2, by Hugging Face's library."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import needs_extra
@@ -13,17 +14,9 @@ class HuggingFaceTokenizer(Tokenizer):
     unknown = -1  # every byte has a token
 
     def __init__(self, content: bytes) -> None:
-        with needs_extra("hub", "This model's tokenizer"):
-            import tokenizers
-        try:
-            self._tokenizer = tokenizers.Tokenizer.from_buffer(content)
-        except Exception:  # the library raises nothing more specific
-            raise ValueError("it is not a Hugging Face tokenizer") from None
-        self._tokenizer.encode_special_tokens = True  # so that text which spells the end mark is ordinary text
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        self._tokenizer, self._options, added = _load(content)
         self._content, self.size = content, self._tokenizer.get_vocab_size()
-        specials = [id for id, token in self._tokenizer.get_added_tokens_decoder().items() if token.special]
+        specials = [id for id, token in added.items() if token.special]
         end = self._tokenizer.token_to_id(END_OF_TEXT)
         if end is None and not specials:
             raise ValueError("it has no end mark")
@@ -34,7 +27,7 @@ class HuggingFaceTokenizer(Tokenizer):
         return self._content
 
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
-        return [[*self._tokenizer.encode(text, add_special_tokens=False).ids, self.end] for text in texts]
+        return [[*self._tokenizer.encode(text, **self._options).ids, self.end] for text in texts]
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(ids)))
@@ -50,3 +43,31 @@ class HuggingFaceTokenizer(Tokenizer):
 
     def visible(self) -> list[int]:
         return [id for id, word in enumerate(self.words()) if word]
+
+
+def _load(content: bytes) -> tuple[Any, dict[str, Any], dict[int, Any]]:
+    """Return the library's tokenizer, the arguments for its `encode`, and its added tokens by their ids.
+
+    It neither pads nor truncates, and text which spells the end mark is ordinary text to it. Version 1.0 of the library
+    has another interface for that than earlier ones, which `transformers` still requires, so both are served.
+    """
+    with needs_extra("hub", "This model's tokenizer"):
+        import tokenizers
+    compiles = hasattr(tokenizers.Tokenizer, "compile")  # from version 1.0
+    try:
+        tokenizer: Any = tokenizers.Tokenizer.from_str(content.decode("utf-8-sig"))
+        if compiles:
+            tokenizer = tokenizer.compile()
+    except Exception as error:
+        # For a malformed file, the library raises ValueError from version 1.0, and before that Exception itself.
+        if not isinstance(error, ValueError) and type(error) is not Exception:
+            raise
+        library = f"tokenizers {tokenizers.__version__}"
+        raise ValueError(f"it is not a Hugging Face tokenizer that {library} can read ({error})") from error
+    if compiles:
+        options = {"add_special_tokens": False, "encode_special_tokens": True, "padding": None, "truncation": None}
+        return tokenizer, options, tokenizer.added_tokens
+    tokenizer.encode_special_tokens = True
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer, {"add_special_tokens": False}, tokenizer.get_added_tokens_decoder()

@@ -1,0 +1,33 @@
+"""The files of one model on the Hugging Face hub, or in the hub's local cache."""
+
+from pathlib import Path
+
+from seq2seq.errors import InputError, TrainingError, needs_extra
+
+
+class HubRepository:
+    """A file is downloaded when it is first asked for. Without a connection, the model is what the cache holds."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.offline_reason: str | None = None  # set once the hub has turned out to be out of reach
+
+    def find(self, file: str) -> Path | None:
+        with needs_extra("hub", f"{self.name} is not a folder, and downloading it"):
+            from huggingface_hub import errors, hf_hub_download
+        try:
+            # Each attempt to connect may take half a minute, so none follows one that has failed.
+            return Path(hf_hub_download(self.name, file, local_files_only=self.offline_reason is not None))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except errors.LocalEntryNotFoundError as error:
+            self.offline_reason = self.offline_reason or _first_line(error.__cause__ or error)
+            return None
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise InputError(f"{self.name} is neither a folder here, nor a public model on Hugging Face.") from None
+        except (OSError, errors.HTTPError) as error:  # type: ignore[attr-defined]
+            raise TrainingError(f"{file} of {self.name} cannot be downloaded: {_first_line(error)}") from error
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
