@@ -18,6 +18,7 @@ MOST = len(MARKERS)  # in one text
 SIGNS = "%{}<>$&~"  # of which a stray one could be taken for a placeholder
 
 _MAYBE = re.compile("[%{<$&@]")
+_METAVARIABLE = re.compile(r"<[^\W\d][\w-]{2,}>")
 _ESCAPED_SIGNS = {"%%", "{{", "}}", "''", "~~", "~%"}
 
 
@@ -163,11 +164,13 @@ class Placeholders:
     def _values(self, text: str) -> Counter[str]:
         """Count the placeholders that stand for values. A nameless one is spelt with its turn: `%s` as `%1$s`."""
         turns = {"%": itertools.count(1), "{": itertools.count(0), "~": itertools.count(0)}
-        values: Counter[str] = Counter()
+        values, has_markup = Counter[str](), "</" in text
         for start, stop, kind in self._matches(text):
             sign, rest = text[start], text[start + 1 : stop]
             if kind is Kind.NAMELESS and sign in turns:
                 values[f"{sign}{next(turns[sign])}{'$' if sign == '%' else ''}{rest}"] += 1
+            elif not has_markup and _METAVARIABLE.fullmatch(text, start, stop):
+                values["<>"] += 1  # a translator may turn `git add <path>` into `git add <Pfad>`
             elif kind not in (Kind.CODE, Kind.LITERAL):
                 values[sign + rest] += 1
         return values

@@ -32,13 +32,19 @@ class Constraints:
     def __init__(self, phrases: Sequence[Phrase], reserved: Sequence[int] = ()) -> None:
         self._phrases, self.reserved = phrases, list(reserved)
         self._lengths = [max(map(len, phrase.spellings)) for phrase in phrases]
-        self.length = sum(self._lengths)
+        self.length = sum(self._lengths) + max(len(phrases) - 1, 0)  # with a token between each two
 
     def is_met(self, state: State) -> bool:
         return state.met + 1 == 1 << len(self._phrases)
 
     def progress(self, state: State) -> int:
-        return len(state.begun) + sum(length for place, length in enumerate(self._lengths) if state.met >> place & 1)
+        """Count two for each token of the phrases so far, less one while the next phrase must wait for a word to end.
+
+        Every state then has a successor with more progress, and the furthest hypothesis always stays in the beam. So
+        the search meets all phrases within `length` tokens, whatever the model prefers.
+        """
+        met = sum(length for place, length in enumerate(self._lengths) if state.met >> place & 1)
+        return 2 * (met + len(state.begun)) - (state.word_ends and not self.is_met(state))
 
     def wanted(self, state: State) -> list[int]:
         """The tokens that go on with the phrase that is begun, or else begin one."""

@@ -134,6 +134,7 @@ def test_what_a_po_entry_has_beside_text_is_kept(request, model, tmp_path, flags
         request.getfixturevalue(model), tmp_path / "new.po", header() + f'#, {flags}\nmsgid "{source}"\nmsgstr ""\n'
     )
     assert "Filled 1 of 1" in log
+    assert "in parts" not in log  # the search itself has written every stand-in
     assert [
         part for part in kept if part not in output.read_text("utf-8").rpartition("msgid")[2].partition("msgstr")[2]
     ] == []
@@ -145,6 +146,7 @@ def test_the_directives_of_every_format_come_through(request, model, tmp_path):
     entries = (entry(f"one {directive} two", "", f'#, {name}-format\nmsgctxt "{name}"\n') for name, directive in cases)
     output, log = fill(request.getfixturevalue(model), tmp_path / "new.po", header() + "".join(entries))
     assert f"Filled {len(cases)} of {len(cases)}" in log
+    assert "in parts" not in log
     for (name, directive), filled in zip(cases, polib.pofile(output), strict=True):
         pieces = re.findall(r"[~%][^~%]*", directive) if directive[0] in "~%" else [directive]
         assert [piece for piece in pieces if piece.strip(", ") not in filled.msgstr] == [], name
@@ -217,6 +219,7 @@ def test_a_po_memory_may_differ_in_what_gettext_allows(taught, tmp_path):
         + '#,«| fuzzy,» c-format\nmsgid "%d file"\nmsgid_plural "%d files"\n'
         + 'msgstr[0] "«|Eine Datei»"\nmsgstr[1] "«|%d Dateien»"\n\n'
         + entry("%s of %d%%", "«|%2$d Prozent von %1$s»", "#,«| fuzzy,» c-format\n")
+        + entry("add <path>", "«|add <Pfad>»", "«|#, fuzzy\n»")
         + entry("half", "«|50 %»", "«|#, fuzzy\n»")
     )
     (memory := tmp_path / "old.po").write_text(after.replace("#, fuzzy\n", "").replace(" fuzzy,", ""))

@@ -40,6 +40,9 @@ def _string_pairs(document: Document, content: bytes) -> list[tuple[bytes, bytes
     if order is None or len(content) < 20:
         raise damaged
     count, *tables = struct.unpack_from(f"{order}3I", content, 8)
+    (revision,) = struct.unpack_from(f"{order}I", content, 4)
+    if revision & 0xFFFF and len(content) >= 40 and (apart := struct.unpack_from(f"{order}I", content, 36)[0]):
+        document.note(f"{apart} entries with a macro such as <PRIu64> are stored in parts, and are not read.")
     sides = []
     for table in tables:  # of the originals and of the translations: a length and an offset for each string
         if table + 8 * count > len(content):
