@@ -20,6 +20,14 @@ class InputError(ValueError):
     """Something that the user gave is wrong. The message names the file, line or key, and the remedy."""
 
 
+class ArgumentTypeError(InputError, TypeError):
+    """An argument of a public function has the wrong type. A program may catch it as either of its bases."""
+
+
+class MalformedFileError(ValueError):
+    """A saved file has failed one of our checks. Whoever opened it catches this, and says which file it is."""
+
+
 class TrainingError(RuntimeError):
     """A run cannot go on, though its input was sound. The message says what is safe and what to try."""
 

@@ -1,6 +1,7 @@
 """Writing that a crash cannot leave half done."""
 
 import hashlib
+import json
 import os
 import secrets
 import shutil
@@ -8,8 +9,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, MalformedFileError
 
 # What marks a folder as a run or a checkpoint. The layers below training have to know them too, to leave them alone.
 RUN_LOG, RUN_RECORD, CHECKPOINT_STATE = "train.log", "run.json", "state.json"
@@ -74,6 +76,11 @@ def remove_unfinished(folder: Path) -> None:
         _delete(path)
 
 
+def is_run(folder: Path) -> bool:
+    """Tell whether a training run has claimed the folder. A user may have deleted its log."""
+    return (folder / RUN_LOG).exists() or ((folder / RUN_RECORD).exists() and (folder / "checkpoints").exists())
+
+
 def is_empty(folder: Path) -> bool:
     """Whether the folder is absent, or holds only what file systems and file managers put there themselves."""
     return not folder.exists() or all(path.name[0] == "." or path.name == "lost+found" for path in folder.iterdir())
@@ -96,6 +103,14 @@ def checksum(path: Path) -> int:
         while block := file.read(2**20):
             crc = zlib.crc32(block, crc)
     return crc
+
+
+def parse_json(content: bytes) -> Any:
+    """Parse a file that we saved. Raises MalformedFileError if it is not JSON."""
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise MalformedFileError("it is nested too deeply" if isinstance(error, RecursionError) else error) from None
 
 
 def sha256(path: Path) -> str:

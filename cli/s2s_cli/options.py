@@ -52,7 +52,12 @@ def corpus(several_targets: bool = False) -> Callable[[Command], Command]:
     )
 
 
-encoding = click.option("--encoding", metavar="NAME", help="Of the text read.  [default: utf-8]")
+encoding = click.option(
+    "--encoding",
+    metavar="[FILE=]NAME",
+    multiple=True,
+    help="Of the files read that declare none. Give it again for a file with another.  [default: utf-8]",
+)
 
 languages = _together(
     click.option("--source-lang", metavar="TAG", help="Source language, where a file has several."),
@@ -146,7 +151,7 @@ def training_config(options: Options, flags: Options) -> dict[str, Any]:
     corpora = corpus_paths(options["source"], options["target"], options["data"])
     valid = corpus_paths(options["valid_source"], options["valid_target"], options["valid_data"], "--valid-")
     data = {"train": one(corpora, "--target"), "valid": one(valid, "--valid-target")} | {
-        key: options[key] for key in READING
+        key: options[key] for key in READING if options[key] != ()
     }
     config = read_settings(options)
     for key, value in {**{f"data.{key}": value for key, value in data.items()}, **flags}.items():

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from seq2seq.config.settings import ReadingSettings
 
 
-def read_windows(name: str, encoding: str) -> Iterator[list[str]]:
+def read_windows(name: str, settings: ReadingSettings) -> Iterator[list[str]]:
     """Windows of lines: as many as are at hand, so a pipe that is fed line by line is answered line by line."""
     from seq2seq.data.lines import line_blocks, read_line_blocks
 
+    encoding = settings.encoding_of(Path(name))
     if name == "-":
         return line_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), "The input", encoding)
     blocks = read_line_blocks(Path(name), encoding)

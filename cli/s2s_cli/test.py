@@ -72,7 +72,7 @@ def test(**given: Any) -> None:
 
     translator = options.open_translator(given, bundle, workers)
 
-    windows = streams.read_table(name, reading) if given["columns"] else streams.read_windows(name, reading.encoding)
+    windows = streams.read_table(name, reading) if given["columns"] else streams.read_windows(name, reading)
     with outputs.writing(given["output"], inputs) as write:
         for translations in translator.stream(windows, search):
             if given["format"] == "jsonl":

@@ -1,12 +1,11 @@
 """What the fused ops check before they compute, so that every kernel set refuses the same calls in the same words."""
 
-import functools
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from seq2seq import kernels
 from seq2seq.autodiff.tensor import Tensor
+from seq2seq.caching import cached_property
 from seq2seq.kernels import Ids, KernelSet
 
 
@@ -62,11 +61,11 @@ class Offsets:
         if not self.bounds.size or self.bounds[0] or (self.lengths < 0).any():
             raise ValueError("Offsets must start at 0 and never fall.")
 
-    @functools.cached_property
+    @cached_property
     def longest(self) -> int:
         return int(self.lengths.max())
 
-    @functools.cached_property
+    @cached_property
     def positions(self) -> Ids:
         """Of each row in its own sentence."""
         return np.arange(self.bounds[-1], dtype=np.int32) - np.repeat(self.bounds[:-1], self.lengths)

@@ -1,5 +1,7 @@
 """Every setting of a training run, with its type and its default. docs/configuration.md describes them."""
 
+import fnmatch
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -98,6 +100,17 @@ class ReadingSettings(Section):
         if columns and any(isinstance(one, int) and one < 1 for one in (*_joined(columns[0]), columns[1])):
             raise ValueError("are numbered from 1")
         return columns
+
+    def encoding_of(self, path: Path) -> str:
+        """Return the encoding that is given for this file, or else the one for all files. A later entry wins."""
+        for_all, for_this = "utf-8", None
+        for entry in [self.encoding] if isinstance(self.encoding, str) else self.encoding:
+            file, _, name = entry.rpartition("=")
+            if not file:
+                for_all = name
+            elif Path(file).expanduser().absolute() == path.absolute() or fnmatch.fnmatch(path.name, file):
+                for_this = name
+        return for_this or for_all
 
     @property
     def all_columns(self) -> list[int | str]:

@@ -7,7 +7,7 @@ import webencodings
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_NUMBER = r"(\d+\.?\d*|\.\d+)"
+_NUMBER = r"(?<!\d)(\d++(?:\.\d*+)?|\.\d++)"
 _SPAN = re.compile(rf"{_NUMBER} ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?", re.IGNORECASE)
 
 
@@ -83,6 +83,17 @@ def _encoding(label: str) -> str:
     return str(known.name)
 
 
+def _encodings(value: object) -> str | list[str]:
+    """Check one entry or a list of them. An entry is an encoding's name, alone or after `FILE=`."""
+    entries = []
+    for entry in value if isinstance(value, list | tuple) and value else [value]:
+        if not isinstance(entry, str) or entry.startswith("="):
+            raise ValueError("should be the name of an encoding, or FILE=NAME for one file")
+        file, equals, label = entry.rpartition("=")
+        entries.append(file + equals + _encoding(label))
+    return entries[0] if len(entries) == 1 else entries
+
+
 Whole = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=1)]
 Amount = Annotated[float, BeforeValidator(_number), Field(ge=0, allow_inf_nan=False)]
@@ -94,4 +105,4 @@ Intervals = Annotated[int | str | list[int | str], BeforeValidator(_intervals)] 
 Device = Annotated[str, AfterValidator(check_device)]
 Column = Annotated[int | str, BeforeValidator(_column)]  # a number from 1, or a header's name
 PathName = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
-Encoding = Annotated[str, AfterValidator(_encoding)]
+Encoding = Annotated[str | list[str], BeforeValidator(_encodings)]

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from seq2seq.caching import cached_property
 from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
 from seq2seq.data import catalogue
 from seq2seq.data.marks import with_features
@@ -68,7 +69,7 @@ class Corpus:
             if not path.exists():
                 raise InputError(f"{path} does not exist. {catalogue.hint(path) or f'Paths start at {Path.cwd()}.'}")
 
-    @functools.cached_property
+    @cached_property
     def files(self) -> list[Path]:
         return [file for part in self._parts for file in part.files]
 
@@ -142,7 +143,7 @@ class Corpus:
         """Changes when the content does, and not when the files are moved."""
         return hashlib.sha256(b"".join(bytes.fromhex(self.hashes[path]) for path in self.files)).hexdigest()
 
-    @functools.cached_property
+    @cached_property
     def hashes(self) -> dict[Path, str]:
         hashes = {}
         for path in self.files:
@@ -154,7 +155,7 @@ class Corpus:
                 raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         return hashes
 
-    @functools.cached_property
+    @cached_property
     def _parts(self) -> list[Part]:
         return self._find_parts(self._say)
 

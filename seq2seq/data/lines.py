@@ -13,7 +13,9 @@ from seq2seq.errors import InputError
 
 MAX_LINE_BYTES = 2**20
 _BLOCK_BYTES = 2**18
-_OTHER_ENCODING = "Save it as UTF-8, or name its encoding with --encoding or data.encoding, such as {}."
+OTHER_ENCODING = (
+    "Save it as UTF-8, or name its encoding with --encoding or data.encoding: {0} for all files, or FILE={0} for one."
+)
 _LONE_CR = re.compile(r"\r(?<=[^\r\n]\r)\r*+(?=[^\n])")  # between two pieces of text
 _QUOTED_CELL = re.compile(r'"(?<![^,;|\t\r\n ]")(?:[^"]++|"")*+"')
 
@@ -30,13 +32,13 @@ def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator
             text: str = decoder.decode(block, final)
         except UnicodeDecodeError as error:
             line += error.object[: error.start].count(b"\n")
-            remedy = _OTHER_ENCODING.format("windows-1252")
+            remedy = OTHER_ENCODING.format("windows-1252")
             raise InputError(f"{name}, line {line} is not valid {decoder.encoding.name}. {remedy}") from None
         if "\0" in text:
             line += text.count("\n", 0, text.index("\0"))
             raise InputError(
                 f"{name}, line {line} has a NUL byte, so the file is not text in this encoding. "
-                + _OTHER_ENCODING.format("utf-16")
+                + OTHER_ENCODING.format("utf-16")
             )
         line += text.count("\n")
         yield text
@@ -46,7 +48,7 @@ def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator
 
 def line_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[list[str]]:
     """The whole lines that have arrived, without their ends."""
-    return _split(_without_cr_ends(text_blocks(stream, name, encoding), name), name)
+    return _split(without_cr_ends(text_blocks(stream, name, encoding), name), name)
 
 
 def read_line_blocks(path: Path, encoding: str) -> Iterator[list[str]]:
@@ -61,7 +63,7 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 def read_table_lines(path: Path, encoding: str) -> Iterator[str]:
     """Yield the lines of a CSV or TSV file, whose quoted cells may hold any number of CRs and LFs."""
     with open_bytes(path) as stream:
-        blocks = _without_cr_ends(text_blocks(stream, str(path), encoding), str(path), has_quoted_cells=True)
+        blocks = without_cr_ends(text_blocks(stream, str(path), encoding), str(path), has_quoted_cells=True)
         for lines in _split(blocks, str(path)):
             yield from lines
 
@@ -82,7 +84,7 @@ def _split(blocks: Iterator[str], name: str) -> Iterator[list[str]]:
         yield [rest]
 
 
-def _without_cr_ends(blocks: Iterator[str], name: str, has_quoted_cells: bool = False) -> Iterator[str]:
+def without_cr_ends(blocks: Iterator[str], name: str, has_quoted_cells: bool = False) -> Iterator[str]:
     """Pass the text on, but refuse it if more of its lines end with a lone CR than with LF."""
     returns = feeds = 0
     last = ""

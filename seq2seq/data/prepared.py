@@ -16,6 +16,7 @@ from seq2seq.data.corpus import Corpus
 from seq2seq.data.store import stored_size
 from seq2seq.data.tokenizers.base import StoredType
 from seq2seq.data.tokenizers.pair import Side, Tokenizers
+from seq2seq.errors import MalformedFileError
 
 log = logging.getLogger(__name__)
 
@@ -131,5 +132,5 @@ def _load_tokenizers(folder: Path, manifest: _Manifest) -> Tokenizers | None:
     """Return None if the manifest names other kinds of tokenizer than the folder has."""
     try:
         return Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, MalformedFileError):
         return None

@@ -1,14 +1,14 @@
 """Running text, for language models. It is read as passages, so its lines may be of any length."""
 
-import functools
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from seq2seq.caching import cached_property
 from seq2seq.config.settings import DataSettings, ReadingSettings
 from seq2seq.data.corpus import Corpus
-from seq2seq.data.lines import only_carriage_returns, text_blocks
+from seq2seq.data.lines import text_blocks, without_cr_ends
 from seq2seq.data.readers.folder import walk
 from seq2seq.data.text import normalize_prose
 from seq2seq.data.unpacking import open_bytes
@@ -21,7 +21,7 @@ _CUTS = [re.compile(r".*\S(?=\n)", re.DOTALL), re.compile(r".*\S(?=\s)", re.DOTA
 class Prose(Corpus):
     """A text file, or all the files in a folder."""
 
-    @functools.cached_property
+    @cached_property
     def files(self) -> list[Path]:
         (path,) = self.paths
         if not path.is_dir():
@@ -33,8 +33,8 @@ class Prose(Corpus):
 def passages_of(corpus: Corpus, lowercase: bool) -> Iterator[str]:
     """Joined, they are the whole text, normalised. Each file ends with a line end, if it has any text."""
     for path in corpus.files:
-        rest, seen = "", set[str]()
-        for text in _blocks(path, corpus.settings.encoding, lowercase, seen):
+        rest = ""
+        for text in _blocks(path, corpus.settings.encoding_of(path), lowercase):
             rest, start = rest + text, 0
             while len(rest) - start > PASSAGE:
                 found = filter(None, (cut.match(rest, start, start + PASSAGE + 1) for cut in _CUTS))
@@ -42,18 +42,15 @@ def passages_of(corpus: Corpus, lowercase: bool) -> Iterator[str]:
                 yield rest[start:stop]
                 start = stop
             rest = rest[start:]
-        if seen == {"\r"}:
-            raise only_carriage_returns(str(path))
         if rest:
             yield rest if rest.endswith("\n") else rest + "\n"
 
 
-def _blocks(path: Path, encoding: str, lowercase: bool, seen: set[str]) -> Iterator[str]:
-    """Normalised text. The kinds of line end that it had are added to `seen`."""
+def _blocks(path: Path, encoding: str, lowercase: bool) -> Iterator[str]:
+    """Yield the normalised text."""
     held = ""
     with open_bytes(path) as stream:
-        for block in text_blocks(stream, str(path), encoding):
-            seen.update(end for end in "\r\n" if end in block)
+        for block in without_cr_ends(text_blocks(stream, str(path), encoding), str(path)):
             text = held + block
             stop = _safe_cut(text)
             yield normalize_prose(text[:stop], lowercase)

@@ -71,11 +71,15 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
 
 
 def read_whole(path: Path) -> bytes:
+    content = io.BytesIO()
     with open_bytes(path) as stream:
-        content = stream.read(MAX_WHOLE_BYTES + 1)
-    if len(content) > MAX_WHOLE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_WHOLE_BYTES // 10**6} MB for its format. Split it.")
-    return content
+        # One read of the whole limit would reserve that much memory, however small the file is.
+        while block := stream.read(2**20):
+            content.write(block)
+            if content.tell() > MAX_WHOLE_BYTES:
+                limit = MAX_WHOLE_BYTES // 10**6
+                raise InputError(f"{path} is larger than the limit of {limit} MB for its format. Split it.")
+    return content.getvalue()
 
 
 def content_name(path: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from seq2seq.autodiff import Tape, Tensor, Variable
-from seq2seq.errors import InputError
+from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.graph import storage
 from seq2seq.graph.node import (
     TYPES,
@@ -34,7 +34,6 @@ from seq2seq.graph.running import RUNNABLE, Plan, Result, result_count, unknown_
 from seq2seq.graph.signatures import as_attribute, bind_types, result_type
 from seq2seq.graph.state import Cell
 from seq2seq.graph.values import Value, array_of, as_type, convert, value_of
-from seq2seq.optim.arguments import ArgumentTypeError
 
 Reference: TypeAlias = str | Output
 Feeds: TypeAlias = Mapping[Any, Any]  # by Reference

@@ -6,7 +6,7 @@ from types import ModuleType
 
 from seq2seq import files
 from seq2seq.data.unpacking import MAX_WHOLE_BYTES, open_bytes
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, needs_extra
 from seq2seq.graph.node import Contents, MalformedError
 
 # The module that reads and writes each. They are imported when used, as protobuf is an extra.
@@ -53,13 +53,8 @@ def write(path: Path, contents: Contents) -> None:
 def _format(path: Path) -> ModuleType:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"{path} is not named as a graph file, which ends in one of {', '.join(FORMATS)}.")
-    try:
+    with needs_extra("graphdef", "A GraphDef"):
         return importlib.import_module(f"seq2seq.graph.{FORMATS[path.suffix.lower()]}")
-    except ModuleNotFoundError as error:
-        if error.name not in ("google", "google.protobuf"):
-            raise
-        # The error would name the package "google", which is another one.
-        raise InputError('A GraphDef needs protobuf. In a clone of s2s, run: pip install ".[graphdef]"') from error
 
 
 def _is_saved_model(path: Path) -> bool:

@@ -4,11 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from seq2seq.errors import InputError
-
-
-class ArgumentTypeError(InputError, TypeError):
-    """An argument has the wrong type. Programs may catch it as either kind of error."""
+from seq2seq.errors import ArgumentTypeError, InputError
 
 
 def as_path(path: object) -> Path:

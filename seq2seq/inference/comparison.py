@@ -7,17 +7,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
 from sacrebleu.significance import PairedTest
 
 from seq2seq import files
 from seq2seq.config.loading import check, flatten, read_config
 from seq2seq.config.settings import Settings
+from seq2seq.errors import InputError
 from seq2seq.inference.evaluation import References
 
 RESAMPLES = 1000  # as the sacrebleu command takes
 METRICS = ("bleu", "chrf", "accuracy")
 
 _INCIDENTAL = ("seed", "output", "threads", "device", "data.train", "data.valid")  # data goes by its content
+
+
+class _Record(BaseModel):
+    """What tells a run's data and its parent model from another's, in run.json."""
+
+    data: dict[str, list[dict[str, str]]]
+    parent: str | None
 
 
 def compare(runs: Sequence[str], outputs: Sequence[Sequence[str]], references: References) -> dict[str, Any]:
@@ -53,11 +62,11 @@ def _recipe(run: Path) -> tuple[str, int] | None:
     """All that makes a run what it is, but for its seed; and the seed. None for a model that is not a run's best."""
     folder = run.parent if run.name == "model" else run
     try:
-        record = json.loads((folder / files.RUN_RECORD).read_bytes())
+        record = _Record.model_validate_json((folder / files.RUN_RECORD).read_bytes())
         settings = flatten(check(Settings, read_config(folder / "config.yaml")))
-        hashes = [[file["sha256"] for file in side] for side in record["data"].values()], record["parent"]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (OSError, ValidationError, InputError):
         return None
+    hashes = [[file.get("sha256") for file in side] for side in record.data.values()], record.parent
     corpora = [(one["weight"], one["synthetic"]) for one in settings["data.train"]]
     essential = {key: value for key, value in settings.items() if key not in _INCIDENTAL}
     return json.dumps([essential, corpora, hashes]), settings["seed"]

@@ -1,6 +1,5 @@
 """The model folder, as docs/formats.md describes it. Opening one runs no code and reads nothing outside it."""
 
-import json
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -21,7 +19,7 @@ from seq2seq.data.marks import with_features
 from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.base import StoredType
 from seq2seq.data.tokenizers.pair import Side, Tokenizers
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, MalformedFileError
 from seq2seq.kernels import Array
 from seq2seq.models.encoder_decoder import EncoderDecoder
 from seq2seq.models.ensemble import Ensemble
@@ -117,7 +115,7 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     for candidate in (folder, folder / "model"):
         if (candidate / WEIGHTS).exists() or ((candidate / CONFIG).exists() and not (folder / "model").exists()):
             return candidate
-    if (folder / files.RUN_LOG).exists():
+    if files.is_run(folder):
         raise InputError(f"{folder} has no model yet. Run its training command, which writes one at a checkpoint.")
     if folder.is_file() and folder.suffix.lower() == ".model" and not (folder.parent / CONFIG).exists():
         raise InputError(f"{folder} is a file, and a model of ours is a folder. {NOT_OURS}")
@@ -134,14 +132,12 @@ def read_model(folder: Path) -> Bundle:
             tokenizers.source.size,
             tokenizers.target.size,
         ):
-            raise ValueError("its tokenizer does not have the size that its weights have")
+            raise MalformedFileError("its tokenizer does not have the size that its weights have")
         network = models.build(shape)
         parameters = network.parameters()
         for name, array in read_arrays(folder / WEIGHTS, {name: p.shape for name, p in parameters.items()}):
             parameters[name].assign(array)
-    except InputError:
-        raise
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, MalformedFileError, ValidationError) as error:
         raise InputError(f"{folder} is not a whole s2s model: {describe(error)}.") from None
     return Bundle(network, tokenizers, config.text)
 
@@ -149,9 +145,10 @@ def read_model(folder: Path) -> Bundle:
 def read_ensemble(paths: Sequence[str | os.PathLike[str]], precision: str = "float32", device: str = "cpu") -> Bundle:
     """One model, or several that are to predict together."""
     try:
-        sets = kernels.on_devices(check_device(device))
+        device = check_device(device)
     except ValueError as error:
-        raise error if isinstance(error, InputError) else InputError(f"device {error}.") from None
+        raise InputError(f"device {error}.") from None
+    sets = kernels.on_devices(device)
     if precision == "int8" and device != "cpu":
         raise InputError("precision int8 is for the device cpu.")
     first, *copies = (_read_together(paths, precision) for _ in sets)
@@ -221,12 +218,12 @@ def read_versioned(path: Path, known: int) -> Any:
     """A JSON file whose `format_version` is at most `known`."""
     text = inside(path.parent, path.name).read_bytes()
     try:
-        content = json.loads(text)
-    except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from None
+        content = files.parse_json(text)
+    except MalformedFileError as error:
+        raise MalformedFileError(f"{path.name}: {error}") from None
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
-        raise ValueError(f"{path.name} has no format_version, so another program wrote it")
+        raise MalformedFileError(f"{path.name} has no format_version, so another program wrote it")
     if version > known:
         raise NewerFormatError(
             f"{path} has format version {version}, which is newer than this s2s can read ({known}). Upgrade s2s."
@@ -235,18 +232,19 @@ def read_versioned(path: Path, known: int) -> Any:
 
 
 def read_arrays(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[tuple[str, Array]]:
-    """Exactly these float32 arrays, all finite, one at a time to spare memory; or else ValueError."""
+    """Exactly these float32 arrays, all finite, one at a time to spare memory; or else MalformedFileError."""
     try:
         with safetensors.safe_open(inside(path.parent, path.name), "numpy") as file:
             if odd := set(file.keys()) ^ set(shapes):
-                raise ValueError(f"{path.name} and the architecture disagree on whether there is a {min(odd)}")
+                raise MalformedFileError(f"{path.name} and the architecture disagree on whether there is a {min(odd)}")
             for name, shape in shapes.items():
-                array = file.get_tensor(name)
-                if array.shape != shape or array.dtype != np.float32 or not _is_finite(array):
-                    raise ValueError(f"{name} in {path.name} is not a finite float32 array of shape {shape}")
+                # NumPy lacks some of the types that the file can name, so the type is checked before the array is read.
+                array = file.get_tensor(name) if file.get_slice(name).get_dtype() == "F32" else None
+                if array is None or array.shape != shape or not _is_finite(array):
+                    raise MalformedFileError(f"{name} in {path.name} is not a finite float32 array of shape {shape}")
                 yield name, array
-    except (safetensors.SafetensorError, TypeError) as error:
-        raise ValueError(f"{path.name} is damaged ({error})") from None
+    except safetensors.SafetensorError as error:
+        raise MalformedFileError(f"{path.name} is damaged ({error})") from None
 
 
 def write_arrays(path: Path, arrays: dict[str, Array], metadata: dict[str, str] | None = None) -> None:
@@ -262,12 +260,12 @@ def write_arrays(path: Path, arrays: dict[str, Array], metadata: dict[str, str] 
 
 
 def inside(folder: Path, name: str) -> Path:
-    """An ordinary file of the folder; or else ValueError."""
+    """An ordinary file of the folder; or else MalformedFileError."""
     path = folder / name
     if not path.exists():
-        raise ValueError(f"{name} is missing")
+        raise MalformedFileError(f"{name} is missing")
     if not path.is_file() or path.resolve().parent != folder.resolve():
-        raise ValueError(f"{name} is a link out of the folder, or no ordinary file")
+        raise MalformedFileError(f"{name} is a link out of the folder, or no ordinary file")
     return path
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from seq2seq.errors import InputError
-from seq2seq.files import CHECKPOINT_STATE, RUN_LOG, RUN_RECORD
+from seq2seq.files import CHECKPOINT_STATE, RUN_LOG, RUN_RECORD, is_run
 
-_MODEL_FILES = ("config.json", CHECKPOINT_STATE, "*.safetensors", "tokenizer*", "symbols*.json", "vocab*.json", "*.spm")
-_RUN_FILES = (RUN_LOG, RUN_RECORD, "config.yaml", "metrics.jsonl", ".lock")
+_MODEL_FILES = ("config.json", CHECKPOINT_STATE, "*.safetensors", "tokenizer*", "symbols*.json")
+_RUN_FILES = (RUN_LOG, RUN_RECORD, "config.yaml", "metrics.jsonl", "best.safetensors", ".lock")
 _RUN_FOLDERS = ("model", "checkpoints", "data")
 
 
@@ -63,5 +63,5 @@ def _is_saved_file(path: Path) -> bool:
 
 
 def _is_run(folder: Path) -> bool:
-    """Other programs write a train.log too, so one sign is not enough."""
-    return sum((folder / name).exists() for name in (RUN_LOG, RUN_RECORD, "metrics.jsonl", "checkpoints")) > 1
+    """Other programs write a train.log too, beside a `data` or `model` folder that is the user's to write in."""
+    return is_run(folder) and ((folder / "checkpoints").exists() or (folder / RUN_RECORD).exists())

@@ -1,6 +1,5 @@
 """Lines in, translations out: tokenising, batching by length, and the search."""
 
-import functools
 import logging
 import math
 import numbers
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seq2seq.caching import cached_property
 from seq2seq.data.batch import Sentences, group_by_tokens
 from seq2seq.data.lines import too_long
 from seq2seq.data.marks import MARKERS, SYNTHETIC
@@ -181,14 +181,14 @@ class Translator:
         )
         return [found[i] for i in range(len(parts))]
 
-    @functools.cached_property
+    @cached_property
     def _surfaces(self) -> list[str]:
         """The text of each target token, as it stands after another."""
         target = self._bundle.tokenizers.target
         (some, *_), lead = target.visible(), len(target.decode(target.visible()[:1]))
         return [target.decode([some, id])[lead:] for id in range(target.size)]
 
-    @functools.cached_property
+    @cached_property
     def _continuing(self) -> Array:
         return np.array([is_in_word(surface[:1]) or surface[:1] == "\ufffd" for surface in self._surfaces])
 

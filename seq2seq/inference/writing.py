@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from seq2seq.data.lines import too_long
 from seq2seq.data.text import normalize_prose
 from seq2seq.data.tokenizers.base import Tokenizer
-from seq2seq.errors import InputError
-from seq2seq.inference.arguments import ArgumentTypeError
+from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.inference.folder import Bundle
 from seq2seq.kernels import Workers
 from seq2seq.search.sampling import Sampler, SamplingOptions

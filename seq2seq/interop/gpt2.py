@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from seq2seq import models
 from seq2seq.data.tokenizers.huggingface import END_OF_TEXT, HuggingFaceTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
-from seq2seq.errors import InputError
+from seq2seq.errors import MalformedFileError
 from seq2seq.inference.folder import Bundle, TextProfile
 from seq2seq.interop.pretrained import Pretrained
 from seq2seq.interop.weights import Weights, fill
@@ -84,9 +84,7 @@ def _tokenizer(source: Pretrained) -> HuggingFaceTokenizer:
         origin, content = "vocab.json with merges.txt", _tokenizer_json(source)
     try:
         return HuggingFaceTokenizer(content)
-    except InputError:
-        raise
-    except ValueError as error:
+    except MalformedFileError as error:
         raise source.error(f"{origin}: {error}") from None
 
 

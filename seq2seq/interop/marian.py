@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from seq2seq import models
 from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, MalformedFileError
 from seq2seq.inference.folder import Bundle, TextProfile
 from seq2seq.interop.pretrained import Pretrained
 from seq2seq.interop.weights import Weights, fill
@@ -126,5 +126,5 @@ def _tokenizer(source: Pretrained, model_file: str, vocabulary_file: str) -> Mar
         raise source.error(f"{vocabulary_file} does not number its tokens from 0 with no gaps")
     try:
         return MarianTokenizer(model, sorted(ids, key=ids.__getitem__))
-    except ValueError as error:
+    except MalformedFileError as error:
         raise source.error(f"{model_file} with {vocabulary_file}: {error}") from None

@@ -4,11 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from seq2seq.autodiff import Variable
-from seq2seq.errors import InputError
-
-
-class ArgumentTypeError(InputError, TypeError):
-    """An argument of a public function has the wrong type. A program may catch it as either of its bases."""
+from seq2seq.errors import ArgumentTypeError, InputError
 
 
 def check_number(name: str, value: Any, below: float | None = None) -> None:

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from seq2seq import kernels
 from seq2seq.autodiff import Variable
-from seq2seq.errors import InputError
+from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.kernels import Array
-from seq2seq.optim.arguments import ArgumentTypeError, as_variables, check_number
+from seq2seq.optim.arguments import as_variables, check_number
 
 
 class Piece(NamedTuple):

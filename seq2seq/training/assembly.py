@@ -1,7 +1,6 @@
 """Putting a trainer together: the data, the model, the optimizer and the validation set, new or from a checkpoint."""
 
 import logging
-import threading
 from contextlib import ExitStack, closing
 
 from seq2seq import files, machine
@@ -28,9 +27,6 @@ from seq2seq.training.trainer import Trainer
 from seq2seq.training.validation import Validator
 
 log = logging.getLogger(__name__)
-
-# Opening the metrics hides PyTorch in sys.modules for a moment, which two runs in threads must not do at once.
-_OPENING_METRICS = threading.Lock()
 
 
 def assemble(
@@ -72,8 +68,7 @@ def assemble(
     progress.stopped_by = None
     validator = Validator(replica, _metric(plan, replica.examiner), folder.model)
     limits = Limits(settings.train, progress, order.epoch_size, validator.tokens)
-    with _OPENING_METRICS:
-        metrics = Metrics(folder.metrics, folder.tensorboard, progress.metrics_bytes, progress.step)
+    metrics = Metrics(folder.metrics, folder.tensorboard, progress.metrics_bytes, progress.step)
     stack.enter_context(closing(metrics))
 
     files.write_bytes(folder.config, to_yaml(plan.in_force()).encode())

@@ -12,7 +12,7 @@ import safetensors
 from pydantic import ValidationError
 
 from seq2seq import files
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, MalformedFileError
 from seq2seq.inference import folder as model_folder
 from seq2seq.inference.folder import WEIGHTS, Bundle, NewerFormatError
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
@@ -73,7 +73,7 @@ def _are_intact(weights: Path, bundle: Bundle, progress: Progress) -> bool:
     try:
         for _ in model_folder.read_arrays(weights, shapes):
             pass
-    except ValueError:
+    except MalformedFileError:
         return False
     with safetensors.safe_open(weights, "numpy") as file:
         noted = (file.metadata() or {}).get("best")

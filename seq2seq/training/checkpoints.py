@@ -13,9 +13,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from seq2seq import files
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, MalformedFileError
 from seq2seq.inference import folder as model_folder
-from seq2seq.inference.folder import NewerFormatError
 from seq2seq.kernels import Array, copy_into
 from seq2seq.training.learner import Learner
 from seq2seq.training.plan import Recipe
@@ -176,12 +175,10 @@ def _read_arrays(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[
 
 @contextmanager
 def _reading() -> Iterator[None]:
-    """Around one call that reads a checkpoint's file, and raises ValueError if the file is absent or malformed."""
+    """Wrap one call that reads a checkpoint's file, which may be absent or malformed."""
     try:
         yield
-    except NewerFormatError:
-        raise
     except PermissionError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, MalformedFileError) as error:
         raise DamagedCheckpointError(model_folder.describe(error)) from None

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ from seq2seq.kernels import to_host
 from seq2seq.nn.module import Module
 
 log = logging.getLogger(__name__)
+
+_HIDING_TORCH = threading.Lock()  # two runs in threads may start at once
 
 
 class Metrics:
@@ -86,13 +89,14 @@ class _TensorBoard:
 
     def __init__(self, folder: Path, step: int) -> None:
         # Where PyTorch is installed, tensorboardX would import it for one type hint: 200 MB, and two seconds.
-        hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
-        try:
-            from tensorboardX import event_file_writer, summary
-            from tensorboardX.proto import event_pb2
-        finally:
-            if hidden:
-                del sys.modules["torch"]
+        with _HIDING_TORCH:
+            hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+            try:
+                from tensorboardX import event_file_writer, summary
+                from tensorboardX.proto import event_pb2
+            finally:
+                if hidden:
+                    del sys.modules["torch"]
 
         folder.mkdir(exist_ok=True)
         self._summary, self._events = summary, event_pb2

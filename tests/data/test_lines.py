@@ -5,7 +5,7 @@ import lzma
 
 import pytest
 
-from helpers import read_pairs, write_lines
+from helpers import read_pairs, s2s, write_lines
 from seq2seq import InputError
 
 TEXT, PAIRS = "café\tKaffee\ntea\tTee\n", [("café", "Kaffee"), ("tea", "Tee")]
@@ -124,3 +124,13 @@ def test_an_error_of_ours_is_not_taken_for_damage(read, monkeypatch):
     monkeypatch.setattr("xopen.xopen", lambda *_, **__: Changed())
     with pytest.raises(TypeError):
         read("a.tsv.gz", gzip.compress(TEXT.encode()))
+
+
+def test_each_file_can_have_its_own_encoding(tmp_path):
+    (source := tmp_path / "a.en").write_text("naïve\n", "utf-8")
+    (target := tmp_path / "a.de").write_text("grün\n", "cp1252")
+    for encoding in (f"{target}=latin-1", ["*.de=windows-1252"], ["a.en=utf-8", "windows-1252"]):
+        assert read_pairs(source, target, encoding=encoding) == [("naïve", "grün")]
+    shown = s2s("check", "--source", source, "--target", target, "--encoding=a.en=utf-8", "--encoding=latin1").stdout
+    assert "naïve  →  grün" in shown
+    assert "not a known encoding" in s2s("check", "--data", source, "--encoding=a.en=klingon", status=2).stderr

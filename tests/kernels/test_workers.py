@@ -40,4 +40,4 @@ def test_a_thread_that_cannot_start_is_an_error_and_no_hang(monkeypatch):
     workers = Workers(4)
     with pytest.raises(InputError, match="Lower --threads"):
         workers.warm_up()
-    workers._threads.shutdown()
+    workers._pool().shutdown()

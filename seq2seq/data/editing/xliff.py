@@ -206,6 +206,6 @@ def _lacks_marked_target(segments: Sequence[_Segment]) -> bool:
 
 def _language_tag(name: str) -> str:
     """Return the BCP 47 tag for a name such as `de`, `pt_BR` or `German`."""
-    first, *rest = re.split("[-_]", name.strip())
+    first, *rest = re.split("[-_]", name.strip().removesuffix("-*"))
     tag = "-".join([languages.language(first), *rest])
     return tag if re.fullmatch(r"[a-z]{2,3}(-[A-Za-z0-9]{1,8})*", tag) else xliff.UNDETERMINED

@@ -27,6 +27,11 @@ class Document:
     in_folder: bool = False  # whether it was found in a folder, and not named by the user
     sources_only: bool = False  # whether it is a table to translate, which needs no targets and must lose no row
 
+    @property
+    def encoding(self) -> str:
+        """The one that the settings give for this file. It holds unless the file declares its own."""
+        return self.settings.encoding_of(self.path)
+
     def note(self, message: str) -> None:
         """Tell the user what has been assumed."""
         self.log(f"{self.path}: {message}")

@@ -27,7 +27,7 @@ class QuoteError(csv.Error):
 
 
 def read_csv(document: Document) -> Iterator[Entry]:
-    lines = read_table_lines(document.path, document.settings.encoding)
+    lines = read_table_lines(document.path, document.encoding)
     head = take_lines(lines, HEAD_ROWS)
     if not any(line.strip() for line in head):
         return read_table(document, quoted_rows(document, chain(head, lines), ","))

@@ -5,6 +5,7 @@ import re
 
 import webencodings
 
+from seq2seq.data.lines import OTHER_ENCODING
 from seq2seq.data.readers.base import Document
 from seq2seq.errors import InputError
 
@@ -41,7 +42,7 @@ def decode(document: Document, content: bytes, declared: str | None) -> tuple[st
 
 def codec_for(document: Document, declared: str | None) -> str:
     """Return Python's name for the declared encoding, or else for the one in the settings."""
-    name = declared or str(webencodings.lookup(document.settings.encoding).codec_info.name)
+    name = declared or str(webencodings.lookup(document.encoding).codec_info.name)
     try:
         sample = _ASCII.encode(name)  # which also refuses a codec that is not for text, such as `hex`
     except (LookupError, UnicodeError):
@@ -58,8 +59,4 @@ def wrong_encoding(document: Document, line: int, declared: str | None) -> Input
             f"the text is not valid {declared}, which is the encoding that the file declares. "
             f"Save the file as {declared}, or correct the declaration.",
         )
-    return document.error(
-        line,
-        f"the text is not valid {document.settings.encoding}. "
-        "Save it as UTF-8, or name its encoding with --encoding or data.encoding, such as windows-1252.",
-    )
+    return document.error(line, f"the text is not valid {document.encoding}. {OTHER_ENCODING.format('windows-1252')}")

@@ -15,7 +15,7 @@ from seq2seq.data.readers.base import Document, NotACorpusError, Reader, Unclear
 from seq2seq.data.readers.directions import Direction
 from seq2seq.data.readers.parallel import read_parallel
 from seq2seq.errors import InputError
-from seq2seq.files import RUN_LOG
+from seq2seq.files import is_run
 
 
 class Part(NamedTuple):
@@ -51,7 +51,10 @@ def find_parts(
             continue
         for source, target in product(sources, targets):
             found[parallel_part(files[source], files[target])] = source, target
+    has_po_files = any(formats.suffix(path) == ".po" for path in whole)
     for path in whole:
+        if has_po_files and formats.suffix(path) in (".mo", ".gmo"):
+            continue  # it is compiled from one of them
         if formats.suffix(path) not in formats.READERS or path.stem.lower() in ("readme", "license", "licence"):
             passed_over.append(f"{path} is not named like a corpus, or is one side with no partner.")
             continue
@@ -97,9 +100,7 @@ def walk(folder: Path) -> Iterator[Path]:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(
-            n for n in folders if n[0] != "." and n != "__MACOSX" and not Path(parent, n, RUN_LOG).exists()
-        )
+        folders[:] = sorted(n for n in folders if n[0] != "." and n != "__MACOSX" and not is_run(Path(parent, n)))
         yield from (
             Path(parent, n) for n in sorted(names) if not n.startswith((".", "~$")) and Path(parent, n).is_file()
         )

@@ -7,6 +7,7 @@ from seq2seq.data.readers import tbx, xml
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError, Reader
 from seq2seq.data.readers.csv import read_csv
 from seq2seq.data.readers.json import read_json
+from seq2seq.data.readers.mo import read_mo
 from seq2seq.data.readers.po import read_po
 from seq2seq.data.readers.tmx import read_tmx
 from seq2seq.data.readers.tsv import read_tsv
@@ -35,13 +36,13 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), read_xliff),
     ".xml": _read_xml,
     ".po": read_po,
+    **dict.fromkeys((".mo", ".gmo"), read_mo),
 }
 
 _REMEDIES = {
     **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar"), "Unpack it, and give the folder."),
     **dict.fromkeys((".doc", ".docx", ".odt", ".rtf", ".pdf", ".parquet"), "Save its pairs as CSV."),
-    ".mo": "Give the .po file that it was compiled from.",
     ".pot": "It is a template, with no translations. Give a .po file.",
     ".sdltm": "Export it as TMX.",
     ".snt": "Give the folder that holds both sides, or both files with --source and --target.",

@@ -23,7 +23,7 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambd
 def read_values(document: Document) -> Iterator[Record]:
     """Yield the values, inside an outer array or not, reading only as far as the next one needs."""
     with open_bytes(document.path) as stream:
-        blocks = text_blocks(stream, str(document.path), document.settings.encoding)
+        blocks = text_blocks(stream, str(document.path), document.encoding)
         text, at, line, in_array, more, is_first = "", 0, 1, False, True, True
         has_lines = False  # once a record has stood outside an array, [] is an empty row
         while True:

@@ -10,8 +10,8 @@ from seq2seq.errors import InputError
 
 
 def read_parallel(document: Document, target: Path) -> Iterator[Entry]:
-    source, encoding = document.path, document.settings.encoding
-    pairs = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
+    source = document.path
+    pairs = zip_longest(*(read_lines(path, document.settings.encoding_of(path)) for path in (source, target)))
     previous = "", ""
     for line, (first, second) in enumerate(pairs, 1):
         if first is None or second is None:

@@ -49,7 +49,7 @@ def group(paths: Sequence[Path], folder: Path, settings: ReadingSettings) -> tup
         else:
             files = {tag: path for tag, path in files.items() if tag not in (SOURCE, TARGET)}
         # Tatoeba's deu.txt and fra.txt differ only by a language too, but each of them holds whole pairs.
-        if len(files) > 1 and not all(_is_table(path, settings.encoding) for path in files.values()):
+        if len(files) > 1 and not all(_is_table(path, settings.encoding_of(path)) for path in files.values()):
             groups[pattern] = files
             taken.update(files.values())
 

@@ -24,7 +24,7 @@ def read_tsv(document: Document) -> Iterator[Entry]:
 
 
 def _rows(document: Document) -> Iterator[Row]:
-    lines = read_table_lines(document.path, document.settings.encoding)
+    lines = read_table_lines(document.path, document.encoding)
     for number, line in enumerate(lines, 1):
         if '"' in line:
             break

@@ -4,12 +4,12 @@ openpyxl builds an object for every style and for every empty place in a row, so
 Here the work grows only with the XML that is read.
 """
 
-import functools
 import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from seq2seq.caching import cached_property
 from seq2seq.data.lines import too_long
 from seq2seq.data.readers import number_formats
 from seq2seq.data.readers.base import Document
@@ -116,14 +116,14 @@ class Workbook:
             self._package.spend(len(text) // 2)  # a sheet's first rows are read twice
         return text
 
-    @functools.cached_property
+    @cached_property
     def _strings(self) -> list[str]:
         if "sharedStrings" not in self._parts:
             return []
         events = self._package.events(self._parts["sharedStrings"])
         return [self._text(_rich_text(events, "/si")) for tag, _, _ in events if tag == "si"]
 
-    @functools.cached_property
+    @cached_property
     def _formats(self) -> list[str | None]:
         """The number format of each style, or None where it is built in and differs from one locale to the next."""
         if "styles" not in self._parts:

@@ -35,7 +35,7 @@ def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
 
     with open_bytes(document.path) as stream:
         declared = xml_encoding(cast(io.BufferedReader, stream).peek(200))
-        encoding = None if declared or document.settings.encoding == "utf-8" else document.settings.encoding
+        encoding = None if declared or document.encoding == "utf-8" else document.encoding
         # Nothing is fetched: no DTD, and no entity from outside the file.
         events = etree.iterparse(
             stream,

@@ -1,5 +1,6 @@
 """What the rest of the toolkit knows of a tokenizer."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal
@@ -7,6 +8,13 @@ from typing import Literal
 from seq2seq.config.settings import TokenizerType
 
 StoredType = TokenizerType | Literal["huggingface", "marian"]  # these only come with an imported model
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def are_tokens(values: Sequence[object]) -> bool:
+    """Tell whether these values from a file are text. JSON can spell half of a surrogate pair, which is not."""
+    return all(isinstance(value, str) and not _SURROGATE.search(value) for value in values)
 
 
 class Tokenizer(ABC):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seq2seq.data.tokenizers.base import Tokenizer
-from seq2seq.errors import needs_extra
+from seq2seq.errors import MalformedFileError, needs_extra
 
 END_OF_TEXT = "<|endoftext|>"
 
@@ -19,7 +19,7 @@ class HuggingFaceTokenizer(Tokenizer):
         specials = [id for id, token in added.items() if token.special]
         end = self._tokenizer.token_to_id(END_OF_TEXT)
         if end is None and not specials:
-            raise ValueError("it has no end mark")
+            raise MalformedFileError("it has no end mark")
         self.start = self.end = min(specials) if end is None else end
         self._specials = sorted(set(specials) - {self.end})
 
@@ -63,7 +63,7 @@ def _load(content: bytes) -> tuple[Any, dict[str, Any], dict[int, Any]]:
         if not isinstance(error, ValueError) and type(error) is not Exception:
             raise
         library = f"tokenizers {tokenizers.__version__}"
-        raise ValueError(f"it is not a Hugging Face tokenizer that {library} can read ({error})") from error
+        raise MalformedFileError(f"it is not a Hugging Face tokenizer that {library} can read ({error})") from error
     if compiles:
         options = {"add_special_tokens": False, "encode_special_tokens": True, "padding": None, "truncation": None}
         return tokenizer, options, tokenizer.added_tokens

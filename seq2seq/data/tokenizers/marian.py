@@ -1,12 +1,16 @@
 """One side's tokenizer of an imported Marian model: SentencePiece finds the pieces, and a list numbers them."""
 
 import base64
+import binascii
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
-from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq import files
+from seq2seq.data.tokenizers.base import Tokenizer, are_tokens
 from seq2seq.data.tokenizers.subwords import load_pieces
+from seq2seq.errors import MalformedFileError
 
 TAG = re.compile(">>[^ <>]+<<")  # at the start of a source, it names the language to translate into
 _MARK = "▁"
@@ -20,20 +24,19 @@ class MarianTokenizer(Tokenizer):
         self._pieces, self._vocabulary = load_pieces(model), list(vocabulary)
         self._ids = {piece: id for id, piece in enumerate(vocabulary)}
         if missing := {"<unk>", "</s>", *filter(None, [default_tag])} - self._ids.keys():
-            raise ValueError(f"its vocabulary has no {min(missing)}")
+            raise MalformedFileError(f"its vocabulary has no {min(missing)}")
         self.size, self.unknown, self.end = len(vocabulary), self._ids["<unk>"], self._ids["</s>"]
         self.start = self._ids.get("<pad>", self.end)
         self.tags = [piece for piece in vocabulary if TAG.fullmatch(piece)]
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "MarianTokenizer":
-        match json.loads(content):
-            case {"model": str(model), "vocabulary": [*pieces], "default_tag": str() | None as tag} if all(
-                isinstance(piece, str) for piece in pieces
-            ):
-                "".join(pieces).encode()  # JSON can spell half of a surrogate pair, which could never be written
-                return cls(base64.b64decode(model), pieces, tag)
-        raise ValueError("it is not a Marian tokenizer")
+        match files.parse_json(content):
+            case {"model": str(model), "vocabulary": [*pieces], "default_tag": str() | None as tag}:
+                with suppress(binascii.Error):
+                    if model.isascii() and are_tokens(pieces):
+                        return cls(base64.b64decode(model), pieces, tag)
+        raise MalformedFileError("it is not a Marian tokenizer")
 
     def to_bytes(self) -> bytes:
         content = {"default_tag": self.default_tag, "vocabulary": self._vocabulary}

@@ -17,7 +17,7 @@ from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import RESERVED, SymbolTokenizer
 from seq2seq.data.unpacking import read_whole
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, MalformedFileError
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +81,9 @@ class Tokenizers:
 
     @classmethod
     def load(cls, types: Mapping[Side, StoredType], read: Callable[[str], bytes]) -> "Tokenizers":
-        """The inverse of `types` and `files`. Raises ValueError if they are malformed."""
+        """The inverse of `types` and `files`. Raises MalformedFileError if they are malformed."""
         if set(types) not in ({"joint"}, {"source", "target"}):
-            raise ValueError("there must be a joint tokenizer, or one for each side")
+            raise MalformedFileError("there must be a joint tokenizer, or one for each side")
         sides: dict[Side, Tokenizer] = {}
         for side, type in types.items():
             name = _file_name(side, type)
@@ -96,10 +96,8 @@ class Tokenizers:
                     sides[side] = HuggingFaceTokenizer(read(name))
                 else:
                     sides[side] = SymbolTokenizer.from_bytes(read(name))
-            except InputError:
-                raise
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from None
+            except MalformedFileError as error:
+                raise MalformedFileError(f"{name}: {error}") from None
         return cls(sides.get("source") or sides["joint"], sides.get("target") or sides["joint"])
 
     def sides(self) -> dict[Side, Tokenizer]:
@@ -173,5 +171,5 @@ def reuse(path: Path, type: TokenizerType) -> Tokenizer:
         if path.suffix.lower() == ".json":
             return SymbolTokenizer.from_bytes(content)
         return SubwordTokenizer("unigram" if type == "unigram" else "bpe", content)
-    except ValueError as error:
+    except MalformedFileError as error:
         raise InputError(f"data.tokenizer.path: {path} cannot be used: {error}.") from None

@@ -1,6 +1,5 @@
 """BPE and unigram tokenizers, by SentencePiece."""
 
-import functools
 import io
 import struct
 from collections import Counter
@@ -10,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import sentencepiece
 
+from seq2seq.caching import cached_property
 from seq2seq.data.marks import without_marks
 from seq2seq.data.tokenizers.base import Tokenizer
-from seq2seq.errors import InputError
+from seq2seq.errors import InputError, MalformedFileError
 
 SubwordType = Literal["bpe", "unigram"]
 
@@ -41,7 +41,7 @@ class SubwordTokenizer(Tokenizer):
         self._pieces = load_pieces(model)
         self.size, self.unknown, self.end = len(self._pieces), self._pieces.unk_id(), self._pieces.eos_id()
         if self.end < 0:
-            raise ValueError("this SentencePiece model has no end mark (eos)")
+            raise MalformedFileError("this SentencePiece model has no end mark (eos)")
         self.start = self._pieces.bos_id() if self._pieces.bos_id() >= 0 else self.end
 
     @classmethod
@@ -104,7 +104,7 @@ class SubwordTokenizer(Tokenizer):
     def words(self) -> list[str | None]:
         return [piece[1:] if piece.startswith(_MARK) else None for piece in self.tokens()]
 
-    @functools.cached_property
+    @cached_property
     def _reserved(self) -> list[int]:
         return [id for id in range(self.size) if self._pieces.is_control(id) or self._pieces.is_unused(id)]
 
@@ -144,7 +144,7 @@ def load_pieces(model: bytes) -> Any:
     try:
         pieces.load_from_serialized_proto(model)
     except (RuntimeError, ValueError):
-        raise ValueError("it is not a SentencePiece model") from None
+        raise MalformedFileError("it is not a SentencePiece model") from None
     return pieces
 
 

@@ -6,9 +6,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from seq2seq import files
 from seq2seq.data.counting import commonest
 from seq2seq.data.marks import MARK
-from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.data.tokenizers.base import Tokenizer, are_tokens
+from seq2seq.errors import MalformedFileError
 
 SymbolType = Literal["word", "char"]
 
@@ -38,15 +40,10 @@ class SymbolTokenizer(Tokenizer):
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "SymbolTokenizer":
-        try:
-            stored = json.loads(content)
-        except RecursionError:
-            raise ValueError("it is nested too deeply") from None
-        match stored:
-            case {"type": "word" | "char" as type, "symbols": [*symbols]} if all(isinstance(s, str) for s in symbols):
-                "".join(symbols).encode()  # JSON can spell half of a surrogate pair, which could never be written
+        match stored := files.parse_json(content):
+            case {"type": "word" | "char" as type, "symbols": [*symbols]} if are_tokens(symbols):
                 return cls(type, symbols, stored.get("marks") is True)
-        raise ValueError("it is not a list of words or characters")
+        raise MalformedFileError("it is not a list of words or characters")
 
     def extended(self, texts: Iterable[str], marks: Sequence[str]) -> "SymbolTokenizer":
         has_marks = self._has_marks or bool(marks)

@@ -9,6 +9,7 @@
 #define NOMINMAX
 #include <windows.h>
 #else
+#include <pthread.h>
 #include <sys/mman.h>
 #endif
 #if defined(__GLIBC__)
@@ -53,6 +54,12 @@ size_t size_class(size_t bytes) {
 // Neither it nor the list is ever destroyed, since arrays can outlive static objects at exit.
 std::mutex& pools_lock = *new std::mutex;
 std::vector<Pool*>& pools = *new std::vector<Pool*>;
+
+#if !defined(_WIN32)
+// A thread that is ending holds the lock without Python's. A fork waits for it, or the child would never get the lock.
+[[maybe_unused]] const int forks_wait =
+    pthread_atfork([] { pools_lock.lock(); }, [] { pools_lock.unlock(); }, [] { pools_lock.unlock(); });
+#endif
 
 }  // namespace
 
