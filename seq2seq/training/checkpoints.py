@@ -44,8 +44,9 @@ class State(BaseModel):
 
     def to_bytes(self) -> bytes:
         """Return the content of state.json, in the current version and with its checksum."""
-        content = self.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
-        return json.dumps(content | {"checksum": _checksum(content)}, indent=2).encode()
+        state = self.model_copy(update={"format_version": FORMAT_VERSION})
+        state.checksum = _checksum(state.model_dump(mode="json"))
+        return state.model_dump_json(indent=2).encode()
 
 
 @dataclass(frozen=True)
