@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -116,6 +117,8 @@ search = _together(
     click.option("--protect", metavar="REGEX", multiple=True, help="Keep what it matches too. Implies --placeholders."),
     click.option("--glossary", metavar="FILE", help="Terms, each with the translation that has to appear."),
     click.option("--memory", metavar="PATH", help="Your own translations. An exact match wins over the model."),
+    click.option("--glossary-columns", metavar="A,B", help="Those of the terms and their translations, in a table."),
+    click.option("--memory-columns", metavar="A,B", help="Likewise, for the memory."),
 )
 
 bleu_tokenizer = click.option(
@@ -219,8 +222,17 @@ def with_languages(options: Options, direction: tuple[str | None, str | None]) -
 
 
 def files_read(options: Options) -> list[str | None]:
-    """Return what the shared options name for reading, apart from the model, which is safe in any case."""
-    return [options.get(name) for name in ("config", "glossary", "memory")]
+    """Return what the shared options name for reading, and the config's corpora. The model is safe in any case."""
+
+    def names(value: object) -> list[str]:
+        if isinstance(value, dict | list):
+            return [name for one in (value.values() if isinstance(value, dict) else value) for name in names(one)]
+        return [value] if isinstance(value, str) and Path(value).expanduser().is_file() else []
+
+    return [
+        *(options.get(name) for name in ("config", "glossary", "memory")),
+        *names(read_settings(options).get("data")),
+    ]
 
 
 def read_settings(options: Options) -> dict[str, Any]:
@@ -252,7 +264,7 @@ def open_model(options: Options) -> tuple[Bundle, Workers]:
     return read_models(options), workers_for(options["device"] or "cpu", options["threads"])
 
 
-def reading_for(options: Options, bundle: Bundle, columns: list[str] | None = None) -> ReadingSettings:
+def reading_for(options: Options, bundle: Bundle, columns: list[str] | str | None = None) -> ReadingSettings:
     """For the files that a model is to translate, or to go by."""
     from seq2seq.config.settings import ReadingSettings
 
@@ -282,9 +294,10 @@ def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, f
 
     if options["protect"] and options["placeholders"] is False:
         raise InputError("--protect cannot go with --no-placeholders. Give one of them.")
-    reading = reading_for(options, bundle)
     glossary, memory = (
-        options[name] and Corpus(CorpusSettings(path=options[name]), reading) for name in ("glossary", "memory")
+        options[name]
+        and Corpus(CorpusSettings(path=options[name]), reading_for(options, bundle, options[f"{name}_columns"]))
+        for name in ("glossary", "memory")
     )
     keep = options["protect"] or (for_catalogue if options["placeholders"] is None else options["placeholders"])
     guidance = guided.Guidance(
@@ -292,6 +305,7 @@ def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, f
         guided.read_glossary(glossary, bundle.text.lowercase) if glossary else None,
         guided.read_memory(memory) if memory else {},
         read_entries(memory) if memory and for_catalogue else {},
+        guided.read_layouts(memory) if memory and for_catalogue else {},
     )
     return guided.GuidedTranslator(bundle, workers, guidance)
 

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from seq2seq import files
+from seq2seq.data.unpacking import COMPRESSED
 from seq2seq.errors import InputError
 from seq2seq.inference.protected_files import check_output
 
@@ -50,16 +51,23 @@ def open_output(name: str, inputs: Inputs, whole: bool = False) -> Iterator[Bina
     with ExitStack() as stack:
         try:
             check_output(path, inputs)
-            if path.is_file():
+            # /dev/stdout may lead to a log that others write to as well, which must not be replaced.
+            is_stream = name.startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+            if path.is_file() and not is_stream:
                 path.open("ab").close()  # a file that may not be written may not be replaced either
                 old, path = path, stack.enter_context(files.replacing(path.resolve()))
                 path.touch()
                 shutil.copymode(old, path)
             elif whole and not path.exists() and not path.is_symlink():
                 path = stack.enter_context(files.replacing(path))
-            file = stack.enter_context(path.open("wb"))
+            file: BinaryIO = stack.enter_context(path.open("ab" if is_stream else "wb"))
         except OSError as error:
             raise InputError(f"Cannot write --output {name}: {error.strerror}.") from None
+        if Path(name).suffix.lower() in COMPRESSED:
+            from xopen import xopen
+
+            packing: Any = Path(name).suffix.lower()[1:]
+            file = stack.enter_context(xopen(file, "wb", threads=0, format=packing))
         yield file
 
 

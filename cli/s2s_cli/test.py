@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import copy
 import json
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +12,6 @@ from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
     from seq2seq.inference.translator import Translation
-
-_CATALOGUE = re.compile(r"\.(pot?|xlf|(sdl|mq)?xliff)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
 @click.command()
@@ -57,7 +54,7 @@ def test(**given: Any) -> None:
         raise InputError(f"--columns {given['columns']} does not suit the model, which was trained {trained}.")
     inputs = [name, *options.files_read(given)]
 
-    if _CATALOGUE.search(name):
+    if _is_catalogue(name):
         from seq2seq.data.editing.formats import open_catalogue
         from seq2seq.inference.filling import fill
 
@@ -83,6 +80,14 @@ def test(**given: Any) -> None:
 
 translate = copy.copy(test)
 translate.name, translate.short_help = "translate", "The same as test."
+
+
+def _is_catalogue(name: str) -> bool:
+    if name == "-":  # so that a single line does not wait for the import below
+        return False
+    from seq2seq.data.editing.formats import is_catalogue
+
+    return is_catalogue(Path(name))
 
 
 def _as_json(translation: Translation, with_nbest: bool) -> str:

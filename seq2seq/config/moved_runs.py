@@ -4,17 +4,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError
 
 from seq2seq import files
 
 
 class _SavedOutput(BaseModel):
-    """The one value that is needed here of a checkpoint's state.json."""
+    """The one value that is needed here of run.json, or of a checkpoint's state.json."""
 
     model_config = ConfigDict(defer_build=True)
 
-    output: str = Field(validation_alias=AliasPath("recipe", "settings", "output"))
+    output: str = Field(validation_alias=AliasChoices("output", AliasPath("recipe", "settings", "output")))
 
 
 def follow_move(path: Path, tree: dict[str, Any]) -> dict[str, Any]:
@@ -25,19 +25,15 @@ def follow_move(path: Path, tree: dict[str, Any]) -> dict[str, Any]:
     folder, output = path.parent, tree.get("output")
     if path.name != "config.yaml" or not isinstance(output, str) or output == str(folder):
         return tree
-    if saved := _saved_outputs(folder):
-        is_own = output in saved
-    else:  # The checkpoints are often deleted from a finished run.
-        is_own = (folder / files.RUN_RECORD).is_file() and (folder / "model/model.safetensors").is_file()
-    if not is_own or Path(output).resolve() == folder.resolve():
+    if output not in _saved_outputs(folder) or Path(output).resolve() == folder.resolve():
         return tree
     return tree | {"output": str(folder)}
 
 
 def _saved_outputs(folder: Path) -> set[str]:
-    """Return the names that the run had when it wrote its checkpoints."""
+    """Return the names that the run had when it wrote its record and its checkpoints, which may have been deleted."""
     outputs = set()
-    for state in folder.glob(f"checkpoints/step-*/{files.CHECKPOINT_STATE}"):
+    for state in (folder / files.RUN_RECORD, *folder.glob(f"checkpoints/step-*/{files.CHECKPOINT_STATE}")):
         # Training names a damaged checkpoint, and may be removing an old one at this moment.
         with suppress(OSError, ValidationError):
             outputs.add(_SavedOutput.model_validate_json(state.read_bytes()).output)

@@ -15,7 +15,7 @@ from seq2seq.data import catalogue
 from seq2seq.data.marks import with_features
 from seq2seq.data.readers.base import MISSING, Document, Entry, UnclearColumnsError
 from seq2seq.data.readers.folder import Part, find_parts, parallel_part
-from seq2seq.data.readers.formats import reader_for
+from seq2seq.data.readers.formats import reader_for, suffix
 from seq2seq.data.text import normalize
 from seq2seq.errors import InputError
 from seq2seq.files import sha256
@@ -64,6 +64,7 @@ class Corpus:
         self.paths = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
         self.name = " and ".join(map(str, self.paths))
         self.synthetic = where.synthetic
+        self.takes_first_columns = False  # of a table whose columns are unclear
         self._said: set[str] = set()
         for path in self.paths:
             if not path.exists():
@@ -88,6 +89,11 @@ class Corpus:
         """Yield the source of every row of a table that is to be translated."""
         for _, entries in self._read(sources_only=True):
             yield from (normalize(self._with_features(source)) for _, source, _, _ in entries)
+
+    def multiline_targets(self) -> Iterator[str]:
+        """Yield the targets that have line breaks, as they stand. `pairs` gives them as one line."""
+        for _, entries in self._read():
+            yield from (target for _, _, target, skip in entries if not skip and "\n" in target.strip())
 
     def _pairs(self, skips: Skips, lowercase: bool, kept: tuple[str | None, ...]) -> Iterator[Pair]:
         for file, entries in self._read():
@@ -114,7 +120,7 @@ class Corpus:
             if len(files) <= _FILES_NOTED:
                 self._say(message)
 
-        for (file, *_), read in self._parts:
+        for (file, *_), read, _ in self._parts:
             document = Document(
                 file,
                 self.settings,
@@ -122,6 +128,7 @@ class Corpus:
                 log_warning=functools.partial(self._say, level=logging.WARNING),
                 in_folder=self.paths[0].is_dir(),
                 sources_only=sources_only,
+                takes_first_columns=self.takes_first_columns,
             )
             yield file, read(document)
         for message, files in files_by_note.items():
@@ -130,7 +137,7 @@ class Corpus:
 
     def direction(self) -> tuple[str | None, str | None]:
         """The languages that its first file to name any is read in. It says nothing, and leaves a pipe unread."""
-        for (file, *_), read in self._find_parts(lambda _: None):
+        for (file, *_), read, _ in self._find_parts(lambda _: None):
             document = Document(file, self.settings, lambda _: None)
             # Unclear columns are reported when the pairs are read, which a run that resumes does not do.
             with suppress(UnclearColumnsError):
@@ -141,7 +148,27 @@ class Corpus:
     @property
     def digest(self) -> str:
         """Changes when the content does, and not when the files are moved."""
-        return hashlib.sha256(b"".join(bytes.fromhex(self.hashes[path]) for path in self.files)).hexdigest()
+        return self._digest_of(self.files)
+
+    def read_as_before(self, digest: str) -> None:
+        """Read the corpus as did the run that had this digest of it, which release 0.1.0 may have begun.
+
+        That release took the first two columns of an unclear table, and passed over some kinds of file in a folder.
+        """
+        self.takes_first_columns = True
+        if self.digest == digest or not self.paths[0].is_dir():
+            return
+        known = [part for part in self._parts if not part.is_newer_kind]
+        for parts in (known, [part for part in known if suffix(part.files[0]) != ".json"]):
+            files = [file for part in parts for file in part.files]
+            if files and self._digest_of(files) == digest:
+                left_out = ", ".join(str(file) for file in self.files if file not in files)
+                self._say(f"The run began without {left_out}, and goes on without.", logging.WARNING)
+                vars(self).update(_parts=parts, files=files, hashes={file: self.hashes[file] for file in files})
+                return
+
+    def _digest_of(self, files: list[Path]) -> str:
+        return hashlib.sha256(b"".join(bytes.fromhex(self.hashes[path]) for path in files)).hexdigest()
 
     @cached_property
     def hashes(self) -> dict[Path, str]:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection
+from pathlib import Path
 
+from seq2seq.data.unpacking import content_name
 from seq2seq.errors import InputError
 
 # A code, then other ways to write it: ISO 639-2, Microsoft's three letters, and names that head a spreadsheet's column.
@@ -48,6 +50,12 @@ def is_language(name: str) -> bool:
     """Whether it is a known code or name, perhaps with a region or a script, as in `pt_BR` or `English (US)`."""
     match = re.fullmatch(r"(\w+)(?:-(?:\w{2}|\d{3}|han[st]|latn|cyrl|arab))*(?: ?\(.+\))?", canonical(name))
     return match is not None and match[1] in _CODES
+
+
+def by_path(path: Path) -> str | None:
+    """Return the language in a path such as de.po, app.de.po, de/app.po or de/LC_MESSAGES/app.po."""
+    folder = path.parent.parent if path.parent.name == "LC_MESSAGES" else path.parent
+    return next(filter(is_language, (Path(content_name(path)).stem.rpartition(".")[2], folder.name)), None)
 
 
 def generic(tag: str) -> str:

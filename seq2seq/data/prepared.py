@@ -119,6 +119,11 @@ class Preparation(ABC):
         """Write the ids and the held-out slice."""
 
 
+def read_manifest(folder: Path) -> bytes | None:
+    """Return the content of the folder's manifest, which differs whenever its token ids do."""
+    return (folder / _MANIFEST).read_bytes() if (folder / _MANIFEST).is_file() else None
+
+
 def warn_of_unknown(count: int) -> None:
     if count:
         log.warning(

@@ -29,6 +29,9 @@ class Prose(Corpus):
         others = self._excluded - {path.resolve()}
         return [file for file in walk(path) if not any(file.resolve().is_relative_to(other) for other in others)]
 
+    def read_as_before(self, digest: str) -> None:
+        """Every release has read running text alike."""
+
 
 def passages_of(corpus: Corpus, lowercase: bool) -> Iterator[str]:
     """Joined, they are the whole text, normalised. Each file ends with a line end, if it has any text."""

@@ -4,12 +4,12 @@ import difflib
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from seq2seq.arguments import as_path, is_iterable
 from seq2seq.autodiff import Tape, Tensor, Variable
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.graph import storage
@@ -146,7 +146,7 @@ class Graph:
     def save(self, path: str | os.PathLike[str]) -> None:
         """With the variables' current values. The suffix picks the format: .graphml, .json, .pb or .pbtxt."""
         values = {name: array_of(cell.value) for name, cell in self._cells.items() if cell.value is not None}
-        storage.write(_as_path(path), Contents(list(self._nodes.values()), values, self._about))
+        storage.write(as_path(path), Contents(list(self._nodes.values()), values, self._about))
 
     def _add(self, node: Node) -> Output:
         if not isinstance(node.name, str):
@@ -220,7 +220,7 @@ class Graph:
 
 def load(path: str | os.PathLike[str]) -> Graph:
     """Open a .graphml or .json file that `save` or `s2s visualize` wrote, or a TensorFlow GraphDef (.pb, .pbtxt)."""
-    path = _as_path(path)
+    path = as_path(path)
     contents = storage.read(path)
     try:
         return assemble(contents)
@@ -250,13 +250,9 @@ def assemble(contents: Contents) -> Graph:
 
 
 def _several(references: Iterable[Reference]) -> list[Reference]:
-    return [references] if isinstance(references, str) or not isinstance(references, Iterable) else list(references)
-
-
-def _as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise ArgumentTypeError(f"A graph file is given by its path, not as {type(path).__name__}.")
-    return Path(path).expanduser()
+    if isinstance(references, str | Output) or not is_iterable(references):
+        return [cast(Reference, references)]
+    return list(references)
 
 
 def _converted(value: Any, dtype: Any, what: str) -> Values:

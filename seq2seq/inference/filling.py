@@ -17,6 +17,7 @@ from seq2seq.inference.translator import SearchOptions
 log = logging.getLogger(__name__)
 
 _UNWRITABLE = "stay untranslated, since the file's encoding or markup cannot hold their translations"
+_FULL_LINE = 40  # characters. Nobody wraps text more narrowly, so shorter lines are items of a list
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
 
@@ -140,8 +141,9 @@ def _cuts(source: Source) -> Iterator[tuple[int, int]]:
         if start == 0 or stop == len(text) or breaks > 1:
             yield start, stop
         elif breaks:
-            # A single break before a lower-case letter only wraps a sentence, unless that has ended.
-            wraps = text[stop].islower() and text[start - 1] not in ".!?:"
+            # A break only wraps a sentence if that has not ended, the line is full, and the next begins in lower case.
+            is_full = start >= _FULL_LINE and "\n" not in text[start - _FULL_LINE : start]
+            wraps = is_full and text[stop].islower() and text[start - 1] not in ".!?:"
             if not wraps:
                 yield start, stop
     if source.separators:
@@ -161,4 +163,6 @@ def _recall(source: Source, translator: GuidedTranslator, placeholders: Placehol
             return known
     elif not (known := translator.recall(text, placeholders)):
         return None
+    elif "\n" in text.strip():
+        known = translator.guidance.layouts.get(known, known)
     return text[: len(text) - len(text.lstrip())] + known.strip() + text[len(text.rstrip()) :]

@@ -38,6 +38,7 @@ class Guidance:
     glossary: Glossary | None = None
     memory: Mapping[str, Sequence[str]] = field(default_factory=dict)  # all translations of each source, in order
     entries: Mapping[Key, str] = field(default_factory=dict)  # those of the memory's PO files, exactly as they stand
+    layouts: Mapping[str, str] = field(default_factory=dict)  # the line breaks of translations in `memory`
 
 
 def read_glossary(corpus: Corpus, lowercase: bool) -> Glossary:
@@ -51,8 +52,16 @@ def read_memory(corpus: Corpus) -> dict[str, list[str]]:
     return memory
 
 
+def read_layouts(corpus: Corpus) -> dict[str, str]:
+    return {normalize(target): target.replace("\r\n", "\n") for target in corpus.multiline_targets()}
+
+
 def _pairs(corpus: Corpus, lowercase: bool, option: str) -> list[tuple[str, str]]:
-    pairs = [(source, target) for source, target, _, _ in corpus.pairs(Skips(), lowercase) if source and target]
+    corpus.takes_first_columns = True  # since a third column of notes is usual here
+    try:
+        pairs = [(source, target) for source, target, _, _ in corpus.pairs(Skips(), lowercase) if source and target]
+    except InputError as error:
+        raise InputError(str(error).replace("--columns (data.columns)", f"{option}-columns")) from None
     if not pairs:
         raise InputError(f"{option} {corpus.name} holds no pair of a source and its translation.")
     return pairs

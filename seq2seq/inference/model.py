@@ -6,9 +6,9 @@ import numbers
 import os
 from collections.abc import Iterable
 
+from seq2seq.arguments import as_path, as_texts
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.inference import scoring
-from seq2seq.inference.arguments import as_path, as_texts
 from seq2seq.inference.folder import Bundle, read_ensemble, write_model
 from seq2seq.inference.protected_files import belongs_to_run
 from seq2seq.inference.translator import SearchOptions, Translator

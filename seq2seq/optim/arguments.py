@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from seq2seq.arguments import is_iterable
 from seq2seq.autodiff import Variable
 from seq2seq.errors import ArgumentTypeError, InputError
 
@@ -16,7 +17,7 @@ def check_number(name: str, value: Any, below: float | None = None) -> None:
 
 
 def as_variables(name: str, variables: Iterable[Variable]) -> list[Variable]:
-    if not isinstance(variables, Iterable):
+    if not is_iterable(variables):
         raise ArgumentTypeError(f"{name} must be a list of Variables, not {type(variables).__name__}.")
     listed = list(variables)
     for variable in listed:

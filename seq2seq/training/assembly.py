@@ -8,6 +8,7 @@ from seq2seq.config import sizing
 from seq2seq.config.choices import LIMITS
 from seq2seq.config.loading import Tree, to_yaml
 from seq2seq.config.settings import TokenizerSettings
+from seq2seq.data.prepared import read_manifest
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.inference.folder import Bundle, read_model
 from seq2seq.training import launchers
@@ -42,6 +43,7 @@ def assemble(
     settings = plan.settings
     place = leader.find_place(settings)
     earlier = read_model(saved.path) if saved else None
+    manifest = read_manifest(folder.data)
     kind = LanguageTask if settings.task == "lm" else TranslationTask
     task = kind(
         plan,
@@ -62,7 +64,10 @@ def assemble(
     order = task.order(settings, replica.learner.bundle)
     if saved:
         if saved.state.progress.position >= order.epoch_size:
-            raise DamagedCheckpointError(f"{files.CHECKPOINT_STATE}: progress.position is past the end of the data")
+            if manifest == read_manifest(folder.data):
+                raise DamagedCheckpointError(f"{files.CHECKPOINT_STATE}: progress.position is past the end of the data")
+            log.warning("The token ids were made again, and now hold fewer pairs. So the next epoch begins.")
+            saved.state.progress.epoch, saved.state.progress.position = saved.state.progress.epoch + 1, 0
         saved.restore(replica, order.carried)
     progress = saved.state.progress if saved else Progress()
     progress.stopped_by = None

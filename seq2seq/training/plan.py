@@ -67,6 +67,11 @@ class Plan:
         self.settings = choices.resolve(self.given, self._automatic)
         opener = open_prose if self.settings.task == "lm" else open_corpora
         self.train_corpora, self.valid_corpora, self.reading = opener(self.settings.data)
+        if earlier:
+            for corpus, digest in zip(self.train_corpora, earlier.train_digests, strict=False):
+                corpus.read_as_before(digest)
+            for corpus, digest in zip(self.valid_corpora, earlier.valid_digests or (), strict=False):
+                corpus.read_as_before(digest)
         for path in filter(None, (self.settings.model.vectors.source, self.settings.model.vectors.target)):
             if not earlier and not Path(path).expanduser().is_file():
                 raise InputError(f"model.vectors: {path} is not a file.")

@@ -45,6 +45,7 @@ class Record:
         parent = plan.settings.train.init_from if plan.parent else None
         self._path = path
         self._content: dict[str, object] = {
+            "output": plan.settings.output,
             "data": data,
             "parent": files.sha256(find_model(parent) / WEIGHTS) if parent else earlier.parent,
             "starts": [*earlier.starts, start],

@@ -31,9 +31,7 @@ def changes(before: Recipe, now: Recipe, folder: Path) -> dict[str, str]:
         for key in new
         if old[key] != new[key] and key not in _UNCOMPARED
     }
-    # The first release took the first two columns of an unclear table, which now has to be told so.
-    free = (*_FREE, "data.columns") if old["data.columns"] is None and new["data.columns"] == [1, 2] else _FREE
-    refused = [change for key, change in changed.items() if key.startswith(_FIXED) and key not in free]
+    refused = [change for key, change in changed.items() if key.startswith(_FIXED) and key not in _FREE]
     for key, was, is_now in (
         ("data.train", before.train_digests, now.train_digests),
         ("data.valid", before.valid_digests, now.valid_digests),

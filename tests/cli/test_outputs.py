@@ -1,5 +1,7 @@
 """An output never replaces what is needed, and a write that fails never passes for a success."""
 
+import gzip
+import lzma
 import os
 import shutil
 
@@ -79,3 +81,23 @@ def test_output_that_is_cut_short_is_an_error(run, command, unbuffered):
         )
         error = process.communicate()[1].decode()
     assert (process.returncode, error.splitlines()[-1]) == (1, "Error: Cannot write the output: File too large.")
+
+
+def test_an_output_may_not_replace_a_corpus_that_the_config_names(run):
+    (run.parent / "c.json").write_text('{"output": "run", "data": {"train": [{"path": "pairs.tsv"}]}}')
+    assert "would be lost" in s2s("test", "--config", "c.json", "--output", "pairs.tsv", input="a", status=2).stderr
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("xz", lzma)])
+def test_an_output_is_compressed_as_its_name_says(run, suffix, module):
+    command = "test", "--model", run, "--input", "in.txt"
+    s2s(*command, "--output", f"out.{suffix}")
+    assert module.decompress((run.parent / f"out.{suffix}").read_bytes()).decode() == s2s(*command).stdout
+
+
+@linux_only
+def test_a_log_behind_dev_stdout_is_added_to(run):
+    with write_lines(run.parent / "log", ["earlier"]).open("ab") as log:
+        spawn("test", "--model", run, "--input", "in.txt", "--output", "/dev/stdout", stdout=log).communicate()
+    expected = s2s("test", "--model", run, "--input", "in.txt").stdout
+    assert (run.parent / "log").read_text("utf-8") == "earlier\n" + expected

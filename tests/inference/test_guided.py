@@ -94,3 +94,12 @@ def test_guidance_that_is_read_backwards_gets_a_warning(trained, tmp_path, optio
     assert "zwo" in right.stdout.split()
     assert "--source-lang" not in right.stderr
     assert "--source-lang" not in s2s(*command, input="one\n").stderr  # no term applies, and nothing is wrong
+
+
+@pytest.mark.parametrize("option", ["--glossary", "--memory"])
+def test_guidance_may_have_a_third_column(trained, tmp_path, option):
+    (table := tmp_path / "terms.tsv").write_text("two\tzwo\tsaid on the phone\none\toans\tin Bavaria\n")
+    assert "zwo" in translate(trained, ["two"], option, table)[0].split()
+    table.write_text("Source\tTarget\tTranslation\ntwo\tzwei\tzwo\n")
+    assert f"{option}-columns" in s2s("test", "--model", trained, option, table, input="two", status=2).stderr
+    assert "zwo" in translate(trained, ["two"], option, table, f"{option}-columns=1,3")[0].split()

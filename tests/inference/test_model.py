@@ -153,3 +153,12 @@ def test_sampling_keeps_to_the_threads_that_it_is_given(monkeypatch):
     with blas.limit(limits=2):
         s2s("sample", "--model", LANGUAGE_MODEL, "--length=3", "--threads=1")
     assert seen == {1}
+
+
+def test_a_data_set_that_can_only_be_indexed_is_translated(untrained):
+    class DataSet:
+        def __getitem__(self, index):
+            return ["one", "two"][index]
+
+    model = seq2seq.load(untrained)
+    assert model.translate(DataSet()) == model.translate(["one", "two"])

@@ -10,7 +10,7 @@ import polib
 import pytest
 from lxml import etree
 
-from catalogues import RUSSIAN, before_and_after, fill, header, xliff_1
+from catalogues import RUSSIAN, before_and_after, fill, header, msgfmt, xliff_1
 from helpers import s2s, shared_data, write_tsv
 from seq2seq.data.text import normalize
 
@@ -259,3 +259,22 @@ def test_valid_translates_a_catalogue_as_test_fills_it(untrained, tmp_path, suff
     assert (tmp_path / "out").read_text("utf-8").split("\n")[:-1] == list(map(normalize, filled))
     compared = json.loads(s2s("compare", untrained, "--data", data, "--json").stdout)
     assert compared["runs"][0]["chrf"] == json.loads(scores)["chrf"]
+
+
+def test_a_compiled_memory_goes_by_context_and_keeps_its_layout(untrained, tmp_path):
+    before, after = before_and_after(
+        header()
+        + entry("open", "«|öffnen»", '«|#, fuzzy\n»msgctxt "verb"\n')
+        + entry("open", "«|offen»", '«|#, fuzzy\n»msgctxt "state"\n')
+        + entry(r"a\nB", '«|"\n"c\\n"\n"  D»', "«|#, fuzzy\n»")
+    )
+    (old := tmp_path / "old.po").write_text(after, "utf-8")
+    msgfmt(old)
+    output, _ = fill(untrained, tmp_path / "new.po", before, "--memory", old.with_suffix(".mo"))
+    assert output.read_text("utf-8") == after
+
+
+def test_a_match_from_a_table_keeps_its_line_breaks(untrained, tmp_path):
+    (memory := tmp_path / "memory.csv").write_text('en,de\n"One.\nTwo.","Eins.\n  Zwei."\n')
+    output, _ = fill(untrained, tmp_path / "new.po", header() + entry(r"One.\nTwo."), "--memory", memory)
+    assert polib.pofile(output)[0].msgstr == "Eins.\n  Zwei."

@@ -99,11 +99,14 @@ def test_a_finished_entry_is_never_changed(untrained, tmp_path, unit):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_line_breaks_and_tabs_are_kept(untrained, tmp_path, newline):
-    memory = write_tsv(tmp_path / "memory.tsv", [(word, word.upper()) for word in ("One.", "two", "Six", "five a")])
-    source = "One.\ntwo\n\n five\na&#13;\nSix\u2028Six\t"
+    memory = write_tsv(
+        tmp_path / "memory.tsv",
+        [(word, word.upper()) for word in ("One.", "two", "Six", "five", "a", "long " * 8 + "b c")],
+    )
+    source = "One.\ntwo\n\n five\na&#13;\nSix\u2028Six\n" + "long " * 8 + "b\nc\t"
     content = xliff_1(f'<trans-unit id="1"><source xml:space="preserve">{source}</source></trans-unit>')
     output, _ = fill(untrained, tmp_path / "new.xlf", content.replace("\n", newline), "--memory", memory)
-    assert targets(output) == ["ONE.\nTWO\n\n FIVE A&#13;\nSIX\u2028SIX\t".replace("\n", newline)]
+    assert targets(output) == [f"ONE.\nTWO\n\n FIVE\nA&#13;\nSIX\u2028SIX\n{'LONG ' * 8}B C\t".replace("\n", newline)]
     assert b'<target xml:space="preserve"' in output.read_bytes()
 
 
@@ -190,3 +193,10 @@ def test_a_match_is_used_only_with_its_codes_in_a_valid_order(taught, tmp_path, 
     content = xliff_2(f'<unit id="1"><segment><source>{source}</source></segment></unit>')
     (target,) = targets(fill(taught, tmp_path / "new.xlf", content, "--memory", memory)[0])
     assert ("Treffer" in target) == used
+
+
+def test_a_file_with_no_declaration_stays_utf8_beside_a_memory_that_is_not(untrained, tmp_path):
+    (memory := tmp_path / "memory.tsv").write_text("café\tKäffchen\n", "cp1252")
+    content = xliff_1('<trans-unit id="1"><source>café</source></trans-unit>', '<?xml version="1.0"?>')
+    output, _ = fill(untrained, tmp_path / "new.xml", content, "--memory", memory, "--encoding=windows-1252")
+    assert targets(output) == ["Käffchen"]

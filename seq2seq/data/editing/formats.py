@@ -1,4 +1,4 @@
-"""Which files are catalogues to fill in. The name decides."""
+"""Which files are catalogues to fill in. The name decides, and for `.xml` the root element."""
 
 import logging
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from pathlib import Path
 
 from seq2seq.config.settings import ReadingSettings
 from seq2seq.data.corpus import Corpus
-from seq2seq.data.editing.base import Catalogue, Key
+from seq2seq.data.editing.base import Catalogue, Key, suits_model
 from seq2seq.data.editing.po import PoCatalogue
 from seq2seq.data.editing.xliff import XliffCatalogue
 from seq2seq.data.languages import MissingLanguageError
+from seq2seq.data.readers import mo, po, po_parser, xml
 from seq2seq.data.readers.base import Document
 from seq2seq.data.readers.formats import suffix
 
@@ -18,8 +19,14 @@ log = logging.getLogger(__name__)
 
 _KINDS: dict[str, type[PoCatalogue | XliffCatalogue]] = {
     **dict.fromkeys((".po", ".pot"), PoCatalogue),
-    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), XliffCatalogue),
+    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml"), XliffCatalogue),
 }
+
+
+def is_catalogue(path: Path) -> bool:
+    if suffix(path) == ".xml":
+        return path.is_file() and xml.root_name(_quietly(path, ReadingSettings())) == "xliff"
+    return suffix(path) in _KINDS
 
 
 def open_catalogue(path: Path, settings: ReadingSettings) -> Catalogue:
@@ -27,22 +34,35 @@ def open_catalogue(path: Path, settings: ReadingSettings) -> Catalogue:
 
 
 def has_catalogues(corpus: Corpus) -> bool:
-    return len(corpus.paths) == 1 and any(suffix(path) in _KINDS for path in corpus.files)
+    return len(corpus.paths) == 1 and any(map(is_catalogue, corpus.files))
 
 
-def catalogues_in(corpus: Corpus, *suffixes: str) -> Iterator[tuple[Path, Catalogue]]:
-    """Yield the catalogues among the corpus's files, or those of these kinds. This logs nothing."""
-    for path in corpus.files:
-        if suffix(path) in (suffixes or _KINDS) and len(corpus.paths) == 1:
-            with suppress(MissingLanguageError):  # one that is read backwards
-                yield path, _KINDS[suffix(path)](Document(path, corpus.settings, lambda _: None))
+def catalogues_in(corpus: Corpus) -> Iterator[tuple[Path, Catalogue]]:
+    """Yield the catalogues among the corpus's files. This logs nothing."""
+    for path in filter(is_catalogue, corpus.files if len(corpus.paths) == 1 else ()):
+        with suppress(MissingLanguageError):  # one that is read backwards
+            yield path, _KINDS[suffix(path)](_quietly(path, corpus.settings))
 
 
 def read_entries(corpus: Corpus) -> dict[Key, str]:
-    """Return the translations in its PO files by context and plural form, which a plain pair cannot tell apart."""
+    """Return the translations in its gettext files by context and plural form, which a plain pair cannot tell apart."""
     entries: dict[Key, str] = {}
-    for _, catalogue in catalogues_in(corpus, ".po"):
-        assert isinstance(catalogue, PoCatalogue)
-        for key, text in catalogue.translations().items():
-            entries.setdefault(key, text)
+    for path in corpus.files:
+        document = _quietly(path, corpus.settings)
+        if suffix(path) == ".po":
+            catalogue = po_parser.parse(document)
+            header, messages = catalogue.fields, catalogue.messages
+        elif suffix(path) in (".mo", ".gmo"):
+            header, messages = mo.parse(document)
+        else:
+            continue
+        if suits_model(po.direction_of(header, document), document):  # or else it is read backwards
+            for message in (message for message in messages if "fuzzy" not in message.flags):
+                for number, form in message.forms.items():
+                    if form.text:
+                        entries.setdefault((message.context, message.msgid, number), form.text)
     return entries
+
+
+def _quietly(path: Path, settings: ReadingSettings) -> Document:
+    return Document(path, settings, lambda _: None)

@@ -9,7 +9,6 @@ from seq2seq.data.editing.base import (
     Catalogue,
     Edit,
     Gap,
-    Key,
     Source,
     newline_of,
     other_languages,
@@ -42,16 +41,6 @@ class PoCatalogue(Catalogue):
             if missing and message.msgid.strip():
                 self.gaps.append(Gap(message.line, [self._source(message, form) for form in missing]))
                 self._missing.append((message, missing))
-
-    def translations(self) -> dict[Key, str]:
-        """Return the translations that are not fuzzy, exactly as they stand."""
-        return {
-            (message.context, message.msgid, number): form.text
-            for message in self._file.messages
-            if "fuzzy" not in message.flags
-            for number, form in message.forms.items()
-            if form.text
-        }
 
     def sources(self) -> Iterator[tuple[int, Source]]:
         for message in self._file.messages:

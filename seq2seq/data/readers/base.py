@@ -26,6 +26,7 @@ class Document:
     log_warning: Callable[[str], None] | None = None  # without it, warnings go to `log`
     in_folder: bool = False  # whether it was found in a folder, and not named by the user
     sources_only: bool = False  # whether it is a table to translate, which needs no targets and must lose no row
+    takes_first_columns: bool = False  # of a table whose columns are unclear, instead of asking for --columns
 
     @property
     def encoding(self) -> str:

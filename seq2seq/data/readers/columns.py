@@ -91,6 +91,9 @@ def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int |
         del tags["No"]  # a number, and not Norwegian
     sources, targets = ([place for place, name in enumerate(names) if role(name) == r] for r in ("source", "target"))
     if len(sources) == len(targets) == 1 and not (any(asked) and len(tags) > 1):
+        for name in names:
+            if not role(name) and (side := qualified_role(name)) in ("source", "target"):
+                document.warn(f"the column '{name[:60]}' is not read, though it may be the {side}. {CHOOSE_COLUMNS}")
         return sources[0], targets[0]
     if len(tags) > 1:
         if ordered and len(tags) == 2 and not any(asked):

@@ -7,6 +7,7 @@ import webencodings
 
 from seq2seq.data.lines import OTHER_ENCODING
 from seq2seq.data.readers.base import Document
+from seq2seq.data.unpacking import open_bytes
 from seq2seq.errors import InputError
 
 _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -40,9 +41,23 @@ def decode(document: Document, content: bytes, declared: str | None) -> tuple[st
     return text, encoding
 
 
+def assumed_encoding(document: Document) -> str:
+    """Return the encoding of a file that declares none.
+
+    These formats are UTF-8 by default. So an --encoding for all files, which may be meant for a glossary, does not
+    apply to one that has UTF-8's multi-byte characters.
+    """
+    if document.encoding == "utf-8" or not document.path.is_file():
+        return document.encoding
+    with open_bytes(document.path) as stream:
+        start = stream.read(2**22)
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(start)
+    return "utf-8" if not text.isascii() and "\ufffd" not in text else document.encoding
+
+
 def codec_for(document: Document, declared: str | None) -> str:
     """Return Python's name for the declared encoding, or else for the one in the settings."""
-    name = declared or str(webencodings.lookup(document.encoding).codec_info.name)
+    name = declared or str(webencodings.lookup(assumed_encoding(document)).codec_info.name)
     try:
         sample = _ASCII.encode(name)  # which also refuses a codec that is not for text, such as `hex`
     except (LookupError, UnicodeError):

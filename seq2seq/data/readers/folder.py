@@ -21,10 +21,12 @@ from seq2seq.files import is_run
 class Part(NamedTuple):
     files: tuple[Path, ...]
     read: Reader
+    is_newer_kind: bool = False  # whether release 0.1.0 passed it over in a folder
 
 
 def parallel_part(source: Path, target: Path) -> Part:
-    return Part((source, target), functools.partial(read_parallel, target=target))
+    is_newer_kind = not sides.differ_by_suffix(source, target)
+    return Part((source, target), functools.partial(read_parallel, target=target), is_newer_kind)
 
 
 def find_parts(
@@ -54,23 +56,26 @@ def find_parts(
     has_po_files = any(formats.suffix(path) == ".po" for path in whole)
     for path in whole:
         if has_po_files and formats.suffix(path) in (".mo", ".gmo"):
-            continue  # it is compiled from one of them
+            passed_over.append(f"{path} is a compiled catalogue, and the folder has .po files.")
+            continue
         if formats.suffix(path) not in formats.READERS or path.stem.lower() in ("readme", "license", "licence"):
             passed_over.append(f"{path} is not named like a corpus, or is one side with no partner.")
             continue
         document, read = Document(path, settings, lambda _: None, in_folder=True), formats.reader_for(path)
+        part = Part((path,), read, formats.suffix(path) in (".mo", ".gmo", ".tbx"))
         try:
             next(read(document), None)  # far enough to learn its languages
-            found[Part((path,), read)] = document.direction
+            found[part] = document.direction
         except UnclearColumnsError:  # which is reported when its pairs are read
-            found[Part((path,), read)] = None, None
+            found[part] = None, None
         except (NotACorpusError, languages.MissingLanguageError) as error:
             passed_over.append(str(error))
 
     chosen = directions.select(set(found.values()), settings, folder)
     passed_over += [f"{part.files[0]} is of another language or region." for part in found if found[part] not in chosen]
     if not found:
-        raise InputError(" ".join([f"{folder} holds no corpus.", *passed_over[:10]]))
+        hint = "If the names of its files hold languages, give both with --source-lang and --target-lang."
+        raise InputError(" ".join([f"{folder} holds no corpus.", *passed_over[:10], hint]))
     for reason in passed_over[:10]:
         log(f"Not read: {reason}")
     if len(passed_over) > 10:
@@ -78,7 +83,16 @@ def find_parts(
     parts = sorted((part for part in found if found[part] in chosen), key=lambda part: part.files[0].parts)
     names = [str(file.relative_to(folder)) for part in parts for file in part.files]
     _introduce(folder, names, {describe_direction(*one, settings) for one in chosen if any(one)}, log)
+    _warn_of_mixed_languages(folder, [part.files[0] for part in parts if not any(found[part])], log)
     return parts
+
+
+def _warn_of_mixed_languages(folder: Path, paths: list[Path], log: Callable[[str], None]) -> None:
+    """These files name no languages, so all are read, though they may be called en-de.tsv and en-fr.tsv."""
+    found = (re.search(r"(?<![a-z])([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z])", path.name) for path in paths)
+    pairs = {pair[0] for pair in found if pair and all(map(languages.is_language, pair.groups()))}
+    if len(pairs) > 1:
+        log(f"Warning: {folder} seems to hold {languages.listed(pairs)}, and all are read. Name one file instead.")
 
 
 def _introduce(folder: Path, names: list[str], described: Collection[str], log: Callable[[str], None]) -> None:

@@ -18,9 +18,8 @@ from seq2seq.errors import InputError
 
 
 def _read_xml(document: Document) -> Iterator[Entry]:
-    reader = {"tmx": read_tmx, "xliff": read_xliff}.get(xml.root_name(document))
-    if reader is None and tbx.root_name(document):
-        reader = tbx.read_tbx
+    readers = {"tmx": read_tmx, "xliff": read_xliff, "martif": tbx.read_tbx, "tbx": tbx.read_tbx}
+    reader = readers.get(xml.root_name(document))
     if reader is None:
         raise NotACorpusError(f"{document.path} is not TMX, TBX or XLIFF.")
     return reader(document)

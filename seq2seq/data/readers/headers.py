@@ -14,7 +14,8 @@ def find_header(document: Document, head: Sequence[Row]) -> int | None:
     """Return its place in `head`. A header names the columns that were asked for, or two that are usual in headers."""
     wanted = [column for column in columns.asked_for(document) if isinstance(column, str)]
     asked = document.settings.source_lang, document.settings.target_lang
-    for place, (line, cells) in enumerate(head[:_TITLE_ROWS]):
+    # A table to translate must lose no row, so only a header that was asked for by name may have a title above it.
+    for place, (line, cells) in enumerate(head[: 1 if document.sources_only and not wanted else _TITLE_ROWS]):
         if wanted:
             if all(columns.by_name(cells, name) is not None for name in wanted):
                 return place
@@ -26,12 +27,10 @@ def find_header(document: Document, head: Sequence[Row]) -> int | None:
                 return place
             continue
         # A word list may well hold "es, it" or "word, translation", so a header below full rows has to be plain.
-        # In a table to translate, even a row of one cell is full.
-        least = 1 if document.sources_only else 2
-        above = [row for row in head[:place] if filled(row[1]) >= least]
-        narrower = not document.sources_only and all(filled(row[1]) < filled(cells) for row in above)
+        above = [row for row in head[:place] if filled(row[1]) > 1]
+        narrower = all(filled(row[1]) < filled(cells) for row in above)
         set_off = line - head[place - 1][0] > 1 or _is_plain(cells, asked)
-        if not above or narrower or (len(above) <= 3 and set_off):
+        if narrower or (len(above) <= 3 and set_off):
             return place
     return None
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from seq2seq.data import languages
 from seq2seq.data.lines import MAX_LINE_BYTES
 from seq2seq.data.marks import with_features
-from seq2seq.data.readers import columns, json_shapes, json_values
+from seq2seq.data.readers import columns, directions, json_shapes, json_values
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError
 from seq2seq.data.readers.json_shapes import Shape
 from seq2seq.data.readers.json_values import Record
@@ -39,6 +40,12 @@ def read_json(document: Document) -> Iterator[Entry]:
 
 def _read_map(document: Document, items: Iterator[Record]) -> Iterator[Entry]:
     source, target, *_ = (int(column) - 1 for column in columns.asked_for(document) or (1, 2))
+    if document.in_folder and (language := languages.by_path(document.path)):  # as in de.json, or de/app.json
+        reverse = directions.is_reversed((None, language), document.settings)
+        if reverse is None:
+            raise directions.missing([(None, language)], document.settings, document.path)
+        source, target = (1, 0) if reverse else (0, 1)
+        document.take_languages(*((language, None) if reverse else (None, language)))
     document.note(f"it is a map, whose {('keys', 'values')[source]} are the sources.")
     missing = MissingValues(document, (), has_null=True)
     for line, item in items:

@@ -91,10 +91,13 @@ def _is_map(document: Document, whole: dict[str, str | None]) -> bool:
     """Whether its keys are sources, as in {"Open file": "Datei öffnen"}, and not the names of a record's fields."""
     if not content_name(document.path).lower().endswith(".json"):
         return False
-    if asked := columns.asked_for(document):
-        return all(column in (1, 2) for column in asked)
-    keys = list(whole)[:HEAD_ROWS]
+    keys, asked = list(whole)[:HEAD_ROWS], columns.asked_for(document)
     share = _share_of_names(document, keys)
+    # A folder may hold settings and metadata too, whose keys are single words.
+    if document.in_folder and share < 1 and not any(" " in key for key in keys):
+        raise NotACorpusError(f"{document.path} seems to hold settings. If it is a corpus, name it by itself.")
+    if asked:
+        return all(column in (1, 2) for column in asked)
     if share == 1 or (share > 0.5 and all(key.islower() for key in keys)):
         return False
     if share > 0.5:
@@ -102,8 +105,7 @@ def _is_map(document: Document, whole: dict[str, str | None]) -> bool:
             f"{document.path} may be one record, or a map from sources to their translations. With --columns "
             "(data.columns), name the record's two keys, or give 1,2 for the map."
         )
-    # A folder may hold settings and metadata too, whose keys are single words.
-    if contents.kind(keys) or (document.in_folder and not any(" " in key for key in keys)):
+    if contents.kind(keys):
         raise NotACorpusError(
             f"{document.path} maps names such as '{keys[0][:60]}' to text. "
             "If those names are the sources, give this file with --columns 1,2 (data.columns)."

@@ -92,7 +92,8 @@ def _find_columns(document: Document, header: Header, body: list[Sequence[str]])
     if source is None or target is None:
         usable = _usable_columns(document, names, values, bool(header))
         if (named := target if source is None else source) is None:
-            _require_plain_choice(document, usable, values, body)
+            if not document.takes_first_columns:
+                _require_plain_choice(document, usable, values, body)
             source, target = usable[:2]
             _report_unused(document, usable, values)
         elif len(others := [i for i in usable if i != named]) > 1:
@@ -101,6 +102,8 @@ def _find_columns(document: Document, header: Header, body: list[Sequence[str]])
             )
         else:
             source, target = (others[0], named) if source is None else (named, others[0])
+    if header and contents.kind(values[source]) == contents.KEYS:
+        document.warn(f"the sources look like keys rather than text, such as '{values[source][0][:60]}'.")
     for i in sorted(set(range(width)) - {source, target}):
         if columns.holds_features(names[i], values[i]):
             columns.warn_of_features(document, f"column {i + 1}", f"{source + 1}+{i + 1},{target + 1}")

@@ -51,7 +51,9 @@ class MissingValues:
         if source.strip() not in SPELLINGS and target.strip() not in SPELLINGS:
             return line, source, target, None
         no_target = self._is_missing(line, target, source, is_headword=False)
-        no_source = self._is_missing(line, source, target, is_headword=self._is_in_capitals and not no_target)
+        # A label such as N/A may well be translated by a short phrase with a full stop.
+        phrase = target.rstrip(".。 ") if source.strip() in _WORDS - {"nan"} else target
+        no_source = self._is_missing(line, source, phrase, is_headword=self._is_in_capitals and not no_target)
         return (
             line,
             "" if no_source else source,

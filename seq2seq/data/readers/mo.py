@@ -15,7 +15,11 @@ _BYTE_ORDERS = {b"\xde\x12\x04\x95": "<", b"\x95\x04\x12\xde": ">"}  # by the ma
 
 
 def read_mo(document: Document) -> Iterator[Entry]:
-    """The file has no lines, so an entry's number stands for its line."""
+    return read_messages(document, *parse(document))
+
+
+def parse(document: Document) -> tuple[dict[str, str], list[Message]]:
+    """Return the header's fields and the entries. The file has no lines, so an entry's number stands for its line."""
     pairs = _string_pairs(document, read_whole(document.path))
     declared = po_parser.declared_charset(dict(pairs).get(b"", b""))
     encoding, header, messages = codec_for(document, declared), "", []
@@ -28,10 +32,13 @@ def read_mo(document: Document) -> Iterator[Entry]:
             header = translation
             continue
         # EOT ends a context, and NUL separates plural forms.
-        msgid, has_plural, plural = original.rpartition("\x04")[2].partition("\0")
+        context, has_context, source = original.rpartition("\x04")
+        msgid, has_plural, plural = source.partition("\0")
         forms = {form: Form(text, (0, 0), 0) for form, text in enumerate(translation.split("\0"))}
-        messages.append(Message(number, msgid=msgid, msgid_plural=plural if has_plural else None, forms=forms))
-    return read_messages(document, po_parser.header_fields(header), messages)
+        messages.append(
+            Message(number, 0, [], context if has_context else None, msgid, plural if has_plural else None, forms)
+        )
+    return po_parser.header_fields(header), messages
 
 
 def _string_pairs(document: Document, content: bytes) -> list[tuple[bytes, bytes]]:
@@ -41,8 +48,8 @@ def _string_pairs(document: Document, content: bytes) -> list[tuple[bytes, bytes
         raise damaged
     count, *tables = struct.unpack_from(f"{order}3I", content, 8)
     (revision,) = struct.unpack_from(f"{order}I", content, 4)
-    if revision & 0xFFFF and len(content) >= 40 and (apart := struct.unpack_from(f"{order}I", content, 36)[0]):
-        document.note(f"{apart} entries with a macro such as <PRIu64> are stored in parts, and are not read.")
+    if revision & 0xFFFF and any(content[36:40]):
+        document.note("entries with a macro such as <PRIu64> are stored in parts, and are not read.")
     sides = []
     for table in tables:  # of the originals and of the translations: a length and an offset for each string
         if table + 8 * count > len(content):

@@ -3,13 +3,11 @@
 import gettext
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from seq2seq.data import languages
 from seq2seq.data.readers import directions, po_parser
 from seq2seq.data.readers.base import FUZZY, UNTRANSLATED, Document, Entry
 from seq2seq.data.readers.po_parser import Message
-from seq2seq.data.unpacking import content_name
 
 # A key has no space, and is made of words that are joined as in `menu.open`, `label_name`, `open-file` or `openFile`.
 _KEY = re.compile(r"(?=\S*\Z)[\w.:/-]*?(?:[a-z0-9][_.:][A-Za-z]|[A-Z]_[A-Z])|[a-z]++[A-Z-]\S*\Z")
@@ -38,7 +36,7 @@ def read_messages(document: Document, header: dict[str, str], messages: list[Mes
 
 
 def direction_of(header: dict[str, str], document: Document) -> directions.Direction:
-    return header.get("x-source-language") or None, header.get("language") or _language_by_name(document.path)
+    return header.get("x-source-language") or None, header.get("language") or languages.by_path(document.path)
 
 
 def source_of(message: Message) -> str:
@@ -87,7 +85,7 @@ def _default(message: Message) -> str | None:
         return None
     text = lines[first][found.end() :]
     if not text.startswith('"'):
-        return text if _KEY.match(message.msgid) else None
+        return text if _KEY.match(message.msgid) and re.search("[_.]", message.msgid) else None
     if not _KEY.match(message.msgid) and not re.fullmatch("[a-z]+", message.msgid):
         return None
     # A long text goes on in the next comments: either as further strings, or wrapped inside the one string.
@@ -98,9 +96,3 @@ def _default(message: Message) -> str | None:
             break
         text = text[:-1] + rest[1:] if closed else f"{text} {rest}"
     return po_parser.unescape(text[1:].removesuffix('"'))
-
-
-def _language_by_name(path: Path) -> str | None:
-    """As in de.po, app.de.po, de/app.po or de/LC_MESSAGES/app.po."""
-    folder = path.parent.parent if path.parent.name == "LC_MESSAGES" else path.parent
-    return next(filter(languages.is_language, (Path(content_name(path)).stem.rpartition(".")[2], folder.name)), None)

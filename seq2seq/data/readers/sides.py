@@ -17,8 +17,8 @@ Group = dict[str, Path]  # the files of one corpus, by language tag, or by SOURC
 
 SOURCE, TARGET = "the source", "the target"
 _SIDES = {
-    **dict.fromkeys(("src", "source", "sources", "input", "inputs"), SOURCE),
-    **dict.fromkeys(("tgt", "trg", "target", "targets", "output", "outputs", "ref"), TARGET),
+    **dict.fromkeys(("src", "source", "sources"), SOURCE),
+    **dict.fromkeys(("tgt", "trg", "target", "targets", "ref"), TARGET),
 }
 # Other suffixes, as in en/index.html and de/index.html, are not those of text with a sentence on each line.
 _TEXT_SUFFIXES = {"", "txt", "text", "snt", "tok", "detok", "bpe", "lc", "tc", "true", "norm", "clean", "raw"}
@@ -41,7 +41,7 @@ def group(paths: Sequence[Path], folder: Path, settings: ReadingSettings) -> tup
     for path in paths:
         if path not in taken and _is_text(path, asked):
             for pattern, tag in _patterns(path.relative_to(folder), asked):
-                candidates[str(folder / pattern)].setdefault(tag, path)
+                candidates[str(folder / pattern)][tag] = path  # of `ref` and `tgt`, the latter comes later and wins
     for pattern, candidate in candidates.items():
         files = {tag: path for tag, path in candidate.items() if path not in taken}
         if {SOURCE, TARGET} <= files.keys():
@@ -60,6 +60,13 @@ def group(paths: Sequence[Path], folder: Path, settings: ReadingSettings) -> tup
     return groups, others
 
 
+def differ_by_suffix(source: Path, target: Path) -> bool:
+    """Tell whether they are called NAME.LANG, NAME.LANG.txt or NAME.LANG.snt, with one NAME and in one folder."""
+    names = [re.sub(r"\.(txt|snt)$", "", content_name(path), flags=re.I).rpartition(".") for path in (source, target)]
+    has_languages = formats.suffix(source) == ".snt" or not any(tag in _SIDES for _, _, tag in names)
+    return source.parent == target.parent and names[0][0] == names[1][0] != "" and has_languages
+
+
 def _named_by_suffix(path: Path, asked: Collection[str]) -> tuple[str, str] | None:
     """Return the NAME and LANG of a file called NAME.LANG, NAME.LANG.txt or NAME.LANG.snt."""
     name, kind = content_name(path), formats.suffix(path)
@@ -75,6 +82,8 @@ def _named_by_suffix(path: Path, asked: Collection[str]) -> tuple[str, str] | No
 def _is_text(path: Path, asked: Collection[str]) -> bool:
     suffix = formats.suffix(path).removeprefix(".")
     if _NOT_CORPORA.intersection(_WORD.findall(path.name.lower())):
+        return False
+    if not suffix and path.name[0].isupper():  # as Makefile and ChangeLog are
         return False
     return suffix in _TEXT_SUFFIXES or suffix in _SPLITS or _tag(suffix, asked) is not None
 

@@ -10,7 +10,6 @@ from seq2seq.data.lines import too_long
 from seq2seq.data.readers import multilingual, xml
 from seq2seq.data.readers.base import UNTRANSLATED, Document, Entry, NotACorpusError
 from seq2seq.data.readers.xml import Element
-from seq2seq.data.unpacking import open_bytes
 
 # Each pair has the name in TBX 2, and then in TBX 3.
 _CONCEPTS = ("termEntry", "conceptEntry")
@@ -22,8 +21,8 @@ _UNWANTED = ("deprecated", "superseded", "notrecommended", "obsolete", "forbidde
 
 def read_tbx(document: Document) -> Iterator[Entry]:
     """Pair each source term of a concept with each of its target terms that may be used, the preferred one first."""
-    root = root_name(document)
-    if root is None:
+    root = xml.root_name(document)
+    if root not in ("martif", "tbx"):
         raise NotACorpusError(f"{document.path} is not TBX: its root is neither <martif> nor <tbx>.")
     source_tags, target_tags = _find_languages(document, root)
     for concept in xml.elements(document, root, *_CONCEPTS):
@@ -40,13 +39,6 @@ def read_tbx(document: Document) -> Iterator[Entry]:
             yield concept.sourceline, source, target, None
         if not pairs:
             yield concept.sourceline, "", "", UNTRANSLATED
-
-
-def root_name(document: Document) -> str | None:
-    with open_bytes(document.path) as stream:
-        start = stream.read(2**16).replace(b"\0", b"")  # the NULs of UTF-16
-    found = re.search(rb"<(?:\w+:)?(martif|tbx)[\s>]", start)
-    return found[1].decode() if found else None
 
 
 def _find_languages(document: Document, root: str) -> tuple[set[str], set[str]]:

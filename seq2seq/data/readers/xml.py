@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from seq2seq.data.lines import too_long
 from seq2seq.data.readers.base import Document, NotACorpusError
-from seq2seq.data.readers.declared_encoding import wrong_encoding, xml_encoding
+from seq2seq.data.readers.declared_encoding import assumed_encoding, wrong_encoding, xml_encoding
 from seq2seq.data.unpacking import open_bytes
 from seq2seq.errors import InputError
 
@@ -35,7 +35,7 @@ def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
 
     with open_bytes(document.path) as stream:
         declared = xml_encoding(cast(io.BufferedReader, stream).peek(200))
-        encoding = None if declared or document.encoding == "utf-8" else document.encoding
+        encoding = None if declared or (assumed := assumed_encoding(document)) == "utf-8" else assumed
         # Nothing is fetched: no DTD, and no entity from outside the file.
         events = etree.iterparse(
             stream,
@@ -59,9 +59,11 @@ def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
 
 
 def root_name(document: Document) -> str:
+    """Return the root of TMX, TBX or XLIFF that the file begins with; or else an empty name."""
     with open_bytes(document.path) as stream:
-        start = stream.read(4096).replace(b"\0", b"")  # the NULs of UTF-16
-    return next((root for root in ("tmx", "xliff") if re.search(rb"<(\w+:)?%b\b" % root.encode(), start)), "")
+        start = stream.read(2**16).replace(b"\0", b"")  # the NULs of UTF-16
+    found = re.search(rb"<(?:\w{1,50}:)?(tmx|xliff|martif|tbx)[\s/>]", start)
+    return found[1].decode() if found else ""
 
 
 def with_placeholders(document: Document, source: Element, target: Element, content: Content) -> tuple[str, str]:

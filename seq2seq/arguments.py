@@ -1,8 +1,9 @@
-"""Checks of what a program passes to `load` and to a `Model`."""
+"""Checks of what a program passes to our public functions."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from seq2seq.errors import ArgumentTypeError, InputError
 
@@ -16,8 +17,13 @@ def as_path(path: object) -> Path:
     return Path(name).expanduser()
 
 
+def is_iterable(value: Any) -> bool:
+    """Unlike a test for `Iterable`, this accepts a data set that has only `__getitem__`."""
+    return hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+
+
 def as_texts(texts: Iterable[str]) -> list[str]:
-    listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else None
+    listed = list(texts) if is_iterable(texts) and not isinstance(texts, str) else None
     if listed is None or not all(isinstance(text, str) for text in listed):
         raise ArgumentTypeError("Give a list of strings, one for each sentence.")
     for number, text in enumerate(listed, 1):
