@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import seq2seq
-from helpers import changed, s2s, toy_config, toy_pairs, write_lines
+from helpers import TOY_SEED, changed, s2s, toy_config, toy_pairs, write_lines
 from seq2seq import kernels
 
 
@@ -17,7 +17,7 @@ from seq2seq import kernels
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compared")
     config = toy_config(folder, train__max_steps=40)
-    others = {"a": {}, "b": {"seed": 2}, "c": {"seed": 3, "train__max_steps": 41}}
+    others = {"a": {}, "b": {"seed": TOY_SEED + 1}, "c": {"seed": TOY_SEED + 2, "train__max_steps": 41}}
     return [seq2seq.train(changed(config, output=folder / name, **more)).path for name, more in others.items()]
 
 

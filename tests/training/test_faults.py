@@ -43,7 +43,11 @@ def test_a_failed_allocation_splits_the_batch_and_leaves_no_half_added_gradient(
     monkeypatch.setattr(kernels.active(), "norm_backward", lambda *arguments: (real(*arguments), allocate_too_much()))
     run = seq2seq.train(toy_config(tmp_path))
     assert losses(run) == pytest.approx(expected, rel=1e-4)
-    assert [event["step"] for event in events(run, "split")] == list(range(1, 21))
+    # Every batch is split, unless it is the rest of an epoch and its two shards fit as they are.
+    sizes = np.diff([0, *(event["tokens"] for event in events(run, "train"))])
+    too_large = [step for step, size in enumerate(sizes, 1) if size > 100]
+    assert [event["step"] for event in events(run, "split") if event["step"] in too_large] == too_large
+    assert len(too_large) >= 19
     assert events(run, "split")[0]["factor"] == 4
 
 
@@ -125,7 +129,7 @@ def test_a_limit_below_the_model_is_refused(tmp_path):
 @pytest.mark.parametrize("spoil", [lambda loss: loss * np.nan, lambda loss: loss + autodiff.sqrt(loss - loss)])
 @pytest.mark.filterwarnings("ignore:divide by zero")
 def test_a_step_that_is_not_finite_is_never_applied(tmp_path, monkeypatch, spoil):
-    tamper_with_loss(monkeypatch, lambda loss, _, noise: spoil(loss) if noise.seed in ("1/4", "1/5") else loss)
+    tamper_with_loss(monkeypatch, lambda loss, _, noise: spoil(loss) if noise.seed.endswith(("/4", "/5")) else loss)
     run = seq2seq.train(toy_config(tmp_path, train__checkpoint_every=5))
     assert [event["step"] for event in events(run, "skip")] == [4, 5]
     assert checkpoint_steps(run) == [6, 10, 15, 20]

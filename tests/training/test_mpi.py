@@ -123,7 +123,7 @@ loss = Network.loss
 def troubled(network, batch, regularization):
     if len(batch.target.ids) > 100:
         raise MemoryError
-    return loss(network, batch, regularization) * (float("nan") if regularization.seed == "1/4" else 1)
+    return loss(network, batch, regularization) * (float("nan") if regularization.seed.endswith("/4") else 1)
 Network.loss = troubled
 """
     config = changed(config, train__max_steps=6)
