@@ -53,6 +53,9 @@ def read_memory(corpus: Corpus) -> dict[str, list[str]]:
 
 
 def read_layouts(corpus: Corpus) -> dict[str, str]:
+    """Return each target that has line breaks, by its normalised text. A pipe cannot be read again for that."""
+    if not all(path.is_file() for path in corpus.files):
+        return {}
     return {normalize(target): target.replace("\r\n", "\n") for target in corpus.multiline_targets()}
 
 
