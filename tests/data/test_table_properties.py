@@ -49,7 +49,7 @@ def test_any_table_that_the_csv_module_writes_reads_back(read, caplog, delimiter
             try:
                 pairs, said = read(name, text.getvalue(), **settings), caplog.text
             except InputError as error:
-                pairs, said = None, str(error)
+                pairs, said = None, f"{caplog.text}{error}"
             # A few rows may be valid with another delimiter too. Then the user is told how to settle it.
             assert pairs == expected or (count <= 3 and "sep=" in said), said
 
