@@ -5,7 +5,9 @@ Every method here has to be called by all members, in the same order.
 
 import os
 import socket
+import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +20,8 @@ from seq2seq.kernels import Array
 Value = TypeVar("Value")
 
 _ALONE = f"To train in this one process instead, set {machine.NO_MPI}=1."
+# On MPI_Abort the launcher drops the output that it has not forwarded yet, and MPI has no way to wait for that.
+_FORWARDING_SECONDS = 2
 
 
 class Team:
@@ -91,7 +95,9 @@ class MPITeam(Team):
             kernels.copy_into(array, fetched)
 
     def _abort(self) -> None:
-        traceback.print_exc()
+        sys.stderr.write(traceback.format_exc())
+        sys.stderr.flush()
+        time.sleep(_FORWARDING_SECONDS)
         self._world.Abort(1)
 
 
