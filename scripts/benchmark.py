@@ -24,7 +24,7 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from seq2seq import kernels
-from seq2seq.config.architecture import Architecture
+from seq2seq.config.model import ModelConfig
 from seq2seq.data.batch import group_by_tokens
 from seq2seq.data.store import TokenStore
 
@@ -76,8 +76,8 @@ def run_peer(options: argparse.Namespace, run: Path) -> Result:
     return Result(json.loads(output.splitlines()[-1])["tokens_per_second"], peak)
 
 
-def open_run(run: Path) -> tuple[Architecture, TokenStore]:
-    shape = Architecture(**json.loads((run / "model/config.json").read_text())["architecture"])
+def open_run(run: Path) -> tuple[ModelConfig, TokenStore]:
+    shape = ModelConfig(**json.loads((run / "model/config.json").read_text())["architecture"])
     return shape, TokenStore(run / "data", json.loads((run / "data/manifest.json").read_text())["corpus_sizes"])
 
 

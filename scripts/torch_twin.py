@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seq2seq.config.architecture import Architecture
+from seq2seq.config.model import ModelConfig
 from torch_twin_recurrent import AttentionLSTMDecoder, BiLSTMEncoder, RecurrentStack
 
 PADDING = -100  # which cross_entropy ignores
@@ -28,7 +28,7 @@ def sinusoids(length: int, width: int) -> Tensor:
 
 
 class Norm(nn.Module):
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, shape: ModelConfig) -> None:
         super().__init__()
         self.gain = nn.Parameter(torch.ones(shape.dim))
         self.bias = nn.Parameter(torch.zeros(shape.dim)) if shape.norm == "layer" else None
@@ -40,7 +40,7 @@ class Norm(nn.Module):
 
 
 class Residual(nn.Module):
-    def __init__(self, shape: Architecture, dropout: float) -> None:
+    def __init__(self, shape: ModelConfig, dropout: float) -> None:
         super().__init__()
         self.norm, self.dropout, self.pre_norm = Norm(shape), nn.Dropout(dropout), shape.pre_norm
 
@@ -49,12 +49,12 @@ class Residual(nn.Module):
         return y
 
 
-def _linears(shape: Architecture, **sizes: tuple[int, int]) -> nn.ModuleDict:
+def _linears(shape: ModelConfig, **sizes: tuple[int, int]) -> nn.ModuleDict:
     return nn.ModuleDict({name: nn.Linear(*size, bias=shape.bias) for name, size in sizes.items()})
 
 
 class Layer(nn.Module):
-    def __init__(self, shape: Architecture, dropout: float, decoder: bool) -> None:
+    def __init__(self, shape: ModelConfig, dropout: float, decoder: bool) -> None:
         super().__init__()
         self.shape, self.causal, dim = shape, decoder, shape.dim
         self.self_attention = _linears(shape, query_key_value=(dim, 3 * dim), output=(dim, dim))
@@ -104,7 +104,7 @@ class Layer(nn.Module):
 
 
 class Stack(nn.Module):
-    def __init__(self, shape: Architecture, depth: int, dropout: float, decoder: bool) -> None:
+    def __init__(self, shape: ModelConfig, depth: int, dropout: float, decoder: bool) -> None:
         super().__init__()
         self.layers = nn.ModuleList(Layer(shape, dropout, decoder) for _ in range(depth))
         self.norm = Norm(shape) if shape.pre_norm else nn.Identity()
@@ -117,14 +117,14 @@ class Stack(nn.Module):
 
 
 class Embedding(nn.Embedding):
-    def __init__(self, shape: Architecture, vocab_size: int, width: int) -> None:
+    def __init__(self, shape: ModelConfig, vocab_size: int, width: int) -> None:
         super().__init__(vocab_size, width)
         nn.init.normal_(self.weight, std=width**-0.5)
         self.projection = nn.Linear(width, shape.dim, bias=False) if width != shape.dim else nn.Identity()
 
 
 class Twin(nn.Module):
-    def __init__(self, shape: Architecture, dropout: float = 0.0) -> None:
+    def __init__(self, shape: ModelConfig, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape, self.dropout = shape, nn.Dropout(dropout)
         self.embedding = Embedding(shape, shape.vocab_size, shape.embedding_dim or shape.dim)

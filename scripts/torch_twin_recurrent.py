@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seq2seq.config.architecture import Architecture
+from seq2seq.config.model import ModelConfig
 
 State = tuple[Tensor, Tensor]
 
@@ -50,7 +50,7 @@ class Recurrent(nn.Module):
 
 
 class BiLSTMEncoder(nn.Module):
-    def __init__(self, shape: Architecture, dropout: float, norm: nn.Module) -> None:
+    def __init__(self, shape: ModelConfig, dropout: float, norm: nn.Module) -> None:
         super().__init__()
         directions = ("forwards", "backwards")
         self.layers: Any = nn.ModuleList(
@@ -83,7 +83,7 @@ class Attention(nn.Module):
 
 
 class AttentionLSTM(Recurrent):
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, shape: ModelConfig) -> None:
         super().__init__("lstm", shape.dim, shape.dim, shape.layer_norm)
         self.context_weight, self.attention = _parameter(4 * shape.dim, shape.dim), Attention(shape.dim, shape.coverage)
 
@@ -100,7 +100,7 @@ class AttentionLSTM(Recurrent):
 
 
 class AttentionLSTMDecoder(nn.Module):
-    def __init__(self, shape: Architecture, dropout: float, norm: nn.Module) -> None:
+    def __init__(self, shape: ModelConfig, dropout: float, norm: nn.Module) -> None:
         super().__init__()
         dim, upper = shape.dim, range(shape.decoder_layers - 1)
         self.attending = AttentionLSTM(shape)
@@ -117,7 +117,7 @@ class AttentionLSTMDecoder(nn.Module):
 
 
 class RecurrentStack(nn.Module):
-    def __init__(self, shape: Architecture, dropout: float, norm: nn.Module) -> None:
+    def __init__(self, shape: ModelConfig, dropout: float, norm: nn.Module) -> None:
         super().__init__()
         depths = range(shape.decoder_layers)
         self.layers = nn.ModuleList(Recurrent(shape.decoder, shape.dim, shape.dim, shape.layer_norm) for _ in depths)

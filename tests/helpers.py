@@ -13,12 +13,12 @@ from click.testing import CliRunner
 
 from s2s_cli.main import main
 from seq2seq import autodiff, files, kernels, models
-from seq2seq.config.architecture import Architecture
 from seq2seq.config.loading import assign
+from seq2seq.config.model import ModelConfig
 from seq2seq.config.settings import CorpusSettings, ReadingSettings
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.corpus import Corpus, Skips
-from seq2seq.models.network import Regularization
+from seq2seq.nn.network import Regularization
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "corpora/samples"
@@ -108,7 +108,7 @@ def spawn(*arguments, **options):
 
 def small_network(seed=0, **fields):
     sizes = {"encoder_layers": 2, "decoder_layers": 2, "dim": 24, "ffn_dim": 40, "heads": 3, "vocab_size": 37}
-    network = models.build(Architecture(start_token=1, **sizes | fields))
+    network = models.build(ModelConfig(start_token=1, **sizes | fields))
     network.initialize(seed)
     network.move_to(DEVICE[-1] if DEVICE else kernels.sets.active())
     return network
@@ -136,10 +136,12 @@ def agree_with_twin(network, sources, targets):
 
     parameters = network.parameters()
     with autodiff.Tape() as tape:
-        loss = network.loss(Batch(Sentences.of(sources), Sentences.of(targets)), Regularization(label_smoothing=0.1))
+        loss = network.loss(
+            Batch(PackedSequences.of(sources), PackedSequences.of(targets)), Regularization(label_smoothing=0.1)
+        )
     gradients = dict(zip(parameters, tape.gradients(loss, list(parameters.values())), strict=True))
 
-    twin = Twin(network.architecture).double()
+    twin = Twin(network.config).double()
     twin.load_state_dict({name: torch.tensor(parameter.numpy()) for name, parameter in parameters.items()})
     expected = twin(pad(sources), pad(targets), 0.1)
     expected.backward()
@@ -156,7 +158,7 @@ def random_sentences(count, seed, longest=20, vocab_size=29):
 
 
 def random_batch(count, seed=0, longest=20):
-    return Batch(*(Sentences.of(random_sentences(count, seed + side, longest)) for side in (0, 100)))
+    return Batch(*(PackedSequences.of(random_sentences(count, seed + side, longest)) for side in (0, 100)))
 
 
 def read_pairs(path, target=None, **settings):

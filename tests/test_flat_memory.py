@@ -11,7 +11,7 @@ import pytest
 import seq2seq
 from helpers import random_batch, toy_config, toy_pairs
 from seq2seq import autodiff
-from seq2seq.data.order import Order
+from seq2seq.data.batch_sampler import BatchSampler
 from seq2seq.data.store import TokenStore, write_store
 from seq2seq.training.trainer import Trainer
 
@@ -81,7 +81,7 @@ def test_taking_a_gradient():
 
 def test_iterating_a_data_set(tmp_path):
     write_store(tmp_path, [random_batch(100)])
-    order, epochs = Order(TokenStore(tmp_path, [100]), [1], 1, sentences=25), itertools.count()
+    order, epochs = BatchSampler(TokenStore(tmp_path, [100]), [1], 1, sentences=25), itertools.count()
     repeat(lambda: [order.batch(epoch, start) for epoch in [next(epochs)] for start in range(0, 100, 25)])
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from s2s_cli import options, outputs
-from seq2seq.data.marks import SYNTHETIC
 from seq2seq.errors import InputError
+from seq2seq.text.special_tokens import SYNTHETIC
 
 if TYPE_CHECKING:
     from seq2seq.data.audit import Audit

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from s2s_cli import options
+from s2s_cli import options, test_sets
 from seq2seq.errors import InputError
 
 
@@ -21,24 +21,25 @@ def compare(runs: tuple[str, ...], **given: Any) -> None:
     \b
     s2s compare runs/base runs/new --source test.en --target test.de
     """
-    from seq2seq.inference import comparison
-    from seq2seq.inference.evaluation import References
-    from seq2seq.inference.folder import find_model, read_ensemble
+    from seq2seq.evaluation import comparison
+    from seq2seq.evaluation.metrics import References
+    from seq2seq.inference.loading import read_ensemble
     from seq2seq.kernels import workers_for
+    from seq2seq.storage.model_folder import find_model
 
     search, device = options.search_options(given), given["device"] or "cpu"
     outputs: list[list[str]] = []
     for run, folder in [(run, find_model(run)) for run in runs]:  # so that a wrong name is found before any work
-        bundle = read_ensemble([folder], given["precision"], device)
+        loaded = read_ensemble([folder], given["precision"], device)
         if not outputs:
-            first = bundle.text
-            corpora = options.open_corpora(given, bundle)
-            pairs, versions = options.read_test_set(given, corpora, first.lowercase)
+            first = loaded.text
+            corpora = test_sets.open_corpora(given, loaded)
+            pairs, versions = test_sets.read_test_set(given, corpora, first.lowercase)
             references = References(versions, given["bleu_tokenizer"])
-        elif bundle.text.lowercase != first.lowercase:
+        elif loaded.text.lowercase != first.lowercase:
             raise InputError(f"Only one of {runs[0]} and {run} has data.lowercase, so their scores cannot be compared.")
         workers = workers_for(device, given["threads"])
-        outputs.append(options.translate_test_set(given, bundle, workers, corpora, pairs, search))
+        outputs.append(test_sets.translate_test_set(given, loaded, workers, corpora, pairs, search))
     result = comparison.compare(runs, outputs, references)
     click.echo(json.dumps(result) if given["as_json"] else "\n".join(_as_text(result)))
 

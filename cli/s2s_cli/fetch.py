@@ -12,12 +12,12 @@ def fetch(name: str | None, output: str | None, mirror: str | None) -> None:
 
     Every file is verified by its checksum. The paths are printed.
     """
-    from seq2seq.data import catalogue, fetching
+    from seq2seq.data import datasets, fetching
 
     if name is None:
-        for known, corpus in catalogue.corpora().items():
+        for known, corpus in datasets.corpora().items():
             click.echo(f"{known:16} {corpus.about} (licence: {corpus.licence})")
         return
-    folder = Path(output).expanduser() if output else catalogue.HOME / name
+    folder = Path(output).expanduser() if output else datasets.HOME / name
     for path in fetching.fetch(name, folder, mirror or fetching.SERVER):
         click.echo(path)

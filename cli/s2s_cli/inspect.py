@@ -34,20 +34,20 @@ def _installation() -> Iterator[tuple[str, object]]:
 
 
 def _model(path: str) -> Iterator[tuple[str, object]]:
-    from seq2seq.inference.folder import find_model, read_model
+    from seq2seq.storage.model_folder import find_model, read_model
 
     folder = find_model(path)
-    bundle = read_model(folder)
+    loaded = read_model(folder)
     yield "model", folder
-    shape = bundle.network.architecture
-    text = bundle.text.model_dump(exclude_none=True, include=None if shape.encoder else {"lowercase"})
+    shape = loaded.network.config
+    text = loaded.text.model_dump(exclude_none=True, include=None if shape.encoder else {"lowercase"})
     described = shape.model_dump(exclude_none=True) | text
     yield from described.items()
-    for side, tokenizer in bundle.tokenizers.sides().items():
+    for side, tokenizer in loaded.tokenizers.sides().items():
         yield f"{side} tokenizer", f"{tokenizer.type}, {tokenizer.size} tokens"
-    yield "operations", ", ".join(f"{op} x{count}" for op, count in bundle.network.operations().items())
-    yield "parameters", f"{bundle.parameter_count():,}"
-    for name, parameter in bundle.network.parameters().items():
+    yield "operations", ", ".join(f"{op} x{count}" for op, count in loaded.network.operations().items())
+    yield "parameters", f"{loaded.parameter_count():,}"
+    for name, parameter in loaded.network.parameters().items():
         yield f"  {name}", " x ".join(map(str, parameter.shape))
 
 

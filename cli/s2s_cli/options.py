@@ -13,11 +13,10 @@ from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
     from seq2seq.config.settings import ReadingSettings
-    from seq2seq.data.corpus import Corpus, Pair
-    from seq2seq.inference.folder import Bundle
     from seq2seq.inference.guided import GuidedTranslator
     from seq2seq.inference.translator import SearchOptions, Translator
     from seq2seq.kernels import Workers
+    from seq2seq.storage.loaded_model import LoadedModel
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = Mapping[str, Any]
@@ -165,56 +164,6 @@ def training_config(options: Options, flags: Options) -> dict[str, Any]:
     return config
 
 
-def open_corpora(options: Options, bundle: Bundle, settings: Options | None = None) -> list[Corpus]:
-    """Those that the options name; or with none, the validation data in these settings."""
-    from seq2seq.config.loading import check
-    from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
-    from seq2seq.data.corpus import Corpus
-    from seq2seq.data.prose import Prose
-
-    paths = corpus_paths(options["source"], options["target"], options["data"])
-    corpora = [check(CorpusSettings, where, "--") for where in paths]
-    reading = bundle.text.model_dump(include=set(READING))
-    if not paths and settings:
-        data = check(DataSettings, {"train": "unused", **settings.get("data", {})}, "data.")
-        corpora, reading = data.valid or [], reading | data.model_dump(include=set(READING), exclude_unset=True)
-    prose = bundle.network.architecture.encoder is None
-    if prose and not (corpora and corpora[0].path):
-        raise InputError("This is a language model. Give the text to score with --data.")
-    if not corpora:
-        raise InputError("Give the pairs to score: --source with --target, or --data.")
-    checked = check(ReadingSettings, reading | {key: options[key] for key in READING if options[key]}, "--")
-    return [(Prose if prose else Corpus)(where, checked) for where in corpora]
-
-
-def read_test_set(options: Options, corpora: list[Corpus], lowercase: bool) -> tuple[list[Pair], list[list[str]]]:
-    """Return the pairs, and each version of their references.
-
-    Several targets are several references; the corpora of a config follow one another.
-    """
-    from seq2seq.inference.evaluation import pairs_to_score
-
-    groups = [[one] for one in corpora] if options["target"] else [corpora]
-    versions = [pairs_to_score(group, lowercase) for group in groups]
-    return versions[0], [[pair.target for pair in pairs] for pairs in versions]
-
-
-def translate_test_set(
-    options: Options, bundle: Bundle, workers: Workers, corpora: list[Corpus], pairs: list[Pair], search: SearchOptions
-) -> list[str]:
-    """Translate as `s2s test` would, which for a catalogue means with its placeholders and line breaks kept."""
-    from seq2seq.data.editing.formats import has_catalogues
-    from seq2seq.inference.filling import translate_pairs
-
-    if options["glossary"] or options["memory"]:
-        options = with_languages(options, corpora[0].direction())
-    if any(map(has_catalogues, corpora)):
-        guided = open_guided_translator(options, bundle, workers, for_catalogue=True)
-        return translate_pairs(pairs, corpora, guided, search, bundle.text.lowercase)
-    (translations,) = open_translator(options, bundle, workers).stream([[pair.source for pair in pairs]], search)
-    return [translation.text for translation in translations]
-
-
 def with_languages(options: Options, direction: tuple[str | None, str | None]) -> Options:
     """Fill in the languages that the input names, so that the glossary and the memory are read in its direction."""
     keys = "source_lang", "target_lang"
@@ -245,8 +194,8 @@ def read_settings(options: Options) -> dict[str, Any]:
     return dict(kept["settings"])
 
 
-def read_models(options: Options) -> Bundle:
-    from seq2seq.inference.folder import read_ensemble
+def read_models(options: Options) -> LoadedModel:
+    from seq2seq.inference.loading import read_ensemble
 
     paths = list(options["model"])
     if not paths and options["config"] is not None:
@@ -258,17 +207,17 @@ def read_models(options: Options) -> Bundle:
     return read_ensemble(paths, options.get("precision") or "float32", options.get("device") or "cpu")
 
 
-def open_model(options: Options) -> tuple[Bundle, Workers]:
+def open_model(options: Options) -> tuple[LoadedModel, Workers]:
     from seq2seq.kernels import workers_for
 
     return read_models(options), workers_for(options["device"] or "cpu", options["threads"])
 
 
-def reading_for(options: Options, bundle: Bundle, columns: list[str] | str | None = None) -> ReadingSettings:
+def reading_for(options: Options, loaded: LoadedModel, columns: list[str] | str | None = None) -> ReadingSettings:
     """For the files that a model is to translate, or to go by."""
     from seq2seq.config.settings import ReadingSettings
 
-    tags = {key: options[key] or getattr(bundle.text, key) for key in ("source_lang", "target_lang")}
+    tags = {key: options[key] or getattr(loaded.text, key) for key in ("source_lang", "target_lang")}
     if not (options["encoding"] or columns):  # with nothing to check, a single line is translated that much sooner
         return ReadingSettings.model_construct(None, **tags)
     from seq2seq.config.loading import check
@@ -276,38 +225,40 @@ def reading_for(options: Options, bundle: Bundle, columns: list[str] | str | Non
     return check(ReadingSettings, {"encoding": options["encoding"] or "utf-8", "columns": columns, **tags}, "--")
 
 
-def open_translator(options: Options, bundle: Bundle, workers: Workers) -> Translator:
+def open_translator(options: Options, loaded: LoadedModel, workers: Workers) -> Translator:
     """It imports no more than these options need, so that a single line is translated soon."""
     if not any(options[name] for name in ("placeholders", "protect", "glossary", "memory")):
         from seq2seq.inference.translator import Translator
 
-        return Translator(bundle, workers)
-    return open_guided_translator(options, bundle, workers, for_catalogue=False)
+        return Translator(loaded, workers)
+    return open_guided_translator(options, loaded, workers, for_catalogue=False)
 
 
-def open_guided_translator(options: Options, bundle: Bundle, workers: Workers, for_catalogue: bool) -> GuidedTranslator:
+def open_guided_translator(
+    options: Options, loaded: LoadedModel, workers: Workers, for_catalogue: bool
+) -> GuidedTranslator:
     from seq2seq.config.settings import CorpusSettings
     from seq2seq.data.corpus import Corpus
-    from seq2seq.data.editing.formats import read_entries
-    from seq2seq.data.placeholders import Placeholders
+    from seq2seq.documents.formats import read_entries
     from seq2seq.inference import guided
+    from seq2seq.text.placeholders import Placeholders
 
     if options["protect"] and options["placeholders"] is False:
         raise InputError("--protect cannot go with --no-placeholders. Give one of them.")
     glossary, memory = (
         options[name]
-        and Corpus(CorpusSettings(path=options[name]), reading_for(options, bundle, options[f"{name}_columns"]))
+        and Corpus(CorpusSettings(path=options[name]), reading_for(options, loaded, options[f"{name}_columns"]))
         for name in ("glossary", "memory")
     )
     keep = options["protect"] or (for_catalogue if options["placeholders"] is None else options["placeholders"])
     guidance = guided.Guidance(
         Placeholders(options["protect"], usual=bool(keep)) if keep or for_catalogue else None,
-        guided.read_glossary(glossary, bundle.text.lowercase) if glossary else None,
+        guided.read_glossary(glossary, loaded.text.lowercase) if glossary else None,
         guided.read_memory(memory) if memory else {},
         read_entries(memory) if memory and for_catalogue else {},
         guided.read_layouts(memory) if memory and for_catalogue else {},
     )
-    return guided.GuidedTranslator(bundle, workers, guidance)
+    return guided.GuidedTranslator(loaded, workers, guidance)
 
 
 def with_config_defaults(options: Options, *names: str) -> Options:

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from seq2seq import files
 from seq2seq.data.unpacking import COMPRESSED
 from seq2seq.errors import InputError
-from seq2seq.inference.protected_files import check_output
+from seq2seq.storage.protected_files import check_output
 
 Inputs = Iterable[str | Path | None]
 

@@ -22,12 +22,12 @@ def sample(**given: Any) -> None:
     \b
     s2s sample --model run --prompt "ROMEO:" --length 500 --temperature 0.8
     """
-    from seq2seq.inference.writing import continue_text
+    from seq2seq.inference.generation import continue_text
     from seq2seq.search.sampling import SamplingOptions
 
     sampling = SamplingOptions(given["temperature"], given["top_k"], given["top_p"], given["seed"])
-    bundle, workers = options.open_model(given)
-    for piece in continue_text(bundle, given["prompt"], given["length"], sampling, workers):
+    loaded, workers = options.open_model(given)
+    for piece in continue_text(loaded, given["prompt"], given["length"], sampling, workers):
         sys.stdout.buffer.write(piece.encode())
         sys.stdout.buffer.flush()
     sys.stdout.buffer.write(b"\n")

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from s2s_cli import options, outputs
+from s2s_cli import options, outputs, test_sets
 
 
 @click.command()
@@ -18,12 +18,12 @@ def score(**given: Any) -> None:
     from seq2seq.data.corpus import Skips
     from seq2seq.inference import scoring
 
-    bundle, workers = options.open_model(given)
-    bundle.translation_model()  # which refuses a language model
-    pairs = options.one(options.open_corpora(given, bundle), "--target").pairs(Skips())
+    loaded, workers = options.open_model(given)
+    loaded.translation_model()  # which refuses a language model
+    pairs = options.one(test_sets.open_corpora(given, loaded), "--target").pairs(Skips())
     with outputs.writing() as write:
         while window := list(islice(pairs, 4096)):
-            encoded = scoring.encode_pairs(bundle, [pair.source for pair in window], [pair.target for pair in window])
+            encoded = scoring.encode_pairs(loaded, [pair.source for pair in window], [pair.target for pair in window])
             for pair, ids in zip(window, encoded, strict=True):
                 scoring.require_scorable(ids, f"{pair.file}, line {pair.line}")
-            write(f"{log_prob:.6f}" for log_prob in scoring.log_probs(bundle, workers, encoded))
+            write(f"{log_prob:.6f}" for log_prob in scoring.log_probs(loaded, workers, encoded))

@@ -46,28 +46,28 @@ def test(**given: Any) -> None:
     name, search = given["input"], options.search_options(given)
     if name != "-" and not Path(name).exists():
         raise InputError(f"--input {name} does not exist.")
-    bundle, workers = options.open_model(given)
+    loaded, workers = options.open_model(given)
     source = (given["columns"] or "").partition(",")[0]  # a target is not needed, so the source stands in for it
-    reading = options.reading_for(given, bundle, [source, source.partition("+")[0].strip()] if source else None)
-    if given["columns"] and reading.has_features != bool(bundle.text.columns):
-        trained = f"with features: {bundle.text.columns[0]}" if bundle.text.columns else "with no features"
+    reading = options.reading_for(given, loaded, [source, source.partition("+")[0].strip()] if source else None)
+    if given["columns"] and reading.has_features != bool(loaded.text.columns):
+        trained = f"with features: {loaded.text.columns[0]}" if loaded.text.columns else "with no features"
         raise InputError(f"--columns {given['columns']} does not suit the model, which was trained {trained}.")
     inputs = [name, *options.files_read(given)]
 
     if _is_catalogue(name):
-        from seq2seq.data.editing.formats import open_catalogue
+        from seq2seq.documents.formats import open_catalogue
         from seq2seq.inference.filling import fill
 
         if given["nbest"] or given["columns"] or given["format"] != "text":
             raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
         catalogue = open_catalogue(Path(name), reading)
         in_its_direction = options.with_languages(given, catalogue.direction)
-        guided = options.open_guided_translator(in_its_direction, bundle, workers, for_catalogue=True)
+        guided = options.open_guided_translator(in_its_direction, loaded, workers, for_catalogue=True)
         with outputs.open_output(given["output"], inputs, whole=True) as file:
             file.write(fill(catalogue, guided, search))
         return
 
-    translator = options.open_translator(given, bundle, workers)
+    translator = options.open_translator(given, loaded, workers)
 
     windows = streams.read_table(name, reading) if given["columns"] else streams.read_windows(name, reading)
     with outputs.writing(given["output"], inputs) as write:
@@ -85,7 +85,7 @@ translate.name, translate.short_help = "translate", "The same as test."
 def _is_catalogue(name: str) -> bool:
     if name == "-":  # so that a single line does not wait for the import below
         return False
-    from seq2seq.data.editing.formats import is_catalogue
+    from seq2seq.documents.formats import is_catalogue
 
     return is_catalogue(Path(name))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from s2s_cli import options, outputs
+from s2s_cli import options, outputs, test_sets
 from seq2seq.errors import InputError
 
 
@@ -28,19 +28,19 @@ def valid(**given: Any) -> None:
     from seq2seq.inference.perplexity import TestText, read_test_text
 
     search = options.search_options(options.with_config_defaults(given, "beam"))
-    bundle, workers = options.open_model(given)
-    corpora, lowercase = options.open_corpora(given, bundle, options.read_settings(given)), bundle.text.lowercase
-    if bundle.network.architecture.encoder is None:
+    loaded, workers = options.open_model(given)
+    corpora, lowercase = test_sets.open_corpora(given, loaded, options.read_settings(given)), loaded.text.lowercase
+    if loaded.network.config.encoder is None:
         if given["output"]:
             raise InputError("--output keeps translations, and a language model makes none.")
-        result = TestText(bundle, read_test_text(corpora, lowercase)).evaluate(workers)
+        result = TestText(loaded, read_test_text(corpora, lowercase)).evaluate(workers)
         click.echo(json.dumps(result._asdict()) if given["as_json"] else result)
         return
-    pairs, references = options.read_test_set(given, corpora, lowercase)
-    test_set = TestSet(bundle, [pair.source for pair in pairs], references, given["bleu_tokenizer"])
+    pairs, references = test_sets.read_test_set(given, corpora, lowercase)
+    test_set = TestSet(loaded, [pair.source for pair in pairs], references, given["bleu_tokenizer"])
     read = [*(file for corpus in corpora for file in corpus.files), *options.files_read(given)]
     with outputs.writing(given["output"], read) if given["output"] else nullcontext(lambda lines: None) as write:
-        write(hypotheses := options.translate_test_set(given, bundle, workers, corpora, pairs, search))
+        write(hypotheses := test_sets.translate_test_set(given, loaded, workers, corpora, pairs, search))
     scores = test_set.evaluate(hypotheses, workers)
     if given["as_json"]:
         click.echo(json.dumps(scores._asdict()))

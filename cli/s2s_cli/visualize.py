@@ -43,8 +43,8 @@ def visualize(
     """
     from seq2seq.config.loading import command_defaults
     from seq2seq.graph.storage import FORMATS
-    from seq2seq.inference.protected_files import check_output
     from seq2seq.plots import pictures
+    from seq2seq.storage.protected_files import check_output
 
     if (model is None) == (config is None and not assignments):
         raise InputError("Give either --model, or --config or --set.")
@@ -64,7 +64,7 @@ def visualize(
     else:
         from seq2seq.config.loading import check, read_config
         from seq2seq.config.settings import Settings
-        from seq2seq.inference.folder import find_model, read_model
+        from seq2seq.storage.model_folder import find_model, read_model
 
         if assignments:
             raise InputError("--attention needs a trained model, so --set does not go with it.")
@@ -76,8 +76,8 @@ def _graph(model: str | None, config: str | None, assignments: tuple[str, ...]) 
     from seq2seq import graph
     from seq2seq.config.loading import override, read_config
     from seq2seq.graph.storage import is_graph
-    from seq2seq.inference.folder import find_model, read_model
     from seq2seq.plots.network import graph_of, network_of
+    from seq2seq.storage.model_folder import find_model, read_model
 
     if model is not None:
         return (

@@ -23,7 +23,7 @@ GATES = {"lstm": 4, "gru": 3, "rnn": 1}
 _GATHERED_ROWS = 128  # enough for a weight's gradient to be found at full speed
 
 
-class Steps:
+class TimeMajorIndex:
     """A batch's tokens in the order of time: the first of each sentence, then the second, and so on."""
 
     def __init__(self, offsets: Offsets, backwards: bool = False) -> None:

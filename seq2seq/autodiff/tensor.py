@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from seq2seq import autodiff, kernels  # the operators find their ops in `autodiff` when called: the ops import us
 from seq2seq.autodiff.gradient import Gradient
-from seq2seq.kernels import Array, Packed
+from seq2seq.kernels import Array, KernelSet, Packed
 
 Operand: TypeAlias = "Tensor | ArrayLike"
 Axes: TypeAlias = int | tuple[int, ...] | None
@@ -140,11 +140,6 @@ class Variable(Tensor):
             raise ValueError(f"A value of shape {data.shape} cannot be assigned to a variable of shape {self.shape}.")
         self._data, self._packed = kernels.of(self._data).asarray(data), None
 
-    def _for_update(self) -> Array:
-        """The values as a flat view, for an optimizer to change in place."""
-        self._packed, self._updates = None, self._updates + 1
-        return self._data.reshape(-1)
-
     def _transposed(self, training: bool) -> Array | Packed:
         # Decoding multiplies a few rows by the same weights many times, so packing them once pays. Training changes
         # them after one use.
@@ -153,6 +148,39 @@ class Variable(Tensor):
         if self._packed is None:
             self._packed = kernels.of(self._data).pack(self._data.T, self._int8)
         return self._packed
+
+
+# The functions below are how other packages reach a tensor's storage. As methods, they would be public promises.
+
+
+def array_of(tensor: Tensor) -> Array:
+    """Return the tensor's own array, on its device and with no copy. The caller must not change it."""
+    return tensor._data
+
+
+def kernels_of(tensor: Tensor) -> KernelSet:
+    """Return the kernels of the device that the tensor is on."""
+    return kernels.of(tensor._data)
+
+
+def array_to_update(variable: Variable) -> Array:
+    """Return the variable's values as a flat view, for the caller to change in place."""
+    variable._packed, variable._updates = None, variable._updates + 1
+    return variable._data.reshape(-1)
+
+
+def set_array(variable: Variable, array: Array) -> None:
+    """Make this very array the variable's value. Unlike `assign`, this may change its shape and its device."""
+    variable._data, variable._packed = array, None
+
+
+def quantize(variable: Variable) -> None:
+    """From now on, multiply by an 8-bit copy of this matrix wherever no gradient is taken."""
+    variable._int8, variable._packed = True, None
+
+
+def is_quantized(variable: Variable) -> bool:
+    return variable._int8
 
 
 def wrap(data: Array) -> Tensor:

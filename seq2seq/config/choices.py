@@ -3,19 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from seq2seq.config.architecture import Architecture, check_shape
 from seq2seq.config.loading import Tree, unflatten
-from seq2seq.config.settings import ModelSettings, Settings
-from seq2seq.config.sizing import SIZES, learning_rate
+from seq2seq.config.model import ModelConfig, check_shape
+from seq2seq.config.model_choices import PRESETS, SHAPE
+from seq2seq.config.model_settings import ModelSettings
+from seq2seq.config.settings import Settings
+from seq2seq.config.sizing import learning_rate
 from seq2seq.errors import InputError
 
-SHAPE = ("encoder", "decoder", *SIZES, "activation", "positions", "layer_norm", "coverage")
-PRESETS = {
-    "auto": {},  # see sizing.py
-    "tiny": {"encoder_layers": 4, "decoder_layers": 4, "dim": 128, "ffn_dim": 256, "heads": 4},
-    "small": {"encoder_layers": 3, "decoder_layers": 3, "dim": 256, "ffn_dim": 1024, "heads": 4},
-    "base": {"encoder_layers": 6, "decoder_layers": 6, "dim": 512, "ffn_dim": 2048, "heads": 8},
-}
 HARD_LIMITS = ("train.max_steps", "train.max_epochs", "train.max_time")
 LIMITS = (*HARD_LIMITS, "train.patience")
 FOUND_ANEW = ("threads", "device", "train.memory_limit")
@@ -27,7 +22,7 @@ _BATCH_SIZES = ("train.batch_tokens", "train.batch_sentences")
 _GROUPS = (LIMITS, _BATCH_SIZES, ("train.clip_norm", "train.clip_value"))
 
 
-def choose(given: Mapping[str, Any], parent: Architecture | None) -> Tree:
+def choose(given: Mapping[str, Any], parent: ModelConfig | None) -> Tree:
     """Those that differ from the plain defaults, and need no corpus. `parent` is the model being fine-tuned."""
     shape: Tree = dict(PRESETS[given.get("model.preset", "auto")])
     if parent:
@@ -105,25 +100,3 @@ def _check_language_model(settings: Settings) -> None:
         raise InputError(f"With task lm, train.metric can only be loss, not {settings.train.metric}.")
     if settings.model.vectors.source:
         raise InputError("A language model has no source. Name its vectors in model.vectors.target.")
-
-
-def architecture(settings: Settings, vocab_size: int, source_vocab_size: int | None, start_token: int) -> Architecture:
-    """Of a new model. With no `source_vocab_size` there is one vocabulary, and if possible one embedding."""
-    model, vectors = settings.model, settings.model.vectors
-    width, source_width = (
-        model.embedding_dim or model.dim,
-        model.source_embedding_dim or model.embedding_dim or model.dim,
-    )
-    shape = {name: getattr(model, name) for name in SHAPE}
-    if settings.task == "lm":
-        shape |= {"encoder": None, "encoder_layers": 0, "context": model.context}
-    elif source_vocab_size or source_width != width or vectors.source != vectors.target:
-        shape["source_vocab_size"] = source_vocab_size or vocab_size
-        shape["source_embedding_dim"] = None if source_width == model.dim else source_width
-    return Architecture(
-        **shape,
-        vocab_size=vocab_size,
-        start_token=start_token,
-        embedding_dim=None if width == model.dim else width,
-        tied_output=width == model.dim and not (vectors.target and vectors.freeze),
-    )

@@ -4,9 +4,10 @@ import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from seq2seq.config.architecture import Activation, Decoder, Encoder, Positions
+from seq2seq.config.model_settings import ModelSettings
+from seq2seq.config.section import Section
 from seq2seq.config.units import (
     Amount,
     Bytes,
@@ -24,10 +25,6 @@ from seq2seq.config.units import (
 
 TokenizerType = Literal["bpe", "unigram", "word", "char"]
 Metric = Literal["bleu", "chrf", "accuracy", "loss"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class CorpusSettings(Section):
@@ -143,35 +140,6 @@ class DataSettings(ReadingSettings):
     @classmethod
     def _none_means_no_validation(cls, value: Any) -> Any:
         return [] if isinstance(value, str) and value.lower() == "none" else value
-
-
-class VectorSettings(Section):
-    """Files of pretrained word vectors."""
-
-    source: PathName | None = None
-    target: PathName | None = None
-    freeze: bool = False
-
-
-class ModelSettings(Section):
-    preset: Literal["auto", "tiny", "small", "base"] = "auto"
-    encoder: Encoder = "transformer"
-    decoder: Decoder = "transformer"
-    encoder_layers: Annotated[Count, Field(le=1000)] = 3
-    decoder_layers: Annotated[Count, Field(le=1000)] = 2
-    dim: Annotated[Count, Field(le=2**20)] = 128
-    ffn_dim: Annotated[Count, Field(le=2**20)] = 256
-    heads: Count = 4
-    activation: Activation = "relu"
-    positions: Positions = "sinusoidal"
-    layer_norm: bool = False
-    coverage: bool = False
-    embedding_dim: Annotated[Count, Field(le=2**20)] | None = None
-    source_embedding_dim: Annotated[Count, Field(le=2**20)] | None = None
-    vectors: VectorSettings = VectorSettings()
-    context: Annotated[Count, Field(le=2**14)] = 128
-    dropout: Share = 0.1
-    input_dropout: Share | None = None
 
 
 class TrainSettings(Section):

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seq2seq.config.settings import DataSettings
-from seq2seq.data.alignment import find_slip
 from seq2seq.data.corpus import Pair, Skips, open_corpora
+from seq2seq.data.misalignment import find_slip
 from seq2seq.data.prepare import train_tokenizers
 from seq2seq.data.selection import TOO_LONG, Selection
 from seq2seq.data.survey import warn_if_segmented

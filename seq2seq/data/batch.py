@@ -14,7 +14,7 @@ Ids = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
-class Sentences:
+class PackedSequences:
     """Sentence s is `ids[offsets[s] : offsets[s + 1]]`, its end mark included."""
 
     ids: Ids
@@ -22,16 +22,16 @@ class Sentences:
     first_row: int = 0  # where these tokens begin in the batch that they were cut from; dropout is keyed on it
 
     @classmethod
-    def of(cls, sentences: Sequence[Sequence[int]]) -> Sentences:
+    def of(cls, sentences: Sequence[Sequence[int]]) -> PackedSequences:
         offsets = np.cumsum([0, *map(len, sentences)], dtype=np.int32)
         return cls(np.fromiter(chain.from_iterable(sentences), np.int32, offsets[-1]), offsets)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def cut(self, start: int, stop: int) -> Sentences:
+    def cut(self, start: int, stop: int) -> PackedSequences:
         first, last = int(self.offsets[start]), int(self.offsets[stop])
-        return Sentences(self.ids[first:last], self.offsets[start : stop + 1] - first, self.first_row + first)
+        return PackedSequences(self.ids[first:last], self.offsets[start : stop + 1] - first, self.first_row + first)
 
     def shifted(self, start_token: int) -> Ids:
         """The token before each token."""
@@ -40,7 +40,7 @@ class Sentences:
         return before
 
 
-class Carry(NamedTuple):
+class BPTTState(NamedTuple):
     """A recurrent language model's state for each window: where it begins, and where to put how it ends."""
 
     before: NDArray[np.float32]  # [windows, floats]
@@ -51,16 +51,18 @@ class Carry(NamedTuple):
 class Batch:
     """Pairs; or for a language model, windows of text, whose source is the token before each of the target's."""
 
-    source: Sentences
-    target: Sentences
-    carry: Carry | None = None
+    source: PackedSequences
+    target: PackedSequences
+    bptt_state: BPTTState | None = None
 
     def __len__(self) -> int:
         return len(self.target)
 
     def cut(self, start: int, stop: int) -> Batch:
-        carry = self.carry and Carry(self.carry.before[start:stop], self.carry.after[start:stop])
-        return Batch(self.source.cut(start, stop), self.target.cut(start, stop), carry)
+        bptt_state = self.bptt_state and BPTTState(
+            self.bptt_state.before[start:stop], self.bptt_state.after[start:stop]
+        )
+        return Batch(self.source.cut(start, stop), self.target.cut(start, stop), bptt_state)
 
     def split(self, parts: int) -> list[Batch]:
         """At most `parts` runs of pairs, none empty, of about equal work."""

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from seq2seq.caching import cached_property
 from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
-from seq2seq.data import catalogue
-from seq2seq.data.marks import with_features
+from seq2seq.data import datasets
 from seq2seq.data.readers.base import MISSING, Document, Entry, UnclearColumnsError
 from seq2seq.data.readers.folder import Part, find_parts, parallel_part
 from seq2seq.data.readers.formats import reader_for, suffix
-from seq2seq.data.text import normalize
 from seq2seq.errors import InputError
 from seq2seq.files import sha256
+from seq2seq.text.normalization import normalize
+from seq2seq.text.special_tokens import with_features
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Corpus:
         self._said: set[str] = set()
         for path in self.paths:
             if not path.exists():
-                raise InputError(f"{path} does not exist. {catalogue.hint(path) or f'Paths start at {Path.cwd()}.'}")
+                raise InputError(f"{path} does not exist. {datasets.hint(path) or f'Paths start at {Path.cwd()}.'}")
 
     @cached_property
     def files(self) -> list[Path]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from seq2seq import files
-from seq2seq.data import catalogue
+from seq2seq.data import datasets
 from seq2seq.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = 30
 
 def fetch(name: str, folder: Path, server: str = SERVER) -> list[Path]:
     """Files that are already there are kept. A failed download raises ConnectionError."""
-    corpus = catalogue.find(name)
+    corpus = datasets.find(name)
     _check_mirror(server)
     log.info("%s: %s.\nBy: %s. Licence: %s.", name, corpus.about, corpus.credit, corpus.licence)
     made = _cmudict() if name == "cmudict" else {}

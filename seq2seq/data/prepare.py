@@ -11,16 +11,17 @@ import numpy as np
 
 from seq2seq import files
 from seq2seq.config.settings import DataSettings
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.corpus import Corpus, Pair
-from seq2seq.data.marks import MARKERS, SYNTHETIC
-from seq2seq.data.placeholders import Placeholders, markers_of
 from seq2seq.data.prepared import Preparation, TokenizerOrigin, Written, warn_of_unknown
 from seq2seq.data.selection import Selection
 from seq2seq.data.store import TokenStore, write_store
 from seq2seq.data.survey import key_of, survey
 from seq2seq.data.tokenizers import choosing
+from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.data.tokenizers.pair import PairReader, Tokenizers
+from seq2seq.text.placeholders import Placeholders
+from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
 log = logging.getLogger(__name__)
 
@@ -128,8 +129,8 @@ class _Encoder:
             kept = [i for i, pair in enumerate(chunk) if self._selection.fits(pair, sources[i], targets[i])]
             lessons = self._lessons([chunk[i] for i in kept])
             batch = Batch(
-                Sentences.of([*(sources[i] for i in kept), *source.encode([text for text, _ in lessons])]),
-                Sentences.of([*(targets[i] for i in kept), *target.encode([text for _, text in lessons])]),
+                PackedSequences.of([*(sources[i] for i in kept), *source.encode([text for text, _ in lessons])]),
+                PackedSequences.of([*(targets[i] for i in kept), *target.encode([text for _, text in lessons])]),
             )
             self.corpus_sizes[-1] += len(batch)
             self._taught += len(lessons)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sized
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Corpus, Pair, Skips
-from seq2seq.data.marks import SYNTHETIC
 from seq2seq.data.readers.base import FUZZY, MISSING, UNTRANSLATED
 from seq2seq.errors import InputError
+from seq2seq.text.special_tokens import SYNTHETIC
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 
 Indices = NDArray[np.int64]
 
@@ -58,11 +58,11 @@ class StoredSide:
         lengths: Indices = self._offsets[pairs + 1] - self._offsets[pairs]
         return lengths
 
-    def gather(self, pairs: Indices) -> Sentences:
+    def gather(self, pairs: Indices) -> PackedSequences:
         lengths = self.lengths(pairs)
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         places = np.arange(offsets[-1]) + np.repeat(self._offsets[pairs] - offsets[:-1], lengths)
-        return Sentences(self._ids[places].astype(np.int32), offsets.astype(np.int32))
+        return PackedSequences(self._ids[places].astype(np.int32), offsets.astype(np.int32))
 
 
 class TokenStore:

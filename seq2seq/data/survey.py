@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Pair
-from seq2seq.data.marks import SYNTHETIC, lemma
+from seq2seq.text.special_tokens import SYNTHETIC, lemma
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seq2seq.data.lines import read_lines
-from seq2seq.data.text import normalize
 from seq2seq.data.unpacking import open_bytes
 from seq2seq.errors import InputError
+from seq2seq.text.normalization import normalize
 
 log = logging.getLogger(__name__)
 

@@ -1,63 +1,17 @@
 """A model's scores on a test set. `s2s valid` and validation during training are both this."""
 
 import logging
-import re
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
-
-from sacrebleu.metrics.bleu import BLEU
-from sacrebleu.metrics.chrf import CHRF
 
 from seq2seq.data.corpus import Corpus, Pair, Skips
-from seq2seq.data.text import is_unspaced
 from seq2seq.errors import InputError
+from seq2seq.evaluation.metrics import References, Scores
 from seq2seq.inference import scoring
-from seq2seq.inference.folder import Bundle
 from seq2seq.kernels import Workers
+from seq2seq.storage.loaded_model import LoadedModel
 
 log = logging.getLogger(__name__)
-
-
-class Scores(NamedTuple):
-    bleu: float
-    chrf: float
-    length_ratio: float
-    accuracy: float
-    loss: float | None  # None if no pair is short enough to score
-    sentences: int
-    signature: str
-
-    def __str__(self) -> str:
-        loss = "-" if self.loss is None else f"{self.loss:.3f}"
-        return (
-            f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f}, exact {self.accuracy:.1%}, "
-            f"length ratio {self.length_ratio:.3f}, loss {loss}"
-        )
-
-
-class References:
-    """One or more for each sentence, and the metrics that compare an output with them."""
-
-    def __init__(self, versions: Sequence[Sequence[str]], bleu_tokenizer: str | None = None) -> None:
-        self.versions, tokenize = versions, bleu_tokenizer or _suitable_tokenizer(versions[0])
-        if tokenize != "none" and any(map(_is_tokenized, versions)):
-            log.warning(
-                "The references are tokenized, with a space before the full stop. Their scores are not comparable "
-                "with those of plain text, which is what most papers report."
-            )
-        try:
-            self.bleu = BLEU(tokenize=tokenize, force=True, references=versions)
-        except RuntimeError as error:
-            if "pip install" not in str(error):  # with which sacreBLEU asks for MeCab
-                raise
-            raise InputError(
-                f"sacreBLEU's tokenizer {tokenize} is not installed. {' '.join(str(error).split())}"
-            ) from None
-        self.chrf = CHRF(references=versions)
-
-    def accuracy(self, hypotheses: Sequence[str]) -> float:
-        return statistics.fmean(one in options for one, *options in zip(hypotheses, *self.versions, strict=True))
 
 
 class TestSet:
@@ -67,14 +21,14 @@ class TestSet:
 
     def __init__(
         self,
-        bundle: Bundle,
+        loaded: LoadedModel,
         sources: Sequence[str],
         references: Sequence[Sequence[str]],
         bleu_tokenizer: str | None = None,
     ) -> None:
-        self._bundle, self.sources, self.references = bundle, sources, references
+        self._loaded, self.sources, self.references = loaded, sources, references
         self._metrics = References(references, bleu_tokenizer)
-        pairs = scoring.encode_pairs(bundle, sources, references[0])
+        pairs = scoring.encode_pairs(loaded, sources, references[0])
         self.longer_sides = [max(len(source), len(target)) - 1 for source, target in pairs]  # in tokens
         self._pairs = [pair for pair in pairs if pair.scorable]
         self.target_tokens = sum(len(pair.target) for pair in self._pairs)
@@ -87,7 +41,7 @@ class TestSet:
 
     def evaluate(self, hypotheses: Sequence[str], workers: Workers, batch_tokens: int | None = None) -> Scores:
         bleu = self._metrics.bleu.corpus_score(hypotheses, None)
-        log_prob = sum(scoring.log_probs(self._bundle, workers, self._pairs, batch_tokens))
+        log_prob = sum(scoring.log_probs(self._loaded, workers, self._pairs, batch_tokens))
         return Scores(
             bleu=min(bleu.score, 100.0),  # rounding can pass it
             chrf=self._metrics.chrf.corpus_score(hypotheses, None).score,
@@ -119,23 +73,3 @@ def pairs_to_score(corpora: Sequence[Corpus], lowercase: bool) -> list[Pair]:
     if count := skips.counts["empty"]:
         log.warning("%d of the pairs to score have an empty side (%s). They are kept.", count, skips.where("empty"))
     return pairs
-
-
-def _is_tokenized(references: Sequence[str]) -> bool:
-    """No language writes a space before a full stop. French does before `?` and `!`, so those say nothing."""
-    sentences = [text for text in references if text.endswith(".") and not text.endswith(("..", ". ."))]
-    spaced = sum(text.endswith(" .") for text in sentences)
-    return spaced > len(sentences) / 2 and spaced >= len(references) / 10
-
-
-def _suitable_tokenizer(references: Sequence[str]) -> str:
-    """sacreBLEU's default splits at spaces and punctuation, which finds no words in some scripts."""
-    letters = [
-        character for text in references[:: len(references) // 1000 + 1] for character in text if character.isalpha()
-    ]
-    unspaced = sum(map(is_unspaced, letters))
-    text = "".join(letters)
-    hangul, han = len(re.findall("[\uac00-\ud7a3]", text)), len(re.findall("[\u3400-\u9fff]", text))
-    if unspaced + hangul <= len(letters) / 4:
-        return "13a"
-    return "zh" if han > 0.9 * (unspaced + hangul) else "char"

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from seq2seq.data.corpus import Corpus, Pair
-from seq2seq.data.editing.base import Catalogue, Edit, Source
-from seq2seq.data.editing.formats import catalogues_in
-from seq2seq.data.placeholders import Placeholders, Syntax
-from seq2seq.data.text import normalize
+from seq2seq.documents.base import Catalogue, Edit, Source
+from seq2seq.documents.formats import catalogues_in
 from seq2seq.inference.guided import IN_PARTS, TERM_MISSING, UNKEPT, GuidedTranslator
 from seq2seq.inference.translator import SearchOptions
+from seq2seq.text.normalization import normalize
+from seq2seq.text.placeholders import Placeholders, Syntax
 
 log = logging.getLogger(__name__)
 

@@ -7,17 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from seq2seq.data.corpus import Corpus, Skips
-from seq2seq.data.editing.base import Key
-from seq2seq.data.glossary import Glossary, appears
-from seq2seq.data.marks import MARKERS
-from seq2seq.data.placeholders import SIGNS, Masked, Placeholders, each_once, markers_of
-from seq2seq.data.text import is_in_word, normalize
+from seq2seq.data.tokenizers.markers import markers_of
+from seq2seq.documents.base import Key
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import Bundle
+from seq2seq.inference.glossary import Glossary, appears
 from seq2seq.inference.translator import Candidate, Piece, SearchOptions, Translation, Translator
 from seq2seq.kernels import Workers
 from seq2seq.search.beam import Hypothesis
 from seq2seq.search.constraints import Constraints, Phrase, Tokens
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text.normalization import is_in_word, normalize
+from seq2seq.text.placeholders import SIGNS, Masked, Placeholders, each_once
+from seq2seq.text.special_tokens import MARKERS
 
 log = logging.getLogger(__name__)
 
@@ -71,10 +72,10 @@ def _pairs(corpus: Corpus, lowercase: bool, option: str) -> list[tuple[str, str]
 
 
 class GuidedTranslator(Translator):
-    def __init__(self, bundle: Bundle, workers: Workers, guidance: Guidance) -> None:
-        super().__init__(bundle, workers)
-        self.guidance, self._target = guidance, bundle.tokenizers.target
-        self._markers = markers_of(bundle.tokenizers.source, self._target)
+    def __init__(self, loaded: LoadedModel, workers: Workers, guidance: Guidance) -> None:
+        super().__init__(loaded, workers)
+        self.guidance, self._target = guidance, loaded.tokenizers.target
+        self._markers = markers_of(loaded.tokenizers.source, self._target)
         self._holding = functools.cache(self._tokens_holding)
         self._watched: list[str] = []
         self._rejected: dict[str, None] = {}  # the sources whose match in the memory has other placeholders
@@ -127,7 +128,7 @@ class GuidedTranslator(Translator):
         glossary, memory = self.guidance.glossary, self.guidance.memory
         advice = "Swap its columns, or name the languages of its header with --source-lang and --target-lang."
         if glossary:
-            backwards, sources = glossary.reversed(), [self._bundle.text.as_source(line) for line in self._watched]
+            backwards, sources = glossary.reversed(), [self._loaded.text.as_source(line) for line in self._watched]
             if _count(map(backwards.required, sources)) > 2 * _count(map(glossary.required, sources)):
                 log.warning("The input has the glossary's translations rather than its terms. %s", advice)
         if memory:
@@ -143,7 +144,7 @@ class GuidedTranslator(Translator):
     def _mask(self, line: str, placeholders: Placeholders | None) -> Masked | None:
         if placeholders is None:
             return Masked(line, [], [], [], [])
-        terms = self._terms(self._bundle.text.as_source(line)) if self.guidance.glossary else []
+        terms = self._terms(self._loaded.text.as_source(line)) if self.guidance.glossary else []
         return placeholders.mask(line, self._markers, " ".join(one for term in terms for one in term))
 
     def _terms(self, source: str) -> list[tuple[str, ...]]:
@@ -157,7 +158,7 @@ class GuidedTranslator(Translator):
         options: SearchOptions,
     ) -> dict[int, Translation]:
         """Translate the lines that have a mask, and return their translations by line."""
-        texts = [self._bundle.text.as_source(masks[i].text) if i in masks else "" for i in range(len(lines))]
+        texts = [self._loaded.text.as_source(masks[i].text) if i in masks else "" for i in range(len(lines))]
         parts = self._cut(texts, options)
         found = self._guided_search(parts, [masks[part.line] for part in parts], options)
         failed = {part.line for part, hypotheses in zip(parts, found, strict=True) if not hypotheses}
@@ -267,7 +268,7 @@ class GuidedTranslator(Translator):
         ]
         if not nbest:
             return _as_given(draft.source, normalize(draft.source), options, UNKEPT)
-        terms = self._terms(self._bundle.text.as_source(masked.text))
+        terms = self._terms(self._loaded.text.as_source(masked.text))
         lacking = not all(appears(translations, nbest[0].text) for translations in terms)
         nbest += nbest[-1:] * (len(draft.nbest) - len(nbest))
         return draft._replace(nbest=nbest, shortfall=TERM_MISSING if lacking else draft.shortfall)

@@ -9,24 +9,26 @@ from collections.abc import Iterable
 from seq2seq.arguments import as_path, as_texts
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.inference import scoring
-from seq2seq.inference.folder import Bundle, read_ensemble, write_model
-from seq2seq.inference.protected_files import belongs_to_run
+from seq2seq.inference.generation import continue_text
+from seq2seq.inference.loading import read_ensemble
 from seq2seq.inference.translator import SearchOptions, Translator
-from seq2seq.inference.writing import continue_text
 from seq2seq.kernels import Workers, workers_for
-from seq2seq.models.network import Regularization
+from seq2seq.nn.network import Regularization
 from seq2seq.optim import Adam
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 from seq2seq.search.sampling import SamplingOptions
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.storage.model_folder import write_model
+from seq2seq.storage.protected_files import belongs_to_run
 
 
 class Model:
     """Made by `load`. Several threads may translate and score at once, but not while one learns."""
 
-    def __init__(self, bundle: Bundle, workers: Workers) -> None:
-        self._bundle, self._workers = bundle, workers
+    def __init__(self, loaded: LoadedModel, workers: Workers) -> None:
+        self._loaded, self._workers = loaded, workers
         self._update: ShardedUpdate | None = None
-        self._translator = functools.cache(lambda: Translator(bundle, workers))
+        self._translator = functools.cache(lambda: Translator(loaded, workers))
 
     def translate(
         self,
@@ -46,7 +48,7 @@ class Model:
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """The log-probability of each target given its source, summed over its tokens and the end mark."""
-        return scoring.log_probs(self._bundle, self._workers, self._encode(sources, targets))
+        return scoring.log_probs(self._loaded, self._workers, self._encode(sources, targets))
 
     def sample(
         self,
@@ -60,17 +62,17 @@ class Model:
     ) -> str:
         """The prompt, and a language model's continuation of `length` tokens. The options are those of `s2s sample`."""
         options = SamplingOptions(temperature, top_k, top_p, seed)
-        return "".join(continue_text(self._bundle, prompt, length, options, self._workers))
+        return "".join(continue_text(self._loaded, prompt, length, options, self._workers))
 
     def learn(self, sources: Iterable[str], targets: Iterable[str], *, learning_rate: float = 3e-4) -> float:
         """One Adam update on these pairs. Returns their loss before it, in nats per target token."""
         pairs = self._encode(sources, targets)
         if not pairs or not (isinstance(learning_rate, numbers.Real) and 0 <= learning_rate < 1):
             raise InputError("learn needs at least one pair, and a learning rate of at least 0 and below 1.")
-        network, batch = self._bundle.network, scoring.as_batch(pairs)
-        if self._bundle.copies:
+        network, batch = self._loaded.network, scoring.as_batch(pairs)
+        if self._loaded.device_replicas:
             raise InputError("A model that was loaded on several devices cannot learn. Load it on one.")
-        if network.output._int8:
+        if self._loaded.is_quantized:
             raise InputError("A model that was loaded with precision int8 cannot learn. Load it as float32.")
         if self._update is None:
             optimizer = Adam(network.parameters().values(), betas=(0.9, 0.98), clip_norm=1.0)
@@ -90,14 +92,14 @@ class Model:
         folder = as_path(path)
         if belongs_to_run(folder):
             raise InputError(f"{folder} belongs to a training run, which relies on it. Save to another folder.")
-        write_model(folder, self._bundle)
+        write_model(folder, self._loaded)
 
     def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
-        self._bundle.translation_model()  # which refuses a language model
+        self._loaded.translation_model()  # which refuses a language model
         sources, targets = as_texts(sources), as_texts(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources)} sources, but {len(targets)} targets.")
-        pairs = scoring.encode_pairs(self._bundle, sources, targets)
+        pairs = scoring.encode_pairs(self._loaded, sources, targets)
         return [scoring.require_scorable(pair, f"Pair {number}") for number, pair in enumerate(pairs, 1)]
 
 

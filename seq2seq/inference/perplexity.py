@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seq2seq.data.batch import Carry
+from seq2seq.data.batch import BPTTState
 from seq2seq.data.corpus import Corpus
-from seq2seq.data.prepare_prose import encode_prose
-from seq2seq.data.prose import passages_of
-from seq2seq.data.windows import windows_batch
+from seq2seq.data.lm_sampler import lm_batch
+from seq2seq.data.monolingual import passages_of
+from seq2seq.data.prepare_monolingual import encode_monolingual
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import Bundle
 from seq2seq.kernels import Array, Workers
+from seq2seq.storage.loaded_model import LoadedModel
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ class TestText:
 
     __test__ = False  # for pytest, which goes by the name
 
-    def __init__(self, bundle: Bundle, passages: Sequence[str]) -> None:
-        self._model, tokenizer = bundle.language_model(), bundle.tokenizers.target
-        self._ids = np.insert(encode_prose(tokenizer, passages), 0, self._model.architecture.start_token)
+    def __init__(self, loaded: LoadedModel, passages: Sequence[str]) -> None:
+        self._model, tokenizer = loaded.language_model(), loaded.tokenizers.target
+        self._ids = np.insert(encode_monolingual(tokenizer, passages), 0, self._model.config.start_token)
         self.target_tokens = len(self._ids) - 1
         if unknown := int(np.sum(self._ids == tokenizer.unknown)):
             log.warning("%d tokens of the text to score never came up in training, and count as unknown.", unknown)
@@ -61,7 +61,7 @@ class TestText:
         state = np.zeros((len(starts), model.carried_floats), np.float32)
         for done in range(0, length, model.context):
             tokens = self._ids[starts[:, None] + np.arange(done, min(done + model.context, length) + 1)]
-            nats -= float(model.token_log_probs(windows_batch(tokens, Carry(state, state))).sum(dtype=np.float64))
+            nats -= float(model.token_log_probs(lm_batch(tokens, BPTTState(state, state))).sum(dtype=np.float64))
         return nats
 
 

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from seq2seq.caching import cached_property
-from seq2seq.data.batch import Sentences, group_by_tokens
+from seq2seq.data.batch import PackedSequences, group_by_tokens
 from seq2seq.data.lines import too_long
-from seq2seq.data.marks import MARKERS, SYNTHETIC
-from seq2seq.data.text import is_in_word, normalize
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
-from seq2seq.inference import pieces
-from seq2seq.inference.folder import Bundle
 from seq2seq.kernels import Array, Workers
-from seq2seq.search.beam import Alphabet, Beam, Hypothesis, beam_search
+from seq2seq.search.beam import Beam, Hypothesis, LogitsMask, beam_search
 from seq2seq.search.constraints import Constraints, Tracker
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text import sentences as pieces
+from seq2seq.text.normalization import is_in_word, normalize
+from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
 log = logging.getLogger(__name__)
 
@@ -88,10 +88,10 @@ class Piece(NamedTuple):
 
 
 class Translator:
-    def __init__(self, bundle: Bundle, workers: Workers) -> None:
-        self._bundle, self._workers, self._model = bundle, workers, bundle.translation_model()
-        target = bundle.tokenizers.target
-        self._alphabet = Alphabet(target.size, target.end, *_writing(target))
+    def __init__(self, loaded: LoadedModel, workers: Workers) -> None:
+        self._loaded, self._workers, self._model = loaded, workers, loaded.translation_model()
+        target = loaded.tokenizers.target
+        self._logits_mask = LogitsMask(target.size, target.end, *_writing(target))
 
     def stream(self, windows: Iterable[Sequence[str]], options: SearchOptions) -> Iterator[list[Translation]]:
         """Translate one window of lines at a time, and warn of the lines that were cut up or cut off."""
@@ -122,7 +122,7 @@ class Translator:
 
     def translate(self, lines: Sequence[str], options: SearchOptions) -> list[Translation]:
         self._check_lengths(lines)
-        parts = self._cut([self._bundle.text.as_source(line) for line in lines], options)
+        parts = self._cut([self._loaded.text.as_source(line) for line in lines], options)
         return self._gather(lines, parts, self._search(parts, options), options)
 
     def tokens_for(self, source: list[int]) -> list[int]:
@@ -136,7 +136,7 @@ class Translator:
 
     def _cut(self, texts: Sequence[str], options: SearchOptions) -> list[Piece]:
         """A blank line has no piece, and nearly every other has one."""
-        tokenizer, longest = self._bundle.tokenizers.source, self._bundle.text.longest_source
+        tokenizer, longest = self._loaded.tokenizers.source, self._loaded.text.longest_source
         far_longer, parts = longest * 5 // 4 + SPARE_TOKENS, []
         threads = self._workers.count if len(texts) > 100 else 1
         for line, (text, ids) in enumerate(zip(texts, tokenizer.encode(texts, threads), strict=True)):
@@ -152,7 +152,7 @@ class Translator:
     ) -> list[list[Hypothesis]]:
         lengths = [len(part.ids) for part in parts]
         ratio, beam = (
-            self._bundle.text.length_ratio,
+            self._loaded.text.length_ratio,
             Beam(
                 options.width, options.length_penalty, options.no_repeat_ngram, None if constraints else options.nbest
             ),
@@ -162,18 +162,22 @@ class Translator:
             caps = [cap + one.length for cap, one in zip(caps, constraints, strict=True)]
 
         def search(group: list[int]) -> list[list[Hypothesis]]:
-            decoding = self._model.start(Sentences.of([parts[i].ids for i in group]))
+            decoding = self._model.start(PackedSequences.of([parts[i].ids for i in group]))
             tracker = (
-                Tracker([constraints[i] for i in group], self._alphabet.end, self._continuing) if constraints else None
+                Tracker([constraints[i] for i in group], self._logits_mask.end, self._continuing)
+                if constraints
+                else None
             )
-            return beam_search(decoding, self._alphabet, [options.max_length or caps[i] for i in group], beam, tracker)
+            return beam_search(
+                decoding, self._logits_mask, [options.max_length or caps[i] for i in group], beam, tracker
+            )
 
         # Sentences of one length end at about the same step. The longest go first, so that threads end together.
         longest_first = sorted(range(len(parts)), key=lambda i: -lengths[i])
         groups = _batches(
             longest_first,
             lengths,
-            options.batch_tokens or _BATCH_FLOATS // self._bundle.network.architecture.dim // options.width,
+            options.batch_tokens or _BATCH_FLOATS // self._loaded.network.config.dim // options.width,
             self._workers.count,
         )
         found = dict(
@@ -184,7 +188,7 @@ class Translator:
     @cached_property
     def _surfaces(self) -> list[str]:
         """The text of each target token, as it stands after another."""
-        target = self._bundle.tokenizers.target
+        target = self._loaded.tokenizers.target
         (some, *_), lead = target.visible(), len(target.decode(target.visible()[:1]))
         return [target.decode([some, id])[lead:] for id in range(target.size)]
 
@@ -199,14 +203,14 @@ class Translator:
         for part, hypotheses in zip(parts, found, strict=True):
             by_line[part.line].append(hypotheses)
         results = [self._assemble(line, hypotheses, options) for line, hypotheses in zip(lines, by_line, strict=True)]
-        if (source := self._bundle.tokenizers.source).type != "bpe":  # which spells anything, in bytes if need be
+        if (source := self._loaded.tokenizers.source).type != "bpe":  # which spells anything, in bytes if need be
             for line in {part.line for part in parts if source.unknown in part.ids}:
                 results[line] = results[line]._replace(shortfall=_UNKNOWN)
         return results
 
     def _assemble(self, line: str, found: list[list[Hypothesis]], options: SearchOptions) -> Translation:
         """The nth candidate joins each piece's nth hypothesis, or its last if it has fewer."""
-        decode = self._bundle.tokenizers.target.decode
+        decode = self._loaded.tokenizers.target.decode
         if len(found) == options.nbest == 1:  # as nearly always, and worth its own quick way
             best = found[0][0]
             return Translation(line, [Candidate(normalize(decode(best.tokens)), best.score)], 1, best.capped)
@@ -236,4 +240,4 @@ def _writing(target: Tokenizer) -> tuple[list[int], list[int]]:
     """The unwritable tokens, and the visible ones. A marker is written only where a constraint asks for it."""
     ours = {*MARKERS, SYNTHETIC}
     marks = {id for id, token in enumerate(target.tokens()) if token in ours}
-    return [*target.unwritable(), *marks], [id for id in target.visible() if id not in marks]
+    return [*target.suppressed_tokens(), *marks], [id for id in target.visible() if id not in marks]

@@ -8,12 +8,12 @@ import numpy as np
 
 from seq2seq import files
 from seq2seq.autodiff import Tensor
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.errors import InputError, TrainingError, needs_extra
-from seq2seq.inference.folder import Bundle
 from seq2seq.interop import ctranslate2_example
-from seq2seq.models.encoder_decoder import EncoderDecoder
+from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.layers import Embedding, FeedForward, Linear, Norm, Sinusoids
+from seq2seq.storage.loaded_model import LoadedModel
 
 log = logging.getLogger(__name__)
 
@@ -22,21 +22,21 @@ _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu":
 _TOLERANCE = 0.01  # nats a token
 
 
-def export(bundle: Bundle, output: Path) -> None:
-    shape = bundle.network.architecture
+def export(loaded: LoadedModel, output: Path) -> None:
+    shape = loaded.network.config
     if shape.decoder != "transformer" or shape.encoder == "bilstm":
         raise InputError(f"CTranslate2 runs Transformers, and has no recurrent layers. This is a {shape.describe()}.")
     with needs_extra("ctranslate2", "Exporting to CTranslate2"):
         import ctranslate2
     with files.new_folder(output) as folder:
         folder.mkdir()
-        spec = _model_spec(ctranslate2.specs, bundle)
+        spec = _model_spec(ctranslate2.specs, loaded)
         spec.validate()
         spec.optimize()  # stores tied weights once
         spec.save(str(folder))
-        for name, content in ctranslate2_example.files(bundle).items():
+        for name, content in ctranslate2_example.files(loaded).items():
             (folder / name).write_bytes(content)
-        difference = _largest_difference(ctranslate2, folder, bundle)
+        difference = _largest_difference(ctranslate2, folder, loaded)
         if not difference < _TOLERANCE:
             raise TrainingError(
                 f"CTranslate2 {ctranslate2.__version__} computes other results from this model (by up to "
@@ -47,9 +47,9 @@ def export(bundle: Bundle, output: Path) -> None:
     )
 
 
-def _model_spec(specs: Any, bundle: Bundle) -> Any:
-    network: Any = bundle.network
-    shape, (source, target) = network.architecture, _names(bundle)
+def _model_spec(specs: Any, loaded: LoadedModel) -> Any:
+    network: Any = loaded.network
+    shape, (source, target) = network.config, _names(loaded)
     options = {
         "pre_norm": shape.pre_norm,
         "activation": specs.Activation[_ACTIVATIONS[shape.activation]],
@@ -60,11 +60,11 @@ def _model_spec(specs: Any, bundle: Bundle) -> Any:
     decoder = specs.TransformerDecoderSpec(
         shape.decoder_layers, shape.heads, with_encoder_attention=translates, **options
     )
-    _stack(decoder, decoder.embeddings, network.decoder, network.embedding, bundle)
+    _stack(decoder, decoder.embeddings, network.decoder, network.embedding, loaded)
     _weights(decoder.projection, network.output, network.output_bias)
     if translates:
         encoder = specs.TransformerEncoderSpec(shape.encoder_layers, shape.heads, **options)
-        _stack(encoder, encoder.embeddings[0], network.encoder, network.source_embedding, bundle)
+        _stack(encoder, encoder.embeddings[0], network.encoder, network.source_embedding, loaded)
         spec = specs.TransformerSpec(encoder, decoder)
         spec.register_source_vocabulary(source)
         spec.register_target_vocabulary(target)
@@ -72,16 +72,16 @@ def _model_spec(specs: Any, bundle: Bundle) -> Any:
     else:
         spec = specs.TransformerDecoderModelSpec(decoder)
         spec.register_vocabulary(target)
-    marks = bundle.tokenizers.target
+    marks = loaded.tokenizers.target
     spec.config.bos_token, spec.config.eos_token = target[marks.start], target[marks.end]
     spec.config.unk_token = target[marks.unknown if marks.unknown >= 0 else marks.end]
     spec.config.layer_norm_epsilon = 1e-6 if shape.norm == "rms" else 1e-5
     return spec
 
 
-def _names(bundle: Bundle) -> tuple[list[str], list[str]]:
+def _names(loaded: LoadedModel) -> tuple[list[str], list[str]]:
     """CTranslate2 knows tokens by their text, and the marks by one text for both sides, which no word may have."""
-    sides = bundle.tokenizers.source, bundle.tokenizers.target
+    sides = loaded.tokenizers.source, loaded.tokenizers.target
     source, target = (list(side.tokens()) for side in sides)
     for mark in ("unknown", "start", "end"):
         if min(ids := [getattr(side, mark) for side in sides]) >= 0:
@@ -90,8 +90,8 @@ def _names(bundle: Bundle) -> tuple[list[str], list[str]]:
     return source, target
 
 
-def _stack(spec: Any, embedding_spec: Any, stack: Any, embedding: Embedding, bundle: Bundle) -> None:
-    shape = bundle.network.architecture
+def _stack(spec: Any, embedding_spec: Any, stack: Any, embedding: Embedding, loaded: LoadedModel) -> None:
+    shape = loaded.network.config
     table = embedding.weight.numpy()
     if embedding.projection:  # folded into the table, which CTranslate2 scales by the root of its new width
         table = table @ embedding.projection.weight.numpy().T * np.float32(table.shape[1] / shape.dim) ** 0.5
@@ -137,24 +137,26 @@ def _norm(spec: Any, norm: Norm) -> None:
         spec.beta = norm.bias.numpy()
 
 
-def _largest_difference(ctranslate2: Any, folder: Path, bundle: Bundle) -> float:
+def _largest_difference(ctranslate2: Any, folder: Path, loaded: LoadedModel) -> float:
     """In a token's log-probability, between the export and the model, on a few lines of the model's own tokens."""
     network, random, sides = (
-        bundle.network,
+        loaded.network,
         np.random.default_rng(0),
-        (bundle.tokenizers.source, bundle.tokenizers.target),
+        (loaded.tokenizers.source, loaded.tokenizers.target),
     )
-    lengths = [min(length, network.architecture.context or length) for length in (2, 7, 19)]
+    lengths = [min(length, network.config.context or length) for length in (2, 7, 19)]
     sources, targets = ([random.choice(side.visible(), n).tolist() for n in lengths] for side in sides)
-    names = _names(bundle)
+    names = _names(loaded)
     source_tokens, target_tokens = (
         [[name[id] for id in ids] for ids in lines] for name, lines in zip(names, (sources, targets), strict=True)
     )
     if isinstance(network, EncoderDecoder):
         theirs = ctranslate2.Translator(str(folder), compute_type="float32").score_batch(source_tokens, target_tokens)
         ended = ([[*ids, side.end] for ids in lines] for side, lines in zip(sides, (sources, targets), strict=True))
-        batch = Batch(Sentences.of(next(ended)), Sentences.of(next(ended)))
+        batch = Batch(PackedSequences.of(next(ended)), PackedSequences.of(next(ended)))
     else:
         theirs = ctranslate2.Generator(str(folder), compute_type="float32").score_batch(target_tokens)
-        batch = Batch(Sentences.of([ids[:-1] for ids in targets]), Sentences.of([ids[1:] for ids in targets]))
+        batch = Batch(
+            PackedSequences.of([ids[:-1] for ids in targets]), PackedSequences.of([ids[1:] for ids in targets])
+        )
     return float(np.abs(np.concatenate([one.log_probs for one in theirs]) - network.token_log_probs(batch)).max())

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.data.tokenizers.marian import MarianTokenizer
-from seq2seq.inference.folder import Bundle
+from seq2seq.storage.loaded_model import LoadedModel
 
 _HEAD = '''"""{purpose}"""
 
@@ -58,17 +58,17 @@ class _Side(NamedTuple):
     files: dict[str, bytes] = {}  # noqa: RUF012
 
 
-def files(bundle: Bundle) -> dict[str, bytes]:
-    context, sides = bundle.network.architecture.context, bundle.tokenizers
+def files(loaded: LoadedModel) -> dict[str, bytes]:
+    context, sides = loaded.network.config.context, loaded.tokenizers
     source, target = _side("source", sides.source), _side("target", sides.target)
     purpose = "Continues standard input greedily." if context else "Translates the lines of standard input."
     program = _HEAD.format(
         purpose=purpose,
         imports="".join(f"import {name}\n" for name in sorted({source.library, target.library} - {""})),
         setup=source.setup + target.setup,
-        lower=".lower()" * bundle.text.lowercase,
-        features=_FEATURES * bool(bundle.text.columns),
-        encode=source.encode + " + features" * bool(bundle.text.columns),
+        lower=".lower()" * loaded.text.lowercase,
+        features=_FEATURES * bool(loaded.text.columns),
+        encode=source.encode + " + features" * bool(loaded.text.columns),
         decode=target.decode,
     )
     program += _CONTINUE.format(length=min(context // 2, 100)) if context else _TRANSLATE

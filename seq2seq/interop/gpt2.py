@@ -9,9 +9,9 @@ from seq2seq import models
 from seq2seq.data.tokenizers.huggingface import END_OF_TEXT, HuggingFaceTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import MalformedFileError
-from seq2seq.inference.folder import Bundle, TextProfile
 from seq2seq.interop.pretrained import Pretrained
 from seq2seq.interop.weights import Weights, fill
+from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 
 _LINEARS = {
     "self_attention.query_key_value": "attn.c_attn",
@@ -33,7 +33,7 @@ class _Settings(BaseModel):
     activation_function: str = "gelu_new"
 
 
-def convert(source: Pretrained) -> Bundle:
+def convert(source: Pretrained) -> LoadedModel:
     source.require(
         layer_norm_epsilon=1e-5,
         scale_attn_weights=True,
@@ -45,7 +45,7 @@ def convert(source: Pretrained) -> Bundle:
     # Some pad their vocabulary with rows that stand for no token.
     table = theirs.get("wte.weight")[: tokenizer.size]
     output = theirs.get("lm_head.weight", "wte.weight")[: tokenizer.size]
-    shape = source.architecture(
+    shape = source.model_config(
         encoder=None,
         encoder_layers=0,
         decoder_layers=config.n_layer,
@@ -73,7 +73,7 @@ def convert(source: Pretrained) -> Bundle:
         ours[f"{name}.gain"], ours[f"{name}.bias"] = theirs.get(f"{other}.weight"), theirs.get(f"{other}.bias")
     network = models.build(shape)
     fill(network, ours, source)
-    return Bundle(network, Tokenizers(tokenizer, tokenizer), TextProfile())
+    return LoadedModel(network, Tokenizers(tokenizer, tokenizer), TextProfile())
 
 
 def _tokenizer(source: Pretrained) -> HuggingFaceTokenizer:

@@ -4,9 +4,9 @@ import logging
 from pathlib import Path
 
 from seq2seq import files
-from seq2seq.inference.folder import fill_folder
 from seq2seq.interop import gpt2, marian
 from seq2seq.interop.pretrained import Pretrained
+from seq2seq.storage.model_folder import fill_folder
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +19,6 @@ def import_model(name: str, output: Path, target_lang: str | None) -> None:
             raise source.error(f"its model_type is {kind}, and s2s imports gpt2 and marian")
         if kind == "gpt2" and target_lang:
             raise source.error("it is a language model, so leave --target-lang out")
-        bundle = gpt2.convert(source) if kind == "gpt2" else marian.convert(source, target_lang)
-        fill_folder(folder, bundle)
-    log.info("%s holds: %s", output, bundle.summary())
+        loaded = gpt2.convert(source) if kind == "gpt2" else marian.convert(source, target_lang)
+        fill_folder(folder, loaded)
+    log.info("%s holds: %s", output, loaded.summary())

@@ -10,9 +10,9 @@ from seq2seq import models
 from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError, MalformedFileError
-from seq2seq.inference.folder import Bundle, TextProfile
 from seq2seq.interop.pretrained import Pretrained
 from seq2seq.interop.weights import Weights, fill
+from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class _Settings(BaseModel):
     scale_embedding: bool = False
 
 
-def convert(source: Pretrained, target_lang: str | None) -> Bundle:
+def convert(source: Pretrained, target_lang: str | None) -> LoadedModel:
     config, tokenizers = source.settings(_Settings), _tokenizers(source, target_lang)
     source.require(decoder_ffn_dim=config.encoder_ffn_dim, decoder_attention_heads=config.encoder_attention_heads)
     theirs = Weights(source, prefix="model.")
@@ -58,7 +58,7 @@ def convert(source: Pretrained, target_lang: str | None) -> Bundle:
     source_table = theirs.get("encoder.embed_tokens.weight", "shared.weight", "decoder.embed_tokens.weight")
     output = theirs.get("lm_head.weight") if "lm_head.weight" in theirs else target_table
     start = config.decoder_start_token_id
-    shape = source.architecture(
+    shape = source.model_config(
         encoder_layers=config.encoder_layers,
         decoder_layers=config.decoder_layers,
         dim=config.d_model,
@@ -92,7 +92,7 @@ def convert(source: Pretrained, target_lang: str | None) -> Bundle:
                     ours[f"{layer}.{name}.{own}"] = theirs.concatenate([f"{layer}.{one}.{kind}" for one in others])
     network = models.build(shape)
     fill(network, ours, source)
-    return Bundle(network, tokenizers, _TEXT)
+    return LoadedModel(network, tokenizers, _TEXT)
 
 
 def _tokenizers(source: Pretrained, target_lang: str | None) -> Tokenizers:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from seq2seq.config.architecture import Activation, Architecture
+from seq2seq.config.model import Activation, ModelConfig
 from seq2seq.errors import InputError, TrainingError
-from seq2seq.inference.folder import describe
 from seq2seq.interop.hub import HubRepository
+from seq2seq.storage.saved_files import describe
 
 T = TypeVar("T")
 
@@ -83,9 +83,9 @@ class Pretrained:
         """Return those settings of config.json that `schema` lists."""
         return self._validate("config.json", self.config, schema)
 
-    def architecture(self, **fields: Any) -> Architecture:
+    def model_config(self, **fields: Any) -> ModelConfig:
         try:
-            return Architecture(**fields)
+            return ModelConfig(**fields)
         except ValidationError as error:
             problem = describe(error).removeprefix(": Value error, ")
             raise self.error(f"its config.json describes a network that s2s cannot build ({problem})") from None

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from seq2seq.errors import InputError, needs_extra
 from seq2seq.interop.pretrained import Pretrained
 from seq2seq.kernels import Array
-from seq2seq.models.network import Network
+from seq2seq.nn.network import Network
 
 _WHOLE, _INDEX, _PICKLE = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
 _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from seq2seq import kernels
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.kernels import Array, Ids
-from seq2seq.models.encoder_decoder import Decoding, EncoderDecoder
+from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder
 
 
 class Ensemble:
@@ -18,7 +18,7 @@ class Ensemble:
     def __init__(self, *on_each_device: Sequence[EncoderDecoder]) -> None:
         self._members = itertools.cycle(on_each_device)
 
-    def start(self, source: Sentences) -> "Decoding | _Decodings":
+    def start(self, source: PackedSequences) -> "Decoding | _Decodings":
         decodings = [member.start(source) for member in next(self._members)]
         return decodings[0] if len(decodings) == 1 else _Decodings(decodings)
 

@@ -8,16 +8,16 @@ import numpy as np
 from seq2seq import autodiff, kernels
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
-from seq2seq.config.architecture import Architecture
+from seq2seq.config.model import ModelConfig
 from seq2seq.data.batch import Batch
 from seq2seq.kernels import Array, Ids
-from seq2seq.models.network import Network, Regularization
-from seq2seq.models.recurrent import RecurrentStack
-from seq2seq.models.transformer import TransformerDecoder
+from seq2seq.nn.network import Network, Regularization
+from seq2seq.nn.recurrent_stacks import RecurrentStack
+from seq2seq.nn.transformer import TransformerDecoder
 
 
 class LanguageModel(Network):
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, shape: ModelConfig) -> None:
         super().__init__(shape)
         assert shape.context
         self.context = shape.context
@@ -31,16 +31,16 @@ class LanguageModel(Network):
         return Continuation(self)
 
     def _embed(self, ids: Ids, positions: Ids) -> Tensor:
-        return self.embedding(ids, positions if self._adds_positions(self.architecture.decoder) else None)
+        return self.embedding(ids, positions if self._adds_positions(self.config.decoder) else None)
 
     def _teacher_force(self, batch: Batch, regularization: Regularization) -> Tensor:
         offsets, dropout = Offsets(batch.target.offsets), regularization.sites("target", batch.target)
         x = dropout(self._embed(batch.source.ids, offsets.positions), rate=regularization.input_dropout)
-        if batch.carry and isinstance(self.decoder, RecurrentStack):
-            carried = self.decoder.unpack(batch.carry.before)
+        if batch.bptt_state and isinstance(self.decoder, RecurrentStack):
+            carried = self.decoder.unpack(batch.bptt_state.before)
             hidden = self.decoder(x, offsets, carried, dropout)
             finite = np.nan_to_num(self.decoder.pack(carried), posinf=0, neginf=0)  # a bad step ends here
-            kernels.copy_into(batch.carry.after, finite)
+            kernels.copy_into(batch.bptt_state.after, finite)
             return hidden
         state: Any = self.decoder.begin(len(batch))
         return self.decoder(x, offsets, state, dropout)

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from seq2seq import autodiff, kernels
+from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.layers import exact_gelu
-from seq2seq.autodiff.tensor import wrap
-from seq2seq.config.architecture import Activation
+from seq2seq.autodiff.tensor import kernels_of, wrap
+from seq2seq.config.model import Activation
 from seq2seq.kernels import Ids
 from seq2seq.nn.module import Module, Parameter
 
@@ -72,8 +72,8 @@ class Sinusoids:
 
     def reaching(self, positions: Ids, like: Tensor) -> Tensor:
         table, width = self._table, self._table.shape[1]
-        k = kernels.of(like._data)
-        if (last := int(positions.max())) >= len(table) or kernels.of(table._data) is not k:
+        k = kernels_of(like)
+        if (last := int(positions.max())) >= len(table) or kernels_of(table) is not k:
             angles = np.arange(2 * last + 64)[:, None] * 10_000.0 ** (-np.arange(0, width, 2) / width)
             table = self._table = wrap(k.asarray(np.hstack([np.sin(angles), np.cos(angles)])[:, :width]))
         return table

@@ -2,11 +2,19 @@
 
 from typing import NamedTuple
 
-from seq2seq import kernels
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
-from seq2seq.autodiff.recurrent import GATES, CellKind, CellState, Source, Steps, StepWeight, additive_attention, cell
-from seq2seq.autodiff.tensor import wrap
+from seq2seq.autodiff.recurrent import (
+    GATES,
+    CellKind,
+    CellState,
+    Source,
+    StepWeight,
+    TimeMajorIndex,
+    additive_attention,
+    cell,
+)
+from seq2seq.autodiff.tensor import array_of, kernels_of, wrap
 from seq2seq.kernels import Ids
 from seq2seq.nn.layers import Linear
 from seq2seq.nn.module import Module, Parameter
@@ -32,7 +40,7 @@ class Recurrent(Module):
         zeros = zeros_like(self.weight, sentences, self.width)
         return CellState(zeros, zeros if self.kind == "lstm" else None)
 
-    def __call__(self, x: Tensor, steps: Steps, state: CellState) -> tuple[Tensor, CellState]:
+    def __call__(self, x: Tensor, steps: TimeMajorIndex, state: CellState) -> tuple[Tensor, CellState]:
         """The output for each token, and the state after the last step."""
         gates, weight, outputs = self.input(steps.by_time(x)), StepWeight(self.weight), []
         for rows in steps.slices:
@@ -91,7 +99,9 @@ class AttentionLSTM(Recurrent):
         coverage = None if self.attention.coverage is None else zeros_like(self.weight, count, longest)
         return Attending(self.start(count), zeros_like(self.weight, count, self.width), coverage, sentences)
 
-    def attend(self, x: Tensor, steps: Steps, source: Source, state: Attending) -> tuple[Tensor, Tensor, Attending]:
+    def attend(
+        self, x: Tensor, steps: TimeMajorIndex, source: Source, state: Attending
+    ) -> tuple[Tensor, Tensor, Attending]:
         """The output and the context for each token, and the state after the last step."""
         gates, (inner, context, coverage, _) = self.input(steps.by_time(x)), state
         weight, context_weight, query = map(StepWeight, (self.weight, self.context_weight, self.attention.query))
@@ -110,8 +120,8 @@ def select(state: CellState, rows: Ids) -> CellState:
 
 
 def zeros_like(weight: Tensor, rows: int, width: int) -> Tensor:
-    return wrap(kernels.of(weight._data).zeros((rows, width)))
+    return wrap(kernels_of(weight).zeros((rows, width)))
 
 
 def _rows(x: Tensor, rows: Ids) -> Tensor:
-    return wrap(x._data[rows])
+    return wrap(array_of(x)[rows])

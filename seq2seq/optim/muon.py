@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from seq2seq.autodiff import Variable
+from seq2seq.autodiff.tensor import array_to_update
 from seq2seq.kernels import Array, KernelSet
 from seq2seq.optim.arguments import as_variables
 from seq2seq.optim.optimizers import Adam, Piece
@@ -51,7 +52,7 @@ class Muon(Adam):
         momentum *= _MOMENTUM
         momentum += gradient
         k.add_scaled(momentum, _MOMENTUM, gradient)  # Nesterov's look ahead
-        weights = piece.variable._for_update()
+        weights = array_to_update(piece.variable)
         weights *= self._keep(piece.variable)
         size = self.learning_rate * _STEP_SIZE * math.sqrt(max(shape))
         return add_orthogonalized(k, gradient.reshape(shape), -size, weights.reshape(shape))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seq2seq import kernels
 from seq2seq.autodiff import Variable
+from seq2seq.autodiff.tensor import array_of, array_to_update, kernels_of
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.kernels import Array
 from seq2seq.optim.arguments import as_variables, check_number
@@ -46,8 +46,8 @@ class Optimizer(ABC):
         check_number("clip_value", 0 if clip_value is None else clip_value)
         self.learning_rate = learning_rate
         self._weight_decay, self._clip_norm, self._clip_value = weight_decay, clip_norm, clip_value or math.inf
-        self._kernels = kernels.of(self._variables[0]._data)
-        self._starts = np.cumsum([0, *(variable._data.size for variable in self._variables)]).tolist()
+        self._kernels = kernels_of(self._variables[0])
+        self._starts = np.cumsum([0, *(array_of(variable).size for variable in self._variables)]).tolist()
         self._steps = 0
         self._whole: set[Variable] = set()  # those that cannot be updated in pieces
         self._state: dict[str, Array] = {}  # flat buffers
@@ -75,9 +75,9 @@ class Optimizer(ABC):
     def _pieces(self, largest: int) -> list[Piece]:
         pieces = []
         for variable, offset in zip(self._variables, self._starts, strict=False):
-            length = max(variable._data.size if variable in self._whole else largest, 1)
-            for start in range(0, variable._data.size, length):
-                stop = min(start + length, variable._data.size)
+            length = max(array_of(variable).size if variable in self._whole else largest, 1)
+            for start in range(0, array_of(variable).size, length):
+                stop = min(start + length, array_of(variable).size)
                 pieces.append(Piece(variable, slice(start, stop), slice(offset + start, offset + stop)))
         return pieces
 
@@ -105,7 +105,7 @@ class SGD(Optimizer):
     """Plain gradient descent."""
 
     def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
-        weights = piece.variable._for_update()[piece.inside]
+        weights = array_to_update(piece.variable)[piece.inside]
         weights *= self._keep(piece.variable)
         self._clip(gradient, scale)
         self._kernels.add_scaled(gradient, -self.learning_rate, weights)
@@ -142,7 +142,7 @@ class Adam(Optimizer):
         beta1, beta2 = self._betas
         correction = math.sqrt(1 - beta2**self._steps)
         self._kernels.adam(
-            piece.variable._for_update()[piece.inside],
+            array_to_update(piece.variable)[piece.inside],
             gradient,
             self._state["mean"][piece.flat],
             self._state["variance"][piece.flat],

@@ -9,15 +9,15 @@ import numpy as np
 from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.tape import observing
-from seq2seq.data.batch import Batch, Sentences
-from seq2seq.data.text import normalize
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import Bundle
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Array, Workers
-from seq2seq.models.network import Network
+from seq2seq.nn.network import Network
 from seq2seq.plots.markup import writable
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text.normalization import normalize
 
 MAX_TOKENS = 120  # of the sentence, past which no label could be read
 END = "</s>"
@@ -33,19 +33,19 @@ class Attention(NamedTuple):
     weights: Array  # [layers, heads, target, source]; each row sums to 1
 
 
-def attention_of(bundle: Bundle, sentence: str) -> Attention:
+def attention_of(loaded: LoadedModel, sentence: str) -> Attention:
     """The translation is that of `s2s test`."""
-    if bundle.network.architecture.encoder is None:
+    if loaded.network.config.encoder is None:
         raise InputError("--attention is between a sentence and its translation, but this is a language model.")
-    text, tokenizers = bundle.text.as_source(writable(sentence.replace("\n", " "))), bundle.tokenizers
+    text, tokenizers = loaded.text.as_source(writable(sentence.replace("\n", " "))), loaded.tokenizers
     (source,) = tokenizers.source.encode([text])
     if not text:
         raise InputError("--attention needs a sentence to translate.")
     if len(source) > MAX_TOKENS:
         raise InputError(f"The sentence has {len(source):,} tokens, past the limit of {MAX_TOKENS} for --attention.")
-    best = Translator(bundle, Workers(1)).tokens_for(source)
+    best = Translator(loaded, Workers(1)).tokens_for(source)
     target = [*best, tokenizers.target.end]
-    weights = weights_of(bundle.network, source, target)
+    weights = weights_of(loaded.network, source, target)
     columns, rows = _labels(tokenizers.source, source), _labels(tokenizers.target, target)
     weights = np.add.reduceat(np.add.reduceat(weights, list(columns), 3), list(rows), 2)
     weights /= weights.sum(3, keepdims=True)
@@ -60,7 +60,7 @@ def weights_of(network: Network, source: Sequence[int], target: Sequence[int]) -
 
     def observe(op: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> None:
         if op == "attention":
-            heads = network.architecture.heads
+            heads = network.config.heads
             query, key_value = (np.asarray(tensor) for tensor in inputs)
             query, key = query.reshape(len(target), heads, -1), key_value.reshape(len(source), 2, heads, -1)[:, 0]
             layers.append(autodiff.softmax(np.einsum("thd,shd->hts", query, key) / query.shape[2] ** 0.5).numpy())
@@ -69,7 +69,7 @@ def weights_of(network: Network, source: Sequence[int], target: Sequence[int]) -
             steps.append(outputs[1].numpy()[0] - (0 if coverage is None else coverage.numpy()[0]))
 
     with observing(observe):
-        network.token_log_probs(Batch(Sentences.of([source]), Sentences.of([target])))
+        network.token_log_probs(Batch(PackedSequences.of([source]), PackedSequences.of([target])))
     return np.array(layers) if layers else np.array([[steps]])
 
 

@@ -8,7 +8,7 @@ import webencodings
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import describe
+from seq2seq.storage.saved_files import describe
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from pydantic import BaseModel, ValidationError
 from seq2seq import files
 from seq2seq.config.loading import read_config
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import read_metadata
 from seq2seq.plots.comparability import ValidationSet
 from seq2seq.plots.events import Event, Number, Sample, Step, read_events, read_text
+from seq2seq.storage.model_folder import read_metadata
 
 log = logging.getLogger(__name__)
 

@@ -5,18 +5,20 @@ import logging
 from pathlib import Path
 
 from seq2seq import models
+from seq2seq.autodiff.tensor import array_of
 from seq2seq.config import choices, sizing
 from seq2seq.config.loading import Tree, check, flatten
+from seq2seq.config.model_choices import model_config_for
 from seq2seq.config.settings import Settings, SideTokenizer
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.tokenizers.pair import reuse
 from seq2seq.data.tokenizers.subwords import DEFAULT_VOCAB_SIZE
 from seq2seq.errors import InputError
 from seq2seq.graph.graph import Graph, assemble
 from seq2seq.graph.tracing import Tokens, trace
-from seq2seq.inference.folder import find_model, read_model
-from seq2seq.models.encoder_decoder import EncoderDecoder
-from seq2seq.models.network import Network, Regularization
+from seq2seq.nn.encoder_decoder import EncoderDecoder
+from seq2seq.nn.network import Network, Regularization
+from seq2seq.storage.model_folder import find_model, read_model
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +42,13 @@ def network_of(config: Tree) -> Network:
     tokenizer = settings.data.tokenizer
     if tokenizer.source or tokenizer.target:
         source_size = _vocab_size(tokenizer.source or tokenizer, "source vocabulary")
-        shape = choices.architecture(
+        shape = model_config_for(
             settings, _vocab_size(tokenizer.target or tokenizer, "target vocabulary"), source_size, 0
         )
     else:
-        shape = choices.architecture(settings, _vocab_size(tokenizer, "vocabulary"), None, 0)
+        shape = model_config_for(settings, _vocab_size(tokenizer, "vocabulary"), None, 0)
     network = models.build(shape)
-    if (count := sum(parameter._data.size for parameter in network.parameters().values())) > MAX_PARAMETERS:
+    if (count := sum(array_of(parameter).size for parameter in network.parameters().values())) > MAX_PARAMETERS:
         raise InputError(
             f"The model has {count:,} parameters, past the limit of {MAX_PARAMETERS:,} for drawing a config."
         )
@@ -63,13 +65,13 @@ def graph_of(network: Network) -> Graph:
         source = Tokens("source", next(lengths), network.source_embedding, network.source_embedding.weight)
         inputs = [source, Tokens("target", next(lengths), embedding, embedding.weight)]
     else:
-        inputs = [Tokens("text", min(next(lengths), network.architecture.context or 1), embedding, embedding.weight)]
-    batch = Batch(Sentences.of([[0] * inputs[0].length]), Sentences.of([[0] * inputs[-1].length]))
+        inputs = [Tokens("text", min(next(lengths), network.config.context or 1), embedding, embedding.weight)]
+    batch = Batch(PackedSequences.of([[0] * inputs[0].length]), PackedSequences.of([[0] * inputs[-1].length]))
 
     def forward() -> None:
         network.logits(network._teacher_force(batch, Regularization()))
 
-    return assemble(trace(network, forward, inputs, network.architecture.describe()))
+    return assemble(trace(network, forward, inputs, network.config.describe()))
 
 
 def _vocab_size(tokenizer: SideTokenizer, what: str) -> int:

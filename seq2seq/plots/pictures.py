@@ -8,12 +8,12 @@ from seq2seq.errors import needs_extra
 from seq2seq.files import write_output
 from seq2seq.graph import Graph
 from seq2seq.graph.storage import FORMATS
-from seq2seq.inference.folder import Bundle
 from seq2seq.plots import dot
 from seq2seq.plots.attention import attention_of
 from seq2seq.plots.diagram import diagram
 from seq2seq.plots.explorer import explorer
 from seq2seq.plots.markup import page, tag
+from seq2seq.storage.loaded_model import LoadedModel
 
 _IMAGES = (".svg", ".png", ".pdf")
 GRAPH_SUFFIXES = (".html", *_IMAGES, ".dot", *FORMATS)
@@ -36,9 +36,9 @@ def write_graph(graph: Graph, title: str, path: Path, depth: int | None, fold: b
         )
 
 
-def write_attention(bundle: Bundle, sentence: str, path: Path) -> str:
+def write_attention(loaded: LoadedModel, sentence: str, path: Path) -> str:
     """Returns the translation."""
-    attention, suffix = attention_of(bundle, sentence), path.suffix.lower()
+    attention, suffix = attention_of(loaded, sentence), path.suffix.lower()
     if suffix == ".json":
         content = attention._asdict() | {"weights": attention.weights.astype(float).round(6).tolist()}
         write_output(path, json.dumps(content, ensure_ascii=False).encode() + b"\n")

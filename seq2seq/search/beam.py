@@ -27,18 +27,18 @@ class Hypothesis(NamedTuple):
     capped: bool  # ended by the length limit, and not by the model
 
 
-class Alphabet:
+class LogitsMask:
     """Which tokens may come next. An output holds only text, and is never blank."""
 
     ANY, NOT_END, VISIBLE, END = range(4)
 
-    def __init__(self, size: int, end: int, unwritable: Sequence[int], visible: Sequence[int]) -> None:
+    def __init__(self, size: int, end: int, suppressed_tokens: Sequence[int], visible: Sequence[int]) -> None:
         self.end = end
         self.visible = np.zeros(size, bool)
         self.visible[visible] = True
         self.masks = np.full((4, size), -np.inf, np.float32)
         self.masks[[self.ANY, self.NOT_END]] = 0
-        self.masks[:, unwritable] = self.masks[self.NOT_END, end] = -np.inf
+        self.masks[:, suppressed_tokens] = self.masks[self.NOT_END, end] = -np.inf
         self.masks[self.VISIBLE, self.visible] = self.masks[self.END, end] = 0
 
     def choose_masks(self, blank: Array, room: Array) -> Ids:
@@ -55,13 +55,13 @@ class Beam(NamedTuple):
 
 
 def beam_search(
-    decoding: Decoding, alphabet: Alphabet, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None = None
+    decoding: Decoding, logits_mask: LogitsMask, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None = None
 ) -> list[list[Hypothesis]]:
     """Up to a beam of hypotheses for each sentence, best first; perhaps none, if `tracker` holds it to constraints.
 
     Raises FloatingPointError if the logits are not finite.
     """
-    search = _Search(alphabet, max_lengths, beam, tracker)
+    search = _Search(logits_mask, max_lengths, beam, tracker)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
@@ -81,8 +81,10 @@ class _Ended(NamedTuple):
 class _Search:
     """The live hypotheses are rows, `width` to a sentence: one at first, and then the beam."""
 
-    def __init__(self, alphabet: Alphabet, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None) -> None:
-        self._alphabet, self._tracker = alphabet, tracker
+    def __init__(
+        self, logits_mask: LogitsMask, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None
+    ) -> None:
+        self._logits_mask, self._tracker = logits_mask, tracker
         self._beam, self._length_penalty, self._no_repeat, _ = beam
         count = len(max_lengths)
         self._max_lengths = np.array(max_lengths)
@@ -96,7 +98,7 @@ class _Search:
     def advance(self, logits: Array) -> tuple[Ids, Ids]:
         """Take one step, and return the row that each new row extends, and its token."""
         log_probs, parents, tokens = self._candidates(logits)  # [sentences, candidates], in order of merit
-        ending = (tokens == self._alphabet.end) & (log_probs > -np.inf)
+        ending = (tokens == self._logits_mask.end) & (log_probs > -np.inf)
         normalizer = (self._tokens.shape[1] + 1) ** self._length_penalty
         # An ending counts only if it would have been in the beam; with a beam of one, that is greedy search.
         place, rank = np.nonzero(ending[:, : self._beam])
@@ -116,7 +118,7 @@ class _Search:
 
         self.sentences, self._log_probs = self.sentences[hopeful], log_probs[hopeful]
         self._tokens = np.column_stack([self._tokens[parents], tokens])
-        self._blank = self._blank[parents] & ~self._alphabet.visible[tokens]
+        self._blank = self._blank[parents] & ~self._logits_mask.visible[tokens]
         if self._tracker:
             self._tracker.select(parents, tokens)
         return parents, tokens
@@ -134,7 +136,7 @@ class _Search:
     def _extensions(self, logits: Array, max_lengths: Array) -> tuple[Array, Ids]:
         """The log-probabilities and the tokens that are worth a look in each row."""
         rows, room, k = len(logits), max_lengths - self._tokens.shape[1], kernels.of(logits)
-        masks, mask_of_row = self._alphabet.masks, self._alphabet.choose_masks(self._blank, room)
+        masks, mask_of_row = self._logits_mask.masks, self._logits_mask.choose_masks(self._blank, room)
         if self._tracker:
             masks, mask_of_row = masks[mask_of_row], np.arange(rows, dtype=np.int32)
             wanted = self._tracker.restrict(masks, room)

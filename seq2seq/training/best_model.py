@@ -13,8 +13,9 @@ from pydantic import ValidationError
 
 from seq2seq import files
 from seq2seq.errors import InputError, MalformedFileError
-from seq2seq.inference import folder as model_folder
-from seq2seq.inference.folder import WEIGHTS, Bundle, NewerFormatError
+from seq2seq.storage import model_folder, saved_files
+from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
+from seq2seq.storage.saved_files import NewerFormatError
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.progress import Best, Progress
 from seq2seq.training.run_folder import RunFolder, name_for_damaged
@@ -33,30 +34,30 @@ def repair(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint) -> N
     progress, model = newest.state.progress, folder.model
     if progress.best is None and not model.exists():
         return
-    bundle = model_folder.read_model(newest.path)
-    if not _holds(model, bundle):
-        _repair_small_files(model, bundle)
-    if not _are_intact(model / WEIGHTS, bundle, progress):
-        _repair_weights(folder, checkpoints, newest, bundle)
+    loaded = model_folder.read_model(newest.path)
+    if not _holds(model, loaded):
+        _repair_small_files(model, loaded)
+    if not _are_intact(model / WEIGHTS, loaded, progress):
+        _repair_weights(folder, checkpoints, newest, loaded)
         newest.restate(newest.state.recipe, progress)
 
 
-def _holds(model: Path, bundle: Bundle) -> bool:
+def _holds(model: Path, loaded: LoadedModel) -> bool:
     """Whether the folder opens, and has the architecture and the tokenizers of `bundle`."""
     try:
-        return model_folder.read_model(model).small_files() == bundle.small_files()
+        return model_folder.read_model(model).small_files() == loaded.small_files()
     except NewerFormatError:
         raise
     except InputError:
         return False
 
 
-def _repair_small_files(model: Path, bundle: Bundle) -> None:
+def _repair_small_files(model: Path, loaded: LoadedModel) -> None:
     """Write the config and the tokenizers again. They are the same in all of a run's checkpoints."""
     if not model.is_dir() and (model.exists() or model.is_symlink()):
         model.rename(name_for_damaged(model))
     model.mkdir(exist_ok=True)
-    for name, content in bundle.small_files().items():
+    for name, content in loaded.small_files().items():
         path = model / name
         if path.is_symlink() or not path.is_file() or path.read_bytes() != content:
             _set_aside(path)
@@ -64,14 +65,14 @@ def _repair_small_files(model: Path, bundle: Bundle) -> None:
             log.warning("%s was missing or damaged, and is made again.", path)
 
 
-def _are_intact(weights: Path, bundle: Bundle, progress: Progress) -> bool:
+def _are_intact(weights: Path, loaded: LoadedModel, progress: Progress) -> bool:
     """Whether the file holds finite weights for the run's model, and is not known to have changed."""
     if not weights.is_file() or weights.is_symlink():
         return False
     checksum = files.checksum(weights)  # If the file may not be read, this raises, since that is not damage.
-    shapes = {name: parameter.shape for name, parameter in bundle.network.parameters().items()}
+    shapes = {name: parameter.shape for name, parameter in loaded.network.parameters().items()}
     try:
-        for _ in model_folder.read_arrays(weights, shapes):
+        for _ in saved_files.read_arrays(weights, shapes):
             pass
     except MalformedFileError:
         return False
@@ -85,11 +86,11 @@ def _are_intact(weights: Path, bundle: Bundle, progress: Progress) -> bool:
     return best is None or best != progress.best or progress.best_checksum in (None, checksum)
 
 
-def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint, bundle: Bundle) -> None:
+def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint, loaded: LoadedModel) -> None:
     """Take the best weights from wherever they still are. Only if they are nowhere, take the newest."""
     progress, weights = newest.state.progress, folder.model / WEIGHTS
     # A link in model/ may lead to good weights, but a model folder has to hold its files itself.
-    source = next((path for path in (weights.resolve(), folder.backup) if _are_intact(path, bundle, progress)), None)
+    source = next((path for path in (weights.resolve(), folder.backup) if _are_intact(path, loaded, progress)), None)
     _set_aside(weights)
     if source:
         _copy(source, weights)
@@ -98,7 +99,7 @@ def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpo
         model_folder.write_model(folder.model, model_folder.read_model(source), progress.best.as_metadata())
     else:
         source = newest.path
-        model_folder.write_model(folder.model, bundle)
+        model_folder.write_model(folder.model, loaded)
         if progress.best:
             log.warning("No copy is left of the best weights, of step %d, so the newest are used.", progress.best.step)
         progress.best = None

@@ -14,13 +14,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from seq2seq import files
 from seq2seq.errors import InputError, MalformedFileError
-from seq2seq.inference import folder as model_folder
 from seq2seq.kernels import Array, copy_into
-from seq2seq.training.learner import Learner
+from seq2seq.storage import model_folder, saved_files
+from seq2seq.storage.loaded_model import CONFIG, WEIGHTS
+from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.plan import Recipe
 from seq2seq.training.progress import Counter, Progress
-from seq2seq.training.replica import Replica
 from seq2seq.training.run_folder import name_for_damaged
+from seq2seq.training.train_state import TrainState
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Checkpoint:
     state: State
 
     def restore(self, replica: Replica, carried: Array) -> None:
-        shapes = {name: view.shape for name, view in replica.learner.state().items()}
+        shapes = {name: view.shape for name, view in replica.train_state.state().items()}
         for name, array in _read_arrays(self.path / _OPTIMIZER, shapes):
             replica.restore(name, array, self.state.optimizer_steps)
         try:
@@ -104,17 +105,17 @@ class Checkpoints:
             log.info("Moved %s to %s.", path, path.rename(name_for_damaged(path)))
         self._damaged.clear()
 
-    def write(self, learner: Learner, carried: Array, recipe: Recipe, progress: Progress) -> Checkpoint:
+    def write(self, train_state: TrainState, carried: Array, recipe: Recipe, progress: Progress) -> Checkpoint:
         path = self._folder / f"step-{progress.step}"
         self._folder.mkdir(exist_ok=True)
         with files.replacing(path) as spare:
-            model_folder.fill_folder(spare, learner.bundle)
-            model_folder.write_arrays(spare / _OPTIMIZER, learner.state())
+            model_folder.fill_folder(spare, train_state.loaded)
+            saved_files.write_arrays(spare / _OPTIMIZER, train_state.state())
             if carried.size:
-                model_folder.write_arrays(spare / _CARRIED, {"carried": carried})
+                saved_files.write_arrays(spare / _CARRIED, {"carried": carried})
             checksums = {file.name: files.checksum(file) for file in sorted(spare.iterdir())}
             state = State(
-                recipe=recipe, progress=progress, optimizer_steps=learner.optimizer._steps, checksums=checksums
+                recipe=recipe, progress=progress, optimizer_steps=train_state.optimizer._steps, checksums=checksums
             )
             (spare / _STATE).write_bytes(state.to_bytes())
         return Checkpoint(path, state.progress.step, state)
@@ -134,11 +135,11 @@ class Checkpoints:
 def _read_state(path: Path, step: int) -> State:
     """Read the state.json of the checkpoint of this step. Version 1 has no checksum, so the values are checked too."""
     with _reading():
-        content = model_folder.read_versioned(path, FORMAT_VERSION)
+        content = saved_files.read_versioned(path, FORMAT_VERSION)
     try:
         state = State.model_validate(content)
     except ValidationError as error:
-        raise DamagedCheckpointError(f"{_STATE}: {model_folder.describe(error)}") from None
+        raise DamagedCheckpointError(f"{_STATE}: {saved_files.describe(error)}") from None
     if problem := _contradiction(state, step):
         raise DamagedCheckpointError(f"{_STATE}: {problem}")
     if (state.format_version > 1 or "checksum" in content) and state.checksum != _checksum(content):
@@ -151,7 +152,7 @@ def _contradiction(state: State, step: int) -> str | None:
         return f"progress.step is {state.progress.step}, in the checkpoint of step {step}"
     if state.optimizer_steps > step:
         return "optimizer_steps is too high for progress.step"
-    if missing := {model_folder.CONFIG, model_folder.WEIGHTS, _OPTIMIZER} - state.checksums.keys():
+    if missing := {CONFIG, WEIGHTS, _OPTIMIZER} - state.checksums.keys():
         return f"there is no checksum of {min(missing)}"
     return state.progress.contradiction() or state.recipe.problem()
 
@@ -164,14 +165,14 @@ def _checksum(content: Mapping[str, Any]) -> int:
 def _check_files(folder: Path, checksums: Mapping[str, int]) -> None:
     for name, expected in checksums.items():
         with _reading():
-            found = files.checksum(model_folder.inside(folder, name))
+            found = files.checksum(saved_files.inside(folder, name))
         if found != expected:
             raise DamagedCheckpointError(f"{name} has changed since it was written")
 
 
 def _read_arrays(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[tuple[str, Array]]:
     with _reading():
-        yield from model_folder.read_arrays(path, shapes)
+        yield from saved_files.read_arrays(path, shapes)
 
 
 @contextmanager
@@ -182,4 +183,4 @@ def _reading() -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except (OSError, MalformedFileError) as error:
-        raise DamagedCheckpointError(model_folder.describe(error)) from None
+        raise DamagedCheckpointError(saved_files.describe(error)) from None

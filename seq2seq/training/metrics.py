@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from seq2seq.autodiff.tensor import array_of
 from seq2seq.kernels import to_host
 from seq2seq.nn.module import Module
 
@@ -112,7 +113,7 @@ class _TensorBoard:
 
     def add_histograms(self, step: int, network: Module) -> None:
         for name, parameter in network.parameters().items():
-            values = to_host(parameter._data).reshape(-1)
+            values = to_host(array_of(parameter)).reshape(-1)
             sample = values[:: len(values) // 10_000 * 2 + 1]  # an odd stride, so that it meets every column
             self._add(step, summary=self._summary.histogram(f"weights/{name}", sample.astype(float), bins=32))
         self._writer.flush()

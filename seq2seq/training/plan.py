@@ -9,11 +9,12 @@ from seq2seq.config import choices, sizing
 from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.config.settings import Settings
 from seq2seq.data.corpus import open_corpora
+from seq2seq.data.monolingual import open_monolingual
 from seq2seq.data.prepared import TokenizerOrigin
-from seq2seq.data.prose import open_prose
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import Bundle, find_model, read_model
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.storage.model_folder import find_model, read_model
 
 
 class Recipe(BaseModel):
@@ -45,7 +46,7 @@ class Plan:
 
     def __init__(self, asked: Settings, earlier: Recipe | None) -> None:
         self.given = flatten(asked, given_only=True)
-        self.parent: Bundle | None = None
+        self.parent: LoadedModel | None = None
         self._settled: Tree = {}
         if earlier:
             # A setting that is newer than the run keeps its plain default, which is what the run has had.
@@ -59,13 +60,13 @@ class Plan:
                     self.given[key] = earlier.settings[key]
         else:
             self.parent = _read_parent(asked)
-            self._automatic = choices.choose(self.given, self.parent.network.architecture if self.parent else None)
+            self._automatic = choices.choose(self.given, self.parent.network.config if self.parent else None)
             if self.parent:
                 self._automatic["data.lowercase"] = self.parent.text.lowercase
                 if self.parent.text.columns:
                     self._automatic["data.columns"] = self.parent.text.columns
         self.settings = choices.resolve(self.given, self._automatic)
-        opener = open_prose if self.settings.task == "lm" else open_corpora
+        opener = open_monolingual if self.settings.task == "lm" else open_corpora
         self.train_corpora, self.valid_corpora, self.reading = opener(self.settings.data)
         if earlier:
             for corpus, digest in zip(self.train_corpora, earlier.train_digests, strict=False):
@@ -108,14 +109,14 @@ class Plan:
         )
 
 
-def _read_parent(asked: Settings) -> Bundle | None:
+def _read_parent(asked: Settings) -> LoadedModel | None:
     if not asked.train.init_from:
         return None
     try:
         parent = read_model(find_model(asked.train.init_from))
     except InputError as error:
         raise InputError(f"train.init_from: {error}") from None
-    shape = parent.network.architecture
+    shape = parent.network.config
     if (asked.task == "lm") != (shape.encoder is None):
         kind, task = ("translation", "translation") if shape.encoder else ("language", "lm")
         raise InputError(f"train.init_from is a {kind} model, so task must be {task}.")

@@ -11,10 +11,11 @@ from pydantic import BaseModel, ValidationError
 
 from seq2seq import files
 from seq2seq.data.corpus import Corpus
-from seq2seq.inference.folder import WEIGHTS, find_model
+from seq2seq.storage.loaded_model import WEIGHTS
+from seq2seq.storage.model_folder import find_model
+from seq2seq.training.distributed.device_context import DeviceContext
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Progress
-from seq2seq.training.replica import Place
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +32,15 @@ class _Earlier(BaseModel):
 class Record:
     """Each start, a resumed one too, is listed with the software and the machine that it had."""
 
-    def __init__(self, path: Path, plan: Plan, place: Place, step: int) -> None:
+    def __init__(self, path: Path, plan: Plan, context: DeviceContext, step: int) -> None:
         earlier = _read_earlier(path) if step else _Earlier()
         start = {
             "step": step,
             "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
             "platform": platform.platform(),
-            "kernels": place.describe(plan.settings.device),
-            "threads": place.threads,
-            "replicas": place.team.size,
+            "kernels": context.describe(plan.settings.device),
+            "threads": context.threads,
+            "replicas": context.group.size,
         }
         data = {"train": _hashes(plan.train_corpora), "valid": _hashes(plan.valid_corpora)}
         parent = plan.settings.train.init_from if plan.parent else None

@@ -17,10 +17,10 @@ from seq2seq.training import best_model, resuming
 from seq2seq.training.assembly import assemble
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
 from seq2seq.training.clock import Clock
+from seq2seq.training.distributed.process_group import launched_group
+from seq2seq.training.distributed.rank_zero import RankZero, follow, leading
 from seq2seq.training.plan import Plan
-from seq2seq.training.replica import Leader, follow, leading
 from seq2seq.training.run_folder import RunFolder
-from seq2seq.training.team import launched_team
 from seq2seq.training.trainer import DIVERGED
 
 log = logging.getLogger(__name__)
@@ -46,23 +46,27 @@ def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
 
 def train_since(clock: Clock, find_config: Callable[[], str | os.PathLike[str] | Mapping[str, Any]]) -> Run:
     """`train`, with `max_time` counted on a clock that is already running."""
-    team, failure, output = launched_team(), None, None  # first, since a rank that left before this would be waited for
+    group, failure, output = (
+        launched_group(),
+        None,
+        None,
+    )  # first, since a rank that left before this would be waited for
     try:
         output = (asked := check(Settings, read_config(find_config()))).output
     except InputError as error:
         failure = error
-    failures, outputs = zip(*team.gather((failure, output)), strict=True)
+    failures, outputs = zip(*group.gather((failure, output)), strict=True)
     if any(failures) or len(set(outputs)) > 1:
         different = InputError("The ranks of a launcher train one model together, but these name different outputs.")
         raise next(filter(None, failures), different)
-    if team.rank:
-        return cast(Run, follow(team))
-    with leading(team, asked.device) as leader:
-        leader.result = run = _lead(asked, leader, clock)
+    if group.rank:
+        return cast(Run, follow(group))
+    with leading(group, asked.device) as rank_zero:
+        rank_zero.result = run = _lead(asked, rank_zero, clock)
     return run
 
 
-def _lead(asked: Settings, leader: Leader, clock: Clock) -> Run:
+def _lead(asked: Settings, rank_zero: RankZero, clock: Clock) -> Run:
     folder = RunFolder(Path(asked.output).expanduser())
     # Mistakes are found before the folder is made, where there is none yet.
     kernels.on_devices(asked.device)
@@ -72,7 +76,7 @@ def _lead(asked: Settings, leader: Leader, clock: Clock) -> Run:
         # Some damage shows only once the data has been read, so a checkpoint can still be given up then.
         while saved := checkpoints.newest():
             try:
-                return _train(Plan(asked, saved.state.recipe), folder, checkpoints, saved, leader, clock)
+                return _train(Plan(asked, saved.state.recipe), folder, checkpoints, saved, rank_zero, clock)
             except DamagedCheckpointError as error:
                 checkpoints.reject(saved.path, error)
         plan = first_plan or Plan(asked, None)
@@ -81,11 +85,11 @@ def _lead(asked: Settings, leader: Leader, clock: Clock) -> Run:
                 f"{folder.path} has a model, but no whole checkpoint to resume from. Train into another output "
                 "folder; there, train.init_from can start from this model."
             )
-        return _train(plan, folder, checkpoints, None, leader, clock)
+        return _train(plan, folder, checkpoints, None, rank_zero, clock)
 
 
 def _train(
-    plan: Plan, folder: RunFolder, checkpoints: Checkpoints, saved: Checkpoint | None, leader: Leader, clock: Clock
+    plan: Plan, folder: RunFolder, checkpoints: Checkpoints, saved: Checkpoint | None, rank_zero: RankZero, clock: Clock
 ) -> Run:
     changes = {}
     if saved:
@@ -104,7 +108,7 @@ def _train(
             folder.tidy()
             if saved:
                 _note_move(saved, plan.settings.output)
-            trainer = assemble(plan, folder, checkpoints, saved, leader, clock, stack)
+            trainer = assemble(plan, folder, checkpoints, saved, rank_zero, clock, stack)
             trainer.run()
         except OSError as error:
             file = f"{error.filename}: " if error.filename else ""

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from seq2seq import models
-from seq2seq.config import choices
+from seq2seq.config.model_choices import model_config_for
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.data.vectors import Vectors, read_vectors
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import Bundle
-from seq2seq.models.network import Network
+from seq2seq.nn.network import Network
+from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.training.plan import Plan
 from seq2seq.training.tasks import Task
 
@@ -21,23 +21,23 @@ log = logging.getLogger(__name__)
 _EMBEDDINGS = {"source": "source_embedding", "target": "embedding"}
 
 
-def starting_bundle(plan: Plan, task: Task) -> Bundle:
+def initial_model(plan: Plan, task: Task) -> LoadedModel:
     tokenizers = task.tokenizers
     if plan.parent:
-        return Bundle(_grown(plan.parent, tokenizers, plan.settings.seed), tokenizers, task.profile())
+        return LoadedModel(_grown(plan.parent, tokenizers, plan.settings.seed), tokenizers, task.profile())
     paths = {side: getattr(plan.settings.model.vectors, side) for side in _EMBEDDINGS}
     vectors = {side: _read(plan, side, path, getattr(tokenizers, side)) for side, path in paths.items() if path}
     source_size = None if tokenizers.source is tokenizers.target else tokenizers.source.size
-    network = models.build(choices.architecture(plan.settings, tokenizers.target.size, source_size, task.start_token))
+    network = models.build(model_config_for(plan.settings, tokenizers.target.size, source_size, task.start_token))
     network.initialize(plan.settings.seed)
     for side, (ids, rows) in vectors.items():
         getattr(network, _EMBEDDINGS[side]).weight._data[ids] = rows
-    return Bundle(network, tokenizers, task.profile())
+    return LoadedModel(network, tokenizers, task.profile())
 
 
-def _grown(parent: Bundle, tokenizers: Tokenizers, seed: int) -> Network:
+def _grown(parent: LoadedModel, tokenizers: Tokenizers, seed: int) -> Network:
     """The parent's network, with a row for each new token: near the mean of the others, so it disturbs little."""
-    shape, old = parent.network.architecture, parent.network.parameters()
+    shape, old = parent.network.config, parent.network.parameters()
     if (tokenizers.source.size, tokenizers.target.size) == (
         parent.tokenizers.source.size,
         parent.tokenizers.target.size,

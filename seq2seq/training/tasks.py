@@ -7,26 +7,26 @@ import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from seq2seq import files, kernels
 from seq2seq.config.settings import Settings
 from seq2seq.config.sizing import Workload
-from seq2seq.data.batch import Batch
-from seq2seq.data.order import Order
+from seq2seq.data.batch_sampler import BatchSampler
+from seq2seq.data.lm_sampler import LMSampler
 from seq2seq.data.prepare import PairPreparation
-from seq2seq.data.prepare_prose import ProsePreparation
+from seq2seq.data.prepare_monolingual import MonolingualPreparation
 from seq2seq.data.prepared import TokenizerOrigin
-from seq2seq.data.windows import Windows
-from seq2seq.inference.evaluation import Scores, TestSet, read_test_pairs
-from seq2seq.inference.folder import Bundle, TextProfile
+from seq2seq.evaluation.metrics import Scores
+from seq2seq.inference.evaluation import TestSet, read_test_pairs
+from seq2seq.inference.generation import continue_text
 from seq2seq.inference.perplexity import TestText, TextScores, read_test_text
 from seq2seq.inference.translator import SPARE_TOKENS, SearchOptions, Translator
-from seq2seq.inference.writing import continue_text
-from seq2seq.kernels import Array, Workers
+from seq2seq.kernels import Workers
 from seq2seq.search.sampling import SamplingOptions
+from seq2seq.storage.loaded_model import LoadedModel, TextProfile
+from seq2seq.tasks.base import Evaluator, TrainingSampler
 from seq2seq.training.plan import Plan
 from seq2seq.training.run_folder import RunFolder
 
@@ -35,25 +35,6 @@ log = logging.getLogger(__name__)
 _SAMPLES = 3
 _LOGGED_CHARACTERS, _RECORDED_CHARACTERS = 200, 5000  # of a sample's text, in the log and in metrics.jsonl
 _WORD_TOKENS = 32  # at most, on average, in a source of a word list
-
-
-class BatchOrder(Protocol):
-    epoch_size: int
-    carried: Array  # from one batch to the next, so that a checkpoint has to keep it
-
-    def batch(self, epoch: int, position: int) -> Batch: ...
-
-
-class Examiner(Protocol):
-    tokens: int  # in the validation set; 0 if there is none
-    text_sha256: str  # of the validation text as it is scored, whatever file and format it came from
-
-    def score(self, batch_tokens: int) -> Scores | TextScores: ...
-
-    def show_samples(self, step: int) -> list[dict[str, str]]:
-        """Log a few outputs, and return them. If there is a validation set, `score` has to be called first."""
-
-    def suits_bleu(self) -> bool: ...
 
 
 class TranslationTask:
@@ -86,27 +67,27 @@ class TranslationTask:
             length_ratio=min(10_000, max(round(ratio, 2), parent.text.length_ratio if parent else 2.0)),
         )
 
-    def order(self, settings: Settings, bundle: Bundle) -> BatchOrder:
+    def order(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:
         weights, train = [corpus.weight for corpus in settings.data.train], settings.train
         block = settings.data.shuffle_block
-        return Order(
+        return BatchSampler(
             self._store, weights, settings.seed, block, tokens=train.batch_tokens, sentences=train.batch_sentences
         )
 
-    def examiner(self) -> Callable[[Bundle, Workers], Examiner]:
-        return functools.partial(_TranslationExaminer, self._valid, self._plan.settings.data.max_length)
+    def evaluator(self) -> Callable[[LoadedModel, Workers], Evaluator]:
+        return functools.partial(_TranslationEvaluator, self._valid, self._plan.settings.data.max_length)
 
 
-class _TranslationExaminer:
+class _TranslationEvaluator:
     """Searches greedily, which ranks checkpoints much as a beam does in a fraction of the time."""
 
     def __init__(
-        self, valid: tuple[list[str], list[str]] | None, longest: int, bundle: Bundle, workers: Workers
+        self, valid: tuple[list[str], list[str]] | None, longest: int, loaded: LoadedModel, workers: Workers
     ) -> None:
-        test_set = TestSet(bundle, valid[0], [valid[1]]) if valid else None
+        test_set = TestSet(loaded, valid[0], [valid[1]]) if valid else None
         if test_set and (long := sum(length > longest for length in test_set.longer_sides)):
             log.warning("%d validation pairs have a side longer than data.max_length. They are kept.", long)
-        self._translator, self._test_set, self._workers = Translator(bundle, workers), test_set, workers
+        self._translator, self._test_set, self._workers = Translator(loaded, workers), test_set, workers
         self._hypotheses: list[str] = []
         self.tokens = test_set.target_tokens if test_set else 0
         # The pairs are sorted, since their order changes no score.
@@ -141,7 +122,7 @@ class LanguageTask:
         train, valid = plan.train_corpora, plan.valid_corpora
         self._lowercase = settings.data.lowercase
         self._valid = read_test_text(valid, self._lowercase) if valid else []
-        self._data = data = ProsePreparation(train, settings.data).open(folder.data, origin, threads)
+        self._data = data = MonolingualPreparation(train, settings.data).open(folder.data, origin, threads)
         self.tokenizers = data.tokenizers
         self.start_token = data.tokenizers.target.encode(["\n"])[0][0]  # a text begins as a line does
         windows = -(-len(data.ids) // settings.model.context)
@@ -156,22 +137,22 @@ class LanguageTask:
     def profile(self) -> TextProfile:
         return TextProfile(lowercase=self._lowercase)
 
-    def order(self, settings: Settings, bundle: Bundle) -> BatchOrder:
+    def order(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:
         train, context, data = settings.train, settings.model.context, self._data
         windows = train.batch_sentences or max(1, (train.batch_tokens or 0) // context)
-        weights, carried = [corpus.weight for corpus in settings.data.train], bundle.language_model().carried_floats
-        order = Windows(data.ids, data.corpus_sizes, weights, settings.seed, context, windows, carried)
-        order.carried = bundle.network.kernels.asarray(order.carried)
+        weights, carried = [corpus.weight for corpus in settings.data.train], loaded.language_model().carried_floats
+        order = LMSampler(data.ids, data.corpus_sizes, weights, settings.seed, context, windows, carried)
+        order.carried = loaded.network.kernels.asarray(order.carried)
         return order
 
-    def examiner(self) -> Callable[[Bundle, Workers], Examiner]:
-        return functools.partial(_LanguageExaminer, self._valid, self._folder.samples)
+    def evaluator(self) -> Callable[[LoadedModel, Workers], Evaluator]:
+        return functools.partial(_LanguageEvaluator, self._valid, self._folder.samples)
 
 
-class _LanguageExaminer:
-    def __init__(self, valid: list[str], folder: Path, bundle: Bundle, workers: Workers) -> None:
-        text = TestText(bundle, valid) if valid else None
-        self._bundle, self._text, self._workers, self._folder = bundle, text, workers, folder
+class _LanguageEvaluator:
+    def __init__(self, valid: list[str], folder: Path, loaded: LoadedModel, workers: Workers) -> None:
+        text = TestText(loaded, valid) if valid else None
+        self._loaded, self._text, self._workers, self._folder = loaded, text, workers, folder
         self.tokens = text.target_tokens if text else 0
         self.text_sha256 = _sha256("".join(valid))
 
@@ -180,9 +161,9 @@ class _LanguageExaminer:
         return self._text.evaluate(self._workers, batch_tokens)
 
     def show_samples(self, step: int) -> list[dict[str, str]]:
-        length = 200 if self._bundle.tokenizers.target.type == "char" else 50
+        length = 200 if self._loaded.tokenizers.target.type == "char" else 50
         options = (SamplingOptions(temperature=0.8, seed=seed) for seed in range(_SAMPLES))
-        samples = ["".join(continue_text(self._bundle, "", length, one)) for one in options]
+        samples = ["".join(continue_text(self._loaded, "", length, one)) for one in options]
         self._folder.mkdir(exist_ok=True)
         files.write_bytes(self._folder / f"step-{step}.txt", ("\n\n-----\n\n".join(samples) + "\n").encode())
         log.info("Samples are in %s. One begins: %r", self._folder / f"step-{step}.txt", samples[0].strip()[:70])

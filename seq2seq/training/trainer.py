@@ -7,22 +7,22 @@ from dataclasses import dataclass, field
 from seq2seq import kernels
 from seq2seq.config.settings import Settings
 from seq2seq.errors import TrainingError
-from seq2seq.models.network import Regularization
+from seq2seq.nn.network import Regularization
 from seq2seq.optim.schedules import rate_factor
+from seq2seq.tasks.base import TrainingSampler
 from seq2seq.training import best_model
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.clock import Clock
 from seq2seq.training.display import Display
+from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
+from seq2seq.training.micro_batching import Computed
 from seq2seq.training.plan import Recipe
 from seq2seq.training.progress import Limit, Mark, Progress
 from seq2seq.training.record import Record
-from seq2seq.training.replica import Replica
 from seq2seq.training.run_folder import RunFolder
 from seq2seq.training.signals import Stopped
-from seq2seq.training.splitting import Computed
-from seq2seq.training.tasks import BatchOrder
 from seq2seq.training.validation import Validator
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Trainer:
     recipe: Recipe
     progress: Progress
     replica: Replica
-    order: BatchOrder
+    order: TrainingSampler
     limits: Limits
     validator: Validator
     checkpoints: Checkpoints
@@ -168,11 +168,11 @@ class Trainer:
         progress, began = self.progress, self._seconds()
         self._save()
         # A team's validation cannot be cut short, which would leave the others waiting in the middle of it.
-        with self.replica.stop.at_once() if self.replica.team.size == 1 else nullcontext():
+        with self.replica.stop.at_once() if self.replica.group.size == 1 else nullcontext():
             self.validator.validate(progress, self.metrics, self.replica.search_tokens())
         if progress.best and progress.best.step == progress.step:
             best_model.back_up(self.folder, progress)
-        self.metrics.write_weights(progress.step, self.replica.learner.network)
+        self.metrics.write_weights(progress.step, self.replica.train_state.network)
         kernels.release_memory()
         now = self._seconds()
         progress.seconds = now
@@ -195,5 +195,5 @@ class Trainer:
             kernels.release_memory()
             if train.keep_every:
                 progress.kept_for_good.setdefault(int(progress.seconds // train.keep_every), progress.step)
-            self.saved = self.checkpoints.write(self.replica.learner, self.order.carried, self.recipe, progress)
+            self.saved = self.checkpoints.write(self.replica.train_state, self.order.carried, self.recipe, progress)
         self.checkpoints.rotate(self.saved, train.keep_checkpoints, progress.kept_for_good.values())

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from seq2seq import kernels
 from seq2seq.errors import TrainingError
-from seq2seq.inference.evaluation import Scores
-from seq2seq.inference.folder import WEIGHTS, read_metadata, write_model
+from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.perplexity import TextScores
+from seq2seq.storage.loaded_model import WEIGHTS
+from seq2seq.storage.model_folder import read_metadata, write_model
+from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Best, Progress
-from seq2seq.training.replica import Replica
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _BATCH_TOKENS = 2048
 class Validator:
     def __init__(self, replica: Replica, metric: str, model_folder: Path) -> None:
         self._replica, self._metric, self._model_folder = replica, metric, model_folder
-        self._bundle, self.tokens = replica.learner.bundle, replica.examiner.tokens
+        self._loaded, self.tokens = replica.train_state.loaded, replica.evaluator.tokens
 
     def validate(self, progress: Progress, metrics: Metrics, most_tokens: int) -> None:
         step, training_loss = progress.step, progress.since_validation.take_mean()
@@ -30,7 +31,7 @@ class Validator:
             if self.tokens:
                 scores = self._evaluate(min(_BATCH_TOKENS, most_tokens), step, metrics)
                 log.info("Validation at step %d: %s", step, scores)
-            samples = self._replica.examiner.show_samples(step)
+            samples = self._replica.evaluator.show_samples(step)
             result = self._result(step, scores, training_loss)
         except FloatingPointError as error:
             log.warning("Step %d cannot be validated: %s.", step, error)
@@ -43,7 +44,7 @@ class Validator:
         progress.best, progress.stale = result, 0
         # After a fall back to an older checkpoint, model/ can be ahead of all that this run remembers.
         if result.beats(self.kept()):
-            write_model(self._model_folder, self._bundle, result.as_metadata())
+            write_model(self._model_folder, self._loaded, result.as_metadata())
             log.info("This is the best so far, and is kept in %s.", self._model_folder)
 
     def kept(self) -> Best | None:
@@ -57,7 +58,7 @@ class Validator:
     def keep_if_first(self) -> None:
         """For a run that stops before it has validated."""
         if not self.has_model():
-            write_model(self._model_folder, self._bundle)
+            write_model(self._model_folder, self._loaded)
 
     def _result(self, step: int, scores: Scores | TextScores | None, training_loss: float | None) -> Best | None:
         """With no validation set, the weights are judged by the training loss."""
@@ -80,8 +81,8 @@ class Validator:
             step,
             metric=self._metric,
             best_step=best.step if best else None,
-            model=self._bundle.summary().removesuffix("."),
-            text_sha256=self._replica.examiner.text_sha256,
+            model=self._loaded.summary().removesuffix("."),
+            text_sha256=self._replica.evaluator.text_sha256,
             target_tokens=self.tokens,
             samples=samples,
         )

@@ -7,6 +7,7 @@ import pytest
 
 from seq2seq import autodiff as ad
 from seq2seq import optim
+from seq2seq.autodiff.tensor import array_of
 
 
 def test_values_follow_numpy():
@@ -77,7 +78,7 @@ def test_the_backward_pass_frees_activations_without_the_cycle_collector():
         with ad.Tape() as tape:
             hidden = ad.linear(ad.Tensor([[1, 2, 3]]), weight, relu=True)
             total = ad.linear(hidden, weight).sum()
-        activation = weakref.ref(hidden._data)
+        activation = weakref.ref(array_of(hidden))
         del hidden
         assert activation() is not None
         tape.gradients(total, [weight])

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from helpers import ROOT, read_pairs, s2s, shared_data, snapshot
-from seq2seq.data import catalogue
+from seq2seq.data import datasets
 
 CONTENT = "".join(f"line {i}\n" for i in range(5000)).encode()
 PACKED = gzip.compress(CONTENT)
@@ -48,8 +48,8 @@ def fetch(server, tmp_path, monkeypatch):
 @pytest.fixture
 def _toy(monkeypatch):
     files = {"a.txt": (len(CONTENT), hashlib.sha256(CONTENT).hexdigest())}
-    corpus = catalogue.PublicCorpus(about="Lines", credit="us", licence="CC0", folder="f", gzipped=True, files=files)
-    monkeypatch.setitem(catalogue.corpora(), "toy", corpus)
+    corpus = datasets.PublicCorpus(about="Lines", credit="us", licence="CC0", folder="f", gzipped=True, files=files)
+    monkeypatch.setitem(datasets.corpora(), "toy", corpus)
 
 
 @pytest.mark.usefixtures("_toy")
@@ -83,9 +83,9 @@ def test_a_broken_download_leaves_nothing(tmp_path, server, fetch, reply, messag
     assert snapshot(tmp_path) == {}
 
 
-@pytest.mark.parametrize("name", [name for name in catalogue.corpora() if name != "cmudict"])
+@pytest.mark.parametrize("name", [name for name in datasets.corpora() if name != "cmudict"])
 def test_the_catalogues_checksums_are_those_of_the_public_files(tmp_path, server, fetch, name):
-    corpus = catalogue.find(name)
+    corpus = datasets.find(name)
     folder = shared_data({"multi30k": "multi30k/raw", "multi30k-tok": "multi30k/tok"}.get(name, name.split("-")[0]))
     for file in corpus.files:
         content = (folder / file).read_bytes()

@@ -9,7 +9,7 @@ import pytest
 
 import seq2seq
 from helpers import linux_only, s2s, snapshot, spawn, toy_pairs, write_lines
-from seq2seq.inference import pieces
+from seq2seq.text import sentences as pieces
 
 SOURCES = [source for source, _ in toy_pairs(30, seed=4)]
 
@@ -70,7 +70,7 @@ def test_a_very_long_line_is_translated_in_pieces(trained):
 
 
 def test_pieces_follow_sentences_and_lose_no_text(trained):
-    tokenizer = seq2seq.load(trained)._bundle.tokenizers.source
+    tokenizer = seq2seq.load(trained)._loaded.tokenizers.source
 
     def cut(text, longest):
         return pieces.cut(text, tokenizer, longest)

@@ -13,8 +13,8 @@ from seq2seq import autodiff
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.config.loading import check, read_config
 from seq2seq.config.settings import Settings
-from seq2seq.models.network import Regularization
 from seq2seq.nn.layers import Dropout
+from seq2seq.nn.network import Regularization
 from seq2seq.training.limits import Limits
 from seq2seq.training.progress import Progress
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from seq2seq.data.marks import MARKERS
-from seq2seq.data.placeholders import Placeholders
+from seq2seq.text.placeholders import Placeholders
+from seq2seq.text.special_tokens import MARKERS
 
 
 @pytest.mark.parametrize(

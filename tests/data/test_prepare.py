@@ -7,11 +7,11 @@ import seq2seq
 from helpers import changed, toy_config, toy_pairs, write_lines, write_tsv
 from seq2seq import InputError
 from seq2seq.config.settings import DataSettings
-from seq2seq.data import prepare_prose, survey
+from seq2seq.data import prepare_monolingual, survey
 from seq2seq.data.corpus import open_corpora
+from seq2seq.data.monolingual import open_monolingual
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
-from seq2seq.data.prose import open_prose
 
 
 @pytest.fixture
@@ -96,10 +96,10 @@ def test_a_character_in_one_pair_of_over_100_000_can_be_written(tmp_path):
 
 
 def test_a_language_models_characters_come_from_all_of_its_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(prepare_prose, "_SAMPLE", 3)
+    monkeypatch.setattr(prepare_monolingual, "_SAMPLE", 3)
     text = write_lines(tmp_path / "text.txt", [letter * 900 for letter in HAN[:30]])
     settings = DataSettings(train=text, valid="none", tokenizer="char")
-    preparation = prepare_prose.ProsePreparation(open_prose(settings)[0], settings)
+    preparation = prepare_monolingual.MonolingualPreparation(open_monolingual(settings)[0], settings)
     assert set(HAN[:30]) <= set(preparation.open(tmp_path / "data", TokenizerOrigin(), 1).tokenizers.target.tokens())
 
 

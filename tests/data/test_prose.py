@@ -8,8 +8,8 @@ import pytest
 from seq2seq import InputError
 from seq2seq.config.settings import CorpusSettings, ReadingSettings
 from seq2seq.data import lines
-from seq2seq.data.prose import PASSAGE, Prose, passages_of
-from seq2seq.data.windows import Windows
+from seq2seq.data.lm_sampler import LMSampler
+from seq2seq.data.monolingual import PASSAGE, MonolingualCorpus, passages_of
 
 chance = random.Random(0)
 TEXT = "".join(chance.choices(["café ", "한국어", "\n", "\n\n    ", "a\t", "word  "], k=3000)) + "\n"
@@ -17,7 +17,7 @@ TEXT = "".join(chance.choices(["café ", "한국어", "\n", "\n\n    ", "a\t", "
 
 def passages(path, content):
     path.write_bytes(content)
-    return list(passages_of(Prose(CorpusSettings(path=path), ReadingSettings()), lowercase=False))
+    return list(passages_of(MonolingualCorpus(CorpusSettings(path=path), ReadingSettings()), lowercase=False))
 
 
 @pytest.mark.parametrize("text", [TEXT, "é한" * 3000 + "\n"], ids=["lines", "no spaces"])
@@ -47,7 +47,7 @@ def epoch(windows, number=0):
 
 @pytest.mark.parametrize("carried", [0, 3])
 def test_an_epoch_predicts_each_token_as_often_as_its_weight_says(carried):
-    windows = Windows(np.arange(300), [200, 100], [1, 2], 1, 10, 7, carried)
+    windows = LMSampler(np.arange(300), [200, 100], [1, 2], 1, 10, 7, carried)
     batches = list(epoch(windows))
     assert np.bincount(np.concatenate([batch.target.ids for batch in batches])).tolist() == [1] * 200 + [2] * 100
     assert all(np.isin(batch.target.ids - batch.source.ids, (1, -199, -99)).all() for batch in batches)
@@ -55,9 +55,9 @@ def test_an_epoch_predicts_each_token_as_often_as_its_weight_says(carried):
 
 
 def test_a_lane_goes_on_where_it_left_off_with_its_state():
-    windows, last = Windows(np.arange(1000), [1000], [1], 1, 10, 7, 1), None
+    windows, last = LMSampler(np.arange(1000), [1000], [1], 1, 10, 7, 1), None
     for batch in epoch(windows):
         firsts = batch.source.ids[::10]
-        assert batch.carry.before[:, 0].tolist() == ([0] * 7 if last is None else firsts.tolist())
-        last = batch.carry.after[:, 0] = batch.target.ids[9::10]
-    assert not windows.batch(1, 0).carry.before.any()
+        assert batch.bptt_state.before[:, 0].tolist() == ([0] * 7 if last is None else firsts.tolist())
+        last = batch.bptt_state.after[:, 0] = batch.target.ids[9::10]
+    assert not windows.batch(1, 0).bptt_state.before.any()

@@ -13,7 +13,7 @@ from properties import for_random_cases
 from seq2seq import InputError
 from seq2seq.config.settings import CorpusSettings, ReadingSettings
 from seq2seq.data.corpus import Corpus, Skips
-from seq2seq.data.text import normalize
+from seq2seq.text.normalization import normalize
 from table_files import FORMS, saved_as, workbook, zipped
 
 NOISE = ["word", "Wört", ", ", '""', "\r\n", *"猫  ,;\"'\n\r\t\\|\u2028"]

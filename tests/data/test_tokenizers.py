@@ -6,8 +6,8 @@ import pytest
 from helpers import toy_pairs, write_lines
 from seq2seq import InputError
 from seq2seq.config.settings import TokenizerSettings
-from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.text.normalization import normalize
 
 TRICKY = [
     "<unk> </s> <s>",

@@ -91,10 +91,10 @@ def test_training_starts_from_them_and_can_keep_them(tmp_path, capsys, sides, fr
     )
     seq2seq.train(config)
     config["train"]["max_steps"] = 5
-    bundle, log = seq2seq.load(seq2seq.train(config))._bundle, capsys.readouterr().err
+    loaded, log = seq2seq.load(seq2seq.train(config))._loaded, capsys.readouterr().err
     for side in sides:
         assert f"covers 3 of the 6 {side} words (50.0%)" in log
-        table = (bundle.network.source_embedding if side == "source" else bundle.network.embedding).weight.numpy()
-        found = table[getattr(bundle.tokenizers, side).encode([" ".join(words[side])])[0][:-1]]
+        table = (loaded.network.source_embedding if side == "source" else loaded.network.embedding).weight.numpy()
+        found = table[getattr(loaded.tokenizers, side).encode([" ".join(words[side])])[0][:-1]]
         np.testing.assert_allclose(found, rows[side], atol=0.1)
         assert np.array_equal(found, rows[side]) == freeze

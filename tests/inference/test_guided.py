@@ -6,9 +6,9 @@ import pytest
 
 import seq2seq
 from helpers import NUMBERS, s2s, toy_config, write_tsv
-from seq2seq.data.glossary import Glossary, appears
-from seq2seq.data.marks import MARKERS
-from seq2seq.data.placeholders import Placeholders
+from seq2seq.inference.glossary import Glossary, appears
+from seq2seq.text.placeholders import Placeholders
+from seq2seq.text.special_tokens import MARKERS
 
 
 def translate(model, lines, *options):

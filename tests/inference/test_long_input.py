@@ -9,7 +9,7 @@ import pytest
 
 from catalogues import header, xliff_1
 from helpers import COMMAND, linux_only
-from seq2seq.data.text import normalize
+from seq2seq.text.normalization import normalize
 
 
 def run(*arguments, **options):
@@ -43,8 +43,8 @@ def test_long_runs_of_accents_are_composed_as_short_ones_are():
 
 PATTERNS = r"""
 import re
-from seq2seq.data.format_strings import DIRECTIVES
-from seq2seq.data.placeholder_patterns import CHOICE, USUAL
+from seq2seq.text.format_strings import DIRECTIVES
+from seq2seq.text.placeholder_patterns import CHOICE, USUAL
 
 units = [*"0 a(<{'~%$&@", "%(", "%<", "%'", "%|", "{a", "{:", "{%", "{ ", "<%", "<a ", "$(", "${", "~'", "~/", "&a."]
 for pattern in {USUAL.pattern, CHOICE.pattern, *DIRECTIVES.values()}:

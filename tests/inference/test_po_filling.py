@@ -12,7 +12,7 @@ from lxml import etree
 
 from catalogues import RUSSIAN, before_and_after, fill, header, msgfmt, xliff_1
 from helpers import s2s, shared_data, write_tsv
-from seq2seq.data.text import normalize
+from seq2seq.text.normalization import normalize
 
 # For each kind of format string: directives that are hard to find whole. Each stands in an entry of its own.
 FORMATS = {

@@ -13,11 +13,11 @@ from helpers import read_pairs
 from properties import for_random_cases
 from s2s_cli.main import main
 from seq2seq import InputError
-from seq2seq.data.marks import MARKERS
-from seq2seq.data.placeholders import Placeholders
-from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.symbols import SymbolTokenizer
-from seq2seq.inference import pieces
+from seq2seq.text import sentences as pieces
+from seq2seq.text.normalization import normalize
+from seq2seq.text.placeholders import Placeholders
+from seq2seq.text.special_tokens import MARKERS
 
 WORDS = [
     "one",

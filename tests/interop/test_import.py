@@ -27,7 +27,7 @@ def test_gpt2_writes_what_transformers_writes(gpt2, tmp_path):
         s2s("valid", "--model", tmp_path / "imported", "--data", tmp_path / "text.txt", "--json").stdout
     )
     assert scores["loss"] == pytest.approx(theirs(ids, labels=ids).loss.item(), rel=1e-5)
-    assert 0 not in ours._bundle.tokenizers.target.encode(["<|endoftext|>"])[0][:-1]
+    assert 0 not in ours._loaded.tokenizers.target.encode(["<|endoftext|>"])[0][:-1]
 
 
 @pytest.mark.parametrize("form", ["pytorch", "shards", "bfloat16", "merges"])
@@ -43,7 +43,7 @@ def test_other_ways_of_saving(gpt2, tmp_path, form):
         type(theirs).from_pretrained(folder, dtype="bfloat16" if form == "bfloat16" else "float32").save_pretrained(
             other, max_shard_size="20KB"
         )
-    found, expected = imported(other, tmp_path / "a")._bundle, imported(folder, tmp_path / "b")._bundle
+    found, expected = imported(other, tmp_path / "a")._loaded, imported(folder, tmp_path / "b")._loaded
     assert found.tokenizers.target.encode(PROMPTS) == expected.tokenizers.target.encode(PROMPTS)
     for name, parameter in found.network.parameters().items():
         assert parameter.numpy() == pytest.approx(
@@ -64,7 +64,7 @@ def test_gpt2_is_fine_tuned(gpt2, tmp_path):
 
 def test_marian_scores_as_transformers_does(marian, tmp_path):
     (folder, theirs, tokenizer), torch = marian, needs("torch")
-    ours = imported(folder, tmp_path)._bundle
+    ours = imported(folder, tmp_path)._loaded
     for source, target in [*toy_pairs(3, seed=5), (">>nld<< one ＴＷＯ Ω", "eins")]:
         inputs = tokenizer([source], text_target=[target], return_tensors="pt")
         (pair,) = seq2seq.inference.scoring.encode_pairs(ours, [source], [target])

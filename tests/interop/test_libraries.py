@@ -83,7 +83,7 @@ def test_gpt2_with_the_interface_of_tokenizers_1(gpt2_folder, tmp_path, monkeypa
     for folder in (before, tmp_path / "imported"):
         model = seq2seq.load(folder)
         assert model.sample("on the", 10, top_k=1) == expected
-        tokenizer = model._bundle.tokenizers.target
+        tokenizer = model._loaded.tokenizers.target
         (ids,) = tokenizer.encode(["on the<|endoftext|>"])
         assert [tokenizer.tokens()[id] for id in ids] == ["o", "n", "Ġthe", *"<|endoftext|>", "<|endoftext|>"]
 

@@ -3,9 +3,9 @@ import pytest
 
 from helpers import agree_with_twin, disturbed, random_batch, random_sentences, small_network
 from seq2seq import autodiff, kernels
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.models.ensemble import Ensemble
-from seq2seq.models.network import Regularization
+from seq2seq.nn.network import Regularization
 
 VARIANTS = [
     {},
@@ -55,7 +55,7 @@ def test_a_split_batch_has_the_same_loss_with_dropout_on(variant, consistency):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_cached_steps_agree_with_the_full_pass_while_the_beam_is_reordered(variant):
     network, sources, random = disturbed(**variant), random_sentences(4, 3), np.random.default_rng(0)
-    decoding = network.start(Sentences.of(sources))
+    decoding = network.start(PackedSequences.of(sources))
     rows, tokens = [(sentence, [], 0.0) for sentence in range(4)], None
     for step in range(25):
         log_probs = autodiff.log_softmax(autodiff.Tensor(kernels.to_host(decoding.step(tokens)))).numpy()
@@ -66,7 +66,9 @@ def test_cached_steps_agree_with_the_full_pass_while_the_beam_is_reordered(varia
             (rows[i][0], [*rows[i][1], t], rows[i][2] + log_probs[i, t]) for i, t in zip(parents, tokens, strict=True)
         ]
         decoding.select(parents)
-        batch = Batch(Sentences.of([sources[row[0]] for row in rows]), Sentences.of([row[1] for row in rows]))
+        batch = Batch(
+            PackedSequences.of([sources[row[0]] for row in rows]), PackedSequences.of([row[1] for row in rows])
+        )
         np.testing.assert_allclose([row[2] for row in rows], Ensemble([network]).log_probs(batch), rtol=1e-5)
 
 

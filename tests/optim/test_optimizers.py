@@ -4,7 +4,7 @@ import pytest
 from helpers import needs, random_batch, small_network
 from seq2seq import autodiff, optim
 from seq2seq.kernels import Workers
-from seq2seq.models.network import Regularization
+from seq2seq.nn.network import Regularization
 from seq2seq.optim.schedules import rate_factor
 from seq2seq.optim.sharded import ShardedUpdate
 

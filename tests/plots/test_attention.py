@@ -8,7 +8,7 @@ from lxml import etree
 import seq2seq
 from helpers import needs, s2s
 from seq2seq.autodiff.tape import observing
-from seq2seq.data.batch import Batch, Sentences
+from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import SymbolTokenizer
 from seq2seq.plots.attention import Attention, _labels, weights_of
@@ -23,7 +23,7 @@ def test_the_weights_are_those_that_the_model_mixed_its_values_by(model):
     with observing(
         lambda op, inputs, outputs: op in ("attention", "additive_attention") and seen.append((inputs, outputs))
     ):
-        network.token_log_probs(Batch(Sentences.of([SOURCE]), Sentences.of([TARGET])))
+        network.token_log_probs(Batch(PackedSequences.of([SOURCE]), PackedSequences.of([TARGET])))
     weights = weights_of(network, SOURCE, TARGET)
     assert weights.shape == ((1, 1, 3, 5) if model else (3, 2, 3, 5))
     assert len(seen) == 3

@@ -6,11 +6,11 @@ import zlib
 import numpy as np
 import pytest
 
-from seq2seq.search.beam import Alphabet, Beam, beam_search
+from seq2seq.search.beam import Beam, LogitsMask, beam_search
 from seq2seq.search.constraints import Constraints, Phrase, Tracker
 
 SIZE, UNKNOWN, SPACE, END = 5, 0, 1, 2
-ALPHABET = Alphabet(SIZE, END, unwritable=[UNKNOWN], visible=[3, 4])
+ALPHABET = LogitsMask(SIZE, END, suppressed_tokens=[UNKNOWN], visible=[3, 4])
 
 
 def log_probs(sentence, prefix, lean=None):

@@ -21,8 +21,8 @@ from helpers import (
     write_tsv,
 )
 from seq2seq import autodiff
-from seq2seq.models.network import Network, Regularization
-from seq2seq.training.replica import Replica
+from seq2seq.nn.network import Network, Regularization
+from seq2seq.training.distributed.replica import Replica
 
 KINDS = {
     "transformer": {"train__r_drop": 1, "train__average_steps": 3},

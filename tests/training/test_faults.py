@@ -12,7 +12,7 @@ import seq2seq
 from helpers import changed, checkpoint_steps, config_file, events, linux_only, s2s, toy_config
 from seq2seq import autodiff, kernels
 from seq2seq.inference.translator import Translator
-from seq2seq.models.encoder_decoder import EncoderDecoder
+from seq2seq.nn.encoder_decoder import EncoderDecoder
 
 
 def losses(run):
@@ -91,8 +91,8 @@ if int(sys.argv[2]):
     resource.setrlimit(resource.RLIMIT_AS, (int(sys.argv[2]),) * 2)
 import seq2seq
 if sys.argv[3] == "blind":
-    seq2seq.training = __import__("seq2seq.training.splitting").training
-    seq2seq.training.splitting.Splitter._fits = lambda *arguments: True
+    seq2seq.training = __import__("seq2seq.training.micro_batching").training
+    seq2seq.training.micro_batching.MicroBatcher._fits = lambda *arguments: True
 seq2seq.train(sys.argv[1])
 status = open("/proc/self/status").read()
 print(*(1024 * int(re.search(name + r":\\s*(\\d+)", status)[1]) for name in ("VmHWM", "VmPeak")))

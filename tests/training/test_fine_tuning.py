@@ -4,7 +4,7 @@ import yaml
 import seq2seq
 from helpers import changed, events, toy_config, toy_pairs, write_tsv
 from seq2seq.data import survey
-from seq2seq.inference.folder import read_model
+from seq2seq.storage.model_folder import read_model
 
 
 def child_config(tmp_path, parent, **settings):

@@ -7,10 +7,10 @@ import pytest
 
 import seq2seq
 from helpers import changed, read_pairs, s2s, toy_config, toy_pairs, write_lines, write_tsv
-from seq2seq.data.marks import SYNTHETIC
 from seq2seq.data.store import TokenStore
 from seq2seq.errors import InputError
-from seq2seq.inference.folder import read_model
+from seq2seq.storage.model_folder import read_model
+from seq2seq.text.special_tokens import SYNTHETIC
 
 ENDINGS = {"V;PRS;3": "s", "V;PST": "ed", "V.PTCP;PRS": "ing"}
 LEMMAS = [a + b + c for a in "bdklmp" for b in "aeiou" for c in "lnr"]

@@ -118,7 +118,7 @@ def test_sigusr1_to_all_ranks_saves_and_stops(config):
 
 def test_one_ranks_split_and_bad_batch_are_everyones(config):
     code = """
-from seq2seq.models.network import Network
+from seq2seq.nn.network import Network
 loss = Network.loss
 def troubled(network, batch, regularization):
     if len(batch.target.ids) > 100:
@@ -141,9 +141,7 @@ def test_errors_end_all_ranks(config):
     assert (status, log.count("missing.tsv does not exist")) == (2, 1)
     log, status = finish(launch(2, config, program=patched("import sys; sys.argv[-1] = 'absent.yaml'")))
     assert (status, log.count("absent.yaml")) == (2, 1)
-    log, status = finish(
-        launch(2, config, program=patched("import seq2seq.models.network as n; n.Network.loss = None"))
-    )
+    log, status = finish(launch(2, config, program=patched("import seq2seq.nn.network as n; n.Network.loss = None")))
     assert status != 0
     assert "TypeError" in log
 

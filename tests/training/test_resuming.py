@@ -26,7 +26,7 @@ from helpers import (
     toy_pairs,
     write_tsv,
 )
-from seq2seq.inference import folder as model_folder
+from seq2seq.storage import model_folder, saved_files
 from seq2seq.training.validation import Validator
 
 
@@ -198,6 +198,7 @@ def test_a_full_disk_loses_nothing(tmp_path, config, monkeypatch, failing):
 
     with monkeypatch.context() as patch:
         patch.setattr(model_folder, "write_arrays", write_arrays)
+        patch.setattr(saved_files, "write_arrays", write_arrays)
         assert "No space left on device" in s2s("train", "--config", config_file(config), status=1).stderr
     assert before.items() <= snapshot(tmp_path / "run").items()
     assert not list((tmp_path / "run").rglob(".s2s-unfinished*"))

@@ -43,8 +43,8 @@ def _variety(values: Sequence[str]) -> int:
     return len({re.sub(r"\d+", "", value) for value in values})
 
 
-def _has_separator(bundle: str) -> bool:
-    return any(separator in bundle for separator in ";|+=")
+def _has_separator(loaded: str) -> bool:
+    return any(separator in loaded for separator in ";|+=")
 
 
 def _are_most(some: Sequence[str], values: Sequence[str]) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 
 from seq2seq.data import languages
 from seq2seq.data.lines import MAX_LINE_BYTES
-from seq2seq.data.marks import with_features
 from seq2seq.data.readers import columns, directions, json_shapes, json_values
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError
 from seq2seq.data.readers.json_shapes import Shape
@@ -16,6 +15,7 @@ from seq2seq.data.readers.json_values import Record
 from seq2seq.data.readers.missing import MissingValues
 from seq2seq.data.readers.rows import HEAD_ROWS, MAX_COLUMNS, Row
 from seq2seq.data.readers.table import read_table
+from seq2seq.text.special_tokens import with_features
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

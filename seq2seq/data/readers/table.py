@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, tee
 
 from seq2seq.data.lines import only_carriage_returns
-from seq2seq.data.marks import with_features
 from seq2seq.data.readers.base import Document, Entry
 from seq2seq.data.readers.layout import Layout, find_layout
 from seq2seq.data.readers.missing import SIGNS, MissingValues
 from seq2seq.data.readers.rows import Row, filled, take_head, within_limit
+from seq2seq.text.special_tokens import with_features
 
 
 def read_table(document: Document, rows: Iterator[Row], has_header: bool = False) -> Iterator[Entry]:

@@ -53,7 +53,7 @@ class Tokenizer(ABC):
         """For each token, the whole word that it may stand for, if any."""
 
     @abstractmethod
-    def unwritable(self, layout: bool = False) -> list[int]:
+    def suppressed_tokens(self, layout: bool = False) -> list[int]:
         """The tokens that stand for no text, the end mark aside. With `layout`, tabs and line ends are text."""
 
     @abstractmethod

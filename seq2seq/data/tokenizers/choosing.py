@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
-from seq2seq.data.marks import MARK
 from seq2seq.data.tokenizers.subwords import DEFAULT_VOCAB_SIZE, least_vocab_size
+from seq2seq.text.special_tokens import MARK
 
 _USUAL_CHARACTERS, _USUAL_OPERATIONS = 4e6, 1e14  # of a corpus and a run that the default size suits
 _MOST_PROSE_CHARACTERS = 10**7
@@ -29,7 +29,7 @@ def for_pairs(sample: Sequence[tuple[str, str]], pairs: int, operations: float) 
     return TokenizerSettings(type="bpe", vocab_size=max(size, 1000, least_vocab_size(len(set(text)))))
 
 
-def for_prose(characters: float) -> TokenizerSettings:
+def for_monolingual(characters: float) -> TokenizerSettings:
     return TokenizerSettings(type="char" if characters <= _MOST_PROSE_CHARACTERS else "bpe")
 
 

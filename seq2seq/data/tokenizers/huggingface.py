@@ -38,7 +38,7 @@ class HuggingFaceTokenizer(Tokenizer):
     def words(self) -> list[str | None]:
         return [self.decode([id]).strip() for id in range(self.size)]
 
-    def unwritable(self, layout: bool = False) -> list[int]:
+    def suppressed_tokens(self, layout: bool = False) -> list[int]:
         return self._specials
 
     def visible(self) -> list[int]:

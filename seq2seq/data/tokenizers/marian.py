@@ -75,9 +75,9 @@ class MarianTokenizer(Tokenizer):
     def words(self) -> list[str | None]:
         return [piece[1:] if piece.startswith(_MARK) else None for piece in self._vocabulary]
 
-    def unwritable(self, layout: bool = False) -> list[int]:
+    def suppressed_tokens(self, layout: bool = False) -> list[int]:
         return sorted({self.unknown, self.start, *(self._ids[tag] for tag in self.tags)} - {self.end})
 
     def visible(self) -> list[int]:
-        silent = {*self.unwritable(), self.end}
+        silent = {*self.suppressed_tokens(), self.end}
         return [id for id in range(self.size) if id not in silent and self.decode([id]).strip()]

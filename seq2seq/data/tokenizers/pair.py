@@ -9,15 +9,15 @@ from typing import Literal
 
 from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
 from seq2seq.data.lines import read_lines
-from seq2seq.data.marks import find_marks
-from seq2seq.data.text import normalize
 from seq2seq.data.tokenizers.base import StoredType, Tokenizer
 from seq2seq.data.tokenizers.huggingface import HuggingFaceTokenizer
 from seq2seq.data.tokenizers.marian import MarianTokenizer
+from seq2seq.data.tokenizers.markers import find_marks
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import RESERVED, SymbolTokenizer
 from seq2seq.data.unpacking import read_whole
 from seq2seq.errors import InputError, MalformedFileError
+from seq2seq.text.normalization import normalize
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class Tokenizers:
         )
 
     @classmethod
-    def for_prose(cls, settings: TokenizerSettings, passages: Sequence[str]) -> "Tokenizers":
+    def for_monolingual(cls, settings: TokenizerSettings, passages: Sequence[str]) -> "Tokenizers":
         joint = _make(settings, passages, passages, "joint", (), layout=True)
         if joint.decode(joint.encode(["\n"])[0][:-1]) != "\n":
             raise InputError(f"data.tokenizer.path: {settings.path} does not keep line ends, as a language model must.")

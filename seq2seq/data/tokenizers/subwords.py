@@ -10,9 +10,9 @@ import numpy as np
 import sentencepiece
 
 from seq2seq.caching import cached_property
-from seq2seq.data.marks import without_marks
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError, MalformedFileError
+from seq2seq.text.special_tokens import without_marks
 
 SubwordType = Literal["bpe", "unigram"]
 
@@ -108,7 +108,7 @@ class SubwordTokenizer(Tokenizer):
     def _reserved(self) -> list[int]:
         return [id for id in range(self.size) if self._pieces.is_control(id) or self._pieces.is_unused(id)]
 
-    def unwritable(self, layout: bool = False) -> list[int]:
+    def suppressed_tokens(self, layout: bool = False) -> list[int]:
         pieces = self._pieces
         reserved = self._reserved
         # Control characters, NUL and line breaks among them, are not text; the bytes after 0xF4 are not UTF-8.
@@ -117,7 +117,7 @@ class SubwordTokenizer(Tokenizer):
         return sorted({self.unknown, *reserved, *never} - {self.end})
 
     def visible(self) -> list[int]:
-        pieces, silent = self._pieces, {*self.unwritable(), self.end}
+        pieces, silent = self._pieces, {*self.suppressed_tokens(), self.end}
         return [
             id
             for id, piece in enumerate(self.tokens())

@@ -8,9 +8,9 @@ from typing import Literal
 
 from seq2seq import files
 from seq2seq.data.counting import commonest
-from seq2seq.data.marks import MARK
 from seq2seq.data.tokenizers.base import Tokenizer, are_tokens
 from seq2seq.errors import MalformedFileError
+from seq2seq.text.special_tokens import MARK
 
 SymbolType = Literal["word", "char"]
 
@@ -72,7 +72,7 @@ class SymbolTokenizer(Tokenizer):
     def words(self) -> list[str | None]:
         return [*(None for _ in RESERVED), *self._symbols[len(RESERVED) :]]
 
-    def unwritable(self, layout: bool = False) -> list[int]:
+    def suppressed_tokens(self, layout: bool = False) -> list[int]:
         return [self.unknown, self.start]
 
     def visible(self) -> list[int]:

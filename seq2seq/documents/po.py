@@ -1,0 +1,132 @@
+"""Filling in a gettext catalogue or template."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from seq2seq.data.readers import po, po_parser
+from seq2seq.data.readers.base import Document
+from seq2seq.data.readers.po_parser import Message
+from seq2seq.documents.base import (
+    CONTROL_CODES,
+    Catalogue,
+    Edit,
+    Source,
+    UntranslatedEntry,
+    newline_of,
+    other_languages,
+    suits_model,
+)
+from seq2seq.text.format_strings import DIRECTIVES, directives_for
+from seq2seq.text.placeholders import Placeholders, Syntax
+
+_MOST_FORMS = 20
+_DEFAULT_RULE = "nplurals=2; plural=(n != 1);"
+
+
+class PoCatalogue(Catalogue):
+    def __init__(self, document: Document) -> None:
+        self._document, self._file = document, po_parser.parse(document)
+        self.text, self.encoding, self._newline = self._file.text, self._file.encoding, newline_of(self._file.text)
+        self.direction = po.direction_of(self._file.fields, document)
+        if not suits_model(self.direction, document):
+            raise other_languages(self.direction, document)
+        po.report_keys(document, self._file.messages)
+        self._rule = po.PluralRule(self._file.fields)
+        self._singular_form = self._rule.form_of(1)
+        self._numbers_served = Counter(map(self._rule.form_of, range(200)))  # by form
+        self.gaps, self._missing = [], list[tuple[Message, list[int]]]()
+        for message in self._file.messages:
+            missing = [form for form in self._forms(message) if not _translation(message, form)]
+            if missing and message.msgid.strip():
+                self.gaps.append(UntranslatedEntry(message.line, [self._source(message, form) for form in missing]))
+                self._missing.append((message, missing))
+
+    def sources(self) -> Iterator[tuple[int, Source]]:
+        for message in self._file.messages:
+            yield from ((message.line, self._source(message, form)) for form in self._forms(message))
+
+    def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
+        message, missing = self._missing[gap]
+        try:
+            "".join(translations).encode(self.encoding)
+        except UnicodeEncodeError:
+            return None
+        edits = self._mark_fuzzy(message)
+        for number, text in zip(missing, translations, strict=True):
+            if "java-format" in message.flags:  # where a lone apostrophe would begin a quotation
+                text = re.sub(f"({DIRECTIVES['java']})|'", lambda found: found[1] or "''", text)
+            if number in message.forms:
+                edits.append((*message.forms[number].strings, f" {self._strings(text)}"))
+            else:
+                earlier = [form.strings[1] for other, form in message.forms.items() if other < number]
+                place = max(earlier, default=min(form.preceding_end for form in message.forms.values()))
+                edits.append((place, place, f"{self._newline}msgstr[{number}] {self._strings(text)}"))
+        # A template has two forms. In a language with one, gettext refuses the second once the entry is translated.
+        forms = self._forms(message)
+        surplus = [form for number, form in message.forms.items() if number not in forms and not form.text]
+        return edits + [(form.preceding_end, form.strings[1], "") for form in surplus]
+
+    def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
+        """Declare a charset if the file is no longer ASCII, and a plural rule if it now has plural forms."""
+        header, fields, changes, added = self._file.header, self._file.fields, [], []
+        if self._rule.count is None and any(self._missing[gap][0].msgid_plural is not None for gap in filled):
+            self._document.warn(
+                "its header has no rule for plurals, so they were filled by that of English, which gettext assumes "
+                "too. Check Plural-Forms, or make the file with `msginit`."
+            )
+            if "plural-forms" not in fields:
+                added.append(f"Plural-Forms: {_DEFAULT_RULE}")
+        if header is None:
+            return []
+        value, (start, stop), _ = header.forms[0]
+        if not self._file.states_encoding and not all(text.isascii() for _, _, text in edits):
+            if charset := po_parser.CHARSET.search(self.text, start, stop):
+                changes.append((*charset.span(1), self.encoding.upper()))
+            elif "content-type" not in fields:
+                added.append(f"Content-Type: text/plain; charset={self.encoding.upper()}")
+        if added and value and not value.endswith("\n"):
+            added.insert(0, "")
+        return changes + [(stop, stop, self._newline + po_parser.quote(f"{line}\n")) for line in added]
+
+    def _forms(self, message: Message) -> range:
+        """Return the numbers of the forms that the entry should have."""
+        if message.msgid_plural is None:
+            return range(1)
+        return range(min(self._rule.count or max(2, len(message.forms)), _MOST_FORMS))
+
+    def _source(self, message: Message, form: int) -> Source:
+        flags, text = message.flags, po.source_of(message)
+        syntax, key = Syntax(directives_for(flags), CONTROL_CODES), (message.context, message.msgid, form)
+        plural, omissions = message.msgid_plural, 0
+        if plural is not None:
+            find = Placeholders().with_syntax(syntax).find
+            # A form that serves one number only need not show it. But Python has to use up a tuple of values.
+            takes_tuple = "python-format" in flags and any(re.match(r"%[^(%]", one) for one in find(plural))
+            omissions = int(self._numbers_served[form] <= 1 and not takes_tuple)
+            if form != self._singular_form or self._rule.count == 1:
+                text = plural
+            elif not Placeholders().with_syntax(syntax).agree(plural, text, omissions):
+                text = plural  # in Russian, the form for 1 serves 21 too
+        if "java-format" in flags:
+            text = re.sub(r"(?<=\w)''(?=\w)", "'", text)
+        return Source(text, syntax, key=key, plural=plural, omissions=omissions)
+
+    def _mark_fuzzy(self, message: Message) -> list[Edit]:
+        """The flag goes in a line that begins with `#,`, since older tools take one with `#=` for a comment."""
+        if "fuzzy" in message.flags:
+            return []
+        if lines := [comment for comment in message.comments if comment.text.startswith("#,")]:
+            return [(lines[-1].start + 2, lines[-1].start + 2, " fuzzy,")]
+        # The previous source comes after the flags.
+        place = next((comment.start for comment in message.comments if comment.text.startswith("#|")), message.start)
+        return [(place, place, f"#, fuzzy{self._newline}")]
+
+    def _strings(self, text: str) -> str:
+        """As gettext lays them out: a text of several lines begins with an empty string."""
+        lines = re.findall(r"[^\n]*+\n|[^\n]++", text)
+        return self._newline.join(map(po_parser.quote, lines if len(lines) == 1 else ["", *lines]))
+
+
+def _translation(message: Message, form: int) -> str:
+    return message.forms[form].text if form in message.forms else ""

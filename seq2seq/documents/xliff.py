@@ -1,0 +1,211 @@
+"""Filling in an XLIFF file, of version 1.2 or 2."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+from seq2seq.data import languages
+from seq2seq.data.readers import xliff, xml
+from seq2seq.data.readers.base import Document
+from seq2seq.data.readers.declared_encoding import decode, xml_encoding
+from seq2seq.data.readers.xml import Element
+from seq2seq.data.unpacking import read_whole
+from seq2seq.documents.base import (
+    CONTROL_CODES,
+    Catalogue,
+    Edit,
+    Source,
+    UntranslatedEntry,
+    newline_of,
+    other_languages,
+    suits_model,
+)
+from seq2seq.documents.markup import Markup, with_attributes
+from seq2seq.documents.xliff_inline import CODE, Content, ContentReader
+from seq2seq.errors import InputError
+from seq2seq.text.placeholders import Syntax
+
+_COUNTS = r"(?:\{\d[\d, ]*+\}|[\[\]]-?(?:\d++|Inf), ?\+?(?:\d++|Inf)[\[\]]) *+"  # as in {0} and ]1,Inf[
+_BETWEEN_PLURALS = rf"(?<=\S)\|(?:{_COUNTS}|(?=\S))|\A{_COUNTS}(?=.*\S\|{_COUNTS})"  # of Symfony
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_FINISHED = {
+    *("translated", "reviewed", "signed-off", "final"),
+    *("approvedtranslation", "approvedsignoff"),  # of Trados
+    *("manuallyconfirmed", "reviewer1confirmed", "proofread"),  # of memoQ
+}
+_REVIEW_IN_1 = {"state": "needs-review-translation"}
+_REVIEW_IN_2 = {"state": "translated", "subState": xliff.FOR_REVIEW}
+
+
+class _Segment(NamedTuple):
+    element: Element  # a `<trans-unit>`, a `<mrk>` in its `<seg-source>`, a `<segment>` or an `<ignorable>`
+    source: Element
+    target: Element | None
+    content: Content
+
+    def as_source(self) -> Source:
+        codes = f"{CODE}|{CONTROL_CODES}" if self.content.codes else CONTROL_CODES
+        return Source(self.content.text, Syntax(codes=codes), _BETWEEN_PLURALS)
+
+
+class XliffCatalogue(Catalogue):
+    def __init__(self, document: Document) -> None:
+        content = read_whole(document.path)
+        declared = xml_encoding(content)
+        self.text, self.encoding = decode(document, content, declared)
+        self._document, self._markup, self._newline = document, Markup(document, self.text), newline_of(self.text)
+        # Other programs take a file that declares no encoding for UTF-8, so we add nothing but ASCII to it.
+        self._ascii_only = declared is None and self.encoding != "utf-8"
+        root = self._markup.root
+        if xml.name(root) != "xliff":
+            raise InputError(f"{document.path} is not XLIFF: its root is <{xml.name(root)}>.")
+        units = {unit: xliff.direction_of(unit) for unit in root.iter(*(f"{{*}}{tag}" for tag in xliff.UNITS))}
+        suiting = {direction for direction in set(units.values()) if suits_model(direction, document)}
+        if units and not suiting:
+            raise other_languages(next(iter(units.values())), document)
+        self.direction = next(iter(suiting)) if len(suiting) == 1 else (None, None)
+        self._units = {unit: self._segments(unit) for unit, direction in units.items() if direction in suiting}
+        self._missing = [(unit, group) for unit in self._units for group in self._missing_in(unit)]
+        self.gaps = [
+            UntranslatedEntry(group[0].element.sourceline, [one.as_source() for one in group if not _is_ignorable(one)])
+            for _, group in self._missing
+        ]
+
+    def sources(self) -> Iterator[tuple[int, Source]]:
+        for segments in self._units.values():
+            yield from ((segment.element.sourceline, segment.as_source()) for segment in segments)
+
+    def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
+        (unit, segments), given, contents = self._missing[gap], iter(translations), []
+        for segment in segments:
+            text = segment.content.text if _is_ignorable(segment) else next(given)
+            content = None if _NOT_XML.search(text) else segment.content.markup_for(text)
+            if content is None:
+                return None
+            contents.append(content)
+        if _lacks_marked_target(segments):
+            return [self._target_like_seg_source(unit, segments, contents)]
+        return [edit for pair in zip(segments, contents, strict=True) for edit in self._fill(unit, *pair)]
+
+    def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
+        """A file of version 2 has to name its target language as soon as it has a target."""
+        root = self._markup.root
+        if not filled or not root.get("srcLang") or root.get("trgLang", "") not in ("", xliff.UNDETERMINED):
+            return []
+        stated = (target.get(xml.XML_LANG) for target in root.iter("{*}target"))
+        tag = _language_tag(next(filter(None, stated), None) or self._document.settings.target_lang or "")
+        if tag == xliff.UNDETERMINED:
+            self._document.warn(
+                f'XLIFF 2 needs a target language, and neither the file nor the model names one. It is now "{tag}", '
+                "for undetermined. Name it with --target-lang."
+            )
+        return [self._markup.set_attributes(root, {"trgLang": tag})]
+
+    def _segments(self, unit: Element) -> list[_Segment]:
+        sources, target = xliff.marked_segments(xml.child(unit, "seg-source")), xml.child(unit, "target")
+        targets, places = xliff.marked_segments(target), list[tuple[Element, Element | None, Element | None]]()
+        if sources:
+            places = [(source, source, targets.get(id)) for id, source in sources.items()]
+        else:
+            for element in list(unit.iterchildren("{*}segment", "{*}ignorable")) or [unit]:
+                places.append((element, xml.child(element, "source"), xml.child(element, "target")))
+        reader = ContentReader(self._markup, self._escape)
+        return [
+            _Segment(element, source, target, reader.read(source))
+            for element, source, target in places
+            if source is not None
+        ]
+
+    def _missing_in(self, unit: Element) -> list[list[_Segment]]:
+        """Return the segments to fill, in groups that are filled whole or not at all."""
+        segments = self._units[unit]
+        if _lacks_marked_target(segments):
+            missing = _needs_translation(unit, unit, xml.child(unit, "target"))
+            return [segments] if missing and any(one.content.text.strip() for one in segments) else []
+        missing_segments = [
+            one
+            for one in segments
+            if one.content.text.strip()
+            and _needs_translation(unit, one.element, one.target)
+            and (one.target is not None or xml.name(one.element) != "mrk")  # or it has no place in the target
+        ]
+        # Where a pair of codes spans segments, a target must not hold its start without its end.
+        linked = [one for one in missing_segments if not one.content.is_self_contained()]
+        groups = [[one] for one in missing_segments if one.content.is_self_contained()] + [linked]
+        return [group for group in groups if not all(map(_is_ignorable, group))]
+
+    def _fill(self, unit: Element, segment: _Segment, content: str) -> Iterator[Edit]:
+        kind = xml.name(segment.element)
+        if kind == "mrk":  # one sentence of a target, which has one state for all
+            yield self._markup.set_attributes(xml.child(unit, "target"), _REVIEW_IN_1)
+            yield self._markup.set_content(segment.target, content, {})
+        elif kind in ("segment", "ignorable"):
+            if kind == "segment":
+                yield self._markup.set_attributes(segment.element, _REVIEW_IN_2)
+            yield self._set_target(segment.element, content, {})
+        else:
+            yield self._set_target(unit, content, _REVIEW_IN_1)
+
+    def _target_like_seg_source(self, unit: Element, segments: Sequence[_Segment], contents: Sequence[str]) -> Edit:
+        """Copy the `<seg-source>` with its marks and all that stands between them, and put in the translations."""
+        span = self._markup.spans[xml.child(unit, "seg-source")]
+        parts, done = [], span.content
+        for segment, content in zip(segments, contents, strict=True):
+            start, stop, text = self._markup.set_content(segment.source, content, {})
+            if not xliff.is_locked(segment.element) and start >= done:
+                parts += [self.text[done:start], text]
+                done = stop
+        return self._set_target(unit, "".join([*parts, self.text[done : span.closing]]), _REVIEW_IN_1)
+
+    def _set_target(self, parent: Element, content: str, attributes: dict[str, str]) -> Edit:
+        markup, target = self._markup, xml.child(parent, "target")
+        sources = list(parent.iterchildren("{*}source", "{*}seg-source"))
+        for source in sources:
+            if source.get(xml.XML_SPACE) == "preserve":
+                attributes = {"xml:space": "preserve", **attributes}
+            # The inline elements may rely on a namespace that the source declares.
+            for name, written in markup.attributes(source).items():
+                if name.partition(":")[0] == "xmlns":
+                    attributes = {name: written.partition("=")[2].strip()[1:-1].replace('"', "&quot;"), **attributes}
+        source = sources[-1]  # which a new target follows
+        if target is not None:
+            return markup.set_content(target, content, attributes)
+        prefix, colon, _ = markup.name(source).rpartition(":")
+        name, place = f"{prefix}{colon}target", markup.spans[source].stop
+        return place, place, f"{markup.indent(source)}{with_attributes(f'<{name}>', attributes)}{content}</{name}>"
+
+    def _escape(self, text: str) -> str:
+        """A parser would read a plain CR as a line feed."""
+        text = escape(text, {"\r": "&#13;"}).replace("\n", self._newline)
+        return text.encode("ascii", "xmlcharrefreplace").decode() if self._ascii_only else text
+
+
+def _needs_translation(unit: Element, segment: Element, target: Element | None) -> bool:
+    """A finished or locked entry stays as it is, even if its target is empty or holds only inline codes."""
+    states = xliff.states_of(unit, segment, target)
+    locks = xliff.foreign(unit, "locked"), xliff.trados_definitions(unit).get(segment.get("mid"), {}).get("locked")
+    if xliff.is_locked(segment) or {"true", "locked"} & set(locks) or unit.get("approved") == "yes":
+        return False
+    if target is None:
+        return True
+    if states & _FINISHED:
+        return False
+    return bool(states & xliff.NOT_YET) or not (len(target) or (target.text or "").strip())
+
+
+def _is_ignorable(segment: _Segment) -> bool:
+    """Such an element of version 2 holds what stands between sentences, and is never translated."""
+    return xml.name(segment.element) == "ignorable"
+
+
+def _lacks_marked_target(segments: Sequence[_Segment]) -> bool:
+    """Tell whether these are the sentences of a `<seg-source>`, and the target has a mark for none of them."""
+    return bool(segments) and all(xml.name(one.element) == "mrk" and one.target is None for one in segments)
+
+
+def _language_tag(name: str) -> str:
+    """Return the BCP 47 tag for a name such as `de`, `pt_BR` or `German`."""
+    first, *rest = re.split("[-_]", name.strip().removesuffix("-*"))
+    tag = "-".join([languages.language(first), *rest])
+    return tag if re.fullmatch(r"[a-z]{2,3}(-[A-Za-z0-9]{1,8})*", tag) else xliff.UNDETERMINED

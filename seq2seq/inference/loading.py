@@ -1,0 +1,45 @@
+"""Opening one model, or an ensemble, on the devices that are to run it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from seq2seq import kernels
+from seq2seq.config.units import check_device
+from seq2seq.errors import InputError
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.storage.model_folder import find_model, read_model
+
+
+def read_ensemble(
+    paths: Sequence[str | os.PathLike[str]], precision: str = "float32", device: str = "cpu"
+) -> LoadedModel:
+    """One model, or several that are to predict together."""
+    try:
+        device = check_device(device)
+    except ValueError as error:
+        raise InputError(f"device {error}.") from None
+    sets = kernels.on_devices(device)
+    if precision == "int8" and device != "cpu":
+        raise InputError("precision int8 is for the device cpu.")
+    first, *device_replicas = (_read_together(paths, precision) for _ in sets)
+    for loaded, kernel_set in zip((first, *device_replicas), sets, strict=True):
+        for network in (loaded.network, *loaded.other_members):
+            network.move_to(kernel_set)
+    return replace(first, device_replicas=tuple(device_replicas))
+
+
+def _read_together(paths: Sequence[str | os.PathLike[str]], precision: str) -> LoadedModel:
+    if precision not in ("float32", "int8"):
+        raise InputError(f"precision must be float32 or int8, not {precision!r}.")
+    first, *others = (read_model(find_model(path)) for path in paths)
+    for path, other in zip(paths[1:], others, strict=True):
+        other.translation_model()  # which refuses a language model
+        if other.tokenizers.files() != first.tokenizers.files() or other.text.lowercase != first.text.lowercase:
+            raise InputError(
+                f"{path} and {paths[0]} have different tokenizers, so they cannot form an ensemble. Train the members "
+                "on the same training and validation files, or give them the same data.tokenizer.path."
+            )
+    for member in (first, *others) if precision == "int8" else ():
+        member.network.quantize()
+    return replace(first, other_members=tuple(other.network for other in others))

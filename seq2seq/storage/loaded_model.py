@@ -1,0 +1,101 @@
+"""A model in memory: its network, its tokenizers, and what it knows of its training text."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from seq2seq.autodiff.tensor import array_of, is_quantized
+from seq2seq.config.model import ModelConfig
+from seq2seq.data.tokenizers.base import StoredType
+from seq2seq.data.tokenizers.pair import Side, Tokenizers
+from seq2seq.errors import InputError
+from seq2seq.models.ensemble import Ensemble
+from seq2seq.models.language_model import LanguageModel
+from seq2seq.nn.encoder_decoder import EncoderDecoder
+from seq2seq.nn.network import Network
+from seq2seq.text.normalization import normalize
+from seq2seq.text.special_tokens import with_features
+
+FORMAT_VERSION = 1
+
+
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+
+class TextProfile(BaseModel):
+    """What a model knows of the text that it was trained on."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    lowercase: bool = False
+    source_lang: str | None = None
+    target_lang: str | None = None
+    columns: tuple[int | str, int | str] | None = None  # only if the source has features
+    longest_source: int = Field(default=1, ge=1)  # in tokens
+    length_ratio: float = Field(
+        default=1.0, gt=0, le=10_000
+    )  # target tokens to a source token, which an output may not pass
+
+    def as_source(self, line: str) -> str:
+        """Normalised. For a model that takes features, they may follow a tab."""
+        if self.columns:
+            line, *features = line.split("\t")
+            line = with_features(line, features)
+        return normalize(line, self.lowercase)
+
+
+class _Config(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: int = Field(ge=1)
+    architecture: ModelConfig
+    tokenizers: dict[Side, StoredType]
+    text: TextProfile
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """All that a model folder holds."""
+
+    network: Network
+    tokenizers: Tokenizers
+    text: TextProfile
+    other_members: tuple[Network, ...] = ()  # from other folders, in an ensemble
+    device_replicas: tuple["LoadedModel", ...] = ()  # on further devices
+
+    def translation_model(self) -> Ensemble:
+        members = [
+            [network for network in (one.network, *one.other_members) if isinstance(network, EncoderDecoder)]
+            for one in (self, *self.device_replicas)
+        ]
+        if len(members[0]) <= len(self.other_members):
+            raise InputError("This is a language model, which does not translate. `s2s sample` generates from it.")
+        return Ensemble(*members)
+
+    def language_model(self) -> LanguageModel:
+        if not isinstance(self.network, LanguageModel):
+            raise InputError("This is a translation model, and not a language model. `s2s test` translates with it.")
+        if self.other_members:
+            raise InputError("Only translation models can form an ensemble. Give --model once.")
+        return self.network
+
+    @property
+    def is_quantized(self) -> bool:
+        return is_quantized(self.network.output)
+
+    def parameter_count(self) -> int:
+        return sum(array_of(parameter).size for parameter in self.network.parameters().values())
+
+    def summary(self) -> str:
+        shape, sides = self.network.config, self.tokenizers.sides()
+        vocabularies = " and ".join(f"{side} {one.type} of {one.size:,}" for side, one in sides.items())
+        return f"{shape.describe()}; {vocabularies}; {self.parameter_count():,} parameters."
+
+    def small_files(self) -> dict[str, bytes]:
+        config = _Config(
+            format_version=FORMAT_VERSION,
+            architecture=self.network.config,
+            tokenizers=self.tokenizers.types(),
+            text=self.text,
+        )
+        return {**self.tokenizers.files(), CONFIG: config.model_dump_json(indent=2).encode() + b"\n"}

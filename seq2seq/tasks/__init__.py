@@ -1,0 +1,1 @@
+"""Translation and language modelling. Each task owns its data, defaults, evaluator and carried state."""
