@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 
 from seq2seq.config import seq2seqsharp
 from seq2seq.config.moved_runs import follow_move
+from seq2seq.config.pairs import as_pairs
 from seq2seq.config.parsing import ParseError, check_size, parse_json, parse_yaml
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
@@ -28,14 +29,36 @@ _SECTIONS = ("data", "model", "train")
 def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
     """The settings as the user gave them, not yet checked."""
     if isinstance(config, Mapping):
+        tree = _with_checked_pairs(config)
         with _parsing("The config"):
-            check_size(config)
-        tree = config
+            check_size(tree)
     elif isinstance(config, str | os.PathLike):
         tree = follow_move(Path(config), _read_file(Path(config)))
     else:
         raise InputError(f"The config should be the path of a file, or a mapping, not {type(config).__name__}.")
     return dict(_without_nulls(seq2seqsharp.translate(tree) if seq2seqsharp.is_theirs(tree) else tree))
+
+
+def _with_checked_pairs(config: Mapping[str, Any]) -> Tree:
+    """Return a copy in which each corpus's `pairs` is one `Pairs` object, to which no limit on a config applies."""
+    if not isinstance(config.get("data"), Mapping):
+        return dict(config)
+    data = dict(config["data"])
+    for name in data.keys() & {"train", "valid"}:
+        key, corpora = f"data.{name}", data[name]
+        if isinstance(corpora, list | tuple):
+            data[name] = [_checked_corpus(corpus, f"{key}[{index}]") for index, corpus in enumerate(corpora)]
+        else:
+            data[name] = _checked_corpus(corpora, key)
+    return {**config, "data": data}
+
+
+def _checked_corpus(corpus: object, key: str) -> object:
+    if isinstance(corpus, Mapping) and corpus.get("pairs") is not None:
+        return {**corpus, "pairs": as_pairs(corpus["pairs"], f"{key}.pairs")}
+    if isinstance(corpus, tuple | list | Iterator):
+        raise InputError(f"{key} is not a corpus. Give pairs in memory as {{'pairs': [(source, target), ...]}}.")
+    return corpus
 
 
 def command_defaults(config: str | None) -> Tree:
@@ -150,6 +173,8 @@ def _explain(schema: type[BaseModel], problem: ErrorDetails) -> str:
         return f"{key} is not a setting.{_suggestion(schema, names)}"
     if problem["type"] in ("missing", "too_short"):
         return f"{'data.train' if key == 'data' else key} is required."
+    if isinstance(error := problem.get("ctx", {}).get("error"), InputError):
+        return f"{key}: {error}"
     if problem["type"] == "model_type":
         return f"{key} should be a group of `key: value` settings (got {problem['input']!r:.80})."
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").partition(", unable to")[0]

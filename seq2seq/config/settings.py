@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from seq2seq.config.model_settings import ModelSettings
+from seq2seq.config.pairs import PairsSetting
 from seq2seq.config.section import Section
 from seq2seq.config.units import (
     Amount,
@@ -28,11 +29,12 @@ Metric = Literal["bleu", "chrf", "accuracy", "loss"]
 
 
 class CorpusSettings(Section):
-    """Two files of parallel lines, or one path that holds both sides."""
+    """Where a corpus is: in one path that holds both sides, in two files of parallel lines, or in memory."""
 
     path: PathName | None = None
     source: PathName | None = None
     target: PathName | None = None
+    pairs: PairsSetting | None = None
     weight: Annotated[Positive, Field(le=1e6)] = 1.0
     synthetic: bool = False  # its sources were written by a model
 
@@ -43,8 +45,9 @@ class CorpusSettings(Section):
 
     @model_validator(mode="after")
     def _has_both_sides(self) -> Self:
-        if (self.source is None) != (self.target is None) or (self.path is None) == (self.source is None):
-            raise ValueError("needs either one path, or both source and target")
+        places = [place for place in (self.path, self.source, self.pairs) if place is not None]
+        if len(places) != 1 or (self.source is None) != (self.target is None):
+            raise ValueError("needs either one path, or both source and target, or pairs")
         return self
 
 
@@ -53,6 +56,7 @@ def _listed(value: object) -> object:
 
 
 Corpora = Annotated[list[CorpusSettings], BeforeValidator(_listed)]
+Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
 
 
 class SideTokenizer(Section):
@@ -171,6 +175,7 @@ class TrainSettings(Section):
     memory_limit: Bytes | None = None
     init_from: PathName | None = None
     extend_vocabulary: bool = False
+    freeze: Patterns = []  # over the names of the weights that are not trained
 
 
 class Settings(Section):

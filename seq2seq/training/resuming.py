@@ -18,6 +18,7 @@ _FIXED = (
     "train.init_from",
     "train.average_steps",
     "train.extend_vocabulary",
+    "train.freeze",  # The optimizer has state for the trained weights only.
 )
 _FREE = ("model.dropout", "model.input_dropout")
 _UNCOMPARED = ("output", "data.train", "data.valid", *FOUND_ANEW)  # data goes by its content, wherever it lies
