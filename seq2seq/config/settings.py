@@ -56,7 +56,7 @@ def _listed(value: object) -> object:
 
 
 Corpora = Annotated[list[CorpusSettings], BeforeValidator(_listed)]
-Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
+Patterns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_listed)]
 
 
 class SideTokenizer(Section):
@@ -175,7 +175,7 @@ class TrainSettings(Section):
     memory_limit: Bytes | None = None
     init_from: PathName | None = None
     extend_vocabulary: bool = False
-    freeze: Patterns = []  # over the names of the weights that are not trained
+    freeze: Patterns = ()  # over the names of the weights that are not trained
 
 
 class Settings(Section):
