@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from seq2seq import kernels
 from seq2seq.autodiff.checks import as_ids, check_tensors, kernels_for
 from seq2seq.autodiff.gradient import Gradient
-from seq2seq.autodiff.tape import record, recording
+from seq2seq.autodiff.tape import needs_gradient, record, recording
 from seq2seq.autodiff.tensor import Tensor
 from seq2seq.kernels import Array
 
@@ -31,18 +31,25 @@ def linear_cross_entropy(
     inputs, losses, operands = x._data, k.empty(x.shape[:1]), (x, weight, bias)
     blocks = _blocks(x, weight, bias, targets, losses, smoothing, consistency, gradient=recording())
     # The gradients are found now, while each block of logits is at hand, and only scaled in the backward pass.
-    dinputs, dweights, dbiases = k.empty(x.shape), Gradient(weight._data, None), k.zeros(weight.shape[:1])
+    dinputs = k.empty(x.shape) if needs_gradient(x) else None
+    dweights = Gradient(weight._data, None) if needs_gradient(weight) else None
+    dbiases = k.zeros(weight.shape[:1]) if needs_gradient(bias) else None
     for rows, dlogits in blocks:
-        if recording():
+        if dinputs is not None:
             k.matmul(dlogits, weight._data, dinputs[rows])
+        if dweights is not None:
             dweights.add_product(dlogits.T, inputs[rows])
-            if bias is not None:
-                k.add_column_sums(dlogits, dbiases)
+        if dbiases is not None:
+            k.add_column_sums(dlogits, dbiases)
 
-    def backward(grad: Array, *gradients: Gradient | None) -> None:
-        for gradient, found in zip(gradients, (dinputs, dweights.buffer(), dbiases), strict=True):
-            if gradient:
-                gradient.take(found, k.scalar(grad))
+    def backward(grad: Array, dx: Gradient | None, dweight: Gradient | None, dbias: Gradient | None) -> None:
+        scale = k.scalar(grad)
+        if dx and dinputs is not None:
+            dx.take(dinputs, scale)
+        if dweight and dweights is not None:
+            dweight.take(dweights.buffer(), scale)
+        if dbias and dbiases is not None:
+            dbias.take(dbiases, scale)
 
     return record("linear_cross_entropy", k.total(losses), operands, backward)
 

@@ -103,6 +103,16 @@ def recording() -> bool:
     return _thread.tape is not None
 
 
+def is_recorded(tape: Tape, tensor: Tensor | None) -> bool:
+    """Return whether the tensor is a variable that this tape differentiates against, or was computed from one on it."""
+    return tape._gradient_of(tensor) is not None
+
+
+def needs_gradient(tensor: Tensor | None) -> bool:
+    """Return whether this thread's tape will ask for the tensor's gradient. It will not for a frozen weight."""
+    return _thread.tape is not None and is_recorded(_thread.tape, tensor)
+
+
 @contextmanager
 def observing(observer: Observer) -> Iterator[None]:
     """Show `observer` each op that this thread applies, with or without a tape."""

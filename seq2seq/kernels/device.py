@@ -39,11 +39,14 @@ class _Padding(NamedTuple):
 
 class DeviceKernelSet(KernelSet):
     uses_blas = False
+    on_host = False
     logit_rows, update_piece = 4096, 2**40  # a GPU wants few and large pieces of work
 
     def __init__(self, name: str, device: torch.device) -> None:
         super().__init__()
         self.name, self.device, self._thread = name, device, threading.local()
+        if device.type == "cuda":
+            self.threads_per_worker = 16
         # cuDNN's attention builds a graph for each new shape, and here nearly every batch has one.
         torch.backends.cuda.enable_cudnn_sdp(False)
         self._padding = functools.lru_cache(8)(self._make_padding)  # every layer of a step asks for the same

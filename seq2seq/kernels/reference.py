@@ -28,11 +28,18 @@ class KernelSet:
 
     name = "reference"
     uses_blas = True
+    on_host = True  # The arrays are NumPy's, and several threads share the work. One thread drives a device instead.
+    threads_per_worker = 1  # When a model is sized for its time limit, one worker counts as this many CPU threads.
     logit_rows = 256  # at a time: enough for the products to run at full speed
     update_piece = 1 << 17  # elements: small enough to share out evenly and stay in cache, large enough to hide Python
 
     def __init__(self, dtype: DTypeLike = np.float32) -> None:
         self.dtype = np.dtype(dtype)
+
+    @property
+    def kind(self) -> str:
+        """The name without a device number, such as "avx2" or "cuda"."""
+        return self.name.partition(":")[0]
 
     def empty(self, shape: tuple[int, ...]) -> Array:
         return np.empty(shape, self.dtype)
