@@ -1,76 +1,46 @@
 """Beam search over a batch of sentences."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from seq2seq import kernels
 from seq2seq.kernels import Array, Ids
 from seq2seq.search.constraints import Tracker
+from seq2seq.search.decoding import Decoding, Hypothesis
+from seq2seq.search.logits_mask import LogitsMask, repeating_tokens
 
-
-class Decoding(Protocol):
-    """A model at work on a batch. It starts with one hypothesis for each sentence."""
-
-    def step(self, tokens: Ids | None) -> Array:
-        """Extend each hypothesis by its token (None at first), and give logits for the next: [hypotheses, vocab]."""
-
-    def select(self, hypotheses: Ids) -> None:
-        """Go on with these hypotheses, some perhaps repeated. Those of one sentence stay together, in its turn."""
-
-
-class Hypothesis(NamedTuple):
-    score: float  # log_prob / length ** length_penalty, where the length counts the end mark
-    log_prob: float
-    tokens: list[int]  # without the end mark
-    capped: bool  # ended by the length limit, and not by the model
-
-
-class LogitsMask:
-    """Which tokens may come next. An output holds only text, and is never blank."""
-
-    ANY, NOT_END, VISIBLE, END = range(4)
-
-    def __init__(self, size: int, end: int, suppressed_tokens: Sequence[int], visible: Sequence[int]) -> None:
-        self.end = end
-        self.visible = np.zeros(size, bool)
-        self.visible[visible] = True
-        self.masks = np.full((4, size), -np.inf, np.float32)
-        self.masks[[self.ANY, self.NOT_END]] = 0
-        self.masks[:, suppressed_tokens] = self.masks[self.NOT_END, end] = -np.inf
-        self.masks[self.VISIBLE, self.visible] = self.masks[self.END, end] = 0
-
-    def choose_masks(self, blank: Array, room: Array) -> Ids:
-        """For hypotheses that are so far `blank` or not, with `room` for that many more tokens before the end mark."""
-        masks = np.where(blank, np.where(room == 1, self.VISIBLE, self.NOT_END), self.ANY)
-        return np.where(room == 0, self.END, masks).astype(np.int32)
+__all__ = ["Beam", "Decoding", "Hypothesis", "LogitsMask", "beam_search"]
 
 
 class Beam(NamedTuple):
+    """The settings of a beam search."""
+
     width: int
     length_penalty: float = 1.0
-    no_repeat: int | None = None  # the length of the runs of tokens that may come only once
-    keep: int | None = None  # of the finished hypotheses, if not a whole beam
+    no_repeat_ngram: int | None = None  # no n-gram of this length may occur twice in an output
+    nbest: int | None = None  # how many hypotheses to return for a sentence; None: `width`
 
 
 def beam_search(
     decoding: Decoding, logits_mask: LogitsMask, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None = None
 ) -> list[list[Hypothesis]]:
-    """Up to a beam of hypotheses for each sentence, best first; perhaps none, if `tracker` holds it to constraints.
+    """Return up to `beam.nbest` hypotheses for each sentence, best first.
 
-    Raises FloatingPointError if the logits are not finite.
+    `max_lengths` limits each sentence's output, in tokens before EOS. With a `tracker`, every hypothesis meets the
+    constraints of its sentence, so a sentence may get none. Raises FloatingPointError if the logits are not finite.
     """
-    search = _Search(logits_mask, max_lengths, beam, tracker)
+    search = _BeamSearch(logits_mask, max_lengths, beam, tracker)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
         decoding.select(parents)
-    return search.results(beam.keep or beam.width)
+    return search.results(beam.nbest or beam.width)
 
 
-class _Ended(NamedTuple):
-    """The hypotheses that ended at one step."""
+class _Finished(NamedTuple):
+    """The hypotheses that ended at one step. Each field has a row for each of them."""
 
     sentences: Array
     scores: Array
@@ -78,104 +48,124 @@ class _Ended(NamedTuple):
     tokens: Ids
 
 
-class _Search:
-    """The live hypotheses are rows, `width` to a sentence: one at first, and then the beam."""
+class _BeamSearch:
+    """The state of a search. Each live hypothesis is a row.
+
+    A sentence has one row before the first step and `beam.width` rows after it, and none once it is done.
+    """
 
     def __init__(
         self, logits_mask: LogitsMask, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None
     ) -> None:
-        self._logits_mask, self._tracker = logits_mask, tracker
-        self._beam, self._length_penalty, self._no_repeat, _ = beam
-        count = len(max_lengths)
+        self._logits_mask, self._beam, self._tracker = logits_mask, beam, tracker
         self._max_lengths = np.array(max_lengths)
-        self.sentences = np.arange(count)  # those still searched
-        self._log_probs: Array = np.zeros((count, 1))  # [sentences, width]
+        count = len(max_lengths)
+        self.sentences = np.arange(count)  # those that are not done yet
+        self._log_probs: Array = np.zeros((count, 1))  # [sentences, rows of each]
         self._tokens: Ids = np.empty((count, 0), np.int32)  # [rows, length]
         self._blank = np.ones(count, bool)  # [rows]
-        self._ended: list[_Ended] = []
-        self._best, self._endings = np.full(count, -np.inf), np.zeros(count, int)  # by sentence: a score, a count
+        self._finished: list[_Finished] = []
+        self._finished_counts = np.zeros(count, int)  # for each sentence of the batch
+        self._best_scores = np.full(count, -np.inf)  # of each sentence's finished hypotheses
 
     def advance(self, logits: Array) -> tuple[Ids, Ids]:
-        """Take one step, and return the row that each new row extends, and its token."""
-        log_probs, parents, tokens = self._candidates(logits)  # [sentences, candidates], in order of merit
-        ending = (tokens == self._logits_mask.end) & (log_probs > -np.inf)
-        normalizer = (self._tokens.shape[1] + 1) ** self._length_penalty
-        # An ending counts only if it would have been in the beam; with a beam of one, that is greedy search.
-        place, rank = np.nonzero(ending[:, : self._beam])
-        if len(place):
-            ended, totals = self.sentences[place], log_probs[place, rank]
-            self._ended.append(_Ended(ended, totals / normalizer, totals, self._tokens[parents[place, rank]]))
-            np.maximum.at(self._best, ended, totals / normalizer)
-            np.add.at(self._endings, ended, 1)
+        """Take one step. Return for each new row the old row that it extends, and the token that it adds."""
+        width = self._beam.width
+        log_probs, parents, tokens = self._candidates(logits)  # [sentences, candidates], best first
+        ends = (tokens == self._logits_mask.end) & (log_probs > -np.inf)
+        length_factor = (self._tokens.shape[1] + 1) ** self._beam.length_penalty
+        # EOS counts only if it ranks within the beam. That makes a beam of one the same as greedy search.
+        self._finish(ends[:, :width], log_probs, parents, length_factor)
 
-        places = np.arange(len(self.sentences))[:, None]
-        living = np.argsort(ending, axis=1, kind="stable")[:, : self._beam]
-        log_probs = np.where(ending, -np.inf, log_probs)[places, living]
-        # A sentence is done when a beam has ended, and no live hypothesis would be the best if it ended here for free.
-        to_beat = np.where(self._endings[self.sentences] < self._beam, -np.inf, self._best[self.sentences])
-        hopeful = log_probs.max(1) / normalizer > to_beat
-        parents, tokens = parents[places, living][hopeful].ravel(), tokens[places, living][hopeful].ravel()
+        # The next beam consists of the best candidates that do not end.
+        beams = np.arange(len(self.sentences))[:, None], np.argsort(ends, axis=1, kind="stable")[:, :width]
+        log_probs = np.where(ends, -np.inf, log_probs)[beams]
+        searching = self._may_improve(log_probs.max(1) / length_factor)
+        parents, tokens = parents[beams][searching].ravel(), tokens[beams][searching].ravel()
 
-        self.sentences, self._log_probs = self.sentences[hopeful], log_probs[hopeful]
+        self.sentences, self._log_probs = self.sentences[searching], log_probs[searching]
         self._tokens = np.column_stack([self._tokens[parents], tokens])
         self._blank = self._blank[parents] & ~self._logits_mask.visible[tokens]
         if self._tracker:
             self._tracker.select(parents, tokens)
         return parents, tokens
 
+    def results(self, nbest: int) -> list[list[Hypothesis]]:
+        """Return the `nbest` best finished hypotheses of each sentence."""
+        results: list[list[Hypothesis]] = [[] for _ in self._max_lengths]
+        if not self._finished:
+            return results
+        sentences = np.concatenate([step.sentences for step in self._finished])
+        scores = np.concatenate([step.scores for step in self._finished])
+        log_probs = np.concatenate([step.log_probs for step in self._finished])
+        rows = [(step.tokens, row) for step in self._finished for row in range(len(step.tokens))]
+
+        # Most hypotheses are not wanted, so they are ranked as arrays before any becomes a Python object.
+        order = np.lexsort((-scores, sentences))
+        rank_in_sentence = np.arange(len(order)) - np.searchsorted(sentences[order], sentences[order])
+        order = order[rank_in_sentence < nbest]
+        max_lengths = self._max_lengths.tolist()
+        columns = order.tolist(), sentences[order].tolist(), scores[order].tolist(), log_probs[order].tolist()
+        for index, sentence, score, log_prob in zip(*columns, strict=True):
+            step_tokens, row = rows[index]
+            tokens = step_tokens[row].tolist()
+            results[sentence].append(Hypothesis(score, log_prob, tokens, len(tokens) == max_lengths[sentence]))
+        return results
+
+    def _finish(self, ends: Array, log_probs: Array, parents: Ids, length_factor: float) -> None:
+        """Record the candidates that `ends` marks as finished hypotheses."""
+        live_sentence, rank = np.nonzero(ends)
+        if len(rank):
+            sentences, totals = self.sentences[live_sentence], log_probs[live_sentence, rank]
+            scores = totals / length_factor
+            self._finished.append(_Finished(sentences, scores, totals, self._tokens[parents[live_sentence, rank]]))
+            np.maximum.at(self._best_scores, sentences, scores)
+            np.add.at(self._finished_counts, sentences, 1)
+
+    def _may_improve(self, best_live_scores: Array) -> Array:
+        """Tell for each live sentence whether its search goes on.
+
+        It stops when a whole beam has finished, and no live hypothesis would win even if it could end now at no cost.
+        """
+        too_few = self._finished_counts[self.sentences] < self._beam.width
+        to_beat = np.where(too_few, -np.inf, self._best_scores[self.sentences])
+        may_improve: Array = best_live_scores > to_beat
+        return may_improve
+
     def _candidates(self, logits: Array) -> tuple[Array, Ids, Ids]:
-        """Each sentence's best extensions: twice the beam, since as many as a beam of them may be endings."""
-        count, width = self._log_probs.shape
-        steps, tokens = self._extensions(logits, np.repeat(self._max_lengths[self.sentences], width))
-        totals, places = (self._log_probs.reshape(-1, 1) + steps).reshape(count, -1), np.arange(count)[:, None]
+        """Return the total log-probabilities, the parent rows and the tokens of each sentence's best extensions.
+
+        There are twice as many as the beam is wide, because up to half of them may be EOS.
+        """
+        count, rows_each = self._log_probs.shape
+        log_probs, tokens = self._extensions(logits, np.repeat(self._max_lengths[self.sentences], rows_each))
+        totals = (self._log_probs.reshape(-1, 1) + log_probs).reshape(count, -1)  # [sentences, rows * extensions]
         ranked = self._tracker.rank(totals, tokens) if self._tracker else np.argsort(-totals, axis=1, kind="stable")
-        best = ranked[:, : 2 * self._beam]
-        parents = (places * width + best // tokens.shape[1]).astype(np.int32)
-        return totals[places, best], parents, tokens.reshape(count, -1)[places, best]
+        sentence, best = np.arange(count)[:, None], ranked[:, : 2 * self._beam.width]
+        parents = (sentence * rows_each + best // tokens.shape[1]).astype(np.int32)
+        return totals[sentence, best], parents, tokens.reshape(count, -1)[sentence, best]
 
     def _extensions(self, logits: Array, max_lengths: Array) -> tuple[Array, Ids]:
-        """The log-probabilities and the tokens that are worth a look in each row."""
-        rows, room, k = len(logits), max_lengths - self._tokens.shape[1], kernels.of(logits)
-        masks, mask_of_row = self._logits_mask.masks, self._logits_mask.choose_masks(self._blank, room)
+        """Return the log-probabilities and the ids of the next tokens that could enter the beam: [rows, extensions]."""
+        rows, remaining, kernel_set = len(logits), max_lengths - self._tokens.shape[1], kernels.of(logits)
+        masks, mask_of_row = self._logits_mask.masks, self._logits_mask.choose_masks(self._blank, remaining)
         if self._tracker:
-            masks, mask_of_row = masks[mask_of_row], np.arange(rows, dtype=np.int32)
-            wanted = self._tracker.restrict(masks, room)
-        banned = _repeats(self._tokens, self._no_repeat) if self._no_repeat else self._tokens[:, :0]
-        # At most one of a row's extensions is an ending; and after that one, greedy search needs no other.
-        each = self._beam + (self._beam > 1) + banned.shape[1]
-        steps, tokens = np.empty((rows, each), logits.dtype), np.empty((rows, each), np.int32)
+            masks, mask_of_row = masks[mask_of_row], np.arange(rows, dtype=np.int32)  # each row gets its own copy
+            wanted = self._tracker.restrict(masks, remaining)
+        banned = repeating_tokens(self._tokens, self._beam.no_repeat_ngram)
+
+        # One of a row's extensions may be EOS, so a beam needs a spare. Greedy search stops at EOS and needs none.
+        spare = 1 if self._beam.width > 1 else 0
+        shape = rows, self._beam.width + spare + banned.shape[1]
+        log_probs, tokens = np.empty(shape, logits.dtype), np.empty(shape, np.int32)
         normalizers = np.empty(rows, logits.dtype)
-        k.top_tokens(logits, masks, mask_of_row, steps, tokens, normalizers)
+        kernel_set.top_tokens(logits, masks, mask_of_row, log_probs, tokens, normalizers)
         if not np.isfinite(normalizers).all():
             raise FloatingPointError("the model's output is not finite")
         for column in banned.T:
-            steps[tokens == column[:, None]] = -np.inf
-        if self._tracker:
-            forced = np.take_along_axis(k.to_host(logits), wanted, 1) - normalizers[:, None]
-            return np.hstack([steps, np.where(wanted < 0, -np.inf, forced)]), np.hstack([tokens, wanted.clip(0)])
-        return steps, tokens
+            log_probs[tokens == column[:, None]] = -np.inf
 
-    def results(self, keep: int) -> list[list[Hypothesis]]:
-        found: list[list[Hypothesis]] = [[] for _ in self._max_lengths]
-        if not self._ended:
-            return found
-        sentences, scores, log_probs = (np.concatenate(column) for column in list(zip(*self._ended, strict=True))[:3])
-        rows = [(ended.tokens, row) for ended in self._ended for row in range(len(ended.tokens))]
-        order = np.lexsort((-scores, sentences))
-        order = order[np.arange(len(order)) - np.searchsorted(sentences[order], sentences[order]) < keep]
-        caps = self._max_lengths.tolist()
-        for i, sentence, score, log_prob in zip(
-            *(x.tolist() for x in (order, sentences[order], scores[order], log_probs[order])), strict=True
-        ):
-            tokens = rows[i][0][rows[i][1]].tolist()
-            found[sentence].append(Hypothesis(score, log_prob, tokens, len(tokens) == caps[sentence]))
-        return found
-
-
-def _repeats(tokens: Ids, n: int) -> Ids:
-    """For each row, the tokens that would end an n-gram which it already has; filled up with -1."""
-    followers = tokens[:, n - 1 :]
-    matches = np.ones(followers.shape, bool)
-    for back in range(1, n if followers.size else 0):
-        matches &= tokens[:, n - 1 - back : -back] == tokens[:, [-back]]
-    return -np.sort(np.where(matches, -followers, 1), axis=1)[:, : matches.sum(1).max()]
+        if self._tracker:  # the tokens that advance a constraint are candidates, however unlikely they are
+            forced = np.take_along_axis(kernel_set.to_host(logits), wanted, 1) - normalizers[:, None]
+            return np.hstack([log_probs, np.where(wanted < 0, -np.inf, forced)]), np.hstack([tokens, wanted.clip(0)])
+        return log_probs, tokens
