@@ -48,7 +48,7 @@ def read_test_set(options: Options, corpora: list[Corpus], lowercase: bool) -> t
 
     Several targets are several references; the corpora of a config follow one another.
     """
-    from seq2seq.inference.evaluation import pairs_to_score
+    from seq2seq.inference.test_files import _pairs_to_score as pairs_to_score
 
     groups = [[one] for one in corpora] if options["target"] else [corpora]
     versions = [pairs_to_score(group, lowercase) for group in groups]

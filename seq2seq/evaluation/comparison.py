@@ -39,7 +39,7 @@ def compare(runs: Sequence[str], outputs: Sequence[Sequence[str]], references: R
             assert not isinstance(result, str)
             row |= {name: min(result.score, 100.0), f"{name}_ci": float(result.ci or 0), f"{name}_p": result.p_value}
     for row, output in zip(rows, outputs, strict=True):
-        row["accuracy"] = references.accuracy(output)
+        row["accuracy"] = statistics.fmean(references.exact_matches(output))
 
     by_recipe: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
     for row in rows:

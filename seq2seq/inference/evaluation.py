@@ -1,23 +1,59 @@
-"""A model's scores on a test set. `s2s valid` and validation during training are both this."""
+"""Scoring a translation model on a test set, for `s2s valid`, `Model.evaluate` and validation during training."""
 
 import logging
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
-from seq2seq.data.corpus import Corpus, Pair, Skips
-from seq2seq.errors import InputError
+from seq2seq.arguments import as_texts, is_iterable
+from seq2seq.data.corpus import Corpus, Pair
+from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.evaluation.metrics import References, Scores
 from seq2seq.inference import scoring
+from seq2seq.inference.test_files import TestFiles, read_test_pairs
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text.normalization import normalize
+
+__all__ = ["Evaluation", "EvaluationRequest", "TestSet", "evaluate_translation", "read_test_pairs"]
 
 log = logging.getLogger(__name__)
 
 
-class TestSet:
-    """Normalised sources, and one or more references for each. No pair is dropped: sacreBLEU would drop none."""
+class EvaluationRequest(NamedTuple):
+    """What `s2s valid` asks of a model's task."""
 
-    __test__ = False  # for pytest, which goes by the name
+    files: TestFiles
+    translate: Callable[[Sequence[Corpus], Sequence[Pair]], list[str]]  # as `s2s test` would, with the user's options
+    bleu_tokenizer: str | None = None
+
+
+class ItemResult(NamedTuple):
+    """The result for one sentence. The fields are the keys of `s2s valid --format jsonl`."""
+
+    source: str
+    reference: str  # the nearest one
+    translation: str
+    correct: bool
+    edit_distance: int
+    references: list[str]
+
+
+class Evaluation(NamedTuple):
+    """A task's answer to an `EvaluationRequest`."""
+
+    scores: dict[str, Any]  # for programs
+    summary: str  # for people
+    items: Sequence[ItemResult] = ()
+
+
+class TestSet:
+    """Sources with their normalised references, ready to score one model's translations again and again.
+
+    `references[k][i]` is the kth reference of source i. The loss is that of the first references.
+    """
+
+    __test__ = False  # pytest would take it for a test by its name
 
     def __init__(
         self,
@@ -29,47 +65,60 @@ class TestSet:
         self._loaded, self.sources, self.references = loaded, sources, references
         self._metrics = References(references, bleu_tokenizer)
         pairs = scoring.encode_pairs(loaded, sources, references[0])
-        self.longer_sides = [max(len(source), len(target)) - 1 for source, target in pairs]  # in tokens
+        self.longer_sides = [max(len(source), len(target)) - 1 for source, target in pairs]  # in tokens, without EOS
         self._pairs = [pair for pair in pairs if pair.scorable]
         self.target_tokens = sum(len(pair.target) for pair in self._pairs)
         if left_out := len(sources) - len(self._pairs):
             log.warning("The loss leaves out %d pairs with a side of over %d tokens.", left_out, scoring.MAX_TOKENS)
 
+    @classmethod
+    def from_texts(
+        cls,
+        loaded: LoadedModel,
+        sources: Sequence[str],
+        references: Iterable[str | Iterable[str]],
+        bleu_tokenizer: str | None = None,
+    ) -> Self:
+        """Check and normalise what a program passes in. Each source has one reference, or a list of them."""
+        if isinstance(references, str) or not is_iterable(references):
+            raise ArgumentTypeError("Give a list of references, with a string or a list of strings for each source.")
+        by_source = [as_texts([item] if isinstance(item, str) else item) for item in references]
+        if len(by_source) != len(sources):
+            raise InputError(
+                f"There are {len(sources)} sources, but {len(by_source)} references. Give one string for each source, "
+                "or a list of all its references."
+            )
+        if not (by_source and all(by_source)):
+            raise InputError("There must be at least one source to score, and a reference for each.")
+        # A source with fewer references than others repeats its last, which changes no score.
+        versions = [
+            [normalize(texts[min(k, len(texts) - 1)], loaded.text.lowercase) for texts in by_source]
+            for k in range(max(map(len, by_source)))
+        ]
+        return cls(loaded, sources, versions, bleu_tokenizer)
+
     def suits_bleu(self) -> bool:
-        """BLEU counts runs of four tokens, so it is zero, or mere noise, on shorter targets."""
+        """Tell whether the references are long enough for BLEU, which counts 4-grams and is noise on shorter text."""
         return statistics.median(len(self._metrics.bleu.tokenizer(text).split()) for text in self.references[0]) >= 4
 
     def evaluate(self, hypotheses: Sequence[str], workers: Workers, batch_tokens: int | None = None) -> Scores:
-        bleu = self._metrics.bleu.corpus_score(hypotheses, None)
+        """Score these translations of the sources, and compute the model's loss on the references."""
         log_prob = sum(scoring.log_probs(self._loaded, workers, self._pairs, batch_tokens))
-        return Scores(
-            bleu=min(bleu.score, 100.0),  # rounding can pass it
-            chrf=self._metrics.chrf.corpus_score(hypotheses, None).score,
-            length_ratio=bleu.ratio,
-            accuracy=self._metrics.accuracy(hypotheses),
-            loss=-log_prob / self.target_tokens if self._pairs else None,
-            sentences=len(hypotheses),
-            signature=str(self._metrics.bleu.get_signature()),
-        )
+        return self._metrics.score(hypotheses, loss=-log_prob / self.target_tokens if self._pairs else None)
+
+    def item_results(self, hypotheses: Sequence[str]) -> list[ItemResult]:
+        rows = zip(self.sources, hypotheses, self._metrics.nearest(hypotheses), *self.references, strict=True)
+        return [
+            ItemResult(source, nearest, hypothesis, distance == 0, distance, references)
+            for source, hypothesis, (nearest, distance), *references in rows
+        ]
 
 
-def read_test_pairs(corpora: Sequence[Corpus], lowercase: bool) -> tuple[list[str], list[str]]:
-    """Return the sources and the references."""
-    pairs = pairs_to_score(corpora, lowercase)
-    return [pair.source for pair in pairs], [pair.target for pair in pairs]
-
-
-def pairs_to_score(corpora: Sequence[Corpus], lowercase: bool) -> list[Pair]:
-    """Pairs with an empty side are kept, and announced."""
-    skips = Skips()
-    pairs = [pair for corpus in corpora for pair in corpus.pairs(skips, lowercase)]
-    for reason, count in skips.counts.items():
-        log.info("%d entries are %s, and are not scored (%s).", count, reason, skips.where(reason))
-    for pair in pairs:
-        if not pair.source or not pair.target:
-            skips.add("empty", pair.file, pair.line)
-    if skips.counts["empty"] == len(pairs):
-        raise InputError(f"{', '.join(corpus.name for corpus in corpora)}: there is no pair with both sides to score.")
-    if count := skips.counts["empty"]:
-        log.warning("%d of the pairs to score have an empty side (%s). They are kept.", count, skips.where("empty"))
-    return pairs
+def evaluate_translation(loaded: LoadedModel, workers: Workers, request: EvaluationRequest) -> Evaluation:
+    """Read the test files as pairs, translate their sources, and score the translations."""
+    pairs, references = request.files.read_pairs()
+    test_set = TestSet(loaded, [pair.source for pair in pairs], references, request.bleu_tokenizer)
+    hypotheses = request.translate(request.files.corpora, pairs)
+    scores = test_set.evaluate(hypotheses, workers)
+    summary = f"{scores}\n{scores.sentences} sentences; {scores.signature}"
+    return Evaluation(scores._asdict(), summary, test_set.item_results(hypotheses))

@@ -1,4 +1,4 @@
-"""A language model's loss on a text. `s2s valid` and validation during training are both this."""
+"""A language model's loss on a text, for `s2s valid` and validation during training."""
 
 import logging
 import math
@@ -8,22 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from seq2seq.data.batch import BPTTState
-from seq2seq.data.corpus import Corpus
 from seq2seq.data.lm_sampler import lm_batch
-from seq2seq.data.monolingual import passages_of
 from seq2seq.data.prepare_monolingual import encode_monolingual
-from seq2seq.errors import InputError
+from seq2seq.inference.evaluation import Evaluation, EvaluationRequest
+from seq2seq.inference.test_files import read_test_text
 from seq2seq.kernels import Array, Workers
 from seq2seq.storage.loaded_model import LoadedModel
+
+__all__ = ["TestText", "TextScores", "evaluate_language_model", "read_test_text"]
 
 log = logging.getLogger(__name__)
 
 _BATCH_TOKENS = 2048
-_LANES, _LEAST_LANE = 16, 2000  # a recurrent model reads a long text as lanes side by side, of at least so many tokens
+# A recurrent model reads a long text as several streams side by side, and carries its state along each.
+_MAX_STREAMS, _MIN_STREAM_TOKENS = 16, 2000
 
 
 class TextScores(NamedTuple):
-    loss: float
+    """A language model's scores on a text. The fields are the keys of `s2s valid --json`."""
+
+    loss: float  # in nats for each token
     perplexity: float
     tokens: int
 
@@ -32,9 +36,13 @@ class TextScores(NamedTuple):
 
 
 class TestText:
-    """Every token is predicted once: by a Transformer within its window, and by a recurrent model within its lane."""
+    """A text to score a language model on.
 
-    __test__ = False  # for pytest, which goes by the name
+    It is cut into segments that do not overlap, and each token is predicted from those before it in its segment. A
+    Transformer's segment is one context window. A recurrent model's is a stream of many windows.
+    """
+
+    __test__ = False  # pytest would take it for a test by its name
 
     def __init__(self, loaded: LoadedModel, passages: Sequence[str]) -> None:
         self._model, tokenizer = loaded.language_model(), loaded.tokenizers.target
@@ -44,29 +52,36 @@ class TestText:
             log.warning("%d tokens of the text to score never came up in training, and count as unknown.", unknown)
 
     def evaluate(self, workers: Workers, batch_tokens: int | None = None) -> TextScores:
-        model, total, batch_tokens = self._model, self.target_tokens, batch_tokens or _BATCH_TOKENS
-        length = -(-total // max(1, min(_LANES, total // _LEAST_LANE))) if model.carried_floats else model.context
-        starts = np.arange(0, total, length)
-        whole = starts[starts + length <= total]
-        together = max(1, min(batch_tokens // model.context, -(-len(whole) // workers.count)))
-        jobs = [(whole[first : first + together], length) for first in range(0, len(whole), together)]
-        jobs += [(starts[-1:], total % length)] * (total % length > 0)
-        loss = math.fsum(workers.map(lambda job: self._nats(*job), jobs)) / total
+        total, length = self.target_tokens, self._segment_length()
+        full_segments, rest = divmod(total, length)
+        starts = np.arange(full_segments) * length
+        fit_in_batch = (batch_tokens or _BATCH_TOKENS) // self._model.context
+        per_batch = max(1, min(fit_in_batch, math.ceil(full_segments / workers.count)))
+        batches = [(starts[first : first + per_batch], length) for first in range(0, full_segments, per_batch)]
+        if rest:
+            batches.append((np.array([total - rest]), rest))
+        loss = math.fsum(workers.map(lambda batch: self._summed_loss(*batch), batches)) / total
         if not math.isfinite(loss):
             raise FloatingPointError("the model's output is not finite")
-        return TextScores(loss, math.exp(min(loss, 700)), total)
+        return TextScores(loss, math.exp(min(loss, 700)), total)  # a float overflows a little past e ** 700
 
-    def _nats(self, starts: Array, length: int) -> float:
-        model, nats = self._model, 0.0
-        state = np.zeros((len(starts), model.carried_floats), np.float32)
+    def _segment_length(self) -> int:
+        if not self._model.carried_floats:
+            return self._model.context
+        streams = max(1, min(_MAX_STREAMS, self.target_tokens // _MIN_STREAM_TOKENS))
+        return math.ceil(self.target_tokens / streams)
+
+    def _summed_loss(self, starts: Array, length: int) -> float:
+        """Return the loss of the segments of `length` tokens that begin at `starts`, read one window at a time."""
+        model, loss = self._model, 0.0
+        state = np.zeros((len(starts), model.carried_floats), np.float32)  # each window updates it in place
         for done in range(0, length, model.context):
             tokens = self._ids[starts[:, None] + np.arange(done, min(done + model.context, length) + 1)]
-            nats -= float(model.token_log_probs(lm_batch(tokens, BPTTState(state, state))).sum(dtype=np.float64))
-        return nats
+            loss -= float(model.token_log_probs(lm_batch(tokens, BPTTState(state, state))).sum(dtype=np.float64))
+        return loss
 
 
-def read_test_text(corpora: Sequence[Corpus], lowercase: bool) -> list[str]:
-    passages = [passage for corpus in corpora for passage in passages_of(corpus, lowercase)]
-    if not any(map(str.strip, passages)):
-        raise InputError(f"{', '.join(corpus.name for corpus in corpora)}: there is no text to score.")
-    return passages
+def evaluate_language_model(loaded: LoadedModel, workers: Workers, request: EvaluationRequest) -> Evaluation:
+    """Read the test files as running text, and compute the model's loss and perplexity on it."""
+    scores = TestText(loaded, request.files.read_text()).evaluate(workers)
+    return Evaluation(scores._asdict(), str(scores))
