@@ -47,6 +47,7 @@ def convert(source: Pretrained) -> LoadedModel:
     output = theirs.get("lm_head.weight", "wte.weight")[: tokenizer.size]
     shape = source.model_config(
         encoder=None,
+        decoder="transformer",
         encoder_layers=0,
         decoder_layers=config.n_layer,
         dim=config.n_embd,
@@ -56,11 +57,13 @@ def convert(source: Pretrained) -> LoadedModel:
         start_token=tokenizer.end,
         context=config.n_positions,
         norm="layer",
+        pre_norm=True,
         bias=True,
         activation=source.activation(config.activation_function),
         positions="learned",
         scale_embeddings=False,
         tied_output=np.array_equal(table, output),
+        output_bias=False,
     )
     ours = {"embedding.weight": table, "embedding.positions": theirs.get("wpe.weight"), "output": output}
     norms = {"decoder.norm": "ln_f"}

@@ -59,6 +59,8 @@ def convert(source: Pretrained, target_lang: str | None) -> LoadedModel:
     output = theirs.get("lm_head.weight") if "lm_head.weight" in theirs else target_table
     start = config.decoder_start_token_id
     shape = source.model_config(
+        encoder="transformer",
+        decoder="transformer",
         encoder_layers=config.encoder_layers,
         decoder_layers=config.decoder_layers,
         dim=config.d_model,
@@ -71,6 +73,7 @@ def convert(source: Pretrained, target_lang: str | None) -> LoadedModel:
         pre_norm=False,
         bias=True,
         activation=source.activation(config.activation_function),
+        positions="sinusoidal",
         scale_embeddings=config.scale_embedding,
         tied_output=np.array_equal(output, target_table),
         output_bias=True,
