@@ -4,14 +4,13 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seq2seq.config.settings import DataSettings
-from seq2seq.data.corpus import Pair, Skips, open_corpora
+from seq2seq.data.corpus import PLACES_KEPT, Origin, Pair, Skips, open_corpora
 from seq2seq.data.misalignment import find_slip
 from seq2seq.data.prepare import train_tokenizers
 from seq2seq.data.selection import TOO_LONG, Selection
@@ -65,7 +64,7 @@ class _Columns:
 
     def __init__(self, pairs: Iterable[Pair], max_length: int) -> None:
         self.sample, self.long = _Sample(), _Sample()
-        self._files: dict[Path, int] = {}
+        self._files: dict[Origin, int] = {}
         chunks, stream = [], iter(pairs)
         while chunk := list(islice(stream, _CHUNK_PAIRS)):
             sources, targets, files, lines = zip(*chunk, strict=True)
@@ -84,7 +83,7 @@ class _Columns:
 
     def note(self, findings: Skips, finding: str, found: NDArray[Any]) -> None:
         places = np.flatnonzero(found)
-        for place in places[:5]:
+        for place in places[:PLACES_KEPT]:
             findings.add(finding, self.files[self.file_numbers[place]], int(self.lines[place]))
         findings.counts[finding] = len(places)
 

@@ -17,6 +17,7 @@ OTHER_ENCODING = (
     "Save it as UTF-8, or name its encoding with --encoding or data.encoding: {0} for all files, or FILE={0} for one."
 )
 _LONE_CR = re.compile(r"\r(?<=[^\r\n]\r)\r*+(?=[^\n])")  # between two pieces of text
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED_CELL = re.compile(r'"(?<![^,;|\t\r\n ]")(?:[^"]++|"")*+"')
 
 
@@ -103,6 +104,11 @@ def without_cr_ends(blocks: Iterator[str], name: str, has_quoted_cells: bool = F
 
 def too_long(line: str) -> bool:
     return len(line) > MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > MAX_LINE_BYTES
+
+
+def has_surrogate(text: str) -> bool:
+    """Tell whether the text holds half of a surrogate pair, which JSON and Python can spell but UTF-8 cannot."""
+    return not text.isascii() and _SURROGATE.search(text) is not None
 
 
 def only_carriage_returns(name: str) -> InputError:

@@ -1,4 +1,4 @@
-"""From corpora of pairs to tokenizers and a token store."""
+"""Prepare corpora of pairs for training: train the tokenizers, hold out a slice, and write the token store."""
 
 import logging
 from collections.abc import Container, Iterator, Sequence
@@ -11,73 +11,77 @@ import numpy as np
 
 from seq2seq import files
 from seq2seq.config.settings import DataSettings
+from seq2seq.data.augmentation import PlaceholderMasking
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.corpus import Corpus, Pair
-from seq2seq.data.prepared import Preparation, TokenizerOrigin, Written, warn_of_unknown
-from seq2seq.data.selection import Selection
+from seq2seq.data.prepared import HELD_OUT_PAIRS, Preparation, TokenizerOrigin, Written, warn_of_unknown
+from seq2seq.data.selection import Selection, source_tags
 from seq2seq.data.store import TokenStore, write_store
-from seq2seq.data.survey import key_of, survey
+from seq2seq.data.survey import survey
 from seq2seq.data.tokenizers import choosing
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.data.tokenizers.pair import PairReader, Tokenizers
-from seq2seq.text.placeholders import Placeholders
-from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
+from seq2seq.text.special_tokens import SYNTHETIC
 
 log = logging.getLogger(__name__)
 
-_HELD_OUT = ("valid.source", "valid.target")
 _CHUNK_PAIRS = 2000
-_LEAST_LESSONS = 10
 
 
 @dataclass(frozen=True)
 class PreparedPairs:
     tokenizers: Tokenizers
     store: TokenStore
-    held_out: list[tuple[str, str]]
+    held_out: list[tuple[str, str]]  # empty if the run has a validation set of its own
 
 
 class PairPreparation(Preparation):
+    """Prepares the data of a translation model. The class's name is part of a stored digest, so it must not change."""
+
     def open(self, folder: Path, origin: TokenizerOrigin, threads: int) -> PreparedPairs:
+        """Return the prepared data in `folder`, after making it if it is missing or out of date."""
         tokenizers, corpus_sizes, names = self._reuse_or_make(folder, origin, threads)
-        sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in _HELD_OUT if name in names]
+        sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in HELD_OUT_PAIRS if name in names]
         return PreparedPairs(tokenizers, TokenStore(folder, corpus_sizes), list(zip(*sides, strict=True)))
 
     def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
-        settings = self._settings
-        selection = Selection(settings)
-        everything = (pair for corpus in self._corpora for pair in selection.pairs(corpus))
-        found = survey(everything, settings)
+        tokenizers, held_out, augments = self._first_pass(origin)
+        augmentation = PlaceholderMasking(markers_of(tokenizers.source, tokenizers.target)) if augments else None
+        encoder = _Encoder(tokenizers, self._settings, held_out, augmentation, threads)
+        batches = (batch for corpus in self._corpora for batch in encoder.batches(corpus))
+        names = [path.name for path in write_store(folder, batches)]
+        encoder.report()
+        if encoder.held_out:
+            for name, lines in zip(HELD_OUT_PAIRS, zip(*encoder.held_out, strict=True), strict=True):
+                files.write_bytes(folder / name, "".join(f"{line}\n" for line in lines).encode())
+                names.append(name)
+        return Written(tokenizers, encoder.corpus_sizes, names)
+
+    def _first_pass(self, origin: TokenizerOrigin) -> tuple[Tokenizers, dict[str, tuple[str, str]], bool]:
+        """Return the tokenizers, the held-out pairs by their keys, and whether the corpus is to be augmented."""
+        settings, selection = self._settings, Selection(self._settings)
+        found = survey((pair for corpus in self._corpora for pair in selection.pairs(corpus)), settings)
         if not found.sample:
             raise selection.nothing_left()
-        lessons = _lessons(found.sample)
-        sample = [*found.sample, *lessons]
-        whole: PairReader = partial(self._training_pairs, found.held_out, bool(lessons))
+        augmented = PlaceholderMasking().augment_sample(found.sample)
+        sample = [*found.sample, *augmented]
+        read_all: PairReader = partial(self._training_pairs, found.held_out, bool(augmented))
         if found.sample_is_whole:
-            whole = sample.__iter__  # the files need not be read again
-        tokenizers = origin.fixed or train_tokenizers(settings, sample, found.pairs, origin.operations, whole)
+            read_all = sample.__iter__  # the files need not be read again
+        tokenizers = origin.fixed or train_tokenizers(settings, sample, found.pairs, origin.operations, read_all)
         if origin.extend:
-            tokenizers = tokenizers.extended(whole, settings.has_features)
-        encoder = _Encoder(tokenizers, settings, found.held_out, bool(lessons), threads)
-        del found, lessons, sample, whole
+            tokenizers = tokenizers.extended(read_all, source_tags(settings))
+        return tokenizers, found.held_out, bool(augmented)
 
-        written = write_store(folder, (batch for corpus in self._corpora for batch in encoder.batches(corpus)))
-        encoder.report()
-        for name, lines in zip(_HELD_OUT, zip(*encoder.held_out, strict=True), strict=False):
-            files.write_bytes(folder / name, "".join(f"{line}\n" for line in lines).encode())
-        return Written(
-            tokenizers, encoder.corpus_sizes, [*(path.name for path in written), *_HELD_OUT * bool(encoder.held_out)]
-        )
-
-    def _training_pairs(self, held_keys: Container[str], teach: bool) -> Iterator[tuple[str, str]]:
-        """Read every pair that is not held out. With `teach`, one that has placeholders comes again with markers."""
-        selection, placeholders, features = Selection(self._settings), Placeholders(), self._settings.has_features
+    def _training_pairs(self, held_out_keys: Container[str], augments: bool) -> Iterator[tuple[str, str]]:
+        """Read every pair that is not held out. With `augments`, each is followed by its augmented copies."""
+        selection, tags, augmentation = Selection(self._settings), source_tags(self._settings), PlaceholderMasking()
         for corpus in self._corpora:
             for source, target, _, _ in selection.pairs(corpus):
-                if key_of(source, features) not in held_keys:
+                if tags.strip(source) not in held_out_keys:
                     yield source, target
-                    if teach and (lesson := placeholders.lesson(source, target, MARKERS)):
-                        yield lesson
+                    if augments:
+                        yield from augmentation.augment([(source, target)])
 
 
 def train_tokenizers(
@@ -87,74 +91,77 @@ def train_tokenizers(
     operations: float | None,
     corpus: PairReader | None = None,
 ) -> Tokenizers:
-    """`sample` is drawn from so many `pairs`. Words and characters are counted over `corpus`, if it is given."""
-    asked = choosing.for_pairs(sample, pairs, operations) if operations else settings.tokenizer
+    """Train tokenizers on a `sample` of a corpus of so many `pairs`.
+
+    If `operations` is given, their type and size are chosen for a run of that size. Words and characters are counted
+    over the whole `corpus`, if that is given.
+    """
+    wanted = choosing.for_pairs(sample, pairs, operations) if operations else settings.tokenizer
     sources, targets = zip(*sample, strict=True)
-    return Tokenizers.train(asked, sources, targets, settings.has_features, corpus)
-
-
-def _lessons(sample: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-    """The pairs that have placeholders, with markers for them; none if they are too few to learn from."""
-    placeholders = Placeholders()
-    lessons = [lesson for source, target in sample if (lesson := placeholders.lesson(source, target, MARKERS))]
-    return lessons if len(lessons) >= max(_LEAST_LESSONS, len(sample) / 1000) else []
+    return Tokenizers.train(wanted, sources, targets, source_tags(settings), corpus)
 
 
 class _Encoder:
-    """The second pass: tokenises the pairs that training will use, and counts what it meets."""
+    """The second pass: tokenises and augments the pairs that training will use, and counts them."""
 
     def __init__(
         self,
         tokenizers: Tokenizers,
         settings: DataSettings,
         held_out: dict[str, tuple[str, str]],
-        teach: bool,
+        augmentation: PlaceholderMasking | None,
         threads: int,
     ) -> None:
-        self._tokenizers, self._selection, self._threads = tokenizers, Selection(settings), threads
-        self._held_keys, self._features = set(held_out), settings.has_features
-        self._held_targets = {target for _, target in held_out.values()}
-        self._markers = markers_of(tokenizers.source, tokenizers.target) if teach else None
-        self.held_out = dict.fromkeys(held_out.values())
+        self._tokenizers, self._augmentation, self._threads = tokenizers, augmentation, threads
+        self._selection, self._tags = Selection(settings), source_tags(settings)
+        self._held_out_keys = set(held_out)
+        self._held_out_targets = {target for _, target in held_out.values()}
+        self.held_out = dict.fromkeys(held_out.values())  # an ordered set
         self.corpus_sizes: list[int] = []
-        self._unknown = self._taught = 0
+        self._unknown_tokens = self._augmented_pairs = 0
 
     def batches(self, corpus: Corpus) -> Iterator[Batch]:
-        source, target = self._tokenizers.source, self._tokenizers.target
+        """Yield the corpus as token ids, a few thousand pairs at a time."""
         self.corpus_sizes.append(0)
         pairs = (pair for pair in self._selection.pairs(corpus) if not self._hold_out(pair))
         while chunk := list(islice(pairs, _CHUNK_PAIRS)):
-            sources = source.encode([pair.source for pair in chunk], self._threads)
-            targets = target.encode([pair.target for pair in chunk], self._threads)
-            kept = [i for i, pair in enumerate(chunk) if self._selection.fits(pair, sources[i], targets[i])]
-            lessons = self._lessons([chunk[i] for i in kept])
-            batch = Batch(
-                PackedSequences.of([*(sources[i] for i in kept), *source.encode([text for text, _ in lessons])]),
-                PackedSequences.of([*(targets[i] for i in kept), *target.encode([text for _, text in lessons])]),
-            )
+            batch = self._encode(chunk)
             self.corpus_sizes[-1] += len(batch)
-            self._taught += len(lessons)
-            self._unknown += int(
-                np.sum(batch.source.ids == source.unknown) + np.sum(batch.target.ids == target.unknown)
-            )
+            self._unknown_tokens += int(np.sum(batch.source.ids == self._tokenizers.source.unknown))
+            self._unknown_tokens += int(np.sum(batch.target.ids == self._tokenizers.target.unknown))
             yield batch
 
     def report(self) -> None:
-        self._selection.report(sum(self.corpus_sizes) - self._taught)
-        if self._taught:
-            log.info("%s pairs have placeholders, and are taught a second time with stand-ins.", f"{self._taught:,}")
-        warn_of_unknown(self._unknown)
+        """Log what was skipped and what was added. Raise InputError if no pair is left."""
+        self._selection.report(sum(self.corpus_sizes) - self._augmented_pairs)
+        if self._augmented_pairs:
+            count = f"{self._augmented_pairs:,}"
+            log.info("%s pairs have placeholders, and are taught a second time with stand-ins.", count)
+        warn_of_unknown(self._unknown_tokens)
+
+    def _encode(self, pairs: Sequence[Pair]) -> Batch:
+        """Return the pairs that are not too long, followed by their augmented copies."""
+        encode_sources, encode_targets = self._tokenizers.source.encode, self._tokenizers.target.encode
+        sources = encode_sources([pair.source for pair in pairs], self._threads)
+        targets = encode_targets([pair.target for pair in pairs], self._threads)
+        kept = [i for i, pair in enumerate(pairs) if self._selection.fits(pair, sources[i], targets[i])]
+        sources, targets = [sources[i] for i in kept], [targets[i] for i in kept]
+        if self._augmentation:
+            augmented = self._augmentation.augment((pairs[i].source, pairs[i].target) for i in kept)
+            sources += encode_sources([source for source, _ in augmented])
+            targets += encode_targets([target for _, target in augmented])
+            self._augmented_pairs += len(augmented)
+        return Batch(PackedSequences.of(sources), PackedSequences.of(targets))
 
     def _hold_out(self, pair: Pair) -> bool:
-        """Whether it stays out of training. All forms of a lemma are validated on, but one translation of a source."""
-        synthetic = pair.source[0] == SYNTHETIC
-        held = key_of(pair.source, self._features) in self._held_keys
-        if held and self._features and not synthetic:
-            self.held_out[pair.source, pair.target] = None
-        return held or (synthetic and pair.target in self._held_targets)
+        """Tell whether the pair has to stay out of training, and add it to the held-out slice if it belongs there.
 
-    def _lessons(self, pairs: Sequence[Pair]) -> list[tuple[str, str]]:
-        if self._markers is None:
-            return []
-        placeholders = Placeholders()
-        return [lesson for pair in pairs if (lesson := placeholders.lesson(pair.source, pair.target, self._markers))]
+        The slice has all the inflected forms of a held-out lemma, but only one translation of a held-out sentence.
+        A synthetic pair is never validated on, and stays out of training if it would give away a held-out target.
+        """
+        has_held_out_key = self._tags.strip(pair.source) in self._held_out_keys
+        if pair.source.startswith(SYNTHETIC):
+            return has_held_out_key or pair.target in self._held_out_targets
+        if has_held_out_key and self._tags.features:
+            self.held_out[pair.source, pair.target] = None
+        return has_held_out_key

@@ -12,13 +12,13 @@ from seq2seq import files
 from seq2seq.data.batch import Ids
 from seq2seq.data.corpus import Corpus
 from seq2seq.data.monolingual import passages_of
-from seq2seq.data.prepared import Preparation, TokenizerOrigin, Written, warn_of_unknown
+from seq2seq.data.prepared import HELD_OUT_TEXT, Preparation, TokenizerOrigin, Written, warn_of_unknown
 from seq2seq.data.tokenizers import choosing
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError
 
-_IDS, _HELD_OUT = "text.ids", "valid.txt"
+_IDS = "text.ids"
 _SAMPLE, _CHUNK = 10_000, 200  # passages
 _MOST_HELD_OUT, _PASSAGES_PER_HELD_OUT = 100, 20
 
@@ -34,7 +34,7 @@ class PreparedMonolingual:
 class MonolingualPreparation(Preparation):
     def open(self, folder: Path, origin: TokenizerOrigin, threads: int) -> PreparedMonolingual:
         tokenizers, corpus_sizes, names = self._reuse_or_make(folder, origin, threads)
-        held_out = (folder / _HELD_OUT).read_bytes().decode() if _HELD_OUT in names else ""
+        held_out = (folder / HELD_OUT_TEXT).read_bytes().decode() if HELD_OUT_TEXT in names else ""
         return PreparedMonolingual(tokenizers, np.asarray(np.memmap(folder / _IDS, "<i4", "r")), corpus_sizes, held_out)
 
     def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
@@ -73,8 +73,8 @@ class MonolingualPreparation(Preparation):
         files.flush(folder / _IDS)
         warn_of_unknown(unknown)
         if held_out:
-            files.write_bytes(folder / _HELD_OUT, ("".join(held_out.values()).rstrip("\n") + "\n").encode())
-        return Written(tokenizers, sizes, [_IDS, *[_HELD_OUT] * bool(held_out)])
+            files.write_bytes(folder / HELD_OUT_TEXT, ("".join(held_out.values()).rstrip("\n") + "\n").encode())
+        return Written(tokenizers, sizes, [_IDS, *[HELD_OUT_TEXT] * bool(held_out)])
 
     def _survey(self) -> tuple[list[tuple[int, str]], dict[str, int | None], int]:
         """A sample of numbered passages; each character, with the passage that alone has it, if one does; the count."""

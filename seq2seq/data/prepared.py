@@ -21,7 +21,7 @@ from seq2seq.errors import MalformedFileError
 log = logging.getLogger(__name__)
 
 _MANIFEST = "manifest.json"
-_HELD_OUT = {"valid.source", "valid.target", "valid.txt"}
+HELD_OUT_PAIRS, HELD_OUT_TEXT = ("valid.source", "valid.target"), "valid.txt"
 
 
 class _Manifest(BaseModel):
@@ -29,47 +29,50 @@ class _Manifest(BaseModel):
     trained_by: TokenizerSettings | None  # None if the tokenizers were given or chosen
     tokenizers: dict[Side, StoredType]
     corpus_sizes: list[NonNegativeInt]
-    checksums: dict[str, int]  # of the other files
+    checksums: dict[str, int]  # of the folder's other files, by name
 
 
 class Written(NamedTuple):
     """What a preparation has put into the folder."""
 
     tokenizers: Tokenizers
-    corpus_sizes: list[int]
-    names: list[str]
+    corpus_sizes: list[int]  # in pairs, or in tokens of monolingual text
+    names: list[str]  # of the files
 
 
 class TokenizerOrigin(NamedTuple):
-    """Where the tokenizers come from. With none of these, they are trained as `data.tokenizer` says."""
+    """Where the tokenizers come from. If no field is set, they are trained as `data.tokenizer` says."""
 
-    fixed: Tokenizers | None = None  # a checkpoint's, or a parent model's
-    extend: bool = False  # those, by the corpus's characters
-    operations: float | None = None  # if given, their kind and size are chosen for the corpus and a run of so many
+    fixed: Tokenizers | None = None  # use these, which are a checkpoint's or a parent model's
+    extend: bool = False  # add the corpus's new characters to `fixed`
+    operations: float | None = None  # choose their type and size, for a run of so many floating-point operations
 
 
 class Preparation(ABC):
-    """Two streaming passes: one for the tokenizer's sample and the held-out slice, and one to write the ids.
+    """Fills the data folder in two streaming passes, unless it already holds what the run needs.
 
-    They take no seed, so that runs which differ only in theirs can be compared, and can form an ensemble.
+    The first pass draws the tokenizer's sample and the held-out slice, and the second writes the token ids. Neither
+    depends on the run's seed, so runs that differ only in their seeds can be compared, and can form an ensemble.
     """
 
     def __init__(self, corpora: Sequence[Corpus], settings: DataSettings) -> None:
         self._corpora, self._settings = corpora, settings
-        digests = [corpus.digest + " synthetic" * corpus.synthetic for corpus in corpora]
+        digests = [f"{corpus.digest} synthetic" if corpus.synthetic else corpus.digest for corpus in corpora]
         options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
         origin = [type(self).__name__, digests, options, settings.valid is None]
         self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
 
     def _reuse_or_make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
-        fixed, asked = origin.fixed, None if origin.fixed or origin.operations else self._settings.tokenizer
+        """Reuse the folder if it was made from this data with the tokenizers that are wanted. Otherwise make it."""
+        fixed = origin.fixed
+        asked = None if fixed or origin.operations else self._settings.tokenizer
         if found := self._read(folder):
             manifest, tokenizers = found
             same = fixed and not origin.extend and fixed.files() == tokenizers.files()
             if same or (asked and manifest.trained_by == asked):
                 return Written(fixed or tokenizers, manifest.corpus_sizes, list(manifest.checksums))
 
-        # The other files count only while the manifest is there, so it goes first and comes back last.
+        # The other files count only while the manifest is there, so it is removed first and written last.
         folder.mkdir(exist_ok=True)
         (folder / _MANIFEST).unlink(missing_ok=True)
         files.flush(folder)
@@ -103,11 +106,11 @@ class Preparation(ABC):
         return None
 
     def _is_whole(self, folder: Path, manifest: _Manifest) -> bool:
-        """Whether the files are as they were written, and the manifest agrees with them."""
+        """Tell whether the files are as they were written, and the manifest agrees with them."""
         present = {path.name for path in folder.iterdir() if path.is_file()}
         if not manifest.checksums.keys() <= present or len(manifest.corpus_sizes) != len(self._corpora):
             return False
-        held_out = present & _HELD_OUT if self._settings.valid is None else set()
+        held_out = present & {*HELD_OUT_PAIRS, HELD_OUT_TEXT} if self._settings.valid is None else set()
         return (
             held_out <= manifest.checksums.keys()
             and sum(manifest.corpus_sizes) == stored_size(folder, manifest.checksums)
@@ -116,7 +119,7 @@ class Preparation(ABC):
 
     @abstractmethod
     def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
-        """Write the ids and the held-out slice."""
+        """Write the token ids and the held-out slice."""
 
 
 def read_manifest(folder: Path) -> bytes | None:
@@ -134,7 +137,7 @@ def warn_of_unknown(count: int) -> None:
 
 
 def _load_tokenizers(folder: Path, manifest: _Manifest) -> Tokenizers | None:
-    """Return None if the manifest names other kinds of tokenizer than the folder has."""
+    """Return the folder's tokenizers, or None if they are not of the types that the manifest names."""
     try:
         return Tokenizers.load(manifest.tokenizers, lambda name: (folder / name).read_bytes())
     except (FileNotFoundError, MalformedFileError):

@@ -1,4 +1,4 @@
-"""Which pairs training uses, and the account of those that it does not."""
+"""Filter the training pairs, and report on those that are left out."""
 
 import logging
 from collections.abc import Iterator, Sized
@@ -7,13 +7,13 @@ from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Corpus, Pair, Skips
 from seq2seq.data.readers.base import FUZZY, MISSING, UNTRANSLATED
 from seq2seq.errors import InputError
-from seq2seq.text.special_tokens import SYNTHETIC
+from seq2seq.text.special_tokens import SYNTHETIC, Tags, TagSet
 
 log = logging.getLogger(__name__)
 
 TOO_LONG = "too_long"
 
-# Why a pair is skipped, and what to look at if too many are.
+# For each reason to skip a pair: how messages describe it, and the remedy if too many are skipped.
 _REASONS = {
     "empty": ("with an empty side", "check the files, and data.columns"),
     MISSING: ("with a missing value, such as NA or #N/A", "fill in those cells, or check data.columns"),
@@ -26,8 +26,13 @@ _REASONS = {
 NOT_PAIRS = (UNTRANSLATED, FUZZY)  # usual in a catalogue, and no cause for alarm
 
 
+def source_tags(settings: DataSettings) -> TagSet:
+    """Return the tags that the sources from `Selection.pairs` may have."""
+    return TagSet(prefixes=(SYNTHETIC,), features=settings.has_features)
+
+
 class Selection:
-    """One pass over the corpora."""
+    """Filters one pass over the corpora, and counts what it skips. Each pass needs a new one."""
 
     def __init__(self, settings: DataSettings) -> None:
         self._settings = settings
@@ -35,7 +40,7 @@ class Selection:
         self.skips = Skips()
 
     def pairs(self, corpus: Corpus) -> Iterator[Pair]:
-        """Those that pass the checks that need no tokenizer."""
+        """Yield the pairs that pass the checks that need no tokenizer. A synthetic source gets its tag here."""
         ratio, unique = self._settings.max_length_ratio, self._settings.drop_duplicates
         for pair in corpus.training_pairs(self.skips, self._settings.lowercase):
             source, target, file, line = pair
@@ -45,16 +50,20 @@ class Selection:
                 self.skips.add("length_ratio", file, line)
             elif unique and self._is_repeated(hash((source, target))):
                 self.skips.add("duplicate", file, line)
+            elif corpus.synthetic:
+                yield pair._replace(source=Tags(prefix=SYNTHETIC).attach(source))
             else:
-                yield pair._replace(source=SYNTHETIC + source) if corpus.synthetic else pair
+                yield pair
 
     def fits(self, pair: Pair, source_ids: Sized, target_ids: Sized) -> bool:
-        fits = max(len(source_ids), len(target_ids)) - 1 <= self._settings.max_length  # the end mark is free
+        """Tell whether both sides are within data.max_length, and count the pair as skipped if not."""
+        fits = max(len(source_ids), len(target_ids)) - 1 <= self._settings.max_length  # EOS does not count
         if not fits:
             self.skips.add(TOO_LONG, pair.file, pair.line)
         return fits
 
     def report(self, kept: int) -> None:
+        """Log what was left out, given the number of pairs that were kept. Raise InputError if that is zero."""
         if not kept:
             raise self.nothing_left()
         for reason in self.skips.counts:
@@ -69,15 +78,17 @@ class Selection:
             )
 
     def nothing_left(self) -> InputError:
+        """Return the error for a corpus that has no usable pair."""
         if not self.skips.counts:
             return InputError("data.train holds no pairs: its files are empty.")
         accounts = "; ".join(map(self.account, self.skips.counts))
         return InputError(f"No pair in data.train is usable: {accounts}. To fix this, {self._remedy()}.")
 
     def account(self, reason: str) -> str:
+        """Return words such as "2 pairs with an empty side (a.tsv, lines 2, 5)"."""
         count = self.skips.counts[reason]
-        noun = ("entry", "entries") if reason in NOT_PAIRS else ("pair", "pairs")
-        return f"{count:,} {noun[count != 1]} {_REASONS[reason][0]} ({self.skips.where(reason)})"
+        singular, plural = ("entry", "entries") if reason in NOT_PAIRS else ("pair", "pairs")
+        return f"{count:,} {singular if count == 1 else plural} {_REASONS[reason][0]} ({self.skips.where(reason)})"
 
     def _is_repeated(self, key: int) -> bool:
         repeated = key in self._seen
@@ -85,5 +96,6 @@ class Selection:
         return repeated
 
     def _remedy(self) -> str:
+        """Return the remedy for the commonest reason. Those in NOT_PAIRS count only if there is no other."""
         counts = self.skips.counts
         return _REASONS[max(counts, key=lambda reason: (reason not in NOT_PAIRS, counts[reason]))][1]

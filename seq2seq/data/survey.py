@@ -1,4 +1,4 @@
-"""The first pass over the training data. It draws the held-out slice and the tokenizer's sample from all of it."""
+"""The first pass over the training pairs, which draws the held-out slice and the tokenizer's sample from them all."""
 
 import hashlib
 import logging
@@ -9,19 +9,26 @@ from typing import NamedTuple
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Pair
-from seq2seq.text.special_tokens import SYNTHETIC, lemma
+from seq2seq.data.selection import source_tags
+from seq2seq.text.special_tokens import SYNTHETIC, TagSet
 
 log = logging.getLogger(__name__)
 
 SAMPLE_PAIRS = 100_000
-_MOST_HELD_OUT = 1000
-_SOURCES_PER_HELD_OUT = 20
+_MAX_HELD_OUT = 1000
+_KEYS_PER_HELD_OUT = 20
 
 
 class Survey(NamedTuple):
-    sample: list[tuple[str, str]]  # of the pairs that are not held out
-    held_out: dict[str, tuple[str, str]]  # a pair for each key. Every pair with one of these keys stays out of training
-    pairs: int
+    """The result of the first pass.
+
+    A pair's key is its source without tags, which for inflection is the lemma. Every pair that has a held-out key
+    stays out of training, so that validation is on sources that the model has never seen.
+    """
+
+    sample: list[tuple[str, str]]  # a uniform sample of the pairs that are not held out
+    held_out: dict[str, tuple[str, str]]  # the first pair of each held-out key
+    pairs: int  # in the whole corpus
 
     @property
     def sample_is_whole(self) -> bool:
@@ -29,44 +36,40 @@ class Survey(NamedTuple):
         return self.pairs <= SAMPLE_PAIRS
 
 
-def key_of(source: str, features: bool) -> str:
-    """What a held-out pair may not share with any in training: its source, or if that has features, its lemma."""
-    return (lemma(source) if features else source).removeprefix(SYNTHETIC)
-
-
 def survey(pairs: Iterable[Pair], settings: DataSettings) -> Survey:
     """Hold out one distinct key in twenty, up to about a thousand pairs. Synthetic pairs are never among them."""
-    chance, count = random.Random(1), 0
-    hold_out, features, longest = settings.valid is None, settings.has_features, settings.max_length
+    rng, count = random.Random(1), 0
+    holds_out, tags, max_length = settings.valid is None, source_tags(settings), settings.max_length
     sample: list[tuple[str, str]] = []
     # The keys with the lowest hashes are a uniform sample of the distinct ones, however often each is repeated.
     lowest: dict[bytes, tuple[str, str]] = {}
-    wanted, threshold = _MOST_HELD_OUT * _SOURCES_PER_HELD_OUT, b"\xff" * 9
+    wanted, threshold = _MAX_HELD_OUT * _KEYS_PER_HELD_OUT, b"\xff" * 9
     salted = hashlib.blake2s(b"1", digest_size=8)
     for count, (source, target, _, _) in enumerate(pairs, 1):
-        if count <= SAMPLE_PAIRS:
+        if count <= SAMPLE_PAIRS:  # reservoir sampling
             sample.append((source, target))
-        elif (place := int(chance.random() * count)) < SAMPLE_PAIRS:
+        elif (place := int(rng.random() * count)) < SAMPLE_PAIRS:
             sample[place] = source, target
-        if hold_out and source[0] != SYNTHETIC:
+        if holds_out and not source.startswith(SYNTHETIC):
             digest = salted.copy()
-            digest.update((lemma(source) if features else source).encode())
-            if (rank := digest.digest()) < threshold and max(source.count(" "), target.count(" ")) < longest:
+            digest.update(tags.strip(source).encode())
+            if (rank := digest.digest()) < threshold and max(source.count(" "), target.count(" ")) < max_length:
                 lowest.setdefault(rank, (source, target))
                 if len(lowest) > 2 * wanted:
                     lowest = dict(sorted(lowest.items())[:wanted])
                     threshold = max(lowest)
-    keys = min(len(lowest), wanted) // _SOURCES_PER_HELD_OUT
-    if features and keys:  # each lemma brings all of its forms
-        keys = max(1, min(keys, _MOST_HELD_OUT * len({lemma(source) for source, _ in sample}) // count))
-    held_out = {key_of(lowest[rank][0], features): lowest[rank] for rank in sorted(lowest)[:keys]}
+    keys = min(len(lowest), wanted) // _KEYS_PER_HELD_OUT
+    if tags.features and keys:  # each lemma brings all of its forms, so fewer lemmas fill the slice
+        lemmas = set(map(TagSet(features=True).strip, (source for source, _ in sample)))
+        keys = max(1, min(keys, _MAX_HELD_OUT * len(lemmas) // count))
+    held_out = {tags.strip(lowest[rank][0]): lowest[rank] for rank in sorted(lowest)[:keys]}
     warn_if_segmented(sample)
-    kept = [pair for pair in sample if key_of(pair[0], features) not in held_out]
+    kept = [pair for pair in sample if tags.strip(pair[0]) not in held_out]
     return Survey(kept or sample, held_out, count)
 
 
 def warn_if_segmented(sample: Sequence[tuple[str, str]]) -> str | None:
-    """Warn of text that another toolkit has already split into subwords, and return its mark."""
+    """Warn if another toolkit has already split the text into subwords, and return the mark that it used."""
     texts = [text for pair in sample[:: len(sample) // 1000 + 1] for text in pair]
     for mark, pattern in (("@@", r"\S@@ "), ("▁", r"(^| )▁\S"), ("##", r" ##\w")):
         if sum(re.search(pattern, text) is not None for text in texts) > len(texts) / 10:

@@ -1,29 +1,92 @@
-"""Tokens that are not the user's text: features, the tag of a synthetic source, and markers for placeholders.
+"""Tokens that are not the user's text: the tags of a source, and the markers that stand for placeholders.
 
-They travel inside the text, and a tokenizer that has been trained with one keeps it whole.
+A tag tells the model something about a whole source. Every source has the form `prefix + text + suffix`:
+
+| Tag | Place | Example |
+| --- | --- | --- |
+| The source is synthetic (tagged back-translation) | prefix | U+FDEF, then `ein Hund` |
+| The language to translate into | prefix | `>>deu<<a dog` |
+| Features, as in morphological inflection | suffix | `go⟨V⟩⟨PST⟩` |
+
+Tags travel inside the string, so that a source is one `str` everywhere. `Tags.attach` puts them on, and
+`TagSet.split` takes them off again, for example to repeat them on each piece of a long line. A tokenizer never
+splits a special token that it was trained with.
 """
 
 import re
 from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
-# Unicode sets these code points aside for a program's own use.
+# U+FDD0 to U+FDEF are noncharacters, which Unicode sets aside for a program's own use.
 MARKERS = [chr(code) for code in range(0xFDD0, 0xFDEF)]
 SYNTHETIC = "\ufdef"
 
-MARK = re.compile("[\ufdd0-\ufdef]|⟨[^⟨⟩\\s]+⟩")
+_BRACKETED = re.compile(r"⟨[^⟨⟩\s]+⟩")
+# What a tokenizer of ours can keep whole: one of the noncharacters, or a name in angle brackets.
+SPECIAL_TOKEN = re.compile(f"[\ufdd0-\ufdef]|{_BRACKETED.pattern}")
+
+
+class Tags(NamedTuple):
+    """The tags of one source, spelt as they stand before and after its text."""
+
+    prefix: str = ""
+    suffix: str = ""
+
+    def attach(self, text: str) -> str:
+        """Return the source that has this text and these tags. An empty text stays empty."""
+        return f"{self.prefix}{text}{self.suffix}" if text else ""
+
+
+@dataclass(frozen=True)
+class TagSet:
+    """The tags that a model or a corpus uses. Anything else that looks like a tag is ordinary text."""
+
+    prefixes: tuple[str, ...] = ()  # a source begins with at most one of these
+    features: bool = False  # whether a source may end with features, of any name
+
+    def split(self, source: str) -> tuple[Tags, str]:
+        """Return the source's tags and its text. This undoes `Tags.attach`."""
+        start, stop = self._text_span(source)
+        return Tags(source[:start], source[stop:]), source[start:stop]
+
+    def strip(self, source: str) -> str:
+        """Return the source's text without its tags."""
+        start, stop = self._text_span(source)
+        return source[start:stop]
+
+    def special_tokens_in(self, text: str) -> list[str]:
+        """Return the markers and the tags in this text that a tokenizer should learn to keep whole."""
+        tokens = SPECIAL_TOKEN.findall(text)
+        return [token for token in tokens if len(token) == 1 or self.features or token in self.prefixes]
+
+    def _text_span(self, source: str) -> tuple[int, int]:
+        start, stop = 0, len(source)
+        if source.startswith(self.prefixes):
+            start = max(len(prefix) for prefix in self.prefixes if source.startswith(prefix))
+        while self.features:
+            opening = source.rfind("⟨", start + 1, stop)  # the text itself is never empty
+            if opening < 0 or not _BRACKETED.fullmatch(source, opening, stop):
+                break
+            stop = opening
+        return start, stop
+
+
+NO_TAGS = TagSet()
 
 
 def with_features(text: str, cells: Iterable[str]) -> str:
-    """`go` and `V;PST` give `go⟨V⟩⟨PST⟩`."""
-    features = ("_".join(re.findall(r"[^⟨⟩\s]+", feature)) for cell in cells for feature in cell.split(";"))
-    return text.strip() and text.strip() + "".join(f"⟨{feature}⟩" for feature in features if feature)
+    """Attach the features in a table's cells to a text: `go` and `["V;PST"]` give `go⟨V⟩⟨PST⟩`."""
+    names = ("_".join(re.findall(r"[^⟨⟩\s]+", feature)) for cell in cells for feature in cell.split(";"))
+    return Tags(suffix="".join(f"⟨{name}⟩" for name in names if name)).attach(text.strip())
 
 
-def lemma(source: str) -> str:
-    """Without its features."""
-    return source.partition("⟨")[0] or source
+def with_tabbed_features(line: str) -> str:
+    """Attach the features that follow a tab in a line of plain text: `go<TAB>V;PST` gives `go⟨V⟩⟨PST⟩`."""
+    text, *cells = line.split("\t")
+    return with_features(text, cells)
 
 
-def without_marks(text: str, marks: Container[str]) -> str:
-    """Remove these marks from the text. Anything else that looks like a mark stays."""
-    return MARK.sub(lambda found: "" if found[0] in marks else found[0], text)
+def without_special_tokens(text: str, tokens: Container[str]) -> str:
+    """Remove these special tokens from the text. Anything else that looks like one stays."""
+    return SPECIAL_TOKEN.sub(lambda found: "" if found[0] in tokens else found[0], text)

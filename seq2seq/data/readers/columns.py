@@ -22,7 +22,10 @@ _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "phrase", "stri
 _NOT_LANGUAGES = {*_ROLES, *_FILLERS}
 _LONGEST_NAME = 200  # characters
 
-CHOOSE_COLUMNS = "Name the two to read with --columns (data.columns), as numbers from 1 or names."
+
+def how_to_choose(document: Document) -> str:
+    """Return the sentence that ends a message about unclear columns."""
+    return f"Name the two to read with {document.columns_hint()}, as numbers from 1 or names."
 
 
 def _words(name: str) -> list[str]:
@@ -93,7 +96,8 @@ def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int |
     if len(sources) == len(targets) == 1 and not (any(asked) and len(tags) > 1):
         for name in names:
             if not role(name) and (side := qualified_role(name)) in ("source", "target"):
-                document.warn(f"the column '{name[:60]}' is not read, though it may be the {side}. {CHOOSE_COLUMNS}")
+                problem = f"the column '{name[:60]}' is not read, though it may be the {side}."
+                document.warn(f"{problem} {how_to_choose(document)}")
         return sources[0], targets[0]
     if len(tags) > 1:
         if ordered and len(tags) == 2 and not any(asked):
@@ -105,7 +109,7 @@ def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int |
             places += [place for place, name in enumerate(names) if not role(name) and qualified_role(name) == side]
     if len(targets) > 1 or len(sources) > 1:
         listing = ", ".join(names)[:300]
-        raise InputError(f"{document.path} has several sources or targets: {listing}. {CHOOSE_COLUMNS}")
+        raise InputError(f"{document.path} has several sources or targets: {listing}. {how_to_choose(document)}")
     for places, wanted in zip((sources, targets), asked, strict=True):
         places += [
             place for tag, place in tags.items() if wanted and languages.language(tag) == languages.language(wanted)
@@ -120,7 +124,7 @@ def holds_features(name: str, values: Sequence[str]) -> bool:
 def warn_of_features(document: Document, unused: str, choice: str) -> None:
     document.warn(
         f"{unused} seems to hold features, and is not read. "
-        f"To join them to the source, give --columns {choice} (data.columns)."
+        f"To join them to the source, give {document.columns_hint(choice)}."
     )
 
 

@@ -55,19 +55,18 @@ def find_parts(
             found[parallel_part(files[source], files[target])] = source, target
     has_po_files = any(formats.suffix(path) == ".po" for path in whole)
     for path in whole:
-        if has_po_files and formats.suffix(path) in (".mo", ".gmo"):
+        if has_po_files and formats.suffix(path) in formats.MO_SUFFIXES:
             passed_over.append(f"{path} is a compiled catalogue, and the folder has .po files.")
             continue
         if formats.suffix(path) not in formats.READERS or path.stem.lower() in ("readme", "license", "licence"):
             passed_over.append(f"{path} is not named like a corpus, or is one side with no partner.")
             continue
         document, read = Document(path, settings, lambda _: None, in_folder=True), formats.reader_for(path)
-        part = Part((path,), read, formats.suffix(path) in (".mo", ".gmo", ".tbx"))
         try:
             next(read(document), None)  # far enough to learn its languages
-            found[part] = document.direction
+            found[Part((path,), read, formats.is_newer_kind(document))] = document.direction
         except UnclearColumnsError:  # which is reported when its pairs are read
-            found[part] = None, None
+            found[Part((path,), read)] = None, None
         except (NotACorpusError, languages.MissingLanguageError) as error:
             passed_over.append(str(error))
 

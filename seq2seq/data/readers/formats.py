@@ -1,4 +1,4 @@
-"""Which reader a file gets. Its name decides."""
+"""Choose the reader for a file, by its suffix."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,10 +16,17 @@ from seq2seq.data.readers.xlsx import read_xlsx
 from seq2seq.data.unpacking import content_name
 from seq2seq.errors import InputError
 
+MO_SUFFIXES = (".mo", ".gmo")
+_TBX_ROOTS = ("martif", "tbx")
+_READERS_BY_XML_ROOT: dict[str, Reader] = {
+    "tmx": read_tmx,
+    "xliff": read_xliff,
+    **dict.fromkeys(_TBX_ROOTS, tbx.read_tbx),
+}
+
 
 def _read_xml(document: Document) -> Iterator[Entry]:
-    readers = {"tmx": read_tmx, "xliff": read_xliff, "martif": tbx.read_tbx, "tbx": tbx.read_tbx}
-    reader = readers.get(xml.root_name(document))
+    reader = _READERS_BY_XML_ROOT.get(xml.root_name(document))
     if reader is None:
         raise NotACorpusError(f"{document.path} is not TMX, TBX or XLIFF.")
     return reader(document)
@@ -35,7 +42,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), read_xliff),
     ".xml": _read_xml,
     ".po": read_po,
-    **dict.fromkeys((".mo", ".gmo"), read_mo),
+    **dict.fromkeys(MO_SUFFIXES, read_mo),
 }
 
 _REMEDIES = {
@@ -49,11 +56,19 @@ _REMEDIES = {
 
 
 def suffix(path: Path) -> str:
+    """Return the suffix of the file's content in lower case: `.tsv` for `a.TSV.gz`."""
     return Path(content_name(path)).suffix.lower()
 
 
 def reader_for(path: Path) -> Reader:
-    """A file of any other name is taken for TSV."""
+    """Return the reader for this file. A file with an unknown suffix is read as TSV."""
     if remedy := _REMEDIES.get(suffix(path)):
         raise InputError(f"{path} cannot be read as a corpus. {remedy}")
     return READERS.get(suffix(path), read_tsv)
+
+
+def is_newer_kind(document: Document) -> bool:
+    """Tell whether release 0.1.0 could not read this format, and so passed over such a file in a folder."""
+    if suffix(document.path) == ".xml":
+        return xml.root_name(document) in _TBX_ROOTS
+    return suffix(document.path) in (*MO_SUFFIXES, ".tbx")

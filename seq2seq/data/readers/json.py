@@ -1,13 +1,12 @@
 """JSON Lines, and JSON, with records such as {"en": ..., "de": ...}, also inside "translation", or with rows."""
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
 from seq2seq.data import languages
-from seq2seq.data.lines import MAX_LINE_BYTES
+from seq2seq.data.lines import MAX_LINE_BYTES, has_surrogate
 from seq2seq.data.readers import columns, directions, json_shapes, json_values
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError
 from seq2seq.data.readers.json_shapes import Shape
@@ -16,8 +15,6 @@ from seq2seq.data.readers.missing import MissingValues
 from seq2seq.data.readers.rows import HEAD_ROWS, MAX_COLUMNS, Row
 from seq2seq.data.readers.table import read_table
 from seq2seq.text.special_tokens import with_features
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_json(document: Document) -> Iterator[Entry]:
@@ -129,7 +126,7 @@ def _find_keys(document: Document, head: list[dict[str, Any]], ordered: bool) ->
     if None in places:
         raise NotACorpusError(
             f"{document.path} has the keys {', '.join(sorted(keys))[:300]}. "
-            "Name the source's and the target's with --columns (data.columns)."
+            f"Name the source's and the target's with {document.columns_hint()}."
         )
     found = [keys[place] for place in places if place is not None]
     document.direction = columns.direction(found[0], found[1], document)
@@ -160,6 +157,6 @@ def _text(document: Document, line: int, value: Any) -> str:
         raise document.error(line, f"{shown} stands where text should.")
     if len(value) > MAX_LINE_BYTES:
         raise json_values.too_long(document, line)
-    if not value.isascii() and _SURROGATE.search(value):
+    if has_surrogate(value):
         raise document.error(line, "an escape from \\ud800 to \\udfff has lost its other half, so the text is damaged.")
     return value

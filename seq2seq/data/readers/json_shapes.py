@@ -102,12 +102,12 @@ def _is_map(document: Document, whole: dict[str, str | None]) -> bool:
         return False
     if share > 0.5:
         raise InputError(
-            f"{document.path} may be one record, or a map from sources to their translations. With --columns "
-            "(data.columns), name the record's two keys, or give 1,2 for the map."
+            f"{document.path} may be one record, or a map from sources to their translations. With "
+            f"{document.columns_hint()}, name the record's two keys, or give 1,2 for the map."
         )
     if contents.kind(keys):
         raise NotACorpusError(
             f"{document.path} maps names such as '{keys[0][:60]}' to text. "
-            "If those names are the sources, give this file with --columns 1,2 (data.columns)."
+            f"If those names are the sources, give this file with {document.columns_hint('1,2')}."
         )
     return True

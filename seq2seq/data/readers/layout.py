@@ -76,7 +76,7 @@ def _warn_of_unknown_header(document: Document, first: Row) -> None:
         if name.casefold() in ("source", "target") or (len(name) > 3 and languages.is_language(name)):
             document.warn(
                 f"line {line} is read as a pair, though '{name}' could head a column. "
-                "If it is a header, name its two columns with --columns (data.columns)."
+                f"If it is a header, name its two columns with {document.columns_hint()}."
             )
             return
 
@@ -98,7 +98,7 @@ def _find_columns(document: Document, header: Header, body: list[Sequence[str]])
             _report_unused(document, usable, values)
         elif len(others := [i for i in usable if i != named]) > 1:
             raise InputError(
-                f"{document.path} has several columns that may be the other side. {columns.CHOOSE_COLUMNS}"
+                f"{document.path} has several columns that may be the other side. {columns.how_to_choose(document)}"
             )
         else:
             source, target = (others[0], named) if source is None else (named, others[0])
@@ -121,7 +121,9 @@ def _usable_columns(document: Document, names: list[str], values: list[list[str]
     if len(usable) < 2:
         usable = [i for i in range(width) if not aside[i] or (width == 2 and not numbered[i])]
     if len(usable) < 2:
-        raise InputError(f"{document.path} does not seem to have two columns of text. {columns.CHOOSE_COLUMNS}")
+        raise InputError(
+            f"{document.path} does not seem to have two columns of text. {columns.how_to_choose(document)}"
+        )
     return usable
 
 
@@ -135,7 +137,7 @@ def _require_plain_choice(
         if kind := contents.kind(values[i]):
             raise UnclearColumnsError(
                 f"{document.path} has {len(usable)} columns, and column {i + 1} holds only {kind}. "
-                + columns.CHOOSE_COLUMNS
+                + columns.how_to_choose(document)
             )
     sides = [values[i] for i in usable[:2]]
     for i in usable[2:]:
@@ -148,7 +150,7 @@ def _require_plain_choice(
             example = " | ".join(cell.strip()[:30] for cell in body[0][:6])
             raise UnclearColumnsError(
                 f"{document.path} has more than two columns of text, and no header that says which are the source "
-                f"and the target. Its first row is: {example!r}. {columns.CHOOSE_COLUMNS}"
+                f"and the target. Its first row is: {example!r}. {columns.how_to_choose(document)}"
             )
 
 
@@ -158,7 +160,7 @@ def _report_unused(document: Document, usable: list[int], values: list[list[str]
     if unused:
         more = f", nor are {len(unused) - 1:,} more" if len(unused) > 1 else ""
         say = document.note if all(contents.are_credits(values[i]) for i in unused) else document.warn
-        say(f"column {unused[0] + 1} is not read{more}. --columns (data.columns) chooses the columns.")
+        say(f"column {unused[0] + 1} is not read{more}. {document.columns_hint()} chooses the columns.")
 
 
 def _given_column(document: Document, column: int | str, header: Header, width: int) -> int:
@@ -172,5 +174,5 @@ def _given_column(document: Document, column: int | str, header: Header, width: 
     if place is None:
         names = dict.fromkeys(name for name in columns.asked_for(document) if isinstance(name, str))
         wanted = " and ".join(f"'{name}'" for name in names)
-        raise InputError(f"{document.path} has no header row with {wanted}, which data.columns (--columns) asks for.")
+        raise InputError(f"{document.path} has no header row with {wanted}, which {document.columns_hint()} asks for.")
     return place

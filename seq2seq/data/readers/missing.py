@@ -76,7 +76,8 @@ class MissingValues:
         if (text, missing) not in self._noted:
             self._noted.add((text, missing))
             taken = "a missing value" if missing else "text, and not for a missing value"
-            self._document.note(f"'{text}' is taken for {taken}, first on line {line}.")
+            where = f"at index {line}" if self._document.in_memory else f"on line {line}"
+            self._document.note(f"'{text}' is taken for {taken}, first {where}.")
         return missing
 
 

@@ -25,6 +25,8 @@ def read_messages(document: Document, header: dict[str, str], messages: list[Mes
     if reverse is None:
         raise directions.missing([direction], document.settings, document.path)
     document.take_languages(*(direction[::-1] if reverse else direction))
+    if not reverse:
+        document.messages = messages
     report_keys(document, messages)
     singular = PluralRule(header).form_of(1)  # in Arabic it is not the first
     for message in messages:

@@ -1,61 +1,67 @@
-"""What the rest of the toolkit knows of a tokenizer."""
+"""The interface that every tokenizer has."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal
 
 from seq2seq.config.settings import TokenizerType
+from seq2seq.data.lines import has_surrogate
 
-StoredType = TokenizerType | Literal["huggingface", "marian"]  # these only come with an imported model
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
+StoredType = TokenizerType | Literal["huggingface", "marian"]  # the last two come only with an imported model
 
 
 def are_tokens(values: Sequence[object]) -> bool:
-    """Tell whether these values from a file are text. JSON can spell half of a surrogate pair, which is not."""
-    return all(isinstance(value, str) and not _SURROGATE.search(value) for value in values)
+    """Tell whether all these values from a JSON file are valid strings."""
+    return all(isinstance(value, str) and not has_surrogate(value) for value in values)
 
 
 class Tokenizer(ABC):
+    """Maps text to token ids and back."""
+
     type: StoredType
-    size: int
-    unknown: int
-    start: int
-    end: int
+    size: int  # the number of tokens in the vocabulary
+    unknown: int  # the id of UNK, or -1 if there is none
+    start: int  # the id of BOS
+    end: int  # the id of EOS
+    tags: tuple[str, ...] = ()  # the prefix tags that come with an imported vocabulary, such as >>deu<<
 
     @abstractmethod
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
-        """The ids of each normalised text, followed by the end mark."""
+        """Return the token ids of each normalised text, followed by EOS."""
 
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:
-        """Text that has yet to be normalised."""
+        """Return the text of these ids, which the caller still has to normalise."""
 
     @abstractmethod
     def to_bytes(self) -> bytes:
-        """The content of its file."""
+        """Return the content of the tokenizer's file."""
 
-    def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "Tokenizer":
-        """With tokens added at the end for the characters of `texts` that it lacks, and for these marks."""
+    def extended(self, texts: Sequence[str], special_tokens: Sequence[str]) -> "Tokenizer":
+        """Return a tokenizer that also has the characters of `texts`, and these special tokens.
+
+        New tokens are appended, so the old ones keep their ids.
+        """
         return self
 
     def prefix(self, text: str) -> str:
-        """The start of the text, if that is an instruction to the model, which each piece of the text needs too."""
         return ""
 
     @abstractmethod
     def tokens(self) -> list[str]:
-        """As its own library spells them."""
+        """Return the vocabulary in the order of its ids, spelt as the tokenizer's own library spells it."""
 
     @abstractmethod
     def words(self) -> list[str | None]:
-        """For each token, the whole word that it may stand for, if any."""
+        """Return, for each token, the whole word that it can stand for, or None if it is only a part of a word."""
 
     @abstractmethod
     def suppressed_tokens(self, layout: bool = False) -> list[int]:
-        """The tokens that stand for no text, the end mark aside. With `layout`, tabs and line ends are text."""
+        """Return the ids that a model must not generate because they stand for no text. EOS is not among them.
+
+        With `layout`, tabs and line ends count as text.
+        """
 
     @abstractmethod
     def visible(self) -> list[int]:
-        """Tokens of which any one keeps a line from being blank."""
+        """Return the ids of the tokens that decode to more than whitespace."""

@@ -1,4 +1,4 @@
-"""The tokenizer for a corpus, where the user names none. docs/training.md states these rules."""
+"""Choose a tokenizer for a corpus when the user has named none. docs/training.md states these rules."""
 
 import math
 import statistics
@@ -8,16 +8,21 @@ from collections.abc import Sequence
 
 from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
 from seq2seq.data.tokenizers.subwords import DEFAULT_VOCAB_SIZE, least_vocab_size
-from seq2seq.text.special_tokens import MARK
+from seq2seq.text.special_tokens import SPECIAL_TOKEN
 
-_USUAL_CHARACTERS, _USUAL_OPERATIONS = 4e6, 1e14  # of a corpus and a run that the default size suits
-_MOST_PROSE_CHARACTERS = 10**7
+# The default vocabulary size suits a corpus of so many characters, and a run of so many floating-point operations.
+_USUAL_CHARACTERS, _USUAL_OPERATIONS = 4e6, 1e14
+_MAX_CHARACTER_LEVEL_TEXT = 10**7  # a language model of more characters than this gets subwords
 
 
 def for_pairs(sample: Sequence[tuple[str, str]], pairs: int, operations: float) -> TokenizerSettings:
-    """`sample` is drawn from so many `pairs`, and training will have time for so many `operations`."""
+    """Choose from a `sample` of a corpus of so many `pairs`, for a run that has time for so many `operations`.
+
+    If either side has sentences, both get one BPE vocabulary. Its size is 2 × √characters, between 1,000 and 16,000,
+    but it passes 4,000 only with the fourth root of the operations, since a short run cannot train a large one.
+    """
     few = sample[:: len(sample) // 5000 + 1]
-    source, target = (_type_of([MARK.sub("", text) for text in side]) for side in zip(*few, strict=True))
+    source, target = (_type_of([SPECIAL_TOKEN.sub("", text) for text in side]) for side in zip(*few, strict=True))
     if source == target == "char":
         return TokenizerSettings(type="char")  # one vocabulary, which makes it easy to copy a letter
     if "bpe" not in (source, target):
@@ -30,18 +35,24 @@ def for_pairs(sample: Sequence[tuple[str, str]], pairs: int, operations: float) 
 
 
 def for_monolingual(characters: float) -> TokenizerSettings:
-    return TokenizerSettings(type="char" if characters <= _MOST_PROSE_CHARACTERS else "bpe")
+    """Choose characters for a text of up to ten million of them, and BPE for a longer one."""
+    return TokenizerSettings(type="char" if characters <= _MAX_CHARACTER_LEVEL_TEXT else "bpe")
 
 
 def _type_of(texts: Sequence[str]) -> TokenizerType:
+    """Return `word` for short symbols between spaces (such as phonemes), `char` for a word list, and else `bpe`."""
     words = Counter(word for text in texts for word in text.split(" "))
-    letters = sum(count * sum(map(_is_base, word)) for word, count in words.items())
-    per_text = words.total() / len(texts)
-    if per_text >= 2 and letters <= 2.5 * words.total() and len(words) <= min(1000, words.total() / 5):
-        return "word"  # symbols between spaces, such as phonemes
-    sentences = sum(text.endswith((".", "?", "!")) for text in texts) > len(texts) / 2
-    return "char" if per_text <= 3 and statistics.mean(map(len, texts)) <= 24 and not sentences else "bpe"
+    letters = sum(count * sum(map(_is_base_character, word)) for word, count in words.items())
+    words_per_text = words.total() / len(texts)
+    are_short, are_few = letters <= 2.5 * words.total(), len(words) <= min(1000, words.total() / 5)
+    if words_per_text >= 2 and are_short and are_few:
+        return "word"
+    are_sentences = sum(text.endswith((".", "?", "!")) for text in texts) > len(texts) / 2
+    if words_per_text <= 3 and statistics.mean(map(len, texts)) <= 24 and not are_sentences:
+        return "char"
+    return "bpe"
 
 
-def _is_base(character: str) -> bool:
+def _is_base_character(character: str) -> bool:
+    """Tell whether it is neither an accent nor a modifier, such as the ʰ of pʰ."""
     return unicodedata.category(character) not in ("Mn", "Lm", "Sk")

@@ -1,4 +1,4 @@
-"""The byte-level tokenizer of an imported GPT-2, by Hugging Face's library."""
+"""The byte-level tokenizer of an imported GPT-2, which Hugging Face's `tokenizers` library runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ class HuggingFaceTokenizer(Tokenizer):
         specials = [id for id, token in added.items() if token.special]
         end = self._tokenizer.token_to_id(END_OF_TEXT)
         if end is None and not specials:
-            raise MalformedFileError("it has no end mark")
+            raise MalformedFileError("it has no EOS token")
         self.start = self.end = min(specials) if end is None else end
         self._specials = sorted(set(specials) - {self.end})
 
@@ -48,7 +48,7 @@ class HuggingFaceTokenizer(Tokenizer):
 def _load(content: bytes) -> tuple[Any, dict[str, Any], dict[int, Any]]:
     """Return the library's tokenizer, the arguments for its `encode`, and its added tokens by their ids.
 
-    It neither pads nor truncates, and text which spells the end mark is ordinary text to it. Version 1.0 of the library
+    It neither pads nor truncates, and text which spells EOS is ordinary text to it. Version 1.0 of the library
     has another interface for that than earlier ones, which `transformers` still requires, so both are served.
     """
     with needs_extra("hub", "This model's tokenizer"):

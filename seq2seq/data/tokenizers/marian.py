@@ -1,4 +1,4 @@
-"""One side's tokenizer of an imported Marian model: SentencePiece finds the pieces, and a list numbers them."""
+"""The tokenizer of an imported Marian model. SentencePiece splits the text, and a separate vocabulary gives the ids."""
 
 import base64
 import binascii
@@ -11,12 +11,15 @@ from seq2seq import files
 from seq2seq.data.tokenizers.base import Tokenizer, are_tokens
 from seq2seq.data.tokenizers.subwords import load_pieces
 from seq2seq.errors import MalformedFileError
+from seq2seq.text.special_tokens import SPECIAL_TOKEN, TagSet
 
-TAG = re.compile(">>[^ <>]+<<")  # at the start of a source, it names the language to translate into
-_MARK = "▁"
+_LANGUAGE_TAG = re.compile(">>[^ <>]+<<")  # at the start of a source, it names the language to translate into
+_SPACE = "▁"  # as SentencePiece spells it
 
 
 class MarianTokenizer(Tokenizer):
+    """Serves one side of the model. A source with no language tag of its own gets `default_tag`, if that is set."""
+
     type = "marian"
 
     def __init__(self, model: bytes, vocabulary: Sequence[str], default_tag: str | None = None) -> None:
@@ -27,7 +30,9 @@ class MarianTokenizer(Tokenizer):
             raise MalformedFileError(f"its vocabulary has no {min(missing)}")
         self.size, self.unknown, self.end = len(vocabulary), self._ids["<unk>"], self._ids["</s>"]
         self.start = self._ids.get("<pad>", self.end)
-        self.tags = [piece for piece in vocabulary if TAG.fullmatch(piece)]
+        self.tags = tuple(piece for piece in vocabulary if _LANGUAGE_TAG.fullmatch(piece))
+        has_features = any(piece.startswith("⟨") and SPECIAL_TOKEN.fullmatch(piece) for piece in vocabulary)
+        self._tag_set = TagSet(self.tags, has_features)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "MarianTokenizer":
@@ -42,38 +47,41 @@ class MarianTokenizer(Tokenizer):
         content = {"default_tag": self.default_tag, "vocabulary": self._vocabulary}
         return json.dumps(content | {"model": base64.b64encode(self.model).decode()}, ensure_ascii=False).encode()
 
-    def extended(self, texts: Sequence[str], marks: Sequence[str]) -> "MarianTokenizer":
+    def extended(self, texts: Sequence[str], special_tokens: Sequence[str]) -> "MarianTokenizer":
         pieces = {piece for line in self._pieces.encode(list(texts), out_type=str) for piece in line}
-        new = sorted({character for piece in pieces - self._ids.keys() for character in piece} - self._ids.keys())
+        characters = {character for piece in pieces - self._ids.keys() for character in piece}
+        features = {token for token in special_tokens if len(token) > 1}  # the others are among the characters
+        new = sorted((characters | features) - self._ids.keys())
         return MarianTokenizer(self.model, [*self._vocabulary, *new], self.default_tag)
 
     def prefix(self, text: str) -> str:
-        tag = TAG.match(text)
-        return tag[0] if tag and tag[0] in self._ids else ""
+        return self._tag_set.split(text)[0].prefix
 
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
-        tags = [self.prefix(text) for text in texts]
-        rests = [text[len(tag) :] for text, tag in zip(texts, tags, strict=True)]
-        split = self._pieces.encode(rests, out_type=str, num_threads=threads) if texts else []
-        return [
-            [*(id for piece in (tag or self.default_tag, *pieces) if piece for id in self._spell(piece)), self.end]
-            for tag, pieces in zip(tags, split, strict=True)
-        ]
+        if not texts:
+            return []
+        all_tags, bare_texts = zip(*map(self._tag_set.split, texts), strict=True)
+        all_pieces = self._pieces.encode(list(bare_texts), out_type=str, num_threads=threads)
+        encoded = []
+        for tags, pieces in zip(all_tags, all_pieces, strict=True):
+            tokens = [tags.prefix or self.default_tag, *pieces, *SPECIAL_TOKEN.findall(tags.suffix)]
+            encoded.append([*(id for token in tokens if token for id in self._spell(token)), self.end])
+        return encoded
 
     def _spell(self, piece: str) -> list[int]:
-        """SentencePiece gives a run of characters that it does not know as one piece."""
+        """Return a piece's ids. SentencePiece gives unknown characters in a row as one piece, which is spelt out."""
         if piece in self._ids:
             return [self._ids[piece]]
         return [self._ids[one] for one in piece] if all(one in self._ids for one in piece) else [self.unknown]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return "".join(self._vocabulary[id] for id in ids).replace(_MARK, " ")
+        return "".join(self._vocabulary[id] for id in ids).replace(_SPACE, " ")
 
     def tokens(self) -> list[str]:
         return self._vocabulary
 
     def words(self) -> list[str | None]:
-        return [piece[1:] if piece.startswith(_MARK) else None for piece in self._vocabulary]
+        return [piece[1:] if piece.startswith(_SPACE) else None for piece in self._vocabulary]
 
     def suppressed_tokens(self, layout: bool = False) -> list[int]:
         return sorted({self.unknown, self.start, *(self._ids[tag] for tag in self.tags)} - {self.end})

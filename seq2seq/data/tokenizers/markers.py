@@ -1,21 +1,22 @@
-"""Which special tokens a corpus holds, and which markers for placeholders a model's tokenizers know."""
+"""Find the special tokens in a corpus, and the placeholder markers that a model's tokenizers know."""
 
 from collections.abc import Iterable
 
 from seq2seq.data.counting import commonest
 from seq2seq.data.tokenizers.base import Tokenizer
-from seq2seq.text.special_tokens import MARK, MARKERS
+from seq2seq.text.special_tokens import MARKERS, NO_TAGS, TagSet
+
+_MAX_SPECIAL_TOKENS = 2000
 
 
 def markers_of(source: Tokenizer, target: Tokenizer) -> list[str]:
-    """Those that a model with these tokenizers has been taught."""
+    """Return the placeholder markers that are in both vocabularies, which the model has been trained to copy."""
     known = set(source.tokens()) & set(target.tokens())
     return [marker for marker in MARKERS if marker in known]
 
 
-_MOST = 2000
-
-
-def find_marks(texts: Iterable[str], features: bool) -> list[str]:
-    found = commonest((MARK.findall(text) for text in texts if not text.isascii()), _MOST)
-    return sorted(mark for mark in found if features or len(mark) == 1)
+def find_special_tokens(texts: Iterable[str], tags: TagSet = NO_TAGS) -> list[str]:
+    """Return the markers and tags that occur in the texts, sorted. Past 2,000, the rarest are left out."""
+    return sorted(
+        commonest((tags.special_tokens_in(text) for text in texts if not text.isascii()), _MAX_SPECIAL_TOKENS)
+    )

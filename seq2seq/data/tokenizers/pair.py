@@ -1,4 +1,4 @@
-"""The tokenizers of a model's two sides, which are often one and the same."""
+"""Train, extend, save and load the tokenizers of a model's source and target sides."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,12 +12,13 @@ from seq2seq.data.lines import read_lines
 from seq2seq.data.tokenizers.base import StoredType, Tokenizer
 from seq2seq.data.tokenizers.huggingface import HuggingFaceTokenizer
 from seq2seq.data.tokenizers.marian import MarianTokenizer
-from seq2seq.data.tokenizers.markers import find_marks
+from seq2seq.data.tokenizers.markers import find_special_tokens
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import RESERVED, SymbolTokenizer
 from seq2seq.data.unpacking import read_whole
 from seq2seq.errors import InputError, MalformedFileError
 from seq2seq.text.normalization import normalize
+from seq2seq.text.special_tokens import NO_TAGS, TagSet
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +27,14 @@ PairReader = Callable[[], Iterable[tuple[str, str]]]  # each call starts a new p
 
 _DEFAULT_SYMBOLS = 30_000
 _CHUNK_TEXTS = 200_000
-_LISTED_MARKS = (*RESERVED, "<END>", "<START>", "<UNK>", "[SEP]", "[CLS]")  # in the vocabulary files of other toolkits
+# The reserved tokens that the vocabulary files of other toolkits list among their words.
+_FOREIGN_RESERVED = (*RESERVED, "<END>", "<START>", "<UNK>", "[SEP]", "[CLS]")
 
 
 @dataclass(frozen=True)
 class Tokenizers:
+    """The tokenizers of both sides. With a joint vocabulary, `source` and `target` are the same object."""
+
     source: Tokenizer
     target: Tokenizer
 
@@ -40,40 +44,41 @@ class Tokenizers:
         settings: TokenizerSettings,
         sources: Sequence[str],
         targets: Sequence[str],
-        features: bool = False,
+        tags: TagSet = NO_TAGS,
         corpus: PairReader | None = None,
     ) -> "Tokenizers":
-        """Train on `sources` and `targets`. `features` says whether the sources have any.
+        """Train on `sources` and `targets`. `tags` are the tags that the sources may have.
 
         If these are only a sample, `corpus` reads all the pairs. Words and characters are counted over those, since a
         model can never write one that its vocabulary lacks. Subwords can spell any text, so the sample serves them.
         """
 
-        def make(own: SideTokenizer, sample: Sequence[str], side: Side, marks: Sequence[str]) -> Tokenizer:
-            return _make(own, sample, _texts(corpus, side) if corpus else sample, side, marks)
+        def make(own: SideTokenizer, sample: Sequence[str], side: Side, special_tokens: Sequence[str]) -> Tokenizer:
+            return _make(own, sample, _texts(corpus, side) if corpus else sample, side, special_tokens)
 
-        marks = find_marks(sources, features)
+        special_tokens = find_special_tokens(sources, tags)
         if not settings.source and not settings.target:
-            joint = make(settings, [*sources, *targets], "joint", marks)
+            joint = make(settings, [*sources, *targets], "joint", special_tokens)
             return cls(joint, joint)
         return cls(
-            make(settings.source or settings, sources, "source", marks),
-            make(settings.target or settings, targets, "target", find_marks(targets, False)),
+            make(settings.source or settings, sources, "source", special_tokens),
+            make(settings.target or settings, targets, "target", find_special_tokens(targets)),
         )
 
-    def extended(self, corpus: PairReader, features: bool = False) -> "Tokenizers":
-        """Add the corpus's new marks and characters, or its words to a word tokenizer. Old tokens keep their ids."""
-        marks = find_marks(_texts(corpus, "source"), features)
+    def extended(self, corpus: PairReader, tags: TagSet = NO_TAGS) -> "Tokenizers":
+        """Add the corpus's new special tokens and characters (or words, to a word tokenizer). Old ids stay the same."""
+        special_tokens = find_special_tokens(_texts(corpus, "source"), tags)
         if self.source is self.target:
-            joint = _extended(self.target, _texts(corpus, "joint"), marks)
+            joint = _extended(self.target, _texts(corpus, "joint"), special_tokens)
             return Tokenizers(joint, joint)
         return Tokenizers(
-            _extended(self.source, _texts(corpus, "source"), marks),
-            _extended(self.target, _texts(corpus, "target"), find_marks(_texts(corpus, "target"), False)),
+            _extended(self.source, _texts(corpus, "source"), special_tokens),
+            _extended(self.target, _texts(corpus, "target"), find_special_tokens(_texts(corpus, "target"))),
         )
 
     @classmethod
     def for_monolingual(cls, settings: TokenizerSettings, passages: Sequence[str]) -> "Tokenizers":
+        """Train one tokenizer for a language model. It keeps spaces, tabs and line ends."""
         joint = _make(settings, passages, passages, "joint", (), layout=True)
         if joint.decode(joint.encode(["\n"])[0][:-1]) != "\n":
             raise InputError(f"data.tokenizer.path: {settings.path} does not keep line ends, as a language model must.")
@@ -81,7 +86,7 @@ class Tokenizers:
 
     @classmethod
     def load(cls, types: Mapping[Side, StoredType], read: Callable[[str], bytes]) -> "Tokenizers":
-        """The inverse of `types` and `files`. Raises MalformedFileError if they are malformed."""
+        """Rebuild the tokenizers from what `types` and `files` returned, or raise MalformedFileError."""
         if set(types) not in ({"joint"}, {"source", "target"}):
             raise MalformedFileError("there must be a joint tokenizer, or one for each side")
         sides: dict[Side, Tokenizer] = {}
@@ -107,6 +112,7 @@ class Tokenizers:
         return {side: tokenizer.type for side, tokenizer in self.sides().items()}
 
     def files(self) -> dict[str, bytes]:
+        """Return the content of each tokenizer's file, by the file's name."""
         return {_file_name(side, tokenizer.type): tokenizer.to_bytes() for side, tokenizer in self.sides().items()}
 
 
@@ -125,11 +131,11 @@ def _texts(corpus: PairReader, side: Side) -> Iterator[str]:
         yield from (source if side == "source" else target for source, target in corpus())
 
 
-def _extended(tokenizer: Tokenizer, texts: Iterator[str], marks: Sequence[str]) -> Tokenizer:
+def _extended(tokenizer: Tokenizer, texts: Iterator[str], special_tokens: Sequence[str]) -> Tokenizer:
     if isinstance(tokenizer, SymbolTokenizer):  # it picks the commonest new symbols, so it has to count them all
-        return tokenizer.extended(texts, marks)
+        return tokenizer.extended(texts, special_tokens)
     while chunk := list(islice(texts, _CHUNK_TEXTS)):
-        tokenizer = tokenizer.extended(chunk, marks)
+        tokenizer = tokenizer.extended(chunk, special_tokens)
     return tokenizer
 
 
@@ -138,16 +144,19 @@ def _make(
     sample: Sequence[str],
     all_texts: Iterable[str],
     side: Side,
-    marks: Sequence[str],
+    special_tokens: Sequence[str],
     layout: bool = False,
 ) -> Tokenizer:
+    """Load the tokenizer that `settings.path` names, or else train one: subwords on `sample`, others on `all_texts`."""
     tokenizer: Tokenizer
     if settings.path:
         return reuse(Path(settings.path).expanduser(), settings.type)
     if settings.type == "bpe" or settings.type == "unigram":
-        tokenizer = SubwordTokenizer.train(settings.type, sample, settings.vocab_size, layout, marks)
+        tokenizer = SubwordTokenizer.train(settings.type, sample, settings.vocab_size, layout, special_tokens)
     else:
-        tokenizer = SymbolTokenizer.train(settings.type, all_texts, settings.vocab_size or _DEFAULT_SYMBOLS, marks)
+        tokenizer = SymbolTokenizer.train(
+            settings.type, all_texts, settings.vocab_size or _DEFAULT_SYMBOLS, special_tokens
+        )
     if settings.vocab_size and tokenizer.size < settings.vocab_size:
         log.info(
             "The text is too small for %d tokens, so the size of the %s vocabulary is lowered to %d.",
@@ -157,10 +166,10 @@ def _make(
 
 
 def reuse(path: Path, type: TokenizerType) -> Tokenizer:
-    """A SentencePiece model, a vocabulary from one of our model folders, or a text file with a token on each line."""
+    """Load a SentencePiece model, a vocabulary from one of our model folders, or a text file of one token a line."""
     if path.suffix.lower() not in (".model", ".spm", ".json"):
         tokens = dict.fromkeys(normalize(line.partition("\t")[0]) for line in read_lines(path, "utf-8"))
-        symbols = [token for token in tokens if token and token not in _LISTED_MARKS]
+        symbols = [token for token in tokens if token and token not in _FOREIGN_RESERVED]
         if not symbols:
             raise InputError(f"data.tokenizer.path: {path} lists no tokens.")
         if type == "char":

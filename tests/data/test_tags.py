@@ -1,0 +1,40 @@
+import pytest
+
+from seq2seq.config.settings import TokenizerSettings
+from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.text.special_tokens import SYNTHETIC, Tags, TagSet, with_tabbed_features
+
+TASK = "translate English to German: "
+ALL = TagSet((SYNTHETIC, ">>deu<<", "⟨2de⟩", "translate", TASK), features=True)
+
+
+@pytest.mark.parametrize("prefix", ["", SYNTHETIC, ">>deu<<", "⟨2de⟩", TASK])
+@pytest.mark.parametrize("suffix", ["", "⟨V⟩", "⟨V⟩⟨PST⟩"])
+@pytest.mark.parametrize("text", ["go", "a ⟨b⟩ c", "⟨a b⟩", "⟨only⟩", "a >>deu<<"])
+def test_splitting_undoes_attaching(prefix, suffix, text):
+    tags = Tags(prefix, suffix)
+    assert ALL.split(tags.attach(text)) == (tags, text)
+
+
+def test_what_a_model_does_not_use_as_a_tag_is_text():
+    source = ">>fra<<go⟨V⟩"
+    assert TagSet((">>deu<<",)).split(source) == (Tags(), source)
+
+
+def test_an_empty_text_gets_no_tags():
+    assert with_tabbed_features(" \tV;PST") == ""
+    assert with_tabbed_features("go \tV; past tense") == "go⟨V⟩⟨past_tense⟩"
+
+
+@pytest.mark.parametrize("type", ["bpe", "unigram", "word", "char"])
+@pytest.mark.parametrize(
+    ("tag_set", "tags", "tokens"),
+    [
+        (TagSet((SYNTHETIC,), features=True), Tags(SYNTHETIC, "⟨V⟩⟨PST⟩"), {SYNTHETIC, "⟨V⟩", "⟨PST⟩"}),
+        (TagSet(("⟨2de⟩",)), Tags("⟨2de⟩"), {"⟨2de⟩"}),
+    ],
+)
+def test_every_tokenizer_keeps_a_tag_whole(type, tag_set, tags, tokens):
+    sources = [tags.attach(word) for word in ("walk", "talk", "go on")]
+    tokenizer = Tokenizers.train(TokenizerSettings(type=type), sources, ["x"] * 3, tag_set).source
+    assert tokens <= {tokenizer.tokens()[id] for id in tokenizer.encode(sources)[0]}
