@@ -1,1 +1,1 @@
-"""From files to batches: readers, tokenizers, the token store and the order of training."""
+"""Everything between a corpus's files and a batch: readers, tokenizers, augmentation, the token store, samplers."""

@@ -1,4 +1,4 @@
-"""Token ids without padding."""
+"""Batches of token ids. Sentences are packed end to end, with no padding."""
 
 from __future__ import annotations
 
@@ -15,14 +15,15 @@ Ids = NDArray[np.int32]
 
 @dataclass(frozen=True)
 class PackedSequences:
-    """Sentence s is `ids[offsets[s] : offsets[s + 1]]`, its end mark included."""
+    """Sentences of any lengths in one array. Sentence s is `ids[offsets[s] : offsets[s + 1]]`, including its EOS."""
 
-    ids: Ids
-    offsets: Ids
-    first_row: int = 0  # where these tokens begin in the batch that they were cut from; dropout is keyed on it
+    ids: Ids  # [tokens]
+    offsets: Ids  # [sentences + 1]
+    first_row: int = 0  # where these tokens begin in the batch that they were cut from; dropout masks depend on it
 
     @classmethod
     def of(cls, sentences: Sequence[Sequence[int]]) -> PackedSequences:
+        """Pack these lists of token ids."""
         offsets = np.cumsum([0, *map(len, sentences)], dtype=np.int32)
         return cls(np.fromiter(chain.from_iterable(sentences), np.int32, offsets[-1]), offsets)
 
@@ -30,26 +31,30 @@ class PackedSequences:
         return len(self.offsets) - 1
 
     def cut(self, start: int, stop: int) -> PackedSequences:
+        """Return the sentences from `start` up to `stop`."""
         first, last = int(self.offsets[start]), int(self.offsets[stop])
         return PackedSequences(self.ids[first:last], self.offsets[start : stop + 1] - first, self.first_row + first)
 
     def shifted(self, start_token: int) -> Ids:
-        """The token before each token."""
+        """Return the decoder's input for teacher forcing: each sentence moved right by one, after `start_token`."""
         before = np.roll(self.ids, 1)
         before[self.offsets[:-1]] = start_token
         return before
 
 
 class BPTTState(NamedTuple):
-    """A recurrent language model's state for each window: where it begins, and where to put how it ends."""
+    """A recurrent language model's state in truncated BPTT. The model reads `before`, and writes into `after`."""
 
     before: NDArray[np.float32]  # [windows, floats]
-    after: NDArray[np.float32]
+    after: NDArray[np.float32]  # [windows, floats]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Pairs; or for a language model, windows of text, whose source is the token before each of the target's."""
+    """Source and target sentences.
+
+    For a language model they are windows of text, and `source` holds the token before each of `target`'s.
+    """
 
     source: PackedSequences
     target: PackedSequences
@@ -59,13 +64,14 @@ class Batch:
         return len(self.target)
 
     def cut(self, start: int, stop: int) -> Batch:
-        bptt_state = self.bptt_state and BPTTState(
-            self.bptt_state.before[start:stop], self.bptt_state.after[start:stop]
-        )
-        return Batch(self.source.cut(start, stop), self.target.cut(start, stop), bptt_state)
+        """Return the pairs from `start` up to `stop`."""
+        state = self.bptt_state
+        if state:
+            state = BPTTState(state.before[start:stop], state.after[start:stop])
+        return Batch(self.source.cut(start, stop), self.target.cut(start, stop), state)
 
     def split(self, parts: int) -> list[Batch]:
-        """At most `parts` runs of pairs, none empty, of about equal work."""
+        """Split the batch into at most `parts` shards of consecutive pairs, none empty, of about equal work."""
         if parts >= len(self):
             return [self.cut(pair, pair + 1) for pair in range(len(self))]
         work = self.source.offsets + 3 * self.target.offsets  # a target token also pays for the output layer
@@ -75,7 +81,7 @@ class Batch:
 
 
 def group_by_tokens(indices: Iterable[int], lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
-    """Runs of `indices` whose lengths sum to at most `tokens`; one that is longer by itself makes a run alone."""
+    """Group consecutive `indices` so that their `lengths` sum to at most `tokens`. A longer one is a group alone."""
     group: list[int] = []
     total = 0
     for index in indices:

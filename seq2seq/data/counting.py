@@ -1,9 +1,9 @@
-"""Counting the symbols of a corpus of any size in bounded memory."""
+"""Count the symbols of a corpus of any size in bounded memory."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-_LEAST_KEPT = 250_000  # symbols whose counts survive a pruning
+_LEAST_KEPT = 250_000  # at least so many symbols survive a pruning
 
 
 def commonest(texts: Iterable[Iterable[str]], count: int) -> list[str]:

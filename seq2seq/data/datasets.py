@@ -1,4 +1,4 @@
-"""The public corpora that can be fetched by name."""
+"""The list of public corpora that `s2s fetch` can download. The list itself is in datasets.toml."""
 
 import difflib
 import functools
@@ -16,7 +16,7 @@ class PublicCorpus(BaseModel):
     about: str
     credit: str
     licence: str
-    folder: str = ""  # on the server
+    folder: str = ""  # the path of its files on the server
     gzipped: bool = False
     files: dict[str, tuple[int, str]] = {}  # size and SHA-256, by name
 
@@ -35,10 +35,12 @@ def find(name: str) -> PublicCorpus:
 
 
 def hint(missing: Path) -> str | None:
-    """How to get a file that a recipe names."""
+    """Return a sentence with the command that fetches this missing file or folder, if it is of a public corpus."""
     folder = missing if missing.name in corpora() else missing.parent
-    if folder.name not in corpora() or (
-        folder.exists() and any(folder.iterdir()) and missing.name not in corpora()[folder.name].files
-    ):
+    if folder.name not in corpora():
         return None
-    return f"`s2s fetch {folder.name}{'' if folder == HOME / folder.name else f' --output {folder}'}` brings it."
+    is_fetched = folder.exists() and any(folder.iterdir())
+    if is_fetched and missing.name not in corpora()[folder.name].files:
+        return None
+    output = "" if folder == HOME / folder.name else f" --output {folder}"
+    return f"`s2s fetch {folder.name}{output}` brings it."

@@ -1,4 +1,4 @@
-"""Language tags as people write them, and finding the one that was asked for."""
+"""Recognise language tags as people write them, and find the one that the user asked for."""
 
 import re
 from collections.abc import Callable, Collection
@@ -7,7 +7,7 @@ from pathlib import Path
 from seq2seq.data.unpacking import content_name
 from seq2seq.errors import InputError
 
-# A code, then other ways to write it: ISO 639-2, Microsoft's three letters, and names that head a spreadsheet's column.
+# Each code, then other ways to write it: ISO 639-2, Microsoft's three letters, and names as in a table's header.
 _LANGUAGES = """
 af afr afrikaans; am amh amharic; ar ara arabic العربية; az aze azerbaijani; be bel belarusian;
 bg bul bulgarian; bn ben bengali; bs bos bosnian; ca cat catalan català; cs ces cze csy czech čeština;
@@ -33,7 +33,7 @@ _HOME_REGIONS = {"en": "us", "ja": "jp", "ko": "kr", "sv": "se", "da": "dk", "cs
 
 
 class MissingLanguageError(InputError):
-    """In a folder, this only means that the file is about other languages."""
+    """A file lacks a language that was asked for. Such a file in a folder is passed over."""
 
 
 def canonical(tag: str) -> str:
@@ -41,13 +41,13 @@ def canonical(tag: str) -> str:
 
 
 def language(tag: str) -> str:
-    """`en`, for any of en, EN-US, en_GB, eng and English."""
+    """Return the bare language code: `en` for any of en, EN-US, en_GB, eng and English."""
     first = re.split(r"[-@ (]", canonical(tag))[0]
     return _CODES.get(first, first)
 
 
 def is_language(name: str) -> bool:
-    """Whether it is a known code or name, perhaps with a region or a script, as in `pt_BR` or `English (US)`."""
+    """Tell whether this is a known code or name, perhaps with a region or a script, as in `pt_BR` or `English (US)`."""
     match = re.fullmatch(r"(\w+)(?:-(?:\w{2}|\d{3}|han[st]|latn|cyrl|arab))*(?: ?\(.+\))?", canonical(name))
     return match is not None and match[1] in _CODES
 
@@ -59,13 +59,13 @@ def by_path(path: Path) -> str | None:
 
 
 def generic(tag: str) -> str:
-    """The tag without a region that says nothing: de-DE is de, but de-CH is not."""
+    """Return the tag without its region, if that is the language's default: de-DE gives de, but de-CH stays."""
     code, rest = language(tag), canonical(tag).partition("-")[2]
     return code if rest in ("", code, _HOME_REGIONS.get(code)) else f"{code}-{rest}"
 
 
 def is_range(tag: str) -> bool:
-    """Whether it stands for every region and script of a language, as `en-*` does."""
+    """Tell whether the tag stands for every region and script of a language, as `en-*` does."""
     return canonical(tag).endswith("-*")
 
 
@@ -134,6 +134,7 @@ def _choose(
 
 
 def undecided(tags: Collection[str], where: object) -> InputError:
+    """Return the error that asks the user to choose two of these languages."""
     return InputError(
         f"{where} has these languages: {listed(tags)}. "
         "Choose two with --source-lang and --target-lang (data.source_lang and data.target_lang)."

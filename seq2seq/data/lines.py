@@ -1,4 +1,4 @@
-"""Bytes to lines. Only LF, or CR LF, ends a line."""
+"""Decode a stream of bytes into lines. Only LF, or CR LF, ends a line."""
 
 import io
 import re
@@ -22,7 +22,7 @@ _QUOTED_CELL = re.compile(r'"(?<![^,;|\t\r\n ]")(?:[^"]++|"")*+"')
 
 
 def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[str]:
-    """The decoded text as it arrives, without waiting for a pipe to fill. A byte order mark overrules `encoding`."""
+    """Yield the text as it arrives, without waiting for a pipe to fill. A byte order mark overrules `encoding`."""
     decoder = webencodings.IncrementalDecoder(encoding, errors="strict")
     line = 1
     while True:
@@ -48,7 +48,7 @@ def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator
 
 
 def line_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[list[str]]:
-    """The whole lines that have arrived, without their ends."""
+    """Yield lists of the complete lines that have arrived so far, without their line ends."""
     return _split(without_cr_ends(text_blocks(stream, name, encoding), name), name)
 
 
@@ -103,6 +103,7 @@ def without_cr_ends(blocks: Iterator[str], name: str, has_quoted_cells: bool = F
 
 
 def too_long(line: str) -> bool:
+    """Tell whether the line is longer than the limit of 1 MB in UTF-8."""
     return len(line) > MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > MAX_LINE_BYTES
 
 

@@ -1,4 +1,4 @@
-"""Running text, for language models. It is read as passages, so its lines may be of any length."""
+"""Monolingual text, for language models. It is read in short passages, so its lines may be of any length."""
 
 import re
 import unicodedata
@@ -13,8 +13,9 @@ from seq2seq.data.readers.folder import walk
 from seq2seq.data.unpacking import open_bytes
 from seq2seq.text.normalization import normalize_monolingual
 
-PASSAGE = 1000  # characters, at most
+PASSAGE = 1000  # the most characters in a passage
 # No subword spans the point where a word ends and a space begins, so passages can be tokenised one by one.
+# A passage ends before its last line end if it has one, and else before its last space.
 _CUTS = [re.compile(r".*\S(?=\n)", re.DOTALL), re.compile(r".*\S(?=\s)", re.DOTALL)]
 
 
@@ -30,11 +31,11 @@ class MonolingualCorpus(Corpus):
         return [file for file in walk(path) if not any(file.resolve().is_relative_to(other) for other in others)]
 
     def read_as_before(self, digest: str) -> None:
-        """Every release has read running text alike."""
+        """Do nothing, since every release reads monolingual text in the same way."""
 
 
 def passages_of(corpus: Corpus, lowercase: bool) -> Iterator[str]:
-    """Joined, they are the whole text, normalised. Each file ends with a line end, if it has any text."""
+    """Yield passages that together make up the normalised text. A file that lacks a final line end gets one."""
     for path in corpus.files:
         rest = ""
         for text in _blocks(path, corpus.settings.encoding_of(path), lowercase):
@@ -50,7 +51,7 @@ def passages_of(corpus: Corpus, lowercase: bool) -> Iterator[str]:
 
 
 def _blocks(path: Path, encoding: str, lowercase: bool) -> Iterator[str]:
-    """Yield the normalised text."""
+    """Yield the file's normalised text, a block at a time."""
     held = ""
     with open_bytes(path) as stream:
         for block in without_cr_ends(text_blocks(stream, str(path), encoding), str(path)):
@@ -62,14 +63,17 @@ def _blocks(path: Path, encoding: str, lowercase: bool) -> Iterator[str]:
 
 
 def open_monolingual(settings: DataSettings) -> tuple[list[Corpus], list[Corpus], ReadingSettings]:
-    """As `open_corpora`."""
+    """Return the training corpora, the validation corpora and the reading settings, as `open_corpora` does."""
     valid: list[Corpus] = [MonolingualCorpus(where, settings) for where in settings.valid or ()]
     excluded = [path for corpus in valid for path in corpus.paths]
     return [MonolingualCorpus(where, settings, excluded) for where in settings.train], valid, settings
 
 
 def _safe_cut(text: str) -> int:
-    """A late place that parts no CR from its LF, no accent or jamo from its letter, and if possible no word."""
+    """Return a place near the end of the text where the two halves can be normalised separately.
+
+    It separates no CR from its LF, and no accent or jamo from its letter. If possible, it is between two words.
+    """
     late = max(len(text) - PASSAGE, 0)
     if space := max(text.rfind(" ", late), text.rfind("\n", late)) + 1:
         return space

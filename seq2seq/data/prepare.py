@@ -36,13 +36,15 @@ class PreparedPairs:
 
 
 class PairPreparation(Preparation):
-    """Prepares the data of a translation model. The class's name is part of a stored digest, so it must not change."""
+    """Prepares the data of a translation model."""
+
+    digest_name = "PairPreparation"
 
     def open(self, folder: Path, origin: TokenizerOrigin, threads: int) -> PreparedPairs:
         """Return the prepared data in `folder`, after making it if it is missing or out of date."""
         tokenizers, corpus_sizes, names = self._reuse_or_make(folder, origin, threads)
-        sides = [(folder / name).read_bytes().decode().split("\n")[:-1] for name in HELD_OUT_PAIRS if name in names]
-        return PreparedPairs(tokenizers, TokenStore(folder, corpus_sizes), list(zip(*sides, strict=True)))
+        held_out = read_held_out(folder) if HELD_OUT_PAIRS[0] in names else []
+        return PreparedPairs(tokenizers, TokenStore(folder, corpus_sizes), held_out)
 
     def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
         tokenizers, held_out, augments = self._first_pass(origin)
@@ -82,6 +84,15 @@ class PairPreparation(Preparation):
                     yield source, target
                     if augments:
                         yield from augmentation.augment([(source, target)])
+
+
+def read_held_out(folder: Path) -> list[tuple[str, str]]:
+    """Return the held-out pairs in a run's data folder, if there are any."""
+    paths = [folder / name for name in HELD_OUT_PAIRS]
+    if not all(path.is_file() for path in paths):
+        return []
+    sources, targets = (path.read_bytes().decode().split("\n")[:-1] for path in paths)
+    return list(zip(sources, targets, strict=True))
 
 
 def train_tokenizers(

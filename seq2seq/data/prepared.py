@@ -6,7 +6,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
@@ -55,11 +55,13 @@ class Preparation(ABC):
     depends on the run's seed, so runs that differ only in their seeds can be compared, and can form an ensemble.
     """
 
+    digest_name: ClassVar[str]  # goes into the digest in stored manifests, so it must never change
+
     def __init__(self, corpora: Sequence[Corpus], settings: DataSettings) -> None:
         self._corpora, self._settings = corpora, settings
         digests = [f"{corpus.digest} synthetic" if corpus.synthetic else corpus.digest for corpus in corpora]
         options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
-        origin = [type(self).__name__, digests, options, settings.valid is None]
+        origin = [self.digest_name, digests, options, settings.valid is None]
         self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
 
     def _reuse_or_make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:

@@ -1,4 +1,7 @@
-"""A corpus as token ids on disk, mapped into memory, so that its size does not matter."""
+"""The token store: a corpus as token ids on disk. It is memory-mapped, so it may be larger than the memory.
+
+Each side has two files. `SIDE.ids` holds all its sentences end to end, and `SIDE.offsets` says where each begins.
+"""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -12,12 +15,13 @@ from seq2seq.data.batch import Batch, PackedSequences
 
 Indices = NDArray[np.int64]
 
+TEXT_IDS = "text.ids"  # the one file of a language model's ids
 _ID, _OFFSET = np.dtype("<i4"), np.dtype("<i8")
 _SIDES = ("source", "target")
 
 
 def write_store(folder: Path, batches: Iterable[Batch]) -> list[Path]:
-    """Returns the files."""
+    """Write the batches one after another, flush the files to disk, and return their paths."""
     with ExitStack() as stack:
         ids = [stack.enter_context((folder / f"{side}.ids").open("wb")) for side in _SIDES]
         offsets = [stack.enter_context((folder / f"{side}.offsets").open("wb")) for side in _SIDES]
@@ -35,15 +39,17 @@ def write_store(folder: Path, batches: Iterable[Batch]) -> list[Path]:
 
 
 def stored_size(folder: Path, names: Collection[str]) -> int | None:
-    """Return the number of pairs, or of tokens of running text, in these files. None means that some are lacking."""
-    if "text.ids" in names:
-        return (folder / "text.ids").stat().st_size // _ID.itemsize
+    """Return the number of pairs, or of tokens of monolingual text, in these files; or None if one is lacking."""
+    if TEXT_IDS in names:
+        return (folder / TEXT_IDS).stat().st_size // _ID.itemsize
     if all(f"{side}.{part}" in names for side in _SIDES for part in ("ids", "offsets")):
         return (folder / "target.offsets").stat().st_size // _OFFSET.itemsize - 1
     return None
 
 
 class StoredSide:
+    """The sentences of one side of the store."""
+
     def __init__(self, folder: Path, side: str) -> None:
         self._ids = np.asarray(np.memmap(folder / f"{side}.ids", _ID, "r"))
         self._offsets = np.asarray(np.memmap(folder / f"{side}.offsets", _OFFSET, "r"))
@@ -55,10 +61,12 @@ class StoredSide:
         return len(self._offsets) - 1
 
     def lengths(self, pairs: Indices) -> Indices:
+        """Return the lengths of these sentences, counting EOS."""
         lengths: Indices = self._offsets[pairs + 1] - self._offsets[pairs]
         return lengths
 
     def gather(self, pairs: Indices) -> PackedSequences:
+        """Read these sentences into memory."""
         lengths = self.lengths(pairs)
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         places = np.arange(offsets[-1]) + np.repeat(self._offsets[pairs] - offsets[:-1], lengths)
@@ -66,7 +74,7 @@ class StoredSide:
 
 
 class TokenStore:
-    """Raises OSError or ValueError if its files are missing or cut short."""
+    """The stored pairs of all the corpora. Opening it raises OSError or ValueError if a file is missing or short."""
 
     def __init__(self, folder: Path, corpus_sizes: Sequence[int]) -> None:
         self.source, self.target = (StoredSide(folder, side) for side in _SIDES)

@@ -1,4 +1,4 @@
-"""A file's bytes, unpacked if it is compressed."""
+"""Read a file's bytes, and decompress them if the file is compressed."""
 
 import io
 import lzma
@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 from seq2seq.errors import InputError
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
-MAX_WHOLE_BYTES = 256 * 10**6  # of a file that has to be held in memory: a workbook, a PO file
+MAX_WHOLE_BYTES = 256 * 10**6  # the limit for a file that is held in memory whole, such as a workbook
 
-# Text shrinks to a quarter or so. A file that shrank a thousandfold is a few bytes repeated without end.
+# The guard against decompression bombs. Real text compresses to about a quarter, and never a thousandfold.
 _MAX_EXPANSION, _FREE_BYTES = 800, 16 * 10**6
 
 
@@ -34,6 +34,8 @@ def _damage_errors() -> tuple[type[Exception], ...]:
 
 
 class _Unpacked(io.RawIOBase):
+    """A decompressed stream that raises InputError if the file is damaged, or expands beyond the limit."""
+
     def __init__(self, path: Path, packed: BinaryIO, unpacked: Any) -> None:
         self._path, self._packed, self._unpacked, self._count = path, packed, unpacked, 0
 
@@ -59,6 +61,7 @@ class _Unpacked(io.RawIOBase):
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    """Open a file to read its decompressed bytes."""
     from xopen import xopen
 
     with ExitStack() as stack:
@@ -71,6 +74,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
 
 
 def read_whole(path: Path) -> bytes:
+    """Return all of a file's decompressed bytes, up to MAX_WHOLE_BYTES."""
     content = io.BytesIO()
     with open_bytes(path) as stream:
         # One read of the whole limit would reserve that much memory, however small the file is.
@@ -83,5 +87,5 @@ def read_whole(path: Path) -> bytes:
 
 
 def content_name(path: Path) -> str:
-    """The file's name without the suffix of its compression."""
+    """Return the file's name without the suffix of its compression."""
     return path.stem if path.suffix.lower() in COMPRESSED else path.name

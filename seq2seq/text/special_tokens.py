@@ -52,6 +52,8 @@ class TagSet:
 
     def strip(self, source: str) -> str:
         """Return the source's text without its tags."""
+        if not self.features and not source.startswith(self.prefixes):  # a short cut, for corpora of millions
+            return source
         start, stop = self._text_span(source)
         return source[start:stop]
 

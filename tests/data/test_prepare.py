@@ -96,7 +96,7 @@ def test_a_character_in_one_pair_of_over_100_000_can_be_written(tmp_path):
 
 
 def test_a_language_models_characters_come_from_all_of_its_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(prepare_monolingual, "_SAMPLE", 3)
+    monkeypatch.setattr(prepare_monolingual, "_SAMPLE_PASSAGES", 3)
     text = write_lines(tmp_path / "text.txt", [letter * 900 for letter in HAN[:30]])
     settings = DataSettings(train=text, valid="none", tokenizer="char")
     preparation = prepare_monolingual.MonolingualPreparation(open_monolingual(settings)[0], settings)
@@ -117,3 +117,15 @@ def test_text_that_is_already_in_subwords_is_reported(prepare, caplog, text):
 def test_a_validation_file_in_the_training_folder_is_not_trained_on(tmp_path, prepare):
     valid = write_tsv(tmp_path / "valid.tsv", [("x", "y")])
     assert stored_sources(prepare([("a", "b")], train=tmp_path, valid=valid)) == ["a"]
+
+
+def test_the_digest_in_a_manifest_is_the_one_that_earlier_releases_wrote(tmp_path):
+    """If it changed, every older run would tokenise its corpus again when it is resumed."""
+    settings = DataSettings(train=write_tsv(tmp_path / "a.tsv", [("a", "b")]), tokenizer="char")
+    preparations = {
+        "5d7017875b3267c1": PairPreparation(open_corpora(settings)[0], settings),
+        "2e566ecc1aa1e738": prepare_monolingual.MonolingualPreparation(open_monolingual(settings)[0], settings),
+    }
+    for digest, preparation in preparations.items():
+        preparation.open(tmp_path / digest, TokenizerOrigin(), 1)
+        assert json.loads((tmp_path / digest / "manifest.json").read_bytes())["made_from"].startswith(digest)
