@@ -1,4 +1,4 @@
-"""Pretrained word vectors: the text of word2vec, fastText, GloVe and Txt2Vec, and Txt2Vec's binary form."""
+"""Read pretrained word vectors: the text format of word2vec, fastText, GloVe and Txt2Vec, and Txt2Vec's binary."""
 
 import io
 import logging
@@ -26,12 +26,17 @@ _FASTTEXT_MODEL = struct.pack("<i", 793712314)
 
 
 class Vectors(NamedTuple):
+    """The vectors that a file has for a vocabulary. `rows[i]` belongs to the token `ids[i]`."""
+
     ids: list[int]
     rows: Floats  # [len(ids), width], of mean length one, as new embeddings are
 
 
 def read_vectors(path: Path, words: Sequence[str | None]) -> Vectors:
-    """Those of these words, by their places. A word that the file lacks takes the vector of its first other casing."""
+    """Return the vectors of these words, whose places in the list are their ids.
+
+    A word that the file lacks takes the first vector of the same word in another casing.
+    """
     wanted = {word.lower() for word in words if word}
     exact: dict[str, Floats] = {}
     any_case: dict[str, Floats] = {}
@@ -128,7 +133,7 @@ def _binary_entries(path: Path, stream: io.BufferedIOBase, start: bytes) -> Iter
 
 
 def _is_finite(vector: NDArray[np.float64]) -> bool:
-    """Whether its numbers stay finite as float32, with room to compute."""
+    """Tell whether the numbers are finite as float32, with room left to compute with them."""
     return bool((np.abs(vector) < 1e30).all())
 
 

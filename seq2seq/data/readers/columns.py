@@ -1,4 +1,4 @@
-"""What the names of a table's columns, or of a record's keys, say about which two hold the pairs."""
+"""Choose the source and target columns of a table, or keys of a record, by their names."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def _words(name: str) -> list[str]:
 
 
 def role(name: str) -> str | None:
-    """source, target or aside, if the name says so."""
+    """Return "source" or "target" if the name says so, or "aside" for a column such as an id or a comment."""
     words = _words(name) if len(name) <= _LONGEST_NAME else []
     if {"lang", "language", "locale"} & set(words):
         return "aside"  # it holds tags, not text
@@ -42,7 +42,7 @@ def role(name: str) -> str | None:
     roles = {_ROLES[word] for word in words if word in _ROLES}
     if not all(word in _ROLES or word in _FILLERS or word.isdigit() or languages.is_language(word) for word in words):
         return "aside" if words[-1] == "id" and "_" in name else None
-    return "aside" if "aside" in roles else "target" if "target" in roles else "source" if roles else None
+    return next((role for role in ("aside", "target", "source") if role in roles), None)
 
 
 def qualified_role(name: str) -> str | None:
@@ -51,7 +51,7 @@ def qualified_role(name: str) -> str | None:
 
 
 def language(name: str, asked: Sequence[str | None] = ()) -> str | None:
-    """The tag in a name such as `de`, `pt_BR`, `German`, `text_en` or `Source (en-US)`."""
+    """Return the language tag in a name such as `de`, `pt_BR`, `German`, `text_en` or `Source (en-US)`."""
     if not name or len(name) > _LONGEST_NAME:
         return None
     if role(name) == "aside" and not (name.strip().casefold() == "id" and "id" in asked):
@@ -64,7 +64,7 @@ def language(name: str, asked: Sequence[str | None] = ()) -> str | None:
 
 
 def is_usual(name: str, document: Document) -> bool:
-    """Whether it is a name that says something about its column."""
+    """Tell whether the name gives its column a role or a language."""
     return bool(role(name) or language(name, (document.settings.source_lang, document.settings.target_lang)))
 
 
@@ -75,18 +75,18 @@ def asked_for(document: Document) -> list[int | str]:
 
 
 def by_name(names: Sequence[str], wanted: str) -> int | None:
+    """Return the place of this name. An exact match wins over one that differs in case or surrounding spaces."""
+    if wanted in names:
+        return names.index(wanted)
     folded = [name.strip().casefold() for name in names]
-    return (
-        names.index(wanted)
-        if wanted in names
-        else folded.index(wanted.casefold())
-        if wanted.casefold() in folded
-        else None
-    )
+    return folded.index(wanted.casefold()) if wanted.casefold() in folded else None
 
 
 def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int | None, int | None]:
-    """The source's place and the target's, as far as the names decide. In an `ordered` table the source is first."""
+    """Return the places of the source and the target, or None for one that the names do not decide.
+
+    In an `ordered` table of two languages, the first is the source unless the user has asked otherwise.
+    """
     settings = document.settings
     asked = settings.source_lang, settings.target_lang
     tags = {tag: place for place, name in reversed(list(enumerate(names))) if (tag := language(name, asked))}
@@ -129,7 +129,7 @@ def warn_of_features(document: Document, unused: str, choice: str) -> None:
 
 
 def direction(source: str, target: str, document: Document) -> tuple[str | None, str | None]:
-    """The languages of the two columns that are read, if both names give one."""
+    """Return the languages of the two columns that are read, if both names give one."""
     asked = document.settings.source_lang, document.settings.target_lang
     tags = language(source, asked), language(target, asked)
     return tags if all(tags) else (None, None)

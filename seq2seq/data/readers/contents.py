@@ -1,4 +1,4 @@
-"""What the cells of a column show it to hold, where no header says."""
+"""Guess what a column holds from its cells, for a table that has no header to say so."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _CREDIT = re.compile(r"CC[- 0]|https?://")
 
 
 def kind(values: Sequence[str]) -> str | None:
-    """Say what the values are, if they are not text."""
+    """Return NUMBERS, LANGUAGE_TAGS, FEATURES or KEYS if that is what the values are, and None if they are text."""
     if not values:
         return None
     if all(_NUMBER.fullmatch(value) for value in values):
@@ -22,19 +22,19 @@ def kind(values: Sequence[str]) -> str | None:
         return LANGUAGE_TAGS
     codes = [value for value in values if value.isascii() and " " not in value]
     bundles = [code for code in codes if code.isupper() or ";" in code or "=" in code]
-    # A bundle such as V;PST may have one feature only, but most have several.
+    # A feature bundle such as V;PST may have one feature only, but most have several.
     if _are_most(bundles, values) and sum(map(_has_separator, bundles)) >= len(values) / 2:
         return FEATURES
     return KEYS if _are_most([code for code in codes if _KEY.search(code)], values) else None
 
 
 def are_credits(values: Sequence[str]) -> bool:
-    """Whether they are licences or addresses, as in the third column of Tatoeba's files."""
+    """Tell whether most values are licences or URLs, as in the third column of Tatoeba's files."""
     return _are_most([value for value in values if _CREDIT.match(value)], values)
 
 
 def are_labels(values: Sequence[str], sides: Sequence[Sequence[str]]) -> bool:
-    """Whether, but for their digits, they vary far less than the sides of the pairs do, as domains and dates do."""
+    """Tell whether the values, ignoring digits, vary far less than either side of the pairs, as domains or dates do."""
     variety = _variety(values)
     return all(2 * variety <= _variety(side) for side in sides)
 
@@ -43,8 +43,8 @@ def _variety(values: Sequence[str]) -> int:
     return len({re.sub(r"\d+", "", value) for value in values})
 
 
-def _has_separator(loaded: str) -> bool:
-    return any(separator in loaded for separator in ";|+=")
+def _has_separator(bundle: str) -> bool:
+    return any(separator in bundle for separator in ";|+=")
 
 
 def _are_most(some: Sequence[str], values: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Values between commas or semicolons, as spreadsheets save them."""
+"""Read CSV files as spreadsheets save them, with commas, semicolons, tabs or bars between the cells."""
 
 import csv
 import re
@@ -66,6 +66,7 @@ def _with_quotes_noted(cells: list[str], written: list[str], delimiter: str) -> 
 
 
 def quoted_rows(document: Document, lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Row]:
+    """Parse the lines as CSV with this delimiter. A quote that is never closed raises InputError."""
     try:
         rows = _parse(lines, delimiter, first_line)
         for line, cells in rows:
@@ -83,7 +84,7 @@ def quoted_rows(document: Document, lines: Iterable[str], delimiter: str, first_
 
 
 def sample(head: list[str], delimiter: str, first_line: int = 1) -> list[Row]:
-    """The rows up to the first that cannot be read this way, or that the end of `head` cuts off."""
+    """Return the rows of `head` that are not empty, up to the first that cannot be parsed or is cut off."""
     rows: list[Row] = []
     with suppress(QuoteError):
         for line, cells in _parse(head, delimiter, first_line):
@@ -93,7 +94,7 @@ def sample(head: list[str], delimiter: str, first_line: int = 1) -> list[Row]:
 
 
 def _find_delimiter(document: Document, head: list[str]) -> str:
-    """The one under which a header appears, or else most lines are whole rows of the same width."""
+    """Return the delimiter that reveals a header, or else the one that gives the most rows of equal width."""
     scores = {}
     for delimiter in _DELIMITERS:
         rows = sample(head, delimiter)
@@ -104,7 +105,7 @@ def _find_delimiter(document: Document, head: list[str]) -> str:
             # Text has a space after its commas, and a program writes none after a delimiter.
             tight = sum(line.count(delimiter) - line.count(delimiter + " ") for line in head)
             header = find_header(document, rows)
-            # A spreadsheet that parts its cells with semicolons puts no quotes around a sentence with a comma.
+            # A spreadsheet that separates its cells with semicolons puts no quotes around a sentence with a comma.
             is_punctuation = tight < widths[width] / 2
             if not (document.sources_only and is_punctuation and _has_one_column(document, rows, header)):
                 scores[delimiter] = (header is not None, whole, tight >= widths[width])
@@ -128,14 +129,17 @@ def _find_delimiter(document: Document, head: list[str]) -> str:
 
 
 def _has_one_column(document: Document, rows: list[Row], header: int | None) -> bool:
-    """Whether a table to translate has a header of one cell; or with none, a row of one cell and no need of more."""
+    """Tell whether a table to translate has just one column.
+
+    It has if its header is a single cell. With no header, it has if only column 1 is wanted and some row is one cell.
+    """
     if header is not None:
         return len(rows[header][1]) == 1
     return set(columns.asked_for(document)) == {1} and any(len(cells) == 1 for _, cells in rows)
 
 
 def _of_even_width(document: Document, first: list[Row], delimiter: str, rows: Iterator[Row]) -> Iterator[Row]:
-    """An extra cell means that a sentence was cut at a delimiter that it holds."""
+    """Pass the rows on, but refuse one with an extra cell, which means that a delimiter has cut a sentence in two."""
     if (place := find_header(document, first)) is not None:
         title_lines, width = first[place][0], len(first[place][1])
     else:

@@ -1,4 +1,4 @@
-"""Files that name their own encoding: PO, MO and XML. What a file declares wins over `--encoding`."""
+"""Decode files that name their own encoding: PO, MO and XML. What a file declares wins over `--encoding`."""
 
 import codecs
 import re
@@ -16,6 +16,7 @@ _XML_DECLARATION = re.compile(rb"""<\?xml[^>]*?\sencoding\s*+=\s*+["']([\w.:-]+)
 
 
 def marked_encoding(start: bytes) -> str | None:
+    """Return the encoding that a byte order mark at the start of a file stands for, if there is one."""
     return next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
 
 
@@ -37,7 +38,7 @@ def decode(document: Document, content: bytes, declared: str | None) -> tuple[st
         line = text.count("\n", 0, text.index("\0")) + 1
         raise document.error(line, "there is a NUL byte, so this is not text in this encoding. Save the file as UTF-8.")
     if declared is None and text.isascii() and len(text) == len(content):
-        encoding = "utf-8"  # in which the file is just as valid, and which can hold whatever is added to it
+        encoding = "utf-8"  # ASCII is valid UTF-8 too, and UTF-8 can hold any translation that is added
     return text, encoding
 
 
@@ -68,6 +69,7 @@ def codec_for(document: Document, declared: str | None) -> str:
 
 
 def wrong_encoding(document: Document, line: int, declared: str | None) -> InputError:
+    """Return the error for text that is not valid in its encoding."""
     if declared:
         return document.error(
             line,

@@ -1,4 +1,4 @@
-"""Catalogues say which language they translate from and into. This fits that to what the user asked for."""
+"""Match the languages that a catalogue translates from and into with those that the user asked for."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,7 @@ Direction = tuple[str | None, str | None]  # None where the file does not say
 
 
 def is_reversed(direction: Direction, settings: ReadingSettings) -> bool | None:
-    """Whether to read the catalogue from its target to its source; None if it is about other languages."""
+    """Tell whether to read the catalogue from its target to its source. Return None if it is of other languages."""
     asked = settings.source_lang, settings.target_lang
     fits = {}
     for reverse in (False, True):
@@ -24,16 +24,21 @@ def is_reversed(direction: Direction, settings: ReadingSettings) -> bool | None:
 
 
 def missing(directions: Collection[Direction], settings: ReadingSettings, where: object) -> Exception:
+    """Return the error for a file or folder that has none of the languages asked for."""
     found = languages.listed({f"{source or 'its source'} to {target}" for source, target in directions})
     asked = " to ".join(tag or "any language" for tag in (settings.source_lang, settings.target_lang))
     return languages.MissingLanguageError(f"{where} does not translate {asked}. It has: {found}.")
 
 
 def select(directions: Collection[Direction], settings: ReadingSettings, where: object) -> set[Direction]:
-    """Of directions that are all turned the right way, those of one pair of languages; and those that name none."""
+    """Return the directions that are of one pair of languages, together with those that name no language.
+
+    The directions must already be turned the way that they will be read.
+    """
     chosen = set(directions)
-    # A PO file does not name the language of its msgids. Read backwards beside one read forwards, it would have to be
-    # both of those asked for. For English that is no riddle: the file is the original's own, and is not wanted.
+    # A PO file does not name the language of its msgids. If one is read backwards and another forwards, the msgids
+    # would have to be in both languages. When the source is English there is an explanation: the backwards file is
+    # en.po, the catalogue of the original language, and it is not wanted.
     backwards = {(source, target) for source, target in chosen if source and not target}
     if backwards and any(target and not source for source, target in chosen):
         if languages.language(settings.source_lang or "") != "en":

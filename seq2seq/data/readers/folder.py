@@ -1,4 +1,4 @@
-"""A folder of corpora, at any depth: files that hold both sides, and parallel files."""
+"""Find the corpora in a folder, at any depth: files that hold both sides, and parallel files."""
 
 import functools
 import os
@@ -19,6 +19,8 @@ from seq2seq.files import is_run
 
 
 class Part(NamedTuple):
+    """One file, or two parallel files, with the reader for it."""
+
     files: tuple[Path, ...]
     read: Reader
     is_newer_kind: bool = False  # whether release 0.1.0 passed it over in a folder
@@ -32,7 +34,7 @@ def parallel_part(source: Path, target: Path) -> Part:
 def find_parts(
     folder: Path, settings: ReadingSettings, excluded: Collection[Path], log: Callable[[str], None]
 ) -> list[Part]:
-    """Those of the languages asked for, in the order of their names."""
+    """Return the parts that are in the languages asked for, sorted by name, and log what is passed over."""
     paths, passed_over = [], []
     for path in walk(folder):
         if any(path.resolve().is_relative_to(other) for other in excluded if other != folder.resolve()):
@@ -87,7 +89,7 @@ def find_parts(
 
 
 def _warn_of_mixed_languages(folder: Path, paths: list[Path], log: Callable[[str], None]) -> None:
-    """These files name no languages, so all are read, though they may be called en-de.tsv and en-fr.tsv."""
+    """Warn of files called en-de.tsv and en-fr.tsv, say. Their content names no languages, so all are read."""
     found = (re.search(r"(?<![a-z])([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z])", path.name) for path in paths)
     pairs = {pair[0] for pair in found if pair and all(map(languages.is_language, pair.groups()))}
     if len(pairs) > 1:
@@ -95,6 +97,7 @@ def _warn_of_mixed_languages(folder: Path, paths: list[Path], log: Callable[[str
 
 
 def _introduce(folder: Path, names: list[str], described: Collection[str], log: Callable[[str], None]) -> None:
+    """Log which files are read, and warn if they seem to include a test set."""
     listing = ", ".join(names[:20])
     if len(names) > 20:
         listing += f" and {len(names) - 20} more"
@@ -107,7 +110,7 @@ def _introduce(folder: Path, names: list[str], described: Collection[str], log: 
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Without hidden files, Office's lock files, and our own runs."""
+    """Yield the folder's files at any depth, except for hidden files, Office's lock files, and our own runs."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.")

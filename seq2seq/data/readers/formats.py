@@ -17,11 +17,10 @@ from seq2seq.data.unpacking import content_name
 from seq2seq.errors import InputError
 
 MO_SUFFIXES = (".mo", ".gmo")
-_TBX_ROOTS = ("martif", "tbx")
 _READERS_BY_XML_ROOT: dict[str, Reader] = {
     "tmx": read_tmx,
     "xliff": read_xliff,
-    **dict.fromkeys(_TBX_ROOTS, tbx.read_tbx),
+    **dict.fromkeys(tbx.ROOTS, tbx.read_tbx),
 }
 
 
@@ -70,5 +69,5 @@ def reader_for(path: Path) -> Reader:
 def is_newer_kind(document: Document) -> bool:
     """Tell whether release 0.1.0 could not read this format, and so passed over such a file in a folder."""
     if suffix(document.path) == ".xml":
-        return xml.root_name(document) in _TBX_ROOTS
+        return xml.root_name(document) in tbx.ROOTS
     return suffix(document.path) in (*MO_SUFFIXES, ".tbx")

@@ -1,4 +1,4 @@
-"""Finding a table's header, and the title above it."""
+"""Find a table's header, and the title above it."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ _TITLE_ROWS = 10
 
 
 def find_header(document: Document, head: Sequence[Row]) -> int | None:
-    """Return its place in `head`. A header names the columns that were asked for, or two that are usual in headers."""
+    """Return the header's place in `head`. A header names the columns asked for, or two that are usual in headers."""
     wanted = [column for column in columns.asked_for(document) if isinstance(column, str)]
     asked = document.settings.source_lang, document.settings.target_lang
     # A table to translate must lose no row, so only a header that was asked for by name may have a title above it.
@@ -36,7 +36,10 @@ def find_header(document: Document, head: Sequence[Row]) -> int | None:
 
 
 def count_titles(head: Sequence[Row]) -> int:
-    """With no header to go by, a lone cell is a title, and not half a pair, if an empty row or no delimiter follows."""
+    """Return the number of title rows in a table that has no header.
+
+    A lone cell is a title, and not half a pair, if an empty row follows it or if it has no delimiter.
+    """
     full = next((i for i, (_, cells) in enumerate(head[:_TITLE_ROWS]) if filled(cells) > 1), 0)
     if full and head[full][0] - head[full - 1][0] > 1:
         return full
@@ -44,7 +47,7 @@ def count_titles(head: Sequence[Row]) -> int:
 
 
 def _names_one_asked_language(cells: Sequence[str], asked: Sequence[str | None]) -> bool:
-    """As `English, Hmong` does, of which we know only the first."""
+    """Tell whether the row is like `English, Hmong`: one language that we know, when one that we do not is wanted."""
     wanted = {languages.language(tag) for tag in asked if tag}
     named = [cell for cell in cells if len(cell) > 3 and languages.is_language(cell)]
     unknown = not all(map(languages.is_language, wanted))
@@ -52,6 +55,7 @@ def _names_one_asked_language(cells: Sequence[str], asked: Sequence[str | None])
 
 
 def _is_plain(cells: Sequence[str], asked: Sequence[str | None]) -> bool:
+    """Tell whether the row can only be a header, as `source, target` or `English, German` can."""
     names = [cell.strip().casefold() for cell in cells]
     spoken = [name for name in names if languages.is_language(name)]
     expected = {"en", *(languages.canonical(tag) for tag in asked if tag)}

@@ -1,4 +1,7 @@
-"""JSON Lines, and JSON, with records such as {"en": ..., "de": ...}, also inside "translation", or with rows."""
+"""Read JSON and JSON Lines. A record is an array, or an object such as {"en": ..., "de": ...}.
+
+The texts may also be inside a "translation" object, as in Hugging Face's datasets.
+"""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The ways in which one JSON object can hold a whole table: the orients of pandas, a wrapped list, and a map."""
+"""Recognise a whole table inside one JSON object: the orients of pandas, a wrapped list, or a map."""
 
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
@@ -88,7 +88,7 @@ def _has_asked_columns(document: Document, keys: Collection[str]) -> bool:
 
 
 def _is_map(document: Document, whole: dict[str, str | None]) -> bool:
-    """Whether its keys are sources, as in {"Open file": "Datei öffnen"}, and not the names of a record's fields."""
+    """Tell whether the keys are sources, as in {"Open file": "Datei öffnen"}, and not the names of fields."""
     if not content_name(document.path).lower().endswith(".json"):
         return False
     keys, asked = list(whole)[:HEAD_ROWS], columns.asked_for(document)

@@ -1,4 +1,4 @@
-"""The values of a JSON file one after another: its lines, the items of its array, or its one object."""
+"""Stream the values of a JSON file: its lines, the items of its array, or its one object."""
 
 import json
 import re

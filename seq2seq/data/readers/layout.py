@@ -1,4 +1,4 @@
-"""Where a table's pairs stand: past a title, under a header, in the right two columns."""
+"""Find where a table's pairs are: below any title and header, and in which columns."""
 
 import statistics
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ Header = tuple[str, ...]  # empty if there is none
 
 
 class Layout(NamedTuple):
+    """Where a table's pairs are. Columns are counted from 0."""
+
     header: Header
     first_line: int  # of the pairs
     width: int  # of most rows
@@ -23,7 +25,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(document: Document, head: list[Row], has_header: bool) -> Layout:
-    """With `has_header`, the format itself says that the first row is the header."""
+    """Judge the layout from the first rows. With `has_header`, the format says that the first is the header."""
     if not document.sources_only and all(len(cells) < 2 for _, cells in head):
         raise NotACorpusError(
             f"{document.path} has only one column. If it is one side of a corpus, give both with --source and "
@@ -130,7 +132,7 @@ def _usable_columns(document: Document, names: list[str], values: list[list[str]
 def _require_plain_choice(
     document: Document, usable: list[int], values: list[list[str]], body: list[Sequence[str]]
 ) -> None:
-    """With no names to go by, the first two columns are read only if they are text and no other column is."""
+    """Refuse a table without names, unless its first two columns are text and no other column is."""
     if len(usable) == 2:
         return
     for i in usable[:2]:

@@ -1,4 +1,4 @@
-"""Cells that stand for a missing value, as spreadsheets, R, pandas and databases write them.
+"""Recognise cells that stand for a missing value, as spreadsheets, R, pandas and databases write them.
 
 Some of these spellings are words too: `null` is German for zero, and `None` is a label in many programs. So whether
 a cell is text depends on the other side of its pair.
@@ -82,6 +82,6 @@ class MissingValues:
 
 
 def _is_sentence(text: str) -> bool:
-    """Whether it is too much for one word to translate. Abbreviations (n. a.) and phonemes (n a n) are not."""
+    """Tell whether the text is too long to translate one word. Abbreviations (n. a.) and phonemes (n a n) are not."""
     words = len(_WORD.findall(text))
     return words >= 4 or (words >= 1 and _SENTENCE_END.search(text.rstrip()[-2:]) is not None)

@@ -1,4 +1,4 @@
-"""Pairs from compiled gettext catalogues. Python's `gettext` would drop the plural of each msgid."""
+"""Read compiled gettext catalogues. Python's `gettext` is not used, since it drops the plural of each msgid."""
 
 import struct
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What TMX and TBX share: an entry has text in any number of languages, of which two are read."""
+"""Helpers for TMX and TBX, where an entry has text in any number of languages and two of them are read."""
 
 from collections.abc import Collection
 
@@ -6,11 +6,11 @@ from seq2seq.data import languages
 from seq2seq.data.readers.base import Document
 from seq2seq.errors import InputError
 
-MAX_VARIANTS = 100  # texts on one side of an entry. Each is paired with each on the other side
+MAX_VARIANTS = 100  # the most texts on one side of an entry, since each is paired with each on the other side
 
 
 def asked_tags(document: Document) -> set[str]:
-    """Return the tags that settle the choice once a file is seen to have both."""
+    """Return the language tags that the user asked for. A search for languages can stop once it has seen both."""
     return {languages.canonical(tag or "") for tag in (document.settings.source_lang, document.settings.target_lang)}
 
 

@@ -1,4 +1,4 @@
-"""What a spreadsheet shows for a number, by the cell's number format (ECMA-376, part 1, 18.8.31).
+"""Format a number as a spreadsheet shows it, by the cell's number format (ECMA-376, part 1, 18.8.31).
 
 Percentages, leading zeros, thousands, fixed decimals and text such as a currency are applied, with the point and
 comma of English. Dates, times, fractions, exponents and conditions are not.
@@ -30,7 +30,11 @@ class _Section(NamedTuple):
 
 
 def shown(value: float, code: str | None, from_1904: bool) -> str:
-    """`code` is None for a format that depends on the user's locale. Dates count their days from 1900 or 1904."""
+    """Return the text that a cell shows for this value.
+
+    `code` is the number format, or None if that depends on the user's locale. A date is a count of days since 1900,
+    or since 1904 with `from_1904`.
+    """
     sections = _parse(code) if code is not None and len(code) <= _LONGEST_CODE else None
     if sections is None:
         return Unformatted(_as_date(value, code or "", from_1904) or f"{value:.15g}")

@@ -1,4 +1,4 @@
-"""The zip archive of an Office file, whose parts are XML and are streamed within a limit on their size."""
+"""Read the zip archive of an Office file. Its parts are XML, and are streamed within a limit on their size."""
 
 import io
 import lzma
@@ -36,6 +36,8 @@ _ZIP_ERRORS = (
 
 
 class Package:
+    """An open archive. It refuses a file that expands far more than a real workbook does."""
+
     def __init__(self, document: Document) -> None:
         self._path = document.path
         content = read_whole(document.path)

@@ -1,4 +1,4 @@
-"""Pairs that a program gives in memory, or that a run has saved for resuming."""
+"""Read pairs that a program gives in memory, or that a run has saved for resuming."""
 
 from collections.abc import Iterator
 

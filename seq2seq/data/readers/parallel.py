@@ -1,4 +1,4 @@
-"""Two text files, whose lines translate each other."""
+"""Read two text files in which each line translates the same line of the other."""
 
 from collections.abc import Iterator
 from itertools import chain, zip_longest

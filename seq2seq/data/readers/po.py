@@ -1,4 +1,4 @@
-"""Pairs from gettext catalogues."""
+"""Read pairs from gettext's PO catalogues."""
 
 import gettext
 import re
@@ -20,6 +20,7 @@ def read_po(document: Document) -> Iterator[Entry]:
 
 
 def read_messages(document: Document, header: dict[str, str], messages: list[Message]) -> Iterator[Entry]:
+    """Yield an entry for each msgstr. A plural form is paired with msgid_plural, and the singular with msgid."""
     direction = direction_of(header, document)
     reverse = directions.is_reversed(direction, document.settings)
     if reverse is None:
@@ -38,6 +39,7 @@ def read_messages(document: Document, header: dict[str, str], messages: list[Mes
 
 
 def direction_of(header: dict[str, str], document: Document) -> directions.Direction:
+    """Return the catalogue's languages, from its header or else from its path."""
     return header.get("x-source-language") or None, header.get("language") or languages.by_path(document.path)
 
 
@@ -49,6 +51,7 @@ def source_of(message: Message) -> str:
 
 
 def report_keys(document: Document, messages: list[Message]) -> None:
+    """Tell the user if the msgids are keys rather than text."""
     sources = [source_of(message) for message in messages]
     if any(source != message.msgid for source, message in zip(sources, messages, strict=True)):
         document.note("where a msgid is a key, the source is the text in its `Default:` comment.")
@@ -73,6 +76,7 @@ class PluralRule:
             self._formula = gettext.c2py("n != 1")
 
     def form_of(self, number: int) -> int:
+        """Return the index of the plural form that is used for this number."""
         try:
             return int(self._formula(number))
         except ZeroDivisionError:
@@ -80,7 +84,10 @@ class PluralRule:
 
 
 def _default(message: Message) -> str | None:
-    """A comment such as `Default: 10` may also describe a setting, so it counts only beside a key."""
+    """Return the text in the entry's `Default:` comment.
+
+    A comment such as `Default: 10` may also describe a setting, so it counts only if the msgid is a key.
+    """
     lines = [comment.text.rstrip() for comment in message.comments]
     first, found = next(((i, found) for i, line in enumerate(lines) if (found := _DEFAULT.match(line))), (0, None))
     if found is None:

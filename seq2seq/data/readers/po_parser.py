@@ -1,4 +1,4 @@
-"""The syntax of gettext's PO files. Reading pairs and filling in entries both use this one parser."""
+"""Parse gettext's PO files. This one parser serves both for reading pairs and for filling in entries."""
 
 import re
 from collections.abc import Iterator
@@ -44,16 +44,16 @@ class Form(NamedTuple):
     """One `msgstr`."""
 
     text: str
-    strings: Span  # in the file's text, from just after the keyword
+    strings: Span  # where its quoted strings are in the file's text, from just after the keyword
     preceding_end: int  # where the line before it ends
 
 
 @dataclass
 class Message:
-    """One entry. An obsolete one consists of comments, and so is none."""
+    """One entry of a catalogue. An obsolete entry (`#~`) consists of comments, so it gives no Message."""
 
     line: int = 0
-    start: int = 0  # of its first keyword
+    start: int = 0  # where its first keyword is in the file's text
     comments: list[Comment] = field(default_factory=list)
     context: str | None = None
     msgid: str = ""
@@ -62,7 +62,7 @@ class Message:
 
     @property
     def flags(self) -> list[str]:
-        """Since 2025, gettext lets a line of flags begin with `#=` as well as with `#,`."""
+        """The entry's flags, such as `fuzzy`. Since 2025, a line of flags may begin with `#=` as well as `#,`."""
         lines = (comment.text[2:] for comment in self.comments if comment.text.startswith(("#,", "#=")))
         return [flag for line in lines for flag in line.replace(",", " ").split()]
 
@@ -97,12 +97,13 @@ def parse(document: Document) -> PoFile:
 
 
 def header_fields(header: str) -> dict[str, str]:
-    """The lines of a header, by their names in lower case."""
+    """Return the value of each line of a header, by its name in lower case."""
     lines = (line.partition(":") for line in header.split("\n"))
     return {name.strip().casefold(): value.strip() for name, colon, value in lines if colon}
 
 
 def declared_charset(header: bytes) -> str | None:
+    """Return the charset that a header names, unless it is only a default that nobody chose."""
     found = CHARSET.search(header.decode("latin-1"))
     return found[1] if found and found[1].lower() not in _NO_CHOICE else None
 
@@ -119,7 +120,7 @@ def unescape(quoted: str) -> str:
 
 
 def _header_bytes(content: bytes) -> bytes:
-    """The header has to be found before the file can be decoded. It is the entry whose msgid is empty."""
+    """Return the header, which is the entry with an empty msgid. It is needed before the file can be decoded."""
     found = re.search(rb'msgid[ \t]*+""\s*+msgstr((?:\s*+"[^\n]*+)++)', content)
     return found[1] if found else b""
 

@@ -1,4 +1,4 @@
-"""The rows of a table, as every table format gives them."""
+"""The `Row` that every table format yields, and helpers for the first rows of a table."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -7,7 +7,7 @@ from seq2seq.data.readers.base import Document
 
 Row = tuple[int, Sequence[str]]  # its line, and its cells
 
-HEAD_ROWS = 200  # that the layout is judged by
+HEAD_ROWS = 200  # the layout is judged by so many rows
 MAX_COLUMNS = 1000
 _HEAD_CHARACTERS = 2 * 2**20
 

@@ -1,4 +1,4 @@
-"""Which files of a folder are the sides of parallel text: those whose paths differ only by a language or a side."""
+"""Find the parallel files in a folder: those whose paths differ only by a language, or by a word such as `src`."""
 
 import re
 from collections import defaultdict

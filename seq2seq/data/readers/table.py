@@ -1,4 +1,4 @@
-"""From the rows of any table to its pairs, or to the sources that are to be translated."""
+"""Turn the rows of a table, in any format, into pairs or into sources to translate."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, tee
@@ -12,7 +12,7 @@ from seq2seq.text.special_tokens import with_features
 
 
 def read_table(document: Document, rows: Iterator[Row], has_header: bool = False) -> Iterator[Entry]:
-    """With `has_header`, the format itself says that the first row is the header."""
+    """Yield the table's entries. With `has_header`, the format itself says that the first row is the header."""
     rows = within_limit(document, rows)
     if document.sources_only:
         rows, ahead = tee(rows)  # since the empty rows among the first count too

@@ -1,4 +1,4 @@
-"""Termbases in TBX 2 (<martif>) and TBX 3 (<tbx>)."""
+"""Read termbases in TBX 2 (<martif>) and TBX 3 (<tbx>)."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,8 @@ from seq2seq.data.readers import multilingual, xml
 from seq2seq.data.readers.base import UNTRANSLATED, Document, Entry, NotACorpusError
 from seq2seq.data.readers.xml import Element
 
-# Each pair has the name in TBX 2, and then in TBX 3.
+# Each tuple has the name in TBX 2, and then in TBX 3.
+ROOTS = ("martif", "tbx")
 _CONCEPTS = ("termEntry", "conceptEntry")
 _LANGUAGE_SECTIONS = ("{*}langSet", "{*}langSec")
 
@@ -22,7 +23,7 @@ _UNWANTED = ("deprecated", "superseded", "notrecommended", "obsolete", "forbidde
 def read_tbx(document: Document) -> Iterator[Entry]:
     """Pair each source term of a concept with each of its target terms that may be used, the preferred one first."""
     root = xml.root_name(document)
-    if root not in ("martif", "tbx"):
+    if root not in ROOTS:
         raise NotACorpusError(f"{document.path} is not TBX: its root is neither <martif> nor <tbx>.")
     source_tags, target_tags = _find_languages(document, root)
     for concept in xml.elements(document, root, *_CONCEPTS):
@@ -42,7 +43,7 @@ def read_tbx(document: Document) -> Iterator[Entry]:
 
 
 def _find_languages(document: Document, root: str) -> tuple[set[str], set[str]]:
-    """Make a first pass, since a language may first appear in the last concept."""
+    """Return the source and target tags. This takes a first pass, since a language may appear only at the end."""
     exact = multilingual.asked_tags(document)
     tags: set[str] = set()
     declared = ""

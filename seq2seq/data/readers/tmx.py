@@ -1,4 +1,4 @@
-"""Translation memories in TMX."""
+"""Read translation memories in TMX."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ def read_tmx(document: Document) -> Iterator[Entry]:
 
 
 def _find_languages(document: Document) -> tuple[set[str], set[str]]:
-    """A first pass, since a language may first appear in the last unit. It ends once both exact tags are seen."""
+    """Return the source and target tags. This takes a first pass, since a language may appear only at the end."""
     exact = multilingual.asked_tags(document)
     tags: set[str] = set()
     declared = ""
@@ -48,7 +48,11 @@ def _segments(unit: Element) -> dict[str, Element]:
 
 
 def _content(segment: Element, opened: dict[str, Code] | None = None) -> Iterator[str | Code]:
-    """Across languages a code is known by its `x`, or else by what it holds; `i` ties an ept to its bpt."""
+    """Yield the segment's text and its inline codes.
+
+    The same code in two languages is recognised by its `x` attribute, or else by its content. The `i` attribute ties
+    a closing <ept> to its <bpt>.
+    """
     opened = {} if opened is None else opened
     yield segment.text or ""
     for element in segment:

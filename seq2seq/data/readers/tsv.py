@@ -1,4 +1,4 @@
-"""Tab-separated values.
+"""Read tab-separated values.
 
 In most such files a quote is an ordinary character. Spreadsheets and csv libraries, though, put quotes around a cell
 that holds a quote, a tab or a line break. The lines from the first quote on decide which kind a file is.
@@ -42,7 +42,7 @@ def _rows(document: Document) -> Iterator[Row]:
 
 
 def _is_quoted(lines: list[str], from_the_start: bool, has_more: bool) -> bool:
-    """Whether every quote stands where such a program would put it, and there was a reason to put some."""
+    """Tell whether a program has quoted the cells: every quote is where it would put one, and some were needed."""
     text = "".join(line.rstrip("\r") + "\n" for line in lines)
     quoted, bare, at = [], [], 0
     while cell := _CELL.match(text, at):
@@ -54,8 +54,8 @@ def _is_quoted(lines: list[str], from_the_start: bool, has_more: bool) -> bool:
     cut_off = has_more and _CELL.match(text[at:] + '"\n') is not None
     if not quoted or (at < len(text) and not cut_off):
         return False
-    all_text_is = from_the_start and all(re.fullmatch(r"[-+.\deE]+", cell) or cell in SPELLINGS for cell in bare)
-    if (all_text_is and len(quoted) > 1) or any('""' in cell for cell in quoted):
+    all_text_is_quoted = from_the_start and all(re.fullmatch(r"[-+.\deE]+", cell) or cell in SPELLINGS for cell in bare)
+    if (all_text_is_quoted and len(quoted) > 1) or any('""' in cell for cell in quoted):
         return True
     if '""' in text.split("\n"):  # a row of one empty cell
         return True
@@ -64,5 +64,7 @@ def _is_quoted(lines: list[str], from_the_start: bool, has_more: bool) -> bool:
         widths = {len(cells) for _, cells in sample(text[:at].split("\n"), "\t") if len(cells) > 1}
         spans = {line.count("\t") + 1 for line in lines if '"' in line}
         return min(spans) < min(widths, default=0) or (len(widths) == 1 and len(spans) > 1)
-    commas_are = all("," in cell for cell in quoted) and not any("," in cell for cell in bare) and len(quoted) > 2
-    return commas_are or any(re.search("[\t\r]", cell) for cell in quoted)
+    commas_are_quoted = (
+        all("," in cell for cell in quoted) and not any("," in cell for cell in bare) and len(quoted) > 2
+    )
+    return commas_are_quoted or any(re.search("[\t\r]", cell) for cell in quoted)

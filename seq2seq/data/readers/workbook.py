@@ -1,4 +1,4 @@
-"""The sheets of an .xlsx workbook, as rows of the text that their cells show (ECMA-376, part 1).
+"""Read the sheets of an .xlsx workbook as rows of the text that their cells show (ECMA-376, part 1).
 
 openpyxl builds an object for every style and for every empty place in a row, so that a small file can take it minutes.
 Here the work grows only with the XML that is read.
@@ -145,7 +145,7 @@ class Workbook:
         return [codes.get(id) for id in ids]
 
     def _text(self, written: str) -> str:
-        """Excel writes some characters as _xHHHH_, and an emoji as two of those."""
+        """Undo Excel's escapes. It writes some characters as _xHHHH_, and an emoji as two of those."""
         if too_long(written):
             raise self._package.damaged("a cell is longer than the limit of 1 MB")
         if "_x" not in written:
@@ -157,7 +157,7 @@ class Workbook:
             raise self._package.damaged("an escape from _xD800_ to _xDFFF_ has lost its other half") from None
 
     def _column(self, reference: str) -> int:
-        """Return 28 for AB7."""
+        """Return the column of a cell reference, counted from 1: 28 for AB7."""
         letters = _COLUMN.match(reference)
         if letters is None:
             raise self._package.damaged(f"'{reference[:30]}' is no place for a cell")

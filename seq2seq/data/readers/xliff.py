@@ -1,4 +1,4 @@
-"""XLIFF 1.2 and 2.0."""
+"""Read XLIFF 1.2 and 2.0, including the dialects of Trados and memoQ."""
 
 import functools
 from collections.abc import Iterator
@@ -42,7 +42,10 @@ def read_xliff(document: Document) -> Iterator[Entry]:
 
 
 def segments(unit: Element) -> Iterator[tuple[Element, Element | None, Element | None]]:
-    """Each with its source and target. In 1.2, a paragraph's sentences are marked in <seg-source> and <target>."""
+    """Yield each segment of a unit, with its source and target elements.
+
+    In XLIFF 1.2, the sentences of a paragraph are marked by <mrk> inside <seg-source> and <target>.
+    """
     sources, targets = (marked_segments(xml.child(unit, side)) for side in ("seg-source", "target"))
     if sources and targets:
         yield from ((source, source, targets.get(id)) for id, source in sources.items())
@@ -52,6 +55,7 @@ def segments(unit: Element) -> Iterator[tuple[Element, Element | None, Element |
 
 
 def marked_segments(parent: Element | None) -> dict[str, Element]:
+    """Return the segments that <mrk> marks inside this element, by their `mid`."""
     marks = () if parent is None else parent.iter("{*}mrk")
     return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
 
@@ -67,6 +71,7 @@ def direction_of(unit: Element) -> Direction:
 
 
 def skip_reason(unit: Element, segment: Element, source: Element | None, target: Element | None) -> str | None:
+    """Return UNTRANSLATED or FUZZY if the segment is no finished translation, and otherwise None."""
     if source is None or target is None or not any(isinstance(p, str) and p.strip() for p in _content(target)):
         return UNTRANSLATED
     states = states_of(unit, segment, target)
@@ -90,6 +95,7 @@ def trados_definitions(unit: Element) -> dict[str, dict[str, str]]:
 
 
 def is_locked(segment: Element) -> bool:
+    """Tell whether the nearest `translate` attribute, on the segment or around it, says "no"."""
     flags = (element.get("translate") for element in (segment, *segment.iterancestors()))
     return bool(next(filter(None, flags), "yes") == "no")
 
@@ -105,7 +111,7 @@ def tracked_change(mark: Element) -> str | None:
 
 
 def foreign(element: Element, name: str) -> str | None:
-    """An attribute in some tool's own namespace."""
+    """Return the value of an attribute that is in some tool's own namespace."""
     return next((value for key, value in element.items() if key.endswith(f"}}{name}")), None)
 
 

@@ -1,4 +1,4 @@
-"""Excel workbooks. A line is a row's number."""
+"""Read Excel workbooks. A row's number takes the place of a line number."""
 
 from collections.abc import Iterator
 
@@ -30,11 +30,11 @@ def read_xlsx(document: Document) -> Iterator[Entry]:
 
 def _chosen_sheets(document: Document, workbook: Workbook) -> list[Sheet]:
     """Choose the first sheet with a header and all with the same header; or else the first with enough columns."""
-    least_columns = 1 if document.sources_only else 2
+    min_columns = 1 if document.sources_only else 2
     headers: dict[Sheet, list[str] | None] = {}
     for sheet in workbook.visible_sheets:
         head = take_head(workbook.rows(sheet))
-        if any(filled(cells) >= least_columns for _, cells in head):
+        if any(filled(cells) >= min_columns for _, cells in head):
             place = find_header(document, head)
             headers[sheet] = None if place is None else [cell.strip() for cell in head[place][1] if cell.strip()]
     if not headers:

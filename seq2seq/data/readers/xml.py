@@ -1,4 +1,4 @@
-"""What TMX and XLIFF share: streaming a file's elements, and turning inline codes into numbered placeholders."""
+"""Helpers for TMX, TBX and XLIFF: stream a file's elements, and turn inline codes into numbered placeholders."""
 
 import io
 import re
@@ -21,7 +21,7 @@ XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
 def name(element: Element) -> str:
-    """Without its namespace."""
+    """Return the element's tag without its namespace."""
     return str(element.tag).rpartition("}")[2]
 
 
@@ -30,7 +30,7 @@ def child(element: Element, tag: str) -> Element | None:
 
 
 def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
-    """Each element with one of these tags, whole, in an empty tree: what came before it has been freed."""
+    """Yield each element that has one of these tags. Earlier elements are freed, so memory use stays flat."""
     from lxml import etree
 
     with open_bytes(document.path) as stream:
@@ -59,7 +59,7 @@ def elements(document: Document, root: str, *tags: str) -> Iterator[Element]:
 
 
 def root_name(document: Document) -> str:
-    """Return the root of TMX, TBX or XLIFF that the file begins with; or else an empty name."""
+    """Return the name of the root element if the file is TMX, TBX or XLIFF, and otherwise an empty string."""
     with open_bytes(document.path) as stream:
         start = stream.read(2**16).replace(b"\0", b"")  # the NULs of UTF-16
     found = re.search(rb"<(?:\w{1,50}:)?(tmx|xliff|martif|tbx)[\s/>]", start)
@@ -67,7 +67,7 @@ def root_name(document: Document) -> str:
 
 
 def with_placeholders(document: Document, source: Element, target: Element, content: Content) -> tuple[str, str]:
-    """Codes become {1}, {2}, ... in the source's order; the same code has the same number in the target."""
+    """Return both texts with {1}, {2}, ... for their inline codes, numbered in the source's order."""
     sides = list(content(source)), list(content(target))
     free = free_placeholders(part for parts in sides for part in parts if isinstance(part, str))
     placeholders: dict[Code, str] = {}
@@ -86,6 +86,7 @@ def with_placeholders(document: Document, source: Element, target: Element, cont
 
 
 def free_placeholders(texts: Iterable[str]) -> Iterator[str]:
+    """Yield {1}, {2}, ..., leaving out those that already occur in the texts."""
     taken = {match for text in texts for match in re.findall(r"{\d+}", text)}
     return (f"{{{number}}}" for number in range(1, 2**31) if f"{{{number}}}" not in taken)
 
