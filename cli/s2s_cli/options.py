@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,9 +11,7 @@ import click
 from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
-    from seq2seq.config.settings import ReadingSettings
-    from seq2seq.inference.guided import GuidedTranslator
-    from seq2seq.inference.translator import SearchOptions, Translator
+    from seq2seq import Model
     from seq2seq.kernels import Workers
     from seq2seq.storage.loaded_model import LoadedModel
 
@@ -120,6 +117,15 @@ search = _together(
     click.option("--memory-columns", metavar="A,B", help="Likewise, for the memory."),
 )
 
+sampling = _together(
+    click.option("--temperature", metavar="T", default=1.0, show_default=True, help="Lower is tamer; 0 is greedy."),
+    click.option("--top-k", metavar="K", type=int, help="Draw from the K likeliest tokens only; 1 is greedy."),
+    click.option(
+        "--top-p", metavar="P", default=1.0, help="Draw from the fewest tokens that have probability P together."
+    ),
+    click.option("--seed", metavar="N", type=int, help="The same seed gives the same text.  [default: a new one]"),
+)
+
 bleu_tokenizer = click.option(
     "--bleu-tokenizer",
     type=click.Choice(["13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab"]),
@@ -164,12 +170,6 @@ def training_config(options: Options, flags: Options) -> dict[str, Any]:
     return config
 
 
-def with_languages(options: Options, direction: tuple[str | None, str | None]) -> Options:
-    """Fill in the languages that the input names, so that the glossary and the memory are read in its direction."""
-    keys = "source_lang", "target_lang"
-    return {**options, **{key: options[key] or tag for key, tag in zip(keys, direction, strict=True)}}
-
-
 def files_read(options: Options) -> list[str | None]:
     """Return what the shared options name for reading, and the config's corpora. The model is safe in any case."""
 
@@ -194,71 +194,38 @@ def read_settings(options: Options) -> dict[str, Any]:
     return dict(kept["settings"])
 
 
-def read_models(options: Options) -> LoadedModel:
-    from seq2seq.inference.loading import read_ensemble
+def load_model(options: Options, paths: Sequence[str | Path] | None = None) -> Model:
+    """Load the model or ensemble that --model or --config names, or else the one at these paths."""
+    import seq2seq
 
-    paths = list(options["model"])
-    if not paths and options["config"] is not None:
-        paths = [read_settings(options).get("output")]
-        if not isinstance(paths[0], str):
-            raise InputError(f"{options['config']} names no run folder in `output`.")
-    if not paths:
+    return seq2seq.load(
+        list(paths or _model_paths(options)),
+        threads=options.get("threads"),
+        precision=options.get("precision") or "float32",
+        device=options.get("device") or "cpu",
+    )
+
+
+def _model_paths(options: Options) -> Sequence[str]:
+    if options["model"]:
+        return list(options["model"])
+    if options["config"] is None:
         raise InputError("Give --model with a run folder, or --config with the config that trained it.")
-    return read_ensemble(paths, options.get("precision") or "float32", options.get("device") or "cpu")
+    run = read_settings(options).get("output")
+    if not isinstance(run, str):
+        raise InputError(f"{options['config']} names no run folder in `output`.")
+    return [run]
+
+
+def read_models(options: Options) -> LoadedModel:
+    return open_model(options)[0]
 
 
 def open_model(options: Options) -> tuple[LoadedModel, Workers]:
-    from seq2seq.kernels import workers_for
+    from seq2seq.inference.model import loaded_of, workers_of
 
-    return read_models(options), workers_for(options["device"] or "cpu", options["threads"])
-
-
-def reading_for(options: Options, loaded: LoadedModel, columns: list[str] | str | None = None) -> ReadingSettings:
-    """For the files that a model is to translate, or to go by."""
-    from seq2seq.config.settings import ReadingSettings
-
-    tags = {key: options[key] or getattr(loaded.text, key) for key in ("source_lang", "target_lang")}
-    if not (options["encoding"] or columns):  # with nothing to check, a single line is translated that much sooner
-        return ReadingSettings.model_construct(None, **tags)
-    from seq2seq.config.loading import check
-
-    return check(ReadingSettings, {"encoding": options["encoding"] or "utf-8", "columns": columns, **tags}, "--")
-
-
-def open_translator(options: Options, loaded: LoadedModel, workers: Workers) -> Translator:
-    """It imports no more than these options need, so that a single line is translated soon."""
-    if not any(options[name] for name in ("placeholders", "protect", "glossary", "memory")):
-        from seq2seq.inference.translator import Translator
-
-        return Translator(loaded, workers)
-    return open_guided_translator(options, loaded, workers, for_catalogue=False)
-
-
-def open_guided_translator(
-    options: Options, loaded: LoadedModel, workers: Workers, for_catalogue: bool
-) -> GuidedTranslator:
-    from seq2seq.config.settings import CorpusSettings
-    from seq2seq.data.corpus import Corpus
-    from seq2seq.documents.formats import read_entries
-    from seq2seq.inference import guided
-    from seq2seq.text.placeholders import Placeholders
-
-    if options["protect"] and options["placeholders"] is False:
-        raise InputError("--protect cannot go with --no-placeholders. Give one of them.")
-    glossary, memory = (
-        options[name]
-        and Corpus(CorpusSettings(path=options[name]), reading_for(options, loaded, options[f"{name}_columns"]))
-        for name in ("glossary", "memory")
-    )
-    keep = options["protect"] or (for_catalogue if options["placeholders"] is None else options["placeholders"])
-    guidance = guided.Guidance(
-        Placeholders(options["protect"], usual=bool(keep)) if keep or for_catalogue else None,
-        guided.read_glossary(glossary, loaded.text.lowercase) if glossary else None,
-        guided.read_memory(memory) if memory else {},
-        read_entries(memory) if memory and for_catalogue else {},
-        guided.read_layouts(memory) if memory and for_catalogue else {},
-    )
-    return guided.GuidedTranslator(loaded, workers, guidance)
+    model = load_model(options)
+    return loaded_of(model), workers_of(model)
 
 
 def with_config_defaults(options: Options, *names: str) -> Options:
@@ -272,8 +239,11 @@ def with_config_defaults(options: Options, *names: str) -> Options:
     return {**options, **{name: value for name, value in defaults if name in names and source(name) is _DEFAULT}}
 
 
-def search_options(options: Options) -> SearchOptions:
-    from seq2seq.inference.translator import SearchOptions
+def decoding_arguments(options: Options) -> dict[str, Any]:
+    """Return the decoding options among these, as keyword arguments for `Model.search` and its relatives."""
+    from seq2seq.inference.keywords import NAMES
 
-    names = (field.name for field in dataclasses.fields(SearchOptions))
-    return SearchOptions(**{name: options[name] for name in names if options.get(name) is not None})
+    return {name: options[name] for name in NAMES if options.get(name) is not None}
+
+
+search_options = decoding_arguments

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import json
 import os
 import shutil
 import sys
@@ -69,6 +70,13 @@ def open_output(name: str, inputs: Inputs, whole: bool = False) -> Iterator[Bina
             packing: Any = Path(name).suffix.lower()[1:]
             file = stack.enter_context(xopen(file, "wb", threads=0, format=packing))
         yield file
+
+
+def json_line(record: object) -> str:
+    """Return JSON on one line, with its text readable."""
+    line = json.dumps(record, ensure_ascii=False)
+    # JSON allows these characters in a string, but some programs would break the line at them.
+    return line.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
 
 def _write(file: BinaryIO, lines: Iterable[str]) -> None:

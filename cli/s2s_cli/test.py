@@ -1,7 +1,9 @@
+"""`s2s test`, and `s2s translate`, which is the same command."""
+
 from __future__ import annotations
 
 import copy
-import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,8 @@ from s2s_cli import options, outputs, streams
 from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
-    from seq2seq.inference.translator import Translation
+    from seq2seq import Model
+    from seq2seq.inference.results import Result
 
 
 @click.command()
@@ -28,9 +31,14 @@ if TYPE_CHECKING:
 @click.option("--columns", metavar="A", help="The input is a table, and this its source: a column, or lemma+features.")
 @options.search
 @click.option("--nbest", metavar="N", type=int, help="Print the N best translations of each line, best first.")
-@click.option("--format", type=click.Choice(["text", "jsonl"]), default="text", help="jsonl adds sources and scores.")
+@click.option("--sample", is_flag=True, help="Draw translations at random. With --nbest, N samples for each line.")
+@options.sampling
+@click.option("--alignment", is_flag=True, help="Add which source word gave which word of the translation.")
+@click.option(
+    "--format", type=click.Choice(["text", "jsonl"]), default="text", help="jsonl adds sources, scores and warnings."
+)
 @options.compute
-def test(**given: Any) -> None:
+def test(**typed: Any) -> None:
     """Translate: one line out for each line in.
 
     \b
@@ -38,44 +46,19 @@ def test(**given: Any) -> None:
     s2s test --model run --input test.en --output test.de
     s2s test --model run --input new.po --output filled.po --memory old.po
     """
-    typed, given = given, dict(options.with_config_defaults(given, "input", "output", "beam"))
+    given = options.with_config_defaults(typed, "input", "output", "beam")
     if (typed["input"], typed["output"]) != (given["input"], given["output"]):
         click.echo(
             f"By the config, translating {given['input']} to {given['output']}. For a pipe, name - in both.", err=True
         )
-    name, search = given["input"], options.search_options(given)
-    if name != "-" and not Path(name).exists():
-        raise InputError(f"--input {name} does not exist.")
-    loaded, workers = options.open_model(given)
-    source = (given["columns"] or "").partition(",")[0]  # a target is not needed, so the source stands in for it
-    reading = options.reading_for(given, loaded, [source, source.partition("+")[0].strip()] if source else None)
-    if given["columns"] and reading.has_features != bool(loaded.text.columns):
-        trained = f"with features: {loaded.text.columns[0]}" if loaded.text.columns else "with no features"
-        raise InputError(f"--columns {given['columns']} does not suit the model, which was trained {trained}.")
-    inputs = [name, *options.files_read(given)]
-
-    if _is_catalogue(name):
-        from seq2seq.documents.formats import open_catalogue
-        from seq2seq.inference.filling import fill
-
-        if given["nbest"] or given["columns"] or given["format"] != "text":
-            raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
-        catalogue = open_catalogue(Path(name), reading)
-        in_its_direction = options.with_languages(given, catalogue.direction)
-        guided = options.open_guided_translator(in_its_direction, loaded, workers, for_catalogue=True)
-        with outputs.open_output(given["output"], inputs, whole=True) as file:
-            file.write(fill(catalogue, guided, search))
-        return
-
-    translator = options.open_translator(given, loaded, workers)
-
-    windows = streams.read_table(name, reading) if given["columns"] else streams.read_windows(name, reading)
-    with outputs.writing(given["output"], inputs) as write:
-        for translations in translator.stream(windows, search):
-            if given["format"] == "jsonl":
-                write(_as_json(translation, given["nbest"] is not None) for translation in translations)
-            else:
-                write(candidate.text for translation in translations for candidate in translation.nbest)
+    if given["input"] != "-" and not Path(given["input"]).exists():
+        raise InputError(f"--input {given['input']} does not exist.")
+    model = options.load_model(given)
+    protected = [given["input"], *options.files_read(given)]  # which --output may not replace
+    if _is_catalogue(given["input"]):
+        _translate_catalogue(model, given, protected)
+    else:
+        _translate_lines(model, given, protected)
 
 
 translate = copy.copy(test)
@@ -83,17 +66,45 @@ translate.name, translate.short_help = "translate", "The same as test."
 
 
 def _is_catalogue(name: str) -> bool:
-    if name == "-":  # so that a single line does not wait for the import below
+    if name == "-":  # A single line from a pipe should not wait for the import below.
         return False
     from seq2seq.documents.formats import is_catalogue
 
     return is_catalogue(Path(name))
 
 
-def _as_json(translation: Translation, with_nbest: bool) -> str:
-    nbest = [{"translation": text, "score": round(score, 6)} for text, score in translation.nbest]
-    line = json.dumps(
-        {"source": translation.source, **nbest[0], **({"nbest": nbest} if with_nbest else {})}, ensure_ascii=False
-    )
-    # JSON allows these in a string, but some programs would break the line at them.
-    return line.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+def _translate_catalogue(model: Model, given: options.Options, protected: outputs.Inputs) -> None:
+    if given["nbest"] or given["columns"] or given["format"] != "text":
+        raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
+    with outputs.open_output(given["output"], protected, whole=True) as file:
+        file.write(model.translate_document(given["input"], **options.decoding_arguments(given)))
+
+
+def _translate_lines(model: Model, given: options.Options, protected: outputs.Inputs) -> None:
+    if given["alignment"] and given["format"] == "text" and (given["nbest"] or 1) > 1:
+        raise InputError("--alignment is of the first translation only, so with --nbest it needs --format jsonl.")
+    windows = model.search_stream(streams.read_input(given, model), **options.decoding_arguments(given))
+    with outputs.writing(given["output"], protected) as write:
+        for results in windows:
+            if given["format"] == "jsonl":
+                write(_as_json(result, with_nbest=given["nbest"] is not None) for result in results)
+            else:
+                write(line for result in results for line in _as_text(result))
+
+
+def _as_text(result: Result) -> Iterator[str]:
+    """Yield a line for each candidate. An alignment follows its translation after a tab, as in `0-0 1-2 2-1`."""
+    if result.alignment is None:
+        yield from (candidate.text for candidate in result.nbest)
+    else:
+        yield result.text + "\t" + " ".join(f"{source}-{target}" for source, target in result.alignment)
+
+
+def _as_json(result: Result, with_nbest: bool) -> str:
+    nbest = [{"translation": text, "score": round(score, 6)} for text, score in result.nbest]
+    record = {"source": result.source, **nbest[0], "warnings": result.warnings}
+    if with_nbest:
+        record["nbest"] = nbest
+    if result.alignment is not None:
+        record["alignment"] = result.alignment
+    return outputs.json_line(record)

@@ -4,19 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from s2s_cli.options import (
-    READING,
-    Options,
-    corpus_paths,
-    open_guided_translator,
-    open_translator,
-    with_languages,
-)
+from s2s_cli.options import READING, Options, corpus_paths
 from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
     from seq2seq.data.corpus import Corpus, Pair
-    from seq2seq.inference.translator import SearchOptions
     from seq2seq.kernels import Workers
     from seq2seq.storage.loaded_model import LoadedModel
 
@@ -61,16 +53,10 @@ def translate_test_set(
     workers: Workers,
     corpora: list[Corpus],
     pairs: list[Pair],
-    search: SearchOptions,
+    search: Options,
 ) -> list[str]:
     """Translate as `s2s test` would, which for a catalogue means with its placeholders and line breaks kept."""
-    from seq2seq.documents.formats import has_catalogues
-    from seq2seq.inference.filling import translate_pairs
+    from seq2seq.inference.corpus_translation import translate_corpus
+    from seq2seq.inference.model import Model
 
-    if options["glossary"] or options["memory"]:
-        options = with_languages(options, corpora[0].direction())
-    if any(map(has_catalogues, corpora)):
-        guided = open_guided_translator(options, loaded, workers, for_catalogue=True)
-        return translate_pairs(pairs, corpora, guided, search, loaded.text.lowercase)
-    (translations,) = open_translator(options, loaded, workers).stream([[pair.source for pair in pairs]], search)
-    return [translation.text for translation in translations]
+    return translate_corpus(Model(loaded, workers), corpora, pairs, search)

@@ -38,7 +38,7 @@ class UntranslatedEntry(NamedTuple):
 class Catalogue(ABC):
     text: str
     encoding: str
-    gaps: list[UntranslatedEntry]
+    untranslated: list[UntranslatedEntry]
     direction: Direction
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Catalogue(ABC):
         """Yield every source with its line, whether it is translated or not."""
 
     @abstractmethod
-    def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
+    def edits(self, index: int, translations: Sequence[str]) -> list[Edit] | None:
         """Return the edits that put in the translations and mark them for review; None if the file cannot hold them."""
 
     @abstractmethod

@@ -35,19 +35,21 @@ class PoCatalogue(Catalogue):
         self._rule = po.PluralRule(self._file.fields)
         self._singular_form = self._rule.form_of(1)
         self._numbers_served = Counter(map(self._rule.form_of, range(200)))  # by form
-        self.gaps, self._missing = [], list[tuple[Message, list[int]]]()
+        self.untranslated, self._missing = [], list[tuple[Message, list[int]]]()
         for message in self._file.messages:
             missing = [form for form in self._forms(message) if not _translation(message, form)]
             if missing and message.msgid.strip():
-                self.gaps.append(UntranslatedEntry(message.line, [self._source(message, form) for form in missing]))
+                self.untranslated.append(
+                    UntranslatedEntry(message.line, [self._source(message, form) for form in missing])
+                )
                 self._missing.append((message, missing))
 
     def sources(self) -> Iterator[tuple[int, Source]]:
         for message in self._file.messages:
             yield from ((message.line, self._source(message, form)) for form in self._forms(message))
 
-    def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
-        message, missing = self._missing[gap]
+    def edits(self, index: int, translations: Sequence[str]) -> list[Edit] | None:
+        message, missing = self._missing[index]
         try:
             "".join(translations).encode(self.encoding)
         except UnicodeEncodeError:
@@ -70,7 +72,7 @@ class PoCatalogue(Catalogue):
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
         """Declare a charset if the file is no longer ASCII, and a plural rule if it now has plural forms."""
         header, fields, changes, added = self._file.header, self._file.fields, [], []
-        if self._rule.count is None and any(self._missing[gap][0].msgid_plural is not None for gap in filled):
+        if self._rule.count is None and any(self._missing[index][0].msgid_plural is not None for index in filled):
             self._document.warn(
                 "its header has no rule for plurals, so they were filled by that of English, which gettext assumes "
                 "too. Check Plural-Forms, or make the file with `msginit`."
@@ -100,13 +102,15 @@ class PoCatalogue(Catalogue):
         syntax, key = Syntax(directives_for(flags), CONTROL_CODES), (message.context, message.msgid, form)
         plural, omissions = message.msgid_plural, 0
         if plural is not None:
-            find = Placeholders().with_syntax(syntax).find
+            placeholders = Placeholders(syntax=syntax)
             # A form that serves one number only need not show it. But Python has to use up a tuple of values.
-            takes_tuple = "python-format" in flags and any(re.match(r"%[^(%]", one) for one in find(plural))
+            takes_tuple = "python-format" in flags and any(
+                re.match(r"%[^(%]", one) for one in placeholders.find(plural)
+            )
             omissions = int(self._numbers_served[form] <= 1 and not takes_tuple)
             if form != self._singular_form or self._rule.count == 1:
                 text = plural
-            elif not Placeholders().with_syntax(syntax).agree(plural, text, omissions):
+            elif not placeholders.scan(plural).agrees_with(text, omissions):
                 text = plural  # in Russian, the form for 1 serves 21 too
         if "java-format" in flags:
             text = re.sub(r"(?<=\w)''(?=\w)", "'", text)

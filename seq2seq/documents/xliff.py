@@ -67,7 +67,7 @@ class XliffCatalogue(Catalogue):
         self.direction = next(iter(suiting)) if len(suiting) == 1 else (None, None)
         self._units = {unit: self._segments(unit) for unit, direction in units.items() if direction in suiting}
         self._missing = [(unit, group) for unit in self._units for group in self._missing_in(unit)]
-        self.gaps = [
+        self.untranslated = [
             UntranslatedEntry(group[0].element.sourceline, [one.as_source() for one in group if not _is_ignorable(one)])
             for _, group in self._missing
         ]
@@ -76,8 +76,8 @@ class XliffCatalogue(Catalogue):
         for segments in self._units.values():
             yield from ((segment.element.sourceline, segment.as_source()) for segment in segments)
 
-    def edits(self, gap: int, translations: Sequence[str]) -> list[Edit] | None:
-        (unit, segments), given, contents = self._missing[gap], iter(translations), []
+    def edits(self, index: int, translations: Sequence[str]) -> list[Edit] | None:
+        (unit, segments), given, contents = self._missing[index], iter(translations), []
         for segment in segments:
             text = segment.content.text if _is_ignorable(segment) else next(given)
             content = None if _NOT_XML.search(text) else segment.content.markup_for(text)

@@ -1,1 +1,1 @@
-"""A trained model: text in and text out, its scores, and its folder."""
+"""Using a trained model: the public `Model`, the translation pipeline (start at translator.py), and scoring."""

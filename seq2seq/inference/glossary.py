@@ -1,49 +1,81 @@
-"""Terms, and the translations that they must have."""
+"""The glossary, and the stage that finds its terms in a line. constraints.py makes the search use them."""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from seq2seq.inference.lines import Line
+from seq2seq.storage.loaded_model import TextProfile
 from seq2seq.text.normalization import is_in_word
+
+_Words = tuple[str, ...]
+
+_OBJECT = "\ufffc"  # Unicode's object replacement character is a word by itself, and is in no term.
+
+
+class Term(NamedTuple):
+    """A term that was found in a source. The output must hold one of its translations."""
+
+    translations: tuple[str, ...]
+
+    def is_used_in(self, output: str) -> bool:
+        """Tell whether the output holds a translation as whole words. At the start it may have gained a capital."""
+        words = _words(output)
+        for translation in self.translations:
+            wanted = _words(translation)
+            if words[: len(wanted)] == _words(translation[0].upper() + translation[1:]):
+                return True
+            if any(words[start : start + len(wanted)] == wanted for start in range(len(words))):
+                return True
+        return False
 
 
 class Glossary:
-    """A term is found as whole words. In lower case it matches any case; with a capital, only that spelling."""
+    """Terms and their translations. A term in lower case matches any case, and one with a capital only itself."""
 
-    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
-        self._terms: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-        for term, translation in entries:
-            self._terms[_words(term)][translation] = None
-        self._longest = max(map(len, self._terms), default=0)
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._translations: dict[_Words, dict[str, None]] = defaultdict(dict)  # The inner dict is an ordered set.
+        for term, translation in pairs:
+            self._translations[_words(term)][translation] = None
+        self._most_words = max(map(len, self._translations), default=0)
 
     def reversed(self) -> "Glossary":
         """Return the glossary from the translations to the terms."""
-        return Glossary((one, " ".join(term)) for term, translations in self._terms.items() for one in translations)
+        entries = self._translations.items()
+        return Glossary((translation, " ".join(term)) for term, translations in entries for translation in translations)
 
-    def required(self, source: str) -> list[tuple[str, ...]]:
-        """For each term of the source, its translations, of which one has to appear. The longer term wins."""
-        words, lowered, found, start = _words(source), _words(source.lower()), [], 0
+    def terms_in(self, source: str) -> list[Term]:
+        """Return the terms that the source holds as whole words, each once. Where two overlap, the longer one wins."""
+        words, lowered = _words(source), _words(source.lower())
+        found, start = [], 0
         while start < len(words):
-            spans = (slice(start, stop) for stop in range(min(start + self._longest, len(words)), start, -1))
-            term = next((key for span in spans for key in (words[span], lowered[span]) if key in self._terms), ())
-            found += [tuple(self._terms[term])] if term else []
+            if term := self._longest_term_at(start, words, lowered):
+                found.append(Term(tuple(self._translations[term])))
             start += len(term) or 1
         return list(dict.fromkeys(found))
 
-
-def appears(translations: Iterable[str], output: str) -> bool:
-    """As whole words; at the start of the output it may have gained a capital."""
-    words = _words(output)
-    for translation in translations:
-        wanted = _words(translation)
-        if words[: len(wanted)] == _words(translation[0].upper() + translation[1:]):
-            return True
-        if any(words[start : start + len(wanted)] == wanted for start in range(len(words))):
-            return True
-    return False
+    def _longest_term_at(self, start: int, words: _Words, lowered: _Words) -> _Words:
+        for stop in range(min(start + self._most_words, len(words)), start, -1):
+            for term in (words[start:stop], lowered[start:stop]):
+                if term in self._translations:
+                    return term
+        return ()
 
 
-def _words(text: str) -> tuple[str, ...]:
-    """Each other character is a word by itself, and spaces are none."""
-    runs = ((joined, "".join(run)) for joined, run in itertools.groupby(text, is_in_word))
-    return tuple(word for joined, run in runs for word in ([run] if joined else run) if not word.isspace())
+def find_terms(lines: Iterable[Line], glossary: Glossary, profile: TextProfile) -> None:
+    """Note the terms of each line. A word inside a placeholder, such as the `name` in `{name}`, is not a term."""
+    for line in lines:
+        text = _OBJECT.join(line.scan.text_between()) if line.scan else line.source
+        line.terms = glossary.terms_in(profile.as_source(text))
+
+
+def _words(text: str) -> _Words:
+    """Split text into runs of letters and digits. Any other character is a word by itself, and spaces are dropped."""
+    words: list[str] = []
+    for in_word, characters in itertools.groupby(text, is_in_word):
+        if in_word:
+            words.append("".join(characters))
+        else:
+            words += [character for character in characters if not character.isspace()]
+    return tuple(words)

@@ -1,34 +1,47 @@
-"""The public face of a trained model."""
+"""`load` and `Model`, the public way to use a trained model. The commands call them too."""
 
-import functools
+from __future__ import annotations
+
 import math
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
-from seq2seq.arguments import as_path, as_texts
+from seq2seq.arguments import as_path, as_texts, is_iterable
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.inference import scoring
 from seq2seq.inference.generation import continue_text
-from seq2seq.inference.loading import read_ensemble
-from seq2seq.inference.translator import SearchOptions, Translator
+from seq2seq.inference.keywords import DecodingKeywords, Keywords, TranslateKeywords, check_keywords, decoding_options
+from seq2seq.inference.loading import check_precision, int8_copy, read_ensemble
+from seq2seq.inference.results import Result
+from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Workers, workers_for
 from seq2seq.nn.network import Regularization
-from seq2seq.optim import Adam
-from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 from seq2seq.search.sampling import SamplingOptions
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.model_folder import write_model
 from seq2seq.storage.protected_files import belongs_to_run
 
+if TYPE_CHECKING:
+    from seq2seq.optim.sharded import ShardedUpdate
+
+PathLike = str | os.PathLike[str]
+
+_SHARD_TOKENS = 2048  # `learn` takes a long list in shards of this size, which costs time but no more memory.
+
 
 class Model:
-    """Made by `load`. Several threads may translate and score at once, but not while one learns."""
+    """A trained model or an ensemble, as `load` returns it.
 
-    def __init__(self, loaded: LoadedModel, workers: Workers) -> None:
-        self._loaded, self._workers = loaded, workers
+    Several threads may translate and score with it at once, but not while it learns. The `options` of its methods are
+    the decoding options of `s2s test`, with underscores for dashes; docs/python.md lists them.
+    """
+
+    def __init__(self, loaded: LoadedModel, workers: Workers, device: str = "cpu") -> None:
+        self._loaded, self._workers, self._device = loaded, workers, device
+        self._translators: dict[str, Translator] = {}  # by precision
         self._update: ShardedUpdate | None = None
-        self._translator = functools.cache(lambda: Translator(loaded, workers))
 
     def translate(
         self,
@@ -40,14 +53,66 @@ class Model:
         batch_tokens: int | None = None,
         no_repeat_ngram: int | None = None,
         split_sentences: bool = False,
+        **options: Unpack[TranslateKeywords],
     ) -> list[str]:
-        """One translation for each source, in order. The options are those of `s2s test`."""
-        options = SearchOptions(beam, length_penalty, 1, max_length, batch_tokens, no_repeat_ngram, split_sentences)
-        (translations,) = self._translator().stream([as_texts(sources)], options)
-        return [translation.text for translation in translations]
+        """Return one translation for each source, in order. `search` returns scores and warnings too."""
+        results = self.search(
+            sources,
+            beam=beam,
+            length_penalty=length_penalty,
+            max_length=max_length,
+            batch_tokens=batch_tokens,
+            no_repeat_ngram=no_repeat_ngram,
+            split_sentences=split_sentences,
+            **options,
+        )
+        return [result.text for result in results]
+
+    def search(self, sources: Iterable[str], **options: Unpack[DecodingKeywords]) -> list[Result]:
+        """Return a `Result` for each source, in order: its translation, score, n-best list, alignment and warnings."""
+        (results,) = self.search_stream([sources], **options)
+        return results
+
+    def search_stream(
+        self, batches: Iterable[Iterable[str]], **options: Unpack[DecodingKeywords]
+    ) -> Iterator[list[Result]]:
+        """Yield the results of each list of sources before the next list is read, for input that keeps coming.
+
+        The options are checked at once, and a glossary or a memory is read only once.
+        """
+        if isinstance(batches, str) or not is_iterable(batches):
+            raise ArgumentTypeError("Give an iterable of lists of strings.")
+        translator = self._translator(options)
+        return translator.stream(map(as_texts, batches), decoding_options(options, self._loaded.text))
+
+    def translate_document(self, path: PathLike, **options: Unpack[DecodingKeywords]) -> bytes:
+        """Return the content of a PO or XLIFF file, with its untranslated entries filled in and marked for review."""
+        from seq2seq.inference.filling import fill_file
+
+        return fill_file(as_path(path), self._translator(options), options)
+
+    def evaluate(
+        self,
+        sources: Iterable[str],
+        references: Iterable[str] | Iterable[Sequence[str]] | None = None,
+        *,
+        bleu_tokenizer: str | None = None,
+        **options: Unpack[DecodingKeywords],
+    ) -> dict[str, Any]:
+        """Translate the sources and score the result. Return a dict with the keys of `s2s valid --json`.
+
+        A language model takes no references, and is scored by its loss on the texts in `sources`.
+        """
+        from seq2seq.inference.evaluation import TestSet
+
+        sources = as_texts(sources)
+        if references is None:
+            return self._evaluate_texts(sources, options)
+        test_set = TestSet.from_texts(self._translator(options).loaded, sources, references, bleu_tokenizer)
+        return test_set.evaluate(self.translate(sources, **options), self._workers)._asdict()
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
-        """The log-probability of each target given its source, summed over its tokens and the end mark."""
+        """Return the log-probability of each target given its source, summed over its tokens and EOS."""
         return scoring.log_probs(self._loaded, self._workers, self._encode(sources, targets))
 
     def sample(
@@ -60,42 +125,98 @@ class Model:
         top_p: float = 1.0,
         seed: int | None = None,
     ) -> str:
-        """The prompt, and a language model's continuation of `length` tokens. The options are those of `s2s sample`."""
+        """Return the prompt and a language model's continuation of `length` tokens, as `s2s sample` prints them."""
+        return "".join(self.sample_stream(prompt, length, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed))
+
+    def sample_stream(
+        self,
+        prompt: str = "",
+        length: int = 200,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """Yield the text of `sample` bit by bit, as the model writes it."""
         options = SamplingOptions(temperature, top_k, top_p, seed)
-        return "".join(continue_text(self._loaded, prompt, length, options, self._workers))
+        return continue_text(self._loaded, prompt, length, options, self._workers)
 
     def learn(self, sources: Iterable[str], targets: Iterable[str], *, learning_rate: float = 3e-4) -> float:
-        """One Adam update on these pairs. Returns their loss before it, in nats per target token."""
+        """Make one Adam update on these pairs. Return their loss before it, in nats per target token."""
+        from seq2seq.optim import Adam
+        from seq2seq.optim.sharded import ShardedUpdate, useful_workers
+
         pairs = self._encode(sources, targets)
         if not pairs or not (isinstance(learning_rate, numbers.Real) and 0 <= learning_rate < 1):
             raise InputError("learn needs at least one pair, and a learning rate of at least 0 and below 1.")
+        self._check_can_learn()
         network, batch = self._loaded.network, scoring.as_batch(pairs)
-        if self._loaded.device_replicas:
-            raise InputError("A model that was loaded on several devices cannot learn. Load it on one.")
-        if self._loaded.is_quantized:
-            raise InputError("A model that was loaded with precision int8 cannot learn. Load it as float32.")
         if self._update is None:
             optimizer = Adam(network.parameters().values(), betas=(0.9, 0.98), clip_norm=1.0)
             self._update = ShardedUpdate(optimizer, self._workers)
         self._update.optimizer.learning_rate = learning_rate
         tokens = len(batch.target.ids)
         workers = useful_workers(tokens, self._workers.count)
-        shards = batch.split(workers * (tokens // (2048 * workers) + 1))  # a long list takes time, but no more memory
+        shards = batch.split(workers * (tokens // (_SHARD_TOKENS * workers) + 1))
         loss = self._update.compute(lambda shard: network.loss(shard, Regularization()), shards, workers)
         if not math.isfinite(loss):
             raise FloatingPointError("the loss is not finite")
         self._update.apply(1 / tokens)
+        self._translators.pop("int8", None)  # It has a copy of the old weights.
         return loss / tokens
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write a model folder: a new one, or over one with the same architecture and tokenizers."""
         folder = as_path(path)
+        if self._loaded.other_members:
+            raise InputError("An ensemble cannot be saved as one folder. Load and save each of its models by itself.")
         if belongs_to_run(folder):
             raise InputError(f"{folder} belongs to a training run, which relies on it. Save to another folder.")
         write_model(folder, self._loaded)
 
+    def _translator(self, options: Keywords) -> Translator:
+        """Check the names and types of the options, and return the translator for their precision."""
+        check_keywords(options)
+        loaded_as = "int8" if self._loaded.is_quantized else "float32"
+        precision = options.get("precision") or loaded_as
+        check_precision(precision, self._device)
+        if precision == "float32" and loaded_as == "int8":
+            raise InputError("The model was loaded with precision int8. Load it as float32 to use both precisions.")
+        if precision not in self._translators:
+            loaded = self._loaded if precision == loaded_as else int8_copy(self._loaded)
+            self._translators[precision] = Translator(loaded, self._workers)
+        return self._translators[precision]
+
+    def _evaluate_texts(self, texts: Sequence[str], options: Keywords) -> dict[str, Any]:
+        from seq2seq.inference.perplexity import TestText
+        from seq2seq.text.normalization import normalize_monolingual
+
+        try:
+            self._loaded.language_model()
+        except InputError as error:
+            raise InputError(f"evaluate needs references, unless it scores a language model. {error}") from None
+        if options:
+            raise InputError(f"A language model is scored without decoding. Leave out {', '.join(options)}.")
+        if not any(map(str.strip, texts)):
+            raise InputError("There is no text to score.")
+        whole = "".join(text if text.endswith("\n") else text + "\n" for text in texts)  # as the lines of a file
+        return (
+            TestText(self._loaded, [normalize_monolingual(whole, self._loaded.text.lowercase)])
+            .evaluate(self._workers)
+            ._asdict()
+        )
+
+    def _check_can_learn(self) -> None:
+        if self._loaded.other_members:
+            raise InputError("An ensemble cannot learn. Load each of its models by itself.")
+        if self._loaded.device_replicas:
+            raise InputError("A model that was loaded on several devices cannot learn. Load it on one.")
+        if self._loaded.is_quantized:
+            raise InputError("A model that was loaded with precision int8 cannot learn. Load it as float32.")
+
     def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
-        self._loaded.translation_model()  # which refuses a language model
+        self._loaded.translation_model()  # This refuses a language model.
         sources, targets = as_texts(sources), as_texts(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources)} sources, but {len(targets)} targets.")
@@ -104,11 +225,33 @@ class Model:
 
 
 def load(
-    path: str | os.PathLike[str], *, threads: int | None = None, precision: str = "float32", device: str = "cpu"
+    path: PathLike | Sequence[PathLike], *, threads: int | None = None, precision: str = "float32", device: str = "cpu"
 ) -> Model:
-    """Open a run folder, its model folder or a checkpoint. By default it computes on all the cores it may use."""
+    """Open a run folder, its model folder or a checkpoint. A list of them is an ensemble.
+
+    By default the model computes on all the cores that the process may use.
+    """
+    paths = path if isinstance(path, list | tuple) else [path]
+    if not paths:
+        raise InputError("An ensemble needs at least one model, but the list is empty.")
     if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
         raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
     if not isinstance(device, str):
         raise ArgumentTypeError(f'device must be a name such as "cpu" or "cuda:0", not {device!r}.')
-    return Model(read_ensemble([as_path(path)], precision, device), workers_for(device, threads))
+    loaded = read_ensemble([as_path(one) for one in paths], precision, device)
+    return Model(loaded, workers_for(device, threads), device)
+
+
+# The rest of the toolkit reaches a model's parts through these functions, which keeps them out of the public class.
+
+
+def loaded_of(model: Model) -> LoadedModel:
+    return model._loaded
+
+
+def workers_of(model: Model) -> Workers:
+    return model._workers
+
+
+def translator_of(model: Model, options: Keywords) -> Translator:
+    return model._translator(options)

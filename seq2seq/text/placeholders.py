@@ -1,11 +1,16 @@
-"""Placeholders, and the stand-ins that take their place while a model sees the text."""
+"""Placeholders such as `%s` and `<b>`, and the stand-ins that take their place while a model sees the text.
 
-import copy
+scan = Placeholders().scan("Open %s")
+masked = scan.mask(markers=[])              # masked.text is "Open 9"
+translation = masked.restore("9 öffnen")    # "%s öffnen"
+scan.agrees_with(translation)               # True
+"""
+
 import enum
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from seq2seq.errors import InputError
@@ -13,27 +18,32 @@ from seq2seq.text.normalization import is_in_word
 from seq2seq.text.placeholder_patterns import CHOICE, LITERAL, NAMED_DIRECTIVE, NAMELESS, USUAL
 from seq2seq.text.special_tokens import MARKERS
 
-MOST = len(MARKERS)  # in one text
-SIGNS = "%{}<>$&~"  # of which a stray one could be taken for a placeholder
+MAX_PLACEHOLDERS = len(MARKERS)  # in one text
+SIGNS = "%{}<>$&~"  # A stray one of these in a translation could be taken for a placeholder.
 
-_MAYBE = re.compile("[%{<$&@]")
-_METAVARIABLE = re.compile(r"<[^\W\d][\w-]{2,}>")
+_MAY_HAVE_PLACEHOLDER = re.compile("[%{<$&@]")
+_METAVARIABLE = re.compile(r"<[^\W\d][\w-]{2,}>")  # as in `git add <path>`
 _ESCAPED_SIGNS = {"%%", "{{", "}}", "''", "~~", "~%"}
 
 
 class Syntax(NamedTuple):
-    """What a catalogue knows of one of its texts, as regular expressions. Both are kept, whatever the options."""
+    """What a catalogue knows about one of its texts, as regular expressions. Their matches are always protected."""
 
-    directives: str = ""  # of its kind of format string
-    codes: str = ""  # control characters, and inline elements
+    directives: str = ""  # those of its kind of format string
+    codes: str = ""  # control characters and inline elements
+
+
+NO_SYNTAX = Syntax()
 
 
 class Kind(enum.Enum):
-    NAMED = enum.auto()  # may move
-    NAMELESS = enum.auto()  # takes its value in turn, as `%s` does, and so keeps its order
-    TAG = enum.auto()  # keeps its order
-    CODE = enum.auto()  # keeps its order, though a human translation need not have it
-    LITERAL = enum.auto()  # may move, and a human translation need not have it
+    """What a translation may do with a placeholder."""
+
+    NAMED = enum.auto()  # It may move.
+    NAMELESS = enum.auto()  # It takes the next value in turn, as `%s` does, and so must keep its order.
+    TAG = enum.auto()  # It must keep its order.
+    CODE = enum.auto()  # It must keep its order, but a human translation need not have it.
+    LITERAL = enum.auto()  # It may move, and a human translation need not have it.
 
 
 class Placeholder(NamedTuple):
@@ -43,110 +53,46 @@ class Placeholder(NamedTuple):
 
 
 class Masked(NamedTuple):
+    """A text with stand-ins, and what is needed to put the placeholders back. The first three lists are parallel."""
+
     text: str
     stand_ins: list[str]
     originals: list[str]
-    padded: list[tuple[bool, bool]]  # whether a space was put before and after the stand-in, to set it off
-    ordered: list[str]  # the stand-ins that have to keep their order among themselves
+    padded: list[tuple[bool, bool]]  # whether a space was added before and after the stand-in, to set it off
+    ordered: list[str]  # the stand-ins that must keep their order among themselves
 
     def restore(self, translation: str) -> str | None:
-        """None unless each stand-in is there once."""
+        """Replace the stand-ins by their placeholders. Return None unless the translation has each exactly once."""
         if not each_once(self.stand_ins, translation):
             return None
         if not self.stand_ins:
             return translation
-        patterns = (
-            f"({' ?' * before}{stand_in}{' ?' * after})"
-            for stand_in, (before, after) in zip(self.stand_ins, self.padded, strict=True)
-        )
+        groups = []
+        for stand_in, (before, after) in zip(self.stand_ins, self.padded, strict=True):
+            groups.append(f"({' ?' if before else ''}{stand_in}{' ?' if after else ''})")
 
         def original(found: re.Match[str]) -> str:
-            place = (found.lastindex or 0) - 1
+            index = (found.lastindex or 0) - 1
             # The search may attach a stand-in to the word before it, though the source has a space there.
-            spaced = f" {self.stand_ins[place]}" in self.text and not self.padded[place][0]
+            spaced = f" {self.stand_ins[index]}" in self.text and not self.padded[index][0]
             attached = is_in_word(translation[max(found.start() - 1, 0) : found.start()])
-            return (" " if spaced and attached else "") + self.originals[place]
+            return (" " if spaced and attached else "") + self.originals[index]
 
-        return re.sub("|".join(patterns), original, translation)
+        return re.sub("|".join(groups), original, translation)
 
 
 class Placeholders:
-    """Finds the usual kinds of placeholder, and whatever these regular expressions match."""
+    """Finds the usual kinds of placeholder, unless `usual` is off, and whatever these regular expressions match."""
 
-    def __init__(self, patterns: Sequence[str] = (), usual: bool = True) -> None:
-        self._patterns, self._usual, self._syntax = list(map(_compile, patterns)), usual, Syntax()
+    def __init__(self, patterns: Sequence[str] = (), usual: bool = True, syntax: Syntax = NO_SYNTAX) -> None:
+        self._patterns, self._usual, self._syntax = list(map(_compile, patterns)), usual, syntax
 
     def with_syntax(self, syntax: Syntax) -> "Placeholders":
-        placeholders = copy.copy(self)
-        placeholders._syntax = syntax
-        return placeholders
+        """Return a copy that also finds the directives and codes of this syntax."""
+        return Placeholders([pattern.pattern for pattern in self._patterns], self._usual, syntax)
 
-    def find(self, text: str) -> list[str]:
-        return [text[start:stop] for start, stop, _ in self.spans(text)]
-
-    def spans(self, text: str) -> list[Placeholder]:
-        """Return the placeholders in order. Those that overlap become one, as a tag and a directive inside it do."""
-        spans: list[Placeholder] = []
-        for found in self._matches(text):
-            if not spans or found.start >= spans[-1].stop:
-                spans.append(found)
-            elif found.stop > spans[-1].stop or found.kind is not Kind.NAMED:
-                spans[-1] = Placeholder(spans[-1].start, max(found.stop, spans[-1].stop), Kind.TAG)
-        return spans
-
-    def agree(self, source: str, target: str, omissions: int = 0) -> bool:
-        """Tell whether both have the same placeholders, and those with no name in the same order.
-
-        The target may lack `omissions` of them, as a plural form that serves a single number may.
-        """
-        wanted, found = self._values(source), self._values(target)
-        if found - wanted or (wanted - found).total() > omissions:
-            return False
-        # One brace or percent sign too many would make a format string invalid.
-        before, after = self._between(source), self._between(target)
-        return before == source or all(after.count(sign) <= before.count(sign) for sign in "%{}")
-
-    def mask(self, text: str, markers: Sequence[str], beside: str = "") -> Masked | None:
-        """Replace the placeholders by a model's markers if it has enough, or else by numbers, which any model copies.
-
-        The numbers are in neither the text nor what is `beside` it. Returns None for a text that cannot be masked.
-        """
-        spans = self._with_digits(text)
-        if len(spans) > MOST or CHOICE.search(text):
-            return None
-        between = _around(text, spans)
-        numbers = len(spans) > len(markers)
-        stand_ins = (
-            _unused_numbers(" ".join([*between, beside]), len(spans)) if numbers else list(markers[: len(spans)])
-        )
-        if len(stand_ins) < len(spans):
-            return None
-        masked, padded = between[0], []
-        for stand_in, after in zip(stand_ins, between[1:], strict=True):
-            padded.append((numbers and _is_word(masked[-1:]), numbers and _is_word(after[:1])))
-            masked += " " * padded[-1][0] + stand_in + " " * padded[-1][1] + after
-        # Beside a nameless placeholder, a named one counts too: in Go, `%[2]d %d` takes the third value second.
-        movable = () if any(span.kind is Kind.NAMELESS for span in spans) else (Kind.NAMED, Kind.LITERAL)
-        ordered = [stand_in for stand_in, span in zip(stand_ins, spans, strict=True) if span.kind not in movable]
-        return Masked(masked, stand_ins, [text[start:stop] for start, stop, _ in spans], padded, ordered)
-
-    def lesson(self, source: str, target: str, markers: Sequence[str]) -> tuple[str, str] | None:
-        """A training pair as it looks with stand-ins, if it has placeholders, and the same on both sides."""
-        if not _MAYBE.search(source) or not (spans := self._with_digits(target)):
-            return None
-        masked = self.mask(source, markers)
-        if masked is None or Counter(masked.originals) != Counter(target[start:stop] for start, stop, _ in spans):
-            return None
-        waiting = list(zip(masked.originals, masked.stand_ins, masked.padded, strict=True))
-        parts, done = [], 0
-        for start, stop, _ in spans:
-            _, stand_in, (before, after) = waiting.pop([one[0] for one in waiting].index(target[start:stop]))
-            parts += [target[done:start], " " * before, stand_in, " " * after]
-            done = stop
-        return masked.text, re.sub(" +", " ", "".join([*parts, target[done:]])).strip(" ")
-
-    def _matches(self, text: str) -> list[Placeholder]:
-        """Return every match by its start, the longest first. They may overlap."""
+    def scan(self, text: str) -> "Scan":
+        """Find the text's placeholders."""
         found, rest = list[Placeholder](), text
         # What the catalogue knows is blanked out for the later patterns. In a Python format string, `{{ a }}` is two
         # escaped braces around a word, and not a variable of Twig's.
@@ -154,39 +100,128 @@ class Placeholders:
             if pattern:
                 found += [Placeholder(*match.span(), kind_of(match[0])) for match in re.finditer(pattern, rest)]
                 rest = re.sub(pattern, lambda match: "\0" * len(match[0]), rest)
-        matches: Iterator[re.Match[str]] = itertools.chain(
-            USUAL.finditer(rest) if self._usual else (), *(pattern.finditer(text) for pattern in self._patterns)
-        )
+        matches = list(USUAL.finditer(rest)) if self._usual else []
+        for own_pattern in self._patterns:
+            matches += own_pattern.finditer(text)
         found += [Placeholder(*match.span(), _kind_of(match[0])) for match in matches if match[0]]
-        return sorted(dict.fromkeys(found), key=lambda one: (one.start, -one.stop))
+        return Scan(self, text, sorted(dict.fromkeys(found), key=lambda one: (one.start, -one.stop)))
 
-    def _values(self, text: str) -> Counter[str]:
-        """Count the placeholders that stand for values. A nameless one is spelt with its turn: `%s` as `%1$s`."""
-        turns = {"%": itertools.count(1), "{": itertools.count(0), "~": itertools.count(0)}
-        values, has_markup = Counter[str](), "</" in text
-        for start, stop, kind in self._matches(text):
-            sign, rest = text[start], text[start + 1 : stop]
-            if kind is Kind.NAMELESS and sign in turns:
-                values[f"{sign}{next(turns[sign])}{'$' if sign == '%' else ''}{rest}"] += 1
-            elif not has_markup and _METAVARIABLE.fullmatch(text, start, stop):
-                values["<>"] += 1  # a translator may turn `git add <path>` into `git add <Pfad>`
-            elif kind not in (Kind.CODE, Kind.LITERAL):
-                values[sign + rest] += 1
-        return values
+    def find(self, text: str) -> list[str]:
+        """Return the text of each placeholder, in order."""
+        return [text[start:stop] for start, stop, _ in self.scan(text).spans]
 
-    def _between(self, text: str) -> str:
-        return "".join(_around(text, self.spans(text)))
+    def mask_pair(self, source: str, target: str, markers: Sequence[str]) -> tuple[str, str] | None:
+        """Return a training pair with stand-ins. Return None unless it has placeholders, the same on both sides."""
+        if not _MAY_HAVE_PLACEHOLDER.search(source) or not (spans := self.scan(target).spans_to_mask()):
+            return None
+        masked = self.scan(source).mask(markers)
+        if masked is None or Counter(masked.originals) != Counter(target[start:stop] for start, stop, _ in spans):
+            return None
+        unused: dict[str, list[str]] = {}  # the stand-ins of each placeholder, in the source's order
+        for original, stand_in, padding in zip(masked.originals, masked.stand_ins, masked.padded, strict=True):
+            unused.setdefault(original, []).append(_padded(stand_in, *padding))
+        masked_target, *between = _text_around(target, spans)
+        for (start, stop, _), following in zip(spans, between, strict=True):
+            masked_target += unused[target[start:stop]].pop(0) + following
+        return masked.text, re.sub(" +", " ", masked_target).strip(" ")
 
-    def _with_digits(self, text: str) -> list[Placeholder]:
-        """Return the spans, each with a number that comes straight before it, as in `100%%`.
+    lesson = mask_pair
+
+
+class Scan:
+    """A text and where its placeholders are. `Placeholders.scan` makes it."""
+
+    def __init__(self, placeholders: Placeholders, text: str, matches: Sequence[Placeholder]) -> None:
+        self.placeholders, self.text = placeholders, text
+        self._matches = matches  # sorted by their start, the longest first; they may overlap
+        self.spans = _merge_overlapping(matches)
+
+    def text_between(self) -> list[str]:
+        """Return the text that the model will see before, between and after the stand-ins."""
+        return _text_around(self.text, self.spans_to_mask())
+
+    def spans_to_mask(self) -> list[Placeholder]:
+        """Return the spans, each widened by a number straight before it, as in `100%%`.
 
         A model might otherwise merge that number with the stand-in.
         """
         spans, done = [], 0
-        for start, stop, kind in self.spans(text):
-            spans.append(Placeholder(done + len(text[done:start].rstrip("0123456789")), stop, kind))
+        for start, stop, kind in self.spans:
+            spans.append(Placeholder(done + len(self.text[done:start].rstrip("0123456789")), stop, kind))
             done = stop
         return spans
+
+    def mask(self, markers: Sequence[str], avoid: str = "") -> Masked | None:
+        """Replace the placeholders by a model's markers if it has enough, or else by numbers, which any model copies.
+
+        The numbers are in neither the text nor `avoid`. Return None for a text that cannot be masked.
+        """
+        spans = self.spans_to_mask()
+        if len(spans) > MAX_PLACEHOLDERS or CHOICE.search(self.text):
+            return None
+        between = _text_around(self.text, spans)
+        use_numbers = len(spans) > len(markers)
+        if use_numbers:
+            stand_ins = _unused_numbers(" ".join([*between, avoid]), len(spans))
+        else:
+            stand_ins = list(markers[: len(spans)])
+        if len(stand_ins) < len(spans):
+            return None
+        masked, padded = between[0], []
+        for stand_in, following in zip(stand_ins, between[1:], strict=True):
+            padding = use_numbers and _joins_a_number(masked[-1:]), use_numbers and _joins_a_number(following[:1])
+            masked += _padded(stand_in, *padding) + following
+            padded.append(padding)
+        # Beside a nameless placeholder, a named one counts too: in Go, `%[2]d %d` takes the third value second.
+        movable = () if any(span.kind is Kind.NAMELESS for span in spans) else (Kind.NAMED, Kind.LITERAL)
+        ordered = [stand_in for stand_in, span in zip(stand_ins, spans, strict=True) if span.kind not in movable]
+        return Masked(masked, stand_ins, [self.text[start:stop] for start, stop, _ in spans], padded, ordered)
+
+    def agrees_with(self, translation: str, omissions: int = 0) -> bool:
+        """Tell whether the translation has the same placeholders, with the nameless ones in the same order.
+
+        It may lack `omissions` of them, as a plural form that serves a single number may.
+        """
+        other = self.placeholders.scan(translation)
+        wanted, found = self.values(), other.values()
+        if found - wanted or (wanted - found).total() > omissions:
+            return False
+        if not self.spans:
+            return True
+        # One brace or percent sign too many would make a format string invalid.
+        before, after = "".join(_text_around(self.text, self.spans)), "".join(_text_around(translation, other.spans))
+        return all(after.count(sign) <= before.count(sign) for sign in "%{}")
+
+    def values(self) -> Counter[str]:
+        """Count the placeholders that stand for values. A nameless one is spelt with its turn: `%s` as `%1$s`."""
+        turns = {"%": itertools.count(1), "{": itertools.count(0), "~": itertools.count(0)}
+        values, has_markup = Counter[str](), "</" in self.text
+        for start, stop, kind in self._matches:
+            sign, rest = self.text[start], self.text[start + 1 : stop]
+            if kind is Kind.NAMELESS and sign in turns:
+                values[f"{sign}{next(turns[sign])}{'$' if sign == '%' else ''}{rest}"] += 1
+            elif not has_markup and _METAVARIABLE.fullmatch(self.text, start, stop):
+                values["<>"] += 1  # A translator may turn `git add <path>` into `git add <Pfad>`.
+            elif kind not in (Kind.CODE, Kind.LITERAL):
+                values[sign + rest] += 1
+        return values
+
+
+def each_once(stand_ins: Sequence[str], text: str) -> bool:
+    """Tell whether the text has each stand-in exactly once, and a number not as a part of a longer number."""
+    numbers = re.findall(r"\d+", text)
+    return all(text.count(one) == 1 and (one in numbers or not one.isdecimal()) for one in stand_ins)
+
+
+def _merge_overlapping(matches: Sequence[Placeholder]) -> list[Placeholder]:
+    """Make one span of matches that overlap, as a tag and a directive inside it do."""
+    spans: list[Placeholder] = []
+    for match in matches:
+        if not spans or match.start >= spans[-1].stop:
+            spans.append(match)
+        elif match.stop > spans[-1].stop or match.kind is not Kind.NAMED:
+            spans[-1] = Placeholder(spans[-1].start, max(match.stop, spans[-1].stop), Kind.TAG)
+    return spans
 
 
 def _kind_of(placeholder: str) -> Kind:
@@ -207,27 +242,29 @@ def _kind_of_code(code: str) -> Kind:
     return Kind.CODE
 
 
-def _around(text: str, spans: Sequence[Placeholder]) -> list[str]:
+def _text_around(text: str, spans: Sequence[Placeholder]) -> list[str]:
     """Return the text before the first span, between each two, and after the last."""
     bounds = [0, *(bound for start, stop, _ in spans for bound in (start, stop)), len(text)]
     return [text[start:stop] for start, stop in zip(bounds[::2], bounds[1::2], strict=True)]
 
 
-def each_once(stand_ins: Sequence[str], text: str) -> bool:
-    """And a number not as a part of a longer one."""
-    numbers = re.findall(r"\d+", text)
-    return all(text.count(one) == 1 and (one in numbers or not one.isdecimal()) for one in stand_ins)
+def _padded(stand_in: str, before: bool, after: bool) -> str:
+    return (" " if before else "") + stand_in + (" " if after else "")
 
 
-def _is_word(character: str) -> bool:
+def _joins_a_number(character: str) -> bool:
     return character.isalnum() or is_in_word(character)
 
 
 def _unused_numbers(text: str, count: int) -> list[str]:
-    """None is part of another, or of the text. The larger digits come first: they are less often spelt out."""
+    """Return up to `count` numbers, none of which is a part of the text or of another.
+
+    The larger digits come first, since a model spells them out less often.
+    """
     digits = [digit for digit in "98765432" if digit not in text]
-    longer = (str(number) for number in range(101, 1000) if str(number) not in text)
-    return digits[:count] if count <= len(digits) else [number for number, _ in zip(longer, range(count), strict=False)]
+    if count <= len(digits):
+        return digits[:count]
+    return list(itertools.islice((number for number in map(str, range(101, 1000)) if number not in text), count))
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

@@ -1,46 +1,62 @@
-"""Cutting up a line that is far longer than any the model was trained on, and joining the translations."""
+"""Cutting a line into sentences and smaller pieces that a model can translate, and joining their translations."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from seq2seq.text.normalization import is_unspaced
+from seq2seq.text.special_tokens import NO_TAGS, Tags, TagSet
 
-# Three letters before the stop keep "Dr." and initials with their sentence.
+# A full stop ends a sentence only after three characters or more, which keeps "Dr." and initials with their sentence.
 _SENTENCE_END = re.compile(r"(?<=[!?…।؟]) |(?<=[^\s.]{3}\.) |(?<= \.) |(?<=[.!?][\"'”’»)]) |(?<=[。！？])")
+
+EncodedText = tuple[str, list[int]]
 
 
 class Tokenizer(Protocol):
-    def prefix(self, text: str) -> str: ...
+    """The part of data/tokenizers' interface that is needed here. That package imports this one, not the reverse."""
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
 
 
-def cut(text: str, tokenizer: Tokenizer, longest: int) -> list[str]:
-    """The sentences of the text, with any of more than `longest` tokens cut further."""
-    prefix = tokenizer.prefix(text)
-    sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text[len(prefix) :]))
-    return [piece for sentence in sentences if sentence for piece in _halve(prefix, sentence, tokenizer, longest)]
+def cut(source: str, tokenizer: Tokenizer, max_tokens: int, tag_set: TagSet = NO_TAGS) -> list[EncodedText]:
+    """Return the sentences of a source with their token ids. One of more than `max_tokens` tokens is cut further.
+
+    Each piece gets the source's tags, such as the language to translate into.
+    """
+    tags, text = tag_set.split(source)
+    sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text))
+    return [piece for sentence in sentences if sentence for piece in _halve(tags, sentence, tokenizer, max_tokens)]
 
 
 def join(pieces: Sequence[str]) -> str:
+    """Join translated pieces with spaces, except after one that ends in a script without spaces."""
     spaced = [piece if is_unspaced(piece[-1:]) else piece + " " for piece in pieces[:-1]]
     return "".join([*spaced, *pieces[-1:]])
 
 
-def _halve(prefix: str, text: str, tokenizer: Tokenizer, longest: int) -> Iterator[str]:
-    (ids,) = tokenizer.encode([prefix + text])
-    if len(ids) - 1 <= longest or len(text) == 1:
-        yield prefix + text
+def _halve(tags: Tags, text: str, tokenizer: Tokenizer, max_tokens: int) -> Iterator[EncodedText]:
+    (ids,) = tokenizer.encode([tags.attach(text)])
+    if len(ids) - 1 <= max_tokens or len(text) == 1:
+        yield tags.attach(text), ids
         return
-    middle = len(text) // 2
-    for mark in (", ", "，", " "):  # the most natural break in the middle half, or else the very middle
-        if (found := text.find(mark, middle // 2, middle * 3 // 2)) > 0:
-            near = (text.rfind(mark, found, middle + 1), text.find(mark, middle, middle * 3 // 2))
-            middle = min((at for at in near if at > 0), key=lambda at: abs(at - middle), default=found) + len(mark)
-            break
-    while middle < len(text) - 1 and text[middle - 1 : middle + 1].isdecimal() and middle < len(text) // 2 + 3:
-        middle += 1  # a short number stays whole
+    middle = _place_to_cut(text)
     for half in (text[:middle].strip(), text[middle:].strip()):
         if half:
-            yield from _halve(prefix, half, tokenizer, longest)
+            yield from _halve(tags, half, tokenizer, max_tokens)
+
+
+def _place_to_cut(text: str) -> int:
+    """Return the offset after the comma, or else the space, that is nearest to the middle.
+
+    Only the middle half of the text is searched. If that has neither, the cut falls in the very middle.
+    """
+    place = middle = len(text) // 2
+    for mark in (", ", "，", " "):
+        if (first := text.find(mark, middle // 2, middle * 3 // 2)) > 0:
+            near = (text.rfind(mark, first, middle + 1), text.find(mark, middle, middle * 3 // 2))
+            place = min((at for at in near if at > 0), key=lambda at: abs(at - middle), default=first) + len(mark)
+            break
+    while place < len(text) - 1 and text[place - 1 : place + 1].isdecimal() and place < middle + 3:
+        place += 1  # A short number stays whole.
+    return place

@@ -73,7 +73,7 @@ def test_pieces_follow_sentences_and_lose_no_text(trained):
     tokenizer = seq2seq.load(trained)._loaded.tokenizers.source
 
     def cut(text, longest):
-        return pieces.cut(text, tokenizer, longest)
+        return [piece for piece, _ in pieces.cut(text, tokenizer, longest)]
 
     assert cut("Dr. No runs. Does he? 是。好", 99) == ["Dr. No runs.", "Does he?", "是。", "好"]
     assert "".join(cut("x" * 500, 7)) == "x" * 500

@@ -44,5 +44,5 @@ def test_masking_can_be_undone(markers):
         text = "".join(
             chance.choices(["a", " ", "7", "102", "%s", "{x}", "<b>", ".", "\ufdd0", "é"], k=chance.randrange(30))
         )
-        masked = Placeholders().mask(text, markers)
+        masked = Placeholders().scan(text).mask(markers)
         assert masked.restore(masked.text) == text

@@ -6,7 +6,7 @@ import pytest
 
 import seq2seq
 from helpers import NUMBERS, s2s, toy_config, write_tsv
-from seq2seq.inference.glossary import Glossary, appears
+from seq2seq.inference.glossary import Glossary, Term
 from seq2seq.text.placeholders import Placeholders
 from seq2seq.text.special_tokens import MARKERS
 
@@ -51,9 +51,11 @@ def test_a_line_of_nothing_but_placeholders_is_copied(untrained):
 
 def test_terms_are_whole_words_and_the_longer_wins():
     glossary = Glossary([("file", "Datei"), ("file name", "Dateiname"), ("US", "USA"), ("狗", "dog"), ("file", "Akte")])
-    assert glossary.required("File name of us, profile") == [("Dateiname",)]
-    assert glossary.required("a file, a FILE in the US 小狗跑") == [("Datei", "Akte"), ("USA",), ("dog",)]
-    assert [appears(["rot"], text) for text in ("Rot ist", "ist rot.", "ist Rot", "rote")] == [True, True, False, False]
+    assert glossary.terms_in("File name of us, profile") == [Term(("Dateiname",))]
+    found = glossary.terms_in("a file, a FILE in the US 小狗跑")
+    assert [term.translations for term in found] == [("Datei", "Akte"), ("USA",), ("dog",)]
+    outputs = "Rot ist", "ist rot.", "ist Rot", "rote"
+    assert [Term(("rot",)).is_used_in(text) for text in outputs] == [True, True, False, False]
 
 
 def test_a_glossary_is_followed_and_leaves_other_lines_alone(trained, tmp_path):

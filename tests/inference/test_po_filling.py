@@ -210,7 +210,7 @@ def test_a_po_memory_with_a_broken_placeholder_is_rejected(taught, tmp_path, bro
     (memory := tmp_path / "old.po").write_text(header() + entry("one %(name)s two", broken, flags))
     output, log = fill(taught, tmp_path / "new.po", header() + entry("one %(name)s two", "", flags), "--memory", memory)
     assert polib.pofile(output)[0].msgstr == "eins %(name)s zwei"
-    assert "1 matches in the memory were not used" in log
+    assert "1 of 1 entries have matches in the memory that were not used" in log
 
 
 def test_a_po_memory_may_differ_in_what_gettext_allows(taught, tmp_path):

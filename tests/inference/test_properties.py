@@ -210,8 +210,8 @@ def test_masking_any_text_can_be_undone():
         )
         spans = [span[:2] for span in placeholders.spans(text)]
         assert [bound for span in spans for bound in span] == sorted(bound for span in spans for bound in span)
-        assert placeholders.agree(text, text)
-        masked = placeholders.mask(text, chance.choice([MARKERS, []]))
+        assert placeholders.scan(text).agrees_with(text)
+        masked = placeholders.scan(text).mask(chance.choice([MARKERS, []]))
         assert masked.restore(masked.text) == text
 
     for_random_cases(2000, check)
@@ -223,7 +223,7 @@ def test_cutting_a_line_into_sentences_loses_no_character():
     def check(chance):
         text = normalize(random_text(chance, [*".!?…。।»)", ". ", "Dr. ", ", ", "3.14"], 80))
         longest = chance.randint(8, 40)
-        parts = pieces.cut(text, tokenizer, longest)
+        parts = [part for part, _ in pieces.cut(text, tokenizer, longest)]
         assert "".join("".join(parts).split()) == "".join(text.split())
         assert all(0 < len(ids) - 1 <= longest for ids in tokenizer.encode(parts))
         assert "".join(pieces.join(parts).split()) == "".join(text.split())

@@ -1,0 +1,135 @@
+"""The stage that makes a translation hold its stand-ins and its glossary terms, by a search with constraints.
+
+This file turns text into phrases of tokens. search/constraints.py makes the beam search write them.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.inference.decoding import BatchDecoder
+from seq2seq.inference.lines import Line, Piece
+from seq2seq.inference.options import DecodingOptions
+from seq2seq.search.constraints import Constraints, Phrase, Tokens
+from seq2seq.search.decoding import Hypothesis
+from seq2seq.text.normalization import is_in_word, normalize
+from seq2seq.text.placeholders import SIGNS, each_once
+
+_MIN_BEAM = 10  # The search divides its beam among the constraints, so it needs a wider one.
+_DIGITS = "0123456789"
+_LEAD = "\uffff"  # No tokenizer joins this character with its neighbours.
+
+
+class _Requirements:
+    """What the translation of one piece must hold, and what it must not."""
+
+    def __init__(self, line: Line, piece: Piece) -> None:
+        self.piece = piece
+        self.ordered = line.masked.ordered if line.masked else []  # the stand-ins that must keep their order
+        # A stray sign could pass for a placeholder, so the output may have only those of the source and its terms.
+        self._signs = SIGNS if line.scan else ""
+        self._allowed = piece.text + "".join(text for term in piece.terms for text in term.translations)
+
+    def keeps_placeholders(self, text: str) -> bool:
+        """Tell whether the text has each stand-in once, and no stray sign."""
+        if not each_once(self.piece.stand_ins, text):
+            return False
+        return all(text.count(sign) <= self._allowed.count(sign) for sign in self._signs)
+
+    def are_met_by(self, text: str) -> bool:
+        """Tell whether the text keeps the placeholders and has all the terms."""
+        return self.keeps_placeholders(text) and all(term.is_used_in(text) for term in self.piece.terms)
+
+    def reserved_texts(self) -> list[str]:
+        """Return what the model may write only as a part of a required phrase."""
+        digits = _DIGITS if any(map(str.isdecimal, self.piece.stand_ins)) else ""
+        return [*self.piece.stand_ins, *(sign for sign in self._signs + digits if sign not in self._allowed)]
+
+
+class ConstrainedDecoder:
+    """Searches again, with constraints, for the pieces whose free translation will not do."""
+
+    def __init__(self, decoder: BatchDecoder, target: Tokenizer) -> None:
+        self._decoder, self._target = decoder, target
+        self._surfaces = _surfaces(target)
+        # U+FFFD is what a byte from the middle of a character decodes to.
+        self._continues_word = np.array([is_in_word(text[:1]) or text[:1] == "\ufffd" for text in self._surfaces])
+        self._tokens_holding = functools.cache(self._find_tokens_holding)
+
+    def enforce(self, lines: Sequence[Line], options: DecodingOptions) -> None:
+        """Replace the hypotheses of each piece that has none, or whose n best do not all meet its requirements."""
+        unmet, constraints = [], []
+        for needs in (_Requirements(line, piece) for line in lines for piece in line.pieces):
+            best = needs.piece.hypotheses[: options.nbest]
+            if best and all(needs.are_met_by(self._text(hypothesis)) for hypothesis in best):
+                continue
+            if possible := self._constraints(needs):
+                unmet.append(needs)
+                constraints.append(possible)
+
+        wider = replace(options, beam=max(options.beam, _MIN_BEAM))
+        pieces = [needs.piece for needs in unmet]
+        found = self._decoder.search_with_constraints(pieces, constraints, self._continues_word, wider)
+        for needs, hypotheses in zip(unmet, found, strict=True):
+            # A missing term only earns a warning, but an output with a missing placeholder is of no use.
+            usable = [one for one in hypotheses if needs.keeps_placeholders(self._text(one))]
+            complete = [one for one in usable if needs.are_met_by(self._text(one))]
+            needs.piece.hypotheses = complete or usable or needs.piece.hypotheses
+
+    def _text(self, hypothesis: Hypothesis) -> str:
+        return normalize(self._target.decode(hypothesis.tokens))
+
+    def _constraints(self, needs: _Requirements) -> Constraints | None:
+        """Return None if the model cannot write a stand-in. A term that it cannot write is left out."""
+        phrases = self._stand_in_phrases(needs)
+        if not all(phrase.spellings for phrase in phrases):
+            return None
+        for term in needs.piece.terms:
+            phrase = self._term_phrase(term.translations)
+            if phrase.spellings:
+                phrases.append(phrase)
+        return Constraints(phrases, [id for text in needs.reserved_texts() for id in self._tokens_holding(text)])
+
+    def _stand_in_phrases(self, needs: _Requirements) -> list[Phrase]:
+        phrases, last_ordered = [], None
+        for index, stand_in in enumerate(needs.piece.stand_ins):
+            spellings = self._spellings(stand_in, may_attach=True)
+            whole_word = stand_in.isdecimal() and self._target.type != "char"
+            if stand_in in needs.ordered:
+                phrases.append(Phrase(spellings, whole_word, after=last_ordered))
+                last_ordered = index
+            else:
+                phrases.append(Phrase(spellings, whole_word))
+        return phrases
+
+    def _term_phrase(self, translations: Sequence[str]) -> Phrase:
+        spellings = []
+        for text in translations:
+            spellings += self._spellings(text, may_attach=not is_in_word(text[0]))
+        return Phrase(spellings, whole_word=all(is_in_word(text[-1]) for text in translations))
+
+    def _spellings(self, text: str, may_attach: bool) -> list[Tokens]:
+        """Return the tokens that spell the text after a space; with `may_attach`, also straight after another token."""
+        target = self._target
+        alone, with_lead, lead = (tuple(ids[:-1]) for ids in target.encode([text, _LEAD + text, _LEAD]))
+        attached = with_lead[len(lead) :] if with_lead[: len(lead)] == lead else ()
+        if not (may_attach and attached) or target.type == "word":
+            spellings = [alone]
+        elif alone[1:] == attached:  # The space is a token of its own, so the model may write it or not.
+            spellings = [attached]
+        else:
+            spellings = [alone, attached]
+        return [tokens for tokens in dict.fromkeys(spellings) if tokens and target.unknown not in tokens]
+
+    def _find_tokens_holding(self, text: str) -> list[int]:
+        return [id for id, surface in enumerate(self._surfaces) if text in surface]
+
+
+def _surfaces(tokenizer: Tokenizer) -> list[str]:
+    """Return the text of each token as it stands after another token, and so with the space that it begins with."""
+    first = tokenizer.visible()[0]
+    skipped = len(tokenizer.decode([first]))
+    return [tokenizer.decode([first, id])[skipped:] for id in range(tokenizer.size)]

@@ -1,0 +1,68 @@
+"""A line on its way through the pipeline. Each stage reads what the earlier ones wrote here, and adds its own part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from seq2seq.inference.results import Candidate, Result
+from seq2seq.inference.warning_codes import WarningCode
+
+if TYPE_CHECKING:
+    from seq2seq.inference.glossary import Term
+    from seq2seq.search.decoding import Hypothesis
+    from seq2seq.text.placeholders import Masked, Scan
+
+
+@dataclass(slots=True)
+class Piece:
+    """What the model translates at once: nearly always a whole line, and otherwise a sentence or a part of one."""
+
+    text: str  # normalised, and with stand-ins for its placeholders
+    ids: list[int]  # with EOS
+    position: tuple[int, int] = (0, 0)  # the line's number and the piece's index in it, which seed its samples
+    terms: Sequence[Term] = ()
+    stand_ins: Sequence[str] = ()
+    hypotheses: Sequence[Hypothesis] = ()
+
+
+@dataclass(slots=True)
+class Line:
+    """One text to translate, and all that the stages have found out about it so far."""
+
+    source: str  # as it was given
+    number: int = 1  # in the whole input, from 1
+    scan: Scan | None = None  # where its placeholders are; None if placeholders are not kept
+    use_memory: bool = True
+
+    terms: Sequence[Term] = ()
+    masked: Masked | None = None
+    pieces: Sequence[Piece] = ()
+    nbest: Sequence[Candidate] = ()  # empty until some stage has a translation
+    from_memory: bool = False
+    alignment: list[tuple[int, int]] | None = None
+    warnings: list[WarningCode] = field(default_factory=list)
+
+    @property
+    def translation(self) -> str:
+        return self.nbest[0].text
+
+    def answer(self, translation: str, *warnings: WarningCode) -> None:
+        """Give the line a translation that does not come from a search of its pieces, and so has no score."""
+        self.nbest, self.pieces = [Candidate(translation, 0.0)], ()
+        self.warnings += warnings
+
+    def to_result(self, nbest: int) -> Result:
+        """Return the public result. If the line has fewer than `nbest` candidates, its last one is repeated."""
+        return Result(
+            source=self.source,
+            nbest=[*self.nbest] + [self.nbest[-1]] * (nbest - len(self.nbest)),
+            alignment=self.alignment,
+            warnings=[code.value for code in self.warnings],
+        )
+
+
+def unanswered(lines: Iterable[Line]) -> list[Line]:
+    """Return the lines that have no translation yet."""
+    return [line for line in lines if not line.nbest]

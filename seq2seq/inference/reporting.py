@@ -1,0 +1,80 @@
+"""What the log says about a translation job: how many lines had each warning, and whether a file was read backwards."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from seq2seq.inference.glossary import Glossary
+from seq2seq.inference.lines import Line
+from seq2seq.inference.memory import Memory
+from seq2seq.inference.options import DecodingOptions
+from seq2seq.inference.warning_codes import DESCRIPTIONS, WarningCode
+from seq2seq.text.normalization import normalize
+
+log = logging.getLogger(__name__)
+
+_LONG_LINES_NAMED = 5
+_ENTRIES_NAMED = 10
+_LINES_JUDGED = 1000  # The first lines of the input show whether a glossary or a memory is read backwards.
+_SWAP_ADVICE = "Swap its columns, or name the languages of its header with --source-lang and --target-lang."
+
+
+class StreamReport:
+    """Counts the warnings of a stream of lines. Its memory does not grow with the stream."""
+
+    def __init__(self, options: DecodingOptions) -> None:
+        self.line_count = 0
+        self._options = options
+        self._counts = Counter[WarningCode]()
+        self._first_numbers: dict[WarningCode, int] = {}
+        self._first_lines: list[Line] = []
+
+    def add(self, lines: Sequence[Line]) -> None:
+        """Count these finished lines. The first few that had to be cut for their length are named at once."""
+        self.line_count += len(lines)
+        if self._options.glossary or self._options.memory:
+            self._first_lines += lines[: _LINES_JUDGED - len(self._first_lines)]
+        for line in lines:
+            for code in line.warnings:
+                self._counts[code] += 1
+                self._first_numbers.setdefault(code, line.number)
+                if code is WarningCode.LONG_SOURCE and self._counts[code] <= _LONG_LINES_NAMED:
+                    message = "Line %d is far longer than any in training, so it was translated in %d pieces."
+                    log.warning(message, line.number, len(line.pieces))
+
+    def log(self) -> None:
+        for code, count in self._counts.items():
+            if code is not WarningCode.LONG_SOURCE or count > _LONG_LINES_NAMED:
+                message = "%d of %d lines %s. The first is line %d."
+                log.warning(message, count, self.line_count, DESCRIPTIONS[code], self._first_numbers[code])
+        warn_if_read_backwards(self._first_lines, self._options)
+
+
+def log_entry_warnings(line_numbers: Mapping[WarningCode, Sequence[int]], entry_count: int) -> None:
+    """Log how many entries of a catalogue have each warning, and at which lines of the file they stand."""
+    for code, description in DESCRIPTIONS.items():
+        if numbers := sorted(line_numbers.get(code, ())):
+            listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (", ..." if numbers[_ENTRIES_NAMED:] else "")
+            log.warning("%d of %d entries %s: at line %s.", len(numbers), entry_count, description, listed)
+
+
+def warn_if_read_backwards(lines: Sequence[Line], options: DecodingOptions) -> None:
+    """Warn if the glossary or the memory would match over twice as many of these finished lines in reverse."""
+    lines = lines[:_LINES_JUDGED]
+    if options.glossary and _suits_reversed_glossary(lines, options.glossary):
+        log.warning("The input has the glossary's translations rather than its terms. %s", _SWAP_ADVICE)
+    if options.memory and _suits_reversed_memory(lines, options.memory):
+        log.warning("The input has the memory's translations rather than its sources. %s", _SWAP_ADVICE)
+
+
+def _suits_reversed_glossary(lines: Sequence[Line], glossary: Glossary) -> bool:
+    looked_up = [line for line in lines if not line.from_memory]
+    reverse = glossary.reversed()
+    backwards = sum(1 for line in looked_up if reverse.terms_in(normalize(line.source)))
+    return backwards > 2 * sum(1 for line in looked_up if line.terms)
+
+
+def _suits_reversed_memory(lines: Sequence[Line], memory: Memory) -> bool:
+    translations = memory.translations()
+    backwards = sum(normalize(line.source) in translations for line in lines)
+    return backwards > 2 * sum(line.from_memory or WarningCode.MEMORY_MISMATCH in line.warnings for line in lines)

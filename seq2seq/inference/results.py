@@ -1,0 +1,43 @@
+"""What a search returns to its caller."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Candidate(NamedTuple):
+    """One translation of a line.
+
+    The score is `log-probability / length ** length_penalty`. It is 0 for a text that no search has scored, such as a
+    match in the translation memory.
+    """
+
+    text: str
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Result:
+    """The translation of one line, as `Model.search` returns it.
+
+    Attributes:
+        source: The line as it was given.
+        nbest: Exactly as many candidates as were asked for, best first. Samples are in the order they were drawn.
+        alignment: Pairs of a source word and a word of `text`, counted from 0 as `str.split` finds them. It is None
+            unless `alignment=True` was given.
+        warnings: Short codes, such as "truncated", for what a reader should check.
+    """
+
+    source: str
+    nbest: list[Candidate]
+    alignment: list[tuple[int, int]] | None
+    warnings: list[str]
+
+    @property
+    def text(self) -> str:
+        """The text of the first candidate."""
+        return self.nbest[0].text
+
+    @property
+    def score(self) -> float:
+        """The score of the first candidate."""
+        return self.nbest[0].score

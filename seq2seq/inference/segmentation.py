@@ -1,0 +1,68 @@
+"""The stages between text and tokens: from a line to its encoded pieces, and from their hypotheses back to a line."""
+
+from collections.abc import Sequence
+
+from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.inference.lines import Line, Piece
+from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
+from seq2seq.inference.results import Candidate
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text import sentences
+from seq2seq.text.normalization import normalize
+from seq2seq.text.special_tokens import TagSet
+
+_LINES_FOR_THREADS = 100  # With fewer lines, starting the tokenizer's threads takes longer than they save.
+
+
+def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOptions, threads: int) -> None:
+    """Give each line its pieces: none if it is blank, and one unless it is split into sentences or is too long.
+
+    Only a line that has to be cut for its length is tokenised again, piece by piece.
+    """
+    tokenizer, longest = loaded.tokenizers.source, loaded.text.longest_source
+    tag_set = TagSet(tokenizer.tags, features=bool(loaded.text.columns))
+    far_longer = longest * 5 // 4 + SPARE_TOKENS  # than any source in training
+    texts = [loaded.text.as_source(line.masked.text if line.masked else line.source) for line in lines]
+    if options.split_sentences:
+        for line, text in zip(lines, texts, strict=True):
+            _set_pieces(line, sentences.cut(text, tokenizer, far_longer, tag_set), options)
+        return
+    encoded = tokenizer.encode(texts, threads if len(texts) > _LINES_FOR_THREADS else 1)
+    for line, text, ids in zip(lines, texts, encoded, strict=True):
+        if len(ids) > far_longer:
+            _set_pieces(line, sentences.cut(text, tokenizer, longest, tag_set), options)
+        elif text:
+            _set_pieces(line, [(text, ids)], options)
+
+
+def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOptions) -> None:
+    """Make each line's candidates from the hypotheses of its pieces. A line gets none if a piece has none."""
+    for line in lines:
+        if not all(piece.hypotheses for piece in line.pieces):
+            continue
+        if len(line.pieces) == options.nbest == 1:  # This is nearly every line, so it has a quick way of its own.
+            best = line.pieces[0].hypotheses[0]
+            line.nbest = [Candidate(normalize(tokenizer.decode(best.tokens)), best.score)]
+            continue
+        candidates = [_join(line.pieces, rank, tokenizer, options.length_penalty) for rank in range(options.nbest)]
+        if not options.sampling:  # Sorted samples would no longer be independent draws.
+            candidates.sort(key=lambda candidate: -candidate.score)
+        line.nbest = candidates
+
+
+def _set_pieces(line: Line, encoded: Sequence[tuple[str, list[int]]], options: DecodingOptions) -> None:
+    """Make the pieces, and tell each one which of the line's terms and stand-ins its translation must hold."""
+    line.pieces = [Piece(text, ids, (line.number, index)) for index, (text, ids) in enumerate(encoded)]
+    for piece in line.pieces:
+        if options.glossary and line.terms:
+            piece.terms = line.terms if len(line.pieces) == 1 else options.glossary.terms_in(piece.text)
+        if line.masked:
+            piece.stand_ins = [stand_in for stand_in in line.masked.stand_ins if stand_in in piece.text]
+
+
+def _join(pieces: Sequence[Piece], rank: int, tokenizer: Tokenizer, length_penalty: float) -> Candidate:
+    """Join the hypothesis of this rank from each piece, or the piece's last one if it has fewer."""
+    chosen = [piece.hypotheses[min(rank, len(piece.hypotheses) - 1)] for piece in pieces]
+    length = sum(len(hypothesis.tokens) + 1 for hypothesis in chosen) or 1
+    score = sum(hypothesis.log_prob for hypothesis in chosen) / length**length_penalty
+    return Candidate(normalize(sentences.join([tokenizer.decode(hypothesis.tokens) for hypothesis in chosen])), score)
