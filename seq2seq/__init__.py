@@ -1,6 +1,7 @@
 """Sequence-to-sequence models on an ordinary CPU. docs/python.md describes this API.
 
-What `seq2seq`, `seq2seq.autodiff`, `seq2seq.optim` and `seq2seq.graph` list in `__all__` is public, and no more.
+What `seq2seq`, `seq2seq.nn`, `seq2seq.autodiff`, `seq2seq.optim` and `seq2seq.graph` list in `__all__` is public.
+Nothing else is.
 """
 
 import importlib
@@ -10,12 +11,19 @@ from seq2seq.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from seq2seq.inference.model import Model, load
+    from seq2seq.models.registry import register_model
     from seq2seq.training.run import Run, train
 
-__all__ = ["InputError", "Model", "Run", "TrainingError", "load", "train"]
+__all__ = ["InputError", "Model", "Run", "TrainingError", "load", "register_model", "train"]
 
-# Imported on first use, so that translating does not wait for the trainer, nor `s2s --help` for anything.
-_HOMES = {"Model": "inference.model", "load": "inference.model", "Run": "training.run", "train": "training.run"}
+# These names are imported on first use, so that translating does not wait for the trainer, nor `s2s --help` for NumPy.
+_HOMES = {
+    "Model": "inference.model",
+    "load": "inference.model",
+    "register_model": "models.registry",
+    "Run": "training.run",
+    "train": "training.run",
+}
 
 
 def __getattr__(name: str) -> object:

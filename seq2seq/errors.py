@@ -24,6 +24,14 @@ class ArgumentTypeError(InputError, TypeError):
     """An argument of a public function has the wrong type. A program may catch it as either of its bases."""
 
 
+class NewerFormatError(InputError):
+    """A saved file is sound, but this installation cannot read it. It must never be treated as damaged."""
+
+
+class UnknownModelTypeError(NewerFormatError):
+    """A config or a saved model names a type that no loaded plugin has registered."""
+
+
 class MalformedFileError(ValueError):
     """A saved file has failed one of our checks. Whoever opened it catches this, and says which file it is."""
 
@@ -48,7 +56,7 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
 
 @contextmanager
 def memory_errors() -> Iterator[None]:
-    """Turns a GPU's into a MemoryError. It is known by its name, so that PyTorch need not be imported."""
+    """Turn PyTorch's OutOfMemoryError into a MemoryError. It is recognised by its name, to avoid importing PyTorch."""
     try:
         yield
     except RuntimeError as error:

@@ -108,7 +108,8 @@ def spawn(*arguments, **options):
 
 def small_network(seed=0, **fields):
     sizes = {"encoder_layers": 2, "decoder_layers": 2, "dim": 24, "ffn_dim": 40, "heads": 3, "vocab_size": 37}
-    network = models.build(ModelConfig(start_token=1, **sizes | fields))
+    plainest = {"positions": "sinusoidal", "layer_norm": False, "coverage": False}
+    network = models.build(ModelConfig(start_token=1, **sizes | plainest | fields))
     network.initialize(seed)
     network.move_to(DEVICE[-1] if DEVICE else kernels.sets.active())
     return network

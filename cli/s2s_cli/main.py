@@ -41,6 +41,25 @@ class _Failure(click.ClickException):
             super().show(file)
 
 
+def _load_plugins(context: click.Context, option: click.Parameter, paths: tuple[str, ...]) -> None:
+    if paths:
+        from seq2seq import plugins
+
+        for path in paths:
+            plugins.load_file(path)
+
+
+def _plugin_option() -> click.Option:
+    return click.Option(
+        ["--plugin"],
+        metavar="FILE.py",
+        multiple=True,
+        expose_value=False,
+        callback=_load_plugins,
+        help="A Python file to run first, which registers a model of your own.",
+    )
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use, not of the alphabet
@@ -100,3 +119,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda kind, _: sys.exit(128 + kind))  # so that half-written files are cleared away
     # Threads are ours to give out, and Apple's BLAS can only be told so before it is loaded.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+
+
+# `translate` shares its list of options with `test`, so each command gets a new list.
+for _command in main.commands.values():
+    _command.params = [*_command.params, _plugin_option()]

@@ -23,6 +23,7 @@ from seq2seq.autodiff.convolution import conv2d
 from seq2seq.autodiff.layers import dropout, embedding, gelu, layer_norm, linear, rms_norm, silu
 from seq2seq.autodiff.loss import linear_cross_entropy
 from seq2seq.autodiff.reductions import log_softmax, max, mean, softmax, sum
+from seq2seq.autodiff.scatter import scatter_add
 from seq2seq.autodiff.shapes import concatenate, reshape, stack, transpose
 from seq2seq.autodiff.tape import Tape
 from seq2seq.autodiff.tensor import Tensor, Variable
@@ -56,6 +57,7 @@ __all__ = [
     "relu",
     "reshape",
     "rms_norm",
+    "scatter_add",
     "self_attention",
     "sigmoid",
     "silu",

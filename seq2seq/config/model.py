@@ -1,56 +1,76 @@
-"""The shape of a network, as a model folder stores it."""
+"""The fields that describe a model, declared once for the config file and the model folder alike."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-Width = Annotated[int, Field(ge=1, le=2**20)]
-Depth = Annotated[int, Field(ge=1, le=1000)]
+from seq2seq import plugins
+from seq2seq.config.section import Section
+from seq2seq.config.units import Count, Whole
+
+Width = Annotated[Count, Field(le=2**20)]
+Depth = Annotated[Count, Field(le=1000)]
 VocabSize = Annotated[int, Field(ge=1, le=2**24)]
-
 
 Encoder = Literal["transformer", "bilstm"]
 Decoder = Literal["transformer", "lstm", "gru", "rnn"]
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 Positions = Literal["sinusoidal", "learned", "rotary"]
+NormKind = Literal["rms", "layer"]
+
+_STACK_NAMES = {"transformer": "Transformer", "bilstm": "BiLSTM", "lstm": "LSTM", "gru": "GRU", "rnn": "RNN"}
 
 
-class ModelConfig(BaseModel):
-    """docs/formats.md describes the fields. A new one needs a default that means what older models meant."""
+class ModelFields(Section):
+    """The fields that a user sets under `model`, and that a model folder stores. docs/configuration.md describes them.
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    The default sizes are those of the smallest model that training chooses by itself.
+    """
 
-    encoder: Encoder | None = "transformer"  # None: a language model
+    type: Annotated[str, Field(pattern=f"^{plugins.TYPE_NAME}$")] | None = None  # None is the built-in model.
+    encoder: Encoder | None = "transformer"
     decoder: Decoder = "transformer"
-    encoder_layers: Annotated[int, Field(ge=0, le=1000)]
-    decoder_layers: Depth
-    dim: Width
-    ffn_dim: Width
-    heads: Width
-    vocab_size: VocabSize
-    source_vocab_size: VocabSize | None = None  # None: both sides share one vocabulary and one embedding
-    start_token: int = Field(ge=0)  # the decoder's first input
-    context: Width | None = None  # of a language model
-    norm: Literal["rms", "layer"] = "rms"
+    encoder_layers: Annotated[Whole, Field(le=1000)] = 3
+    decoder_layers: Depth = 2
+    dim: Width = 128
+    ffn_dim: Width = 256
+    heads: Width = 4
+    activation: Activation = "relu"
+    positions: Positions = "rotary"
+    norm: NormKind = "rms"
     pre_norm: bool = True
     bias: bool = False
-    activation: Activation = "relu"
-    positions: Positions = "sinusoidal"
-    layer_norm: bool = False  # inside LSTM cells
-    coverage: bool = False
-    embedding_dim: Width | None = None  # None: dim
+    layer_norm: bool = True  # This one is inside LSTM cells, and has nothing to do with `norm`.
+    coverage: bool = True
+    embedding_dim: Width | None = None  # None means dim.
     source_embedding_dim: Width | None = None
+
+
+class ModelConfig(ModelFields):
+    """All that it takes to build a network. A model type adds fields, or changes defaults, in a subclass.
+
+    The fields below come from the tokenizers, the task or an imported model, and are not settings. A language model
+    has a context, and has no encoder.
+    """
+
+    vocab_size: VocabSize
+    source_vocab_size: VocabSize | None = None  # None means that both sides share one vocabulary and one embedding.
+    start_token: int = Field(ge=0)  # the decoder's first input
+    context: Width | None = None
     scale_embeddings: bool = True
     tied_output: bool = True
     output_bias: bool = False
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        check_shape(self.encoder, self.decoder, self.dim, self.heads, self.positions, prefix="")
+        check_stacks(self, self.encoder, prefix="")
         if self.start_token >= self.vocab_size:
             raise ValueError("start_token is outside the vocabulary")
-        if (self.encoder is None) == (self.context is None) or (self.encoder is None) == (self.encoder_layers > 0):
+        has_encoder = self.encoder is not None
+        if has_encoder == (self.context is not None) or has_encoder != (self.encoder_layers > 0):
             raise ValueError("there must be either an encoder with layers, or a context")
+        if self.type and not has_encoder:
+            raise ValueError("a registered type must have an encoder")
         if self.tied_output and self.embedding_dim not in (None, self.dim):
             raise ValueError("an embedding that is the output layer too must have the width dim")
         return self
@@ -59,31 +79,55 @@ class ModelConfig(BaseModel):
     def task(self) -> Literal["translation", "lm"]:
         return "lm" if self.encoder is None else "translation"
 
+    def embeds_positions(self, stack: Literal["encoder", "decoder"]) -> bool:
+        """Tell whether positions are added to this stack's embeddings. Recurrence and rotary attention need none."""
+        return getattr(self, stack) == "transformer" and self.positions != "rotary"
+
     def describe(self) -> str:
-        sides: list[tuple[str, int]] = [(self.encoder, self.encoder_layers)] if self.encoder else []
-        sides.append((self.decoder, self.decoder_layers))
-        kinds = " to ".join(dict.fromkeys(_NAMES[kind] for kind, _ in sides))
-        text = f"{kinds}{'' if self.encoder else ' language model'} of {'+'.join(str(n) for _, n in sides)} layer"
-        text += "s" * (sum(n for _, n in sides) > 1)
-        details = f", ffn {self.ffn_dim}, {self.heads} heads" if "transformer" in (self.encoder, self.decoder) else ""
-        return f"{text}, dim {self.dim}{details}{f', context {self.context}' if self.context else ''}"
+        """Return a description such as "Transformer of 3+2 layers, dim 128, ffn 256, 4 heads"."""
+        stacks = [self.encoder, self.decoder] if self.encoder else [self.decoder]
+        depths = [self.encoder_layers, self.decoder_layers] if self.encoder else [self.decoder_layers]
+        kind = " to ".join(dict.fromkeys(_STACK_NAMES[stack] for stack in stacks))
+        if not self.encoder:
+            kind += " language model"
+        parts = [
+            f"{kind} of {'+'.join(map(str, depths))} {'layers' if sum(depths) > 1 else 'layer'}",
+            f"dim {self.dim}",
+        ]
+        if "transformer" in stacks:
+            parts += [f"ffn {self.ffn_dim}", f"{self.heads} heads"]
+        if self.context:
+            parts.append(f"context {self.context}")
+        return (f"{self.type}, on a " if self.type else "") + ", ".join(parts)
 
 
-_NAMES = {"transformer": "Transformer", "bilstm": "BiLSTM", "lstm": "LSTM", "gru": "GRU", "rnn": "RNN"}
+def config_class(name: str | None) -> type[ModelConfig]:
+    """Return the class of a model type's config, or raise UnknownModelTypeError if its plugin is not loaded."""
+    return plugins.model_type(name).Config if name else ModelConfig
 
 
-def check_shape(encoder: str | None, decoder: str, dim: int, heads: int, positions: str, prefix: str) -> None:
-    """Raise ValueError unless these go together. `prefix` comes before each name in the message."""
-    if "transformer" in (encoder, decoder):
-        if dim % heads:
-            raise ValueError(f"{prefix}dim ({dim}) must be divisible by {prefix}heads ({heads})")
-        if positions == "rotary" and dim // heads % 2:
+def own_fields(name: str | None) -> dict[str, Any]:
+    """Return pydantic's declaration of each field that a model type adds to ModelConfig."""
+    declared = config_class(name).model_fields
+    return {field: info for field, info in declared.items() if field not in ModelConfig.model_fields}
+
+
+def check_stacks(model: ModelFields, encoder: str | None, prefix: str) -> None:
+    """Raise ValueError unless the model's fields suit its decoder and this encoder. `prefix` comes before each key."""
+    if "transformer" in (encoder, model.decoder):
+        if model.dim % model.heads:
+            raise ValueError(f"{prefix}dim ({model.dim}) must be divisible by {prefix}heads ({model.heads})")
+        if model.positions == "rotary" and model.dim // model.heads % 2:
             raise ValueError(f"{prefix}dim / {prefix}heads must be even, since {prefix}positions is rotary")
-    if encoder == "bilstm" and dim % 2:
-        raise ValueError(f"{prefix}dim ({dim}) must be even, since each direction of a bilstm has half of it")
-    if encoder and decoder in ("gru", "rnn"):
+    if encoder == "bilstm" and model.dim % 2:
+        raise ValueError(f"{prefix}dim ({model.dim}) must be even, since each direction of a bilstm has half of it")
+    if encoder and model.decoder in ("gru", "rnn"):
         raise ValueError(
-            f"{prefix}decoder is {decoder}, which is for language models. Translation has transformer and lstm"
+            f"{prefix}decoder is {model.decoder}, which is for language models. Translation has transformer and lstm"
         )
-    if encoder and positions == "learned":
+    if encoder and model.positions == "learned":
         raise ValueError(f"{prefix}positions is learned, which is for language models")
+
+
+def check_shape(encoder: Any, decoder: Any, dim: int, heads: int, positions: Any, prefix: str) -> None:  # SHIM
+    check_stacks(ModelFields(decoder=decoder, dim=dim, heads=heads, positions=positions), encoder, prefix)

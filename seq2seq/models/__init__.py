@@ -1,11 +1,5 @@
-"""The networks. Each is written once, for training and decoding alike."""
+"""The registry of model types, the language model, and ensembles. Their layers and base classes are in `nn`."""
 
-from seq2seq.config.model import ModelConfig
-from seq2seq.models.language_model import LanguageModel
-from seq2seq.nn.encoder_decoder import EncoderDecoder
-from seq2seq.nn.network import Network
+from seq2seq.models.registry import build
 
-
-def build(shape: ModelConfig) -> Network:
-    """Its weights have yet to be initialised or loaded."""
-    return LanguageModel(shape) if shape.encoder is None else EncoderDecoder(shape)
+__all__ = ["build"]

@@ -1,4 +1,4 @@
-"""Either encoder with either decoder: the pass to train on, and the steps to search with."""
+"""The translation model: embeddings, an encoder, a decoder and an output head, each of which can be replaced."""
 
 from typing import Any, Protocol
 
@@ -7,89 +7,134 @@ import numpy as np
 from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
+from seq2seq.autodiff.tensor import array_of
 from seq2seq.config.model import ModelConfig
 from seq2seq.data.batch import Batch, PackedSequences, group_by_tokens
+from seq2seq.errors import InputError
 from seq2seq.kernels import Array, Ids
+from seq2seq.nn.encoded_source import EncodedSource
+from seq2seq.nn.heads import DecoderOutput
 from seq2seq.nn.layers import Dropout, Embedding
 from seq2seq.nn.network import Network, Regularization
 from seq2seq.nn.recurrent_stacks import AttentionLSTMDecoder, BiLSTMEncoder
 from seq2seq.nn.transformer import TransformerDecoder, TransformerEncoder
 
 
+class Encoder(Protocol):
+    def __call__(self, x: Tensor, offsets: Offsets, dropout: Dropout) -> Tensor:
+        """Turn the embedded source tokens into their states. Both are [source tokens, dim]."""
+
+
 class DecoderState(Protocol):
-    def select(self, hypotheses: Ids) -> None: ...
+    def select(self, hypotheses: Ids) -> None:
+        """Keep the state of these hypotheses, in this order. One may be listed several times."""
 
 
 class Decoder(Protocol):
-    floats_per_token: int  # kept for the backward pass
-    floats_per_source_token: int
+    """`offsets` groups the rows of x by source sentence, and the result has the shape of x: [rows, dim]."""
 
-    def start(self, encoded: Tensor, offsets: Offsets) -> DecoderState: ...
+    def start(self, source: EncodedSource) -> DecoderState:
+        """Return the state before the first target token, with one hypothesis for each sentence."""
 
     def __call__(self, x: Tensor, offsets: Offsets, state: Any, dropout: Dropout) -> Tensor:
-        """All positions of whole targets at once."""
+        """Decode all positions of whole targets at once, from a new state."""
 
     def step(self, x: Tensor, offsets: Offsets, state: Any) -> Tensor:
-        """One more position of each hypothesis. `offsets` groups them by source sentence."""
+        """Decode one more position of each hypothesis, and update the state."""
 
 
 class EncoderDecoder(Network):
-    """With no vocabulary size of its own, the source shares the target's embedding."""
+    """The model that a config describes: a Transformer or BiLSTM encoder, and a Transformer or LSTM decoder.
 
-    def __init__(self, shape: ModelConfig) -> None:
-        super().__init__(shape)
+    A subclass calls this constructor, and then replaces or wraps `encoder`, `decoder` or `head`.
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
         self.source_embedding = self.embedding
-        if shape.source_vocab_size:
-            width = shape.source_embedding_dim or shape.dim
-            self.source_embedding = Embedding(shape.source_vocab_size, width, shape.dim, shape.scale_embeddings, None)
-        self.encoder = BiLSTMEncoder(shape) if shape.encoder == "bilstm" else TransformerEncoder(shape)
-        self.decoder: Decoder = AttentionLSTMDecoder(shape) if shape.decoder == "lstm" else TransformerDecoder(shape)
+        if config.source_vocab_size:
+            self.source_embedding = Embedding(
+                config.source_vocab_size, config.dim, width=config.source_embedding_dim, scaled=config.scale_embeddings
+            )
+        self.encoder: Encoder = BiLSTMEncoder(config) if config.encoder == "bilstm" else TransformerEncoder(config)
+        self.decoder: Decoder = AttentionLSTMDecoder(config) if config.decoder == "lstm" else TransformerDecoder(config)
 
-    def start(self, source: PackedSequences) -> "Decoding":
-        # In parts, whose activations stay in the processor's cache from one layer to the next.
-        lengths, rows = np.diff(source.offsets).tolist(), 2 * self.kernels.logit_rows
-        groups = group_by_tokens(range(len(source)), lengths, rows if self.config.encoder == "transformer" else 2**31)
-        parts = [self._encode(source.cut(group[0], group[-1] + 1), Regularization()) for group in groups]
-        encoded = autodiff.concatenate(parts) if len(parts) > 1 else parts[0]
-        return Decoding(self, self.decoder.start(encoded, Offsets(source.offsets)), len(source))
+    def teacher_force(self, batch: Batch, regularization: Regularization) -> DecoderOutput:
+        return self._decode(self._encode(batch.source, regularization), batch.target, regularization)
 
-    def _encode(self, source: PackedSequences, regularization: Regularization) -> Tensor:
-        offsets, dropout = Offsets(source.offsets), regularization.sites("source", source)
-        positions = offsets.positions if self._adds_positions(self.config.encoder) else None
-        x = dropout(self.source_embedding(source.ids, positions), rate=regularization.input_dropout)
-        return self.encoder(x, offsets, dropout)
+    def start(self, sentences: PackedSequences) -> "Decoding":
+        """Encode a batch, and return the state in which a search begins."""
+        # A Transformer encodes a few sentences at a time, so that their activations stay in the processor's cache.
+        most_tokens = 2 * self.kernels.logit_rows if self.config.encoder == "transformer" else 2**31
+        groups = group_by_tokens(range(len(sentences)), np.diff(sentences.offsets).tolist(), most_tokens)
+        parts = [self._encode(sentences.cut(group[0], group[-1] + 1), Regularization()).states for group in groups]
+        states = autodiff.concatenate(parts) if len(parts) > 1 else parts[0]
+        return Decoding(self, EncodedSource(sentences.ids, states, Offsets(sentences.offsets)))
 
-    def _teacher_force(self, batch: Batch, regularization: Regularization) -> Tensor:
-        shape, target = self.config, batch.target
-        state = self.decoder.start(self._encode(batch.source, regularization), Offsets(batch.source.offsets))
-        offsets, dropout = Offsets(target.offsets), regularization.sites("target", target)
-        positions = offsets.positions if self._adds_positions(shape.decoder) else None
-        x = dropout(self.embedding(target.shifted(shape.start_token), positions), rate=regularization.input_dropout)
-        return self.decoder(x, offsets, state, dropout)
+    def attention_weights(self, batch: Batch) -> Array:
+        """Return how much each target token attends to each token of its source, as it is being predicted.
 
-    def _activations(self, source_tokens: int, target_tokens: int) -> int:
-        source = self.encoder.floats_per_token + self.decoder.floats_per_source_token + self._in_flight()
-        return source_tokens * source + target_tokens * (self.decoder.floats_per_token + self._in_flight())
+        The result is on the host, and is [layers, heads, target tokens, longest source], with zeros past a source's
+        end. If the head attends to the source too, it counts as the last layer.
+        """
+        source = self._encode(batch.source, Regularization())
+        source.attention = []
+        self.head(*self._decode(source, batch.target, Regularization()))
+        layers = [weights.numpy().swapaxes(0, 1) for weights in source.attention]
+        if not layers:
+            raise InputError("This model has no attention over its source to read: it does not use nn.CrossAttention.")
+        heads = max(map(len, layers))  # A layer with fewer heads repeats them, so that all layers have one shape.
+        return np.array([np.resize(layer, (heads, *layer.shape[1:])) for layer in layers])
+
+    def embeddings(self) -> dict[str, Embedding]:
+        return {"source": self.source_embedding, "target": self.embedding}
+
+    def activation_floats(self, source_tokens: int, target_tokens: int, transient: int) -> int:
+        # A user's own stack does not count its floats, and is taken to need as many as a Transformer's decoder.
+        config = self.config
+        usual = max(config.encoder_layers, config.decoder_layers) * (12 * config.dim + 2 * config.ffn_dim)
+        source = getattr(self.encoder, "floats_per_token", usual) + getattr(self.decoder, "floats_per_source_token", 0)
+        target = getattr(self.decoder, "floats_per_token", usual)
+        return source_tokens * (source + transient) + target_tokens * (target + transient)
+
+    def _encode(self, sentences: PackedSequences, regularization: Regularization) -> EncodedSource:
+        offsets, dropout = Offsets(sentences.offsets), regularization.dropout_for("source", sentences)
+        positions = offsets.positions if self.config.embeds_positions("encoder") else None
+        x = dropout(self.source_embedding(sentences.ids, positions), rate=regularization.input_dropout)
+        return EncodedSource(sentences.ids, self.encoder(x, offsets, dropout), offsets)
+
+    def _decode(self, source: EncodedSource, targets: PackedSequences, regularization: Regularization) -> DecoderOutput:
+        state = self.decoder.start(source)
+        offsets, dropout = Offsets(targets.offsets), regularization.dropout_for("target", targets)
+        positions = offsets.positions if self.config.embeds_positions("decoder") else None
+        inputs = targets.shifted(self.config.start_token)
+        x = dropout(self.embedding(inputs, positions), rate=regularization.input_dropout)
+        return DecoderOutput(self.decoder(x, offsets, state, dropout), offsets, self.head.start(source))
 
 
 class Decoding:
-    """A search in progress, with one hypothesis for each sentence at first."""
+    """The model's side of a search, which knows it only by `step` and `select`."""
 
-    def __init__(self, model: EncoderDecoder, state: DecoderState, sentences: int) -> None:
-        self._model, self._state = model, state
+    def __init__(self, model: EncoderDecoder, source: EncodedSource) -> None:
+        sentences = len(source.offsets.lengths)
+        self._model = model
+        self._state, self._head_memory = model.decoder.start(source), model.head.start(source)
+        self._embeds_positions = model.config.embeds_positions("decoder")
         self._sentence_bounds = np.arange(sentences + 1)
-        self._sentence_of = np.arange(sentences)  # by hypothesis, in rising order
+        self._sentence_of = np.arange(sentences)  # [hypotheses], in rising order
         self._position = 0
 
     def step(self, tokens: Ids | None) -> Array:
-        model, shape = self._model, self._model.config
+        """Extend each hypothesis by its token, or at first by BOS. Return the next logits: [hypotheses, vocab]."""
+        model = self._model
         if tokens is None:
-            tokens = np.full(len(self._sentence_of), shape.start_token, np.int32)
-        positions = np.full(len(tokens), self._position, np.int32) if model._adds_positions(shape.decoder) else None
+            tokens = np.full(len(self._sentence_of), model.config.start_token, np.int32)
+        positions = np.full(len(tokens), self._position, np.int32) if self._embeds_positions else None
         self._position += 1
-        # A finished sentence has no hypotheses, so its part of the source is passed over and need not be removed.
+        # A finished sentence has no hypotheses, so attention passes over its source, which need not be removed.
         offsets = Offsets(np.searchsorted(self._sentence_of, self._sentence_bounds))
-        return model.logits(model.decoder.step(model.embedding(tokens, positions), offsets, self._state))
+        hidden = model.decoder.step(model.embedding(tokens, positions), offsets, self._state)
+        return array_of(model.head(hidden, offsets, self._head_memory))
 
     def select(self, hypotheses: Ids) -> None:
         self._sentence_of = self._sentence_of[hypotheses]

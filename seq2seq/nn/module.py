@@ -1,4 +1,4 @@
-"""A part of a model. Its weights are attributes, found by walking it."""
+"""Modules and their parameters. A module's weights are its attributes, and are found by walking it."""
 
 import math
 from collections.abc import Iterator
@@ -6,56 +6,76 @@ from collections.abc import Iterator
 import numpy as np
 
 from seq2seq.autodiff import Variable
+from seq2seq.autodiff.tensor import array_of, quantize, set_array
+from seq2seq.errors import InputError
 from seq2seq.kernels import KernelSet
 
 
 class Parameter(Variable):
-    """A float32 weight that knows how to start: as `fill`, plus uniform noise of this standard deviation.
+    """A float32 weight of the given shape. It starts as `fill` plus uniform noise of the standard deviation `std`.
 
     It takes no memory until it is initialised or assigned, so a model's shapes can be checked before it is loaded.
     """
 
-    __slots__ = ("_deviation",)
+    __slots__ = ("_std",)
 
-    def __init__(self, *shape: int, fill: float = 0.0, deviation: float = 0.0) -> None:
+    def __init__(self, *shape: int, fill: float = 0.0, std: float = 0.0) -> None:
         super().__init__(fill)
-        self._data = np.broadcast_to(self._data, shape)
-        self._deviation = deviation
+        set_array(self, np.broadcast_to(array_of(self), shape))
+        self._std = std
 
     def initialize(self, random: np.random.Generator) -> None:
         values = random.random(self.shape, np.float32)
         values -= 0.5
-        values *= self._deviation * math.sqrt(12)
-        values += self._data
-        self._data = values
+        values *= self._std * math.sqrt(12)  # Uniform noise over a range of 1 has the variance 1/12.
+        values += array_of(self)
+        set_array(self, values)
 
 
 class Module:
+    """A part of a model. Its attributes may be parameters, other modules, and lists, tuples or dicts of them."""
+
     def parameters(self) -> dict[str, Parameter]:
-        """By dotted name, in the order they were made. One that is shared appears once, under its first name."""
+        """Return the parameters by dotted name, in the order of their making. A shared one has only its first name."""
         names: dict[Parameter, str] = {}
-        for name, parameter in _walk("", self):
-            names.setdefault(parameter, name)
+        for name, member in walk(self):
+            if isinstance(member, Parameter):
+                names.setdefault(member, name)
         return {name: parameter for parameter, name in names.items()}
 
-    def quantize(self) -> None:
-        """From now on, multiply by 8-bit copies of the weights wherever no gradient is taken."""
-        for parameter in self.parameters().values():
-            parameter._int8, parameter._packed = True, None
-
-    def move_to(self, kernels: KernelSet) -> None:
-        for parameter in self.parameters().values():
-            parameter._data, parameter._packed = kernels.asarray(parameter._data), None
-
     def initialize(self, seed: int) -> None:
+        """Give every parameter its starting values."""
         random = np.random.default_rng(seed)
         for parameter in self.parameters().values():
             parameter.initialize(random)
 
+    def quantize(self) -> None:
+        """From now on, multiply by 8-bit copies of the weights wherever no gradient is taken."""
+        for parameter in self.parameters().values():
+            quantize(parameter)
 
-def _walk(path: str, value: object) -> Iterator[tuple[str, Parameter]]:
-    if isinstance(value, Parameter):
-        yield path, value
-    elif isinstance(value, Module | list):
-        for name, child in enumerate(value) if isinstance(value, list) else vars(value).items():
-            yield from _walk(f"{path}.{name}" if path else str(name), child)
+    def move_to(self, kernels: KernelSet) -> None:
+        """Move every parameter to the device of these kernels."""
+        for parameter in self.parameters().values():
+            set_array(parameter, kernels.asarray(array_of(parameter)))
+
+
+def walk(value: object, name: str = "", owners: tuple[object, ...] = ()) -> Iterator[tuple[str, Module | Parameter]]:
+    """Yield each module and parameter within `value`, with its dotted name. A shared one comes under every name."""
+    if any(value is owner for owner in owners):  # A layer may refer back to the model that holds it.
+        return
+    if isinstance(value, Module | Parameter):
+        yield name, value
+    elif isinstance(value, Variable):
+        raise InputError(f"The model's {name} is a Variable, which would not be trained or saved. Use nn.Parameter.")
+    for key, child in _children(value):
+        yield from walk(child, f"{name}.{key}" if name else str(key), (*owners, value))
+
+
+def _children(value: object) -> Iterator[tuple[object, object]]:
+    if isinstance(value, Module):
+        yield from vars(value).items()
+    elif isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, list | tuple):
+        yield from enumerate(value)

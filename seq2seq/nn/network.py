@@ -1,73 +1,91 @@
-"""What every network has: embeddings, an output layer, and a loss."""
+"""The contract between a model and the trainer: embeddings, an output head, a loss, and estimates of memory."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-import numpy as np
-
-from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
-from seq2seq.autodiff.loss import token_losses
 from seq2seq.autodiff.tape import observing
 from seq2seq.autodiff.tensor import kernels_of
 from seq2seq.config.model import ModelConfig
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.kernels import Array, KernelSet
+from seq2seq.nn.heads import DecoderOutput, OutputHead, SoftmaxHead
 from seq2seq.nn.layers import Dropout, Embedding, Table
 from seq2seq.nn.module import Module, Parameter
 
 
 class Regularization(NamedTuple):
+    """How one training step is regularised. The defaults switch everything off, as scoring and decoding need."""
+
     dropout: float = 0.0
     label_smoothing: float = 0.0
-    seed: str = ""  # names the run and the step
-    input_dropout: float | None = None  # on the embeddings; None: as elsewhere
-    consistency: float = 0.0  # R-Drop's weight
+    seed: str = ""  # The seed names the run and the step, and decides the dropout masks.
+    input_dropout: float | None = None  # This rate is for the embeddings. If it is None, they get `dropout`.
+    r_drop: float = 0.0  # the weight of R-Drop's KL term (Liang et al., 2021)
 
-    def sites(self, side: str, sentences: PackedSequences) -> Dropout:
-        return Dropout(self.dropout, f"{self.seed}/{side}", sentences.first_row)
+    @property
+    def consistency(self) -> float:  # SHIM
+        return self.r_drop
+
+    def dropout_for(self, side: str, sequences: PackedSequences) -> Dropout:
+        return Dropout(self.dropout, f"{self.seed}/{side}", sequences.first_row)
 
 
 class Network(Module, ABC):
-    """The output layer is the target's embedding, unless the architecture unties them."""
+    """The base of all models. A subclass writes `teacher_force`, and the loss and the scores follow from it."""
 
-    def __init__(self, shape: ModelConfig) -> None:
-        self.config = shape
-        learned = shape.context if shape.positions == "learned" else None
-        width = shape.embedding_dim or shape.dim
-        self.embedding = Embedding(shape.vocab_size, width, shape.dim, shape.scale_embeddings, learned)
-        self.output = self.embedding.weight if shape.tied_output else Table(shape.vocab_size, shape.dim)
-        self.output_bias = Parameter(shape.vocab_size) if shape.output_bias else None
+    Config: ClassVar[type[ModelConfig]] = ModelConfig
+
+    def __init__(self, config: ModelConfig) -> None:
+        self.config = config
+        self.embedding = Embedding(
+            config.vocab_size,
+            config.dim,
+            width=config.embedding_dim,
+            scaled=config.scale_embeddings,
+            learned_positions=config.context if config.positions == "learned" else None,
+        )
+        # The head's weights are attributes of the network too, since model folders store them under these names.
+        self.output = self.embedding.weight if config.tied_output else Table(config.vocab_size, config.dim)
+        self.output_bias = Parameter(config.vocab_size) if config.output_bias else None
+        self.head: OutputHead = SoftmaxHead(self.output, self.output_bias)
+
+    @abstractmethod
+    def teacher_force(self, batch: Batch, regularization: Regularization) -> DecoderOutput:
+        """Run the model up to its head, with the true tokens before each target token as the decoder's input."""
+
+    def loss(self, batch: Batch, regularization: Regularization) -> Tensor:
+        """Return the loss, summed over the target tokens. With R-Drop it is the mean over two passes."""
+        passes = [self.teacher_force(batch, regularization)]
+        if regularization.r_drop:
+            with_other_dropout = regularization._replace(seed=f"{regularization.seed}/again")
+            passes.append(self.teacher_force(batch, with_other_dropout))
+        total = self.head.loss(passes, batch.target.ids, regularization.label_smoothing, regularization.r_drop)
+        return total / 2 if regularization.r_drop else total
+
+    def _teacher_force(self, batch: Batch, regularization: Regularization) -> Batch:  # SHIM
+        return batch
+
+    def logits(self, batch: Batch) -> Tensor:
+        """Return the logits for each target token, given the true tokens before it: [target tokens, vocab]."""
+        return self.head(*self.teacher_force(batch, Regularization()))
+
+    def token_log_probs(self, batch: Batch) -> Array:
+        """Return the log-probability of each target token, given the true tokens before it."""
+        return self.head.token_log_probs(self.teacher_force(batch, Regularization()), batch.target.ids)
+
+    def embeddings(self) -> dict[str, Embedding]:
+        """Return the embedding of each side that the model reads."""
+        return {"target": self.embedding}
 
     @property
     def kernels(self) -> KernelSet:
-        """Those of the device that it is on."""
+        """The kernels of the device that the model is on."""
         return kernels_of(self.output)
 
-    def loss(self, batch: Batch, regularization: Regularization) -> Tensor:
-        """Summed over the target tokens. With R-Drop, the mean of two passes, each with dropout of its own."""
-        hidden, targets = self._teacher_force(batch, regularization), batch.target.ids
-        if consistency := regularization.consistency:
-            again = self._teacher_force(batch, regularization._replace(seed=f"{regularization.seed}/again"))
-            hidden = autodiff.concatenate([hidden, again], 1).reshape(-1, hidden.shape[1])  # a token's two rows adjoin
-            targets = np.repeat(targets, 2)
-        smoothing, bias = regularization.label_smoothing, self.output_bias
-        total = autodiff.linear_cross_entropy(
-            hidden, self.output, targets, bias=bias, smoothing=smoothing, consistency=consistency
-        )
-        return total / 2 if consistency else total
-
-    def token_log_probs(self, batch: Batch) -> Array:
-        """Of each target token, given all before it."""
-        hidden = self._teacher_force(batch, Regularization())
-        return -token_losses(hidden, self.output, self.output_bias, batch.target.ids)
-
-    def logits(self, hidden: Tensor) -> Array:
-        return autodiff.linear(hidden, self.output, self.output_bias)._data
-
     def operations(self) -> Counter[str]:
-        """How often each op runs for one token, with no dropout."""
+        """Count how often each op runs in the loss of one token, with no dropout."""
         sentence = PackedSequences.of([[0]])
         counts: Counter[str] = Counter()
         with observing(lambda op, inputs, outputs: counts.update([op])):
@@ -75,23 +93,21 @@ class Network(Module, ABC):
         return counts
 
     def training_bytes(self, source_tokens: int, target_tokens: int) -> int:
-        """About the most memory that `loss` and its backward pass hold at once, the gradient's buffer aside."""
-        shape = self.config
-        # A block of logits, and the gradient of the output weights.
-        output = shape.vocab_size * (min(target_tokens, self.kernels.logit_rows) + shape.dim)
-        return 4 * (self._activations(source_tokens, target_tokens) + output)
-
-    def _in_flight(self) -> int:
-        """Floats for each token: the ends of a stack, and the gradients inside one layer."""
-        return 6 * self.config.dim + self.config.ffn_dim
-
-    def _adds_positions(self, stack: str | None) -> bool:
-        return stack == "transformer" and self.config.positions != "rotary"
+        """Estimate the most memory that `loss` and its backward pass hold at once, apart from the gradient's buffer."""
+        config = self.config
+        # The head holds logits, and the gradient of its weights.
+        head = config.vocab_size * (self.head.logit_rows_in_training(target_tokens) + config.dim)
+        # Each token also has the ends of its stack, and the gradients within the layer that the backward pass is at.
+        transient = 6 * config.dim + config.ffn_dim
+        return 4 * (self.activation_floats(source_tokens, target_tokens, transient) + head)
 
     @abstractmethod
-    def _activations(self, source_tokens: int, target_tokens: int) -> int:
-        """Floats."""
+    def activation_floats(self, source_tokens: int, target_tokens: int, transient: int) -> int:
+        """Count the floats that the stacks keep for the backward pass, plus `transient` for each token of a stack."""
 
-    @abstractmethod
-    def _teacher_force(self, batch: Batch, regularization: Regularization) -> Tensor:
-        """The decoder's output for each target token, given the true tokens before it: [target tokens, dim]."""
+    def decoding_floats_per_token(self) -> int:
+        """Estimate the floats that a greedy search holds for each source token of its batch."""
+        config = self.config
+        logits = config.vocab_size // 2  # There is one row for each sentence, and a sentence has two tokens at least.
+        cache = 20 * config.decoder_layers * config.dim  # An output may be a few times as long, and the cache doubles.
+        return logits + cache + config.ffn_dim

@@ -10,27 +10,30 @@ from seq2seq.autodiff.checks import Offsets
 from seq2seq.config.model import ModelConfig
 from seq2seq.kernels import Ids
 from seq2seq.nn.attention import CrossAttention, Memory, Past, SelfAttention
+from seq2seq.nn.encoded_source import EncodedSource
 from seq2seq.nn.layers import Dropout, FeedForward, Norm
 from seq2seq.nn.module import Module
 
 
 class Residual(Module):
-    """x + dropout(f(x)), with a norm before f or after the sum."""
+    """A residual connection: x + dropout(f(norm(x))) with `pre_norm`, and otherwise norm(x + dropout(f(x)))."""
 
-    def __init__(self, shape: ModelConfig) -> None:
-        self.norm = Norm(shape.dim, shape.norm)
-        self.pre_norm = shape.pre_norm
+    def __init__(self, config: ModelConfig) -> None:
+        self.norm = Norm(config.dim, config.norm)
+        self.pre_norm = config.pre_norm
 
     def __call__(self, x: Tensor, f: Callable[[Tensor], Tensor], dropout: Dropout) -> Tensor:
-        return dropout(f(self.norm(x)), x) if self.pre_norm else self.norm(dropout(f(x), x))
+        if self.pre_norm:
+            return dropout(f(self.norm(x)), residual=x)
+        return self.norm(dropout(f(x), residual=x))
 
 
 class EncoderLayer(Module):
-    def __init__(self, shape: ModelConfig) -> None:
-        self.self_attention = _self_attention(shape, causal=False)
-        self.self_attention_residual = Residual(shape)
-        self.feed_forward = FeedForward(shape.dim, shape.ffn_dim, shape.activation, shape.bias)
-        self.feed_forward_residual = Residual(shape)
+    def __init__(self, config: ModelConfig) -> None:
+        self.self_attention = _self_attention(config, causal=False)
+        self.self_attention_residual = Residual(config)
+        self.feed_forward = FeedForward(config.dim, config.ffn_dim, config.activation, config.bias)
+        self.feed_forward_residual = Residual(config)
 
     def __call__(self, x: Tensor, offsets: Offsets, dropout: Dropout) -> Tensor:
         x = self.self_attention_residual(x, lambda y: self.self_attention(y, offsets), dropout)
@@ -38,14 +41,14 @@ class EncoderLayer(Module):
 
 
 class DecoderLayer(Module):
-    def __init__(self, shape: ModelConfig) -> None:
-        self.self_attention = _self_attention(shape, causal=True)
-        self.self_attention_residual = Residual(shape)
-        if shape.encoder:
-            self.cross_attention = CrossAttention(shape.dim, shape.heads, shape.bias)
-            self.cross_attention_residual = Residual(shape)
-        self.feed_forward = FeedForward(shape.dim, shape.ffn_dim, shape.activation, shape.bias)
-        self.feed_forward_residual = Residual(shape)
+    def __init__(self, config: ModelConfig, cross_attention: bool) -> None:
+        self.self_attention = _self_attention(config, causal=True)
+        self.self_attention_residual = Residual(config)
+        if cross_attention:
+            self.cross_attention = CrossAttention(config.dim, config.heads, bias=config.bias)
+            self.cross_attention_residual = Residual(config)
+        self.feed_forward = FeedForward(config.dim, config.ffn_dim, config.activation, config.bias)
+        self.feed_forward_residual = Residual(config)
 
     def __call__(
         self, x: Tensor, offsets: Offsets, memory: Memory | None, past: Past | None, dropout: Dropout
@@ -57,11 +60,12 @@ class DecoderLayer(Module):
 
 
 class TransformerEncoder(Module):
-    def __init__(self, shape: ModelConfig) -> None:
-        self.layers = [EncoderLayer(shape) for _ in range(shape.encoder_layers)]
-        self.norm = Norm(shape.dim, shape.norm) if shape.pre_norm else None
-        # Kept for the backward pass, by layer: 2 sums and their norms, query, key, value, their mix, the hidden layer.
-        self.floats_per_token = shape.encoder_layers * (8 * shape.dim + _hidden_floats(shape))
+    def __init__(self, config: ModelConfig) -> None:
+        self.layers = [EncoderLayer(config) for _ in range(config.encoder_layers)]
+        self.norm = Norm(config.dim, config.norm) if config.pre_norm else None
+        # For the backward pass, each layer keeps two residual sums and their norms, the query, key, value and context,
+        # and the feed-forward layer's hidden values.
+        self.floats_per_token = config.encoder_layers * (8 * config.dim + _hidden_floats(config))
 
     def __call__(self, x: Tensor, offsets: Offsets, dropout: Dropout) -> Tensor:
         for layer in self.layers:
@@ -70,23 +74,26 @@ class TransformerEncoder(Module):
 
 
 class TransformerState:
-    """The decoder's side of a search. The source is kept once for each sentence, the past for each hypothesis."""
+    """The decoder's state in a search. It keeps the source once for each sentence, and a past for each hypothesis.
+
+    The caches only grow. To follow the beam, `select` reorders each hypothesis's list of its rows, and not the rows.
+    """
 
     def __init__(self, memories: Sequence[Memory | None], sentences: int) -> None:
         self.memories = memories
         self._caches = [KeyValueCache() for _ in memories]
-        self._history: Ids = np.empty((sentences, 0), np.int32)
+        self._history: Ids = np.empty((sentences, 0), np.int32)  # [hypotheses, steps]
         self._cached_rows = 0
 
     def advance(self) -> list[Past]:
-        """Give each hypothesis the next row of the caches."""
+        """Give each hypothesis a new row in the caches, and return each layer's past."""
         rows = np.arange(self._cached_rows, self._cached_rows + len(self._history), dtype=np.int32)
         self._history = np.column_stack([self._history, rows])
         self._cached_rows += len(rows)
         return [Past(cache, self._history) for cache in self._caches]
 
     def prompt(self, tokens: int) -> list[Past]:
-        """Give a lone hypothesis its first rows."""
+        """Give a single hypothesis a row for each token of its prompt, and return each layer's past."""
         self._history, self._cached_rows = np.arange(tokens, dtype=np.int32)[None], tokens
         return [Past(cache, None) for cache in self._caches]
 
@@ -99,33 +106,37 @@ class TransformerState:
 
 
 class TransformerDecoder(Module):
-    def __init__(self, shape: ModelConfig) -> None:
-        self.layers = [DecoderLayer(shape) for _ in range(shape.decoder_layers)]
-        self.norm = Norm(shape.dim, shape.norm) if shape.pre_norm else None
-        # As in the encoder, and a third sum, its norm, a query and its mix; for the source, a key and a value.
-        self.floats_per_token = shape.decoder_layers * (
-            (12 if shape.encoder else 8) * shape.dim + _hidden_floats(shape)
-        )
-        self.floats_per_source_token = shape.decoder_layers * 2 * shape.dim
+    """The decoder of a translation model, or without `cross_attention`, that of a language model."""
 
-    def start(self, encoded: Tensor, offsets: Offsets) -> TransformerState:
-        memories = [layer.cross_attention.remember(encoded, offsets) for layer in self.layers]
-        return TransformerState(memories, len(offsets.lengths))
+    bptt_floats = 0  # A Transformer carries no state from one window of a text to the next.
 
-    def begin(self, texts: int) -> TransformerState:
-        """`start`, with no source."""
+    def __init__(self, config: ModelConfig, cross_attention: bool = True) -> None:
+        self.layers = [DecoderLayer(config, cross_attention) for _ in range(config.decoder_layers)]
+        self.norm = Norm(config.dim, config.norm) if config.pre_norm else None
+        # A layer keeps what an encoder layer keeps. Cross-attention adds a residual sum, its norm, a query and a
+        # context for each target token, and a key and a value for each source token.
+        vectors = 12 if cross_attention else 8
+        self.floats_per_token = config.decoder_layers * (vectors * config.dim + _hidden_floats(config))
+        self.floats_per_source_token = config.decoder_layers * 2 * config.dim
+
+    def start(self, source: EncodedSource) -> TransformerState:
+        memories = [layer.cross_attention.start(source) for layer in self.layers]
+        return TransformerState(memories, len(source.offsets.lengths))
+
+    def initial_state(self, texts: int) -> TransformerState:
+        """Return a language model's state before the first token of so many texts."""
         return TransformerState([None] * len(self.layers), texts)
 
     def __call__(self, x: Tensor, offsets: Offsets, state: TransformerState, dropout: Dropout) -> Tensor:
-        """All positions of whole targets at once."""
+        """Decode all positions of whole targets at once."""
         return self._run(x, offsets, state.memories, [None] * len(self.layers), dropout)
 
     def step(self, x: Tensor, offsets: Offsets, state: TransformerState) -> Tensor:
-        """One more position of each hypothesis."""
+        """Decode one more position of each hypothesis."""
         return self._run(x, offsets, state.memories, state.advance(), Dropout())
 
     def extend(self, x: Tensor, state: TransformerState) -> Tensor:
-        """The prompt of a lone text, or later one more position."""
+        """Read more of a single text: its whole prompt at first, and after that one token at a time."""
         pasts = state.prompt(len(x)) if state.is_new else state.advance()
         return self._run(x, Offsets([0, len(x)]), state.memories, pasts, Dropout())
 
@@ -142,9 +153,10 @@ class TransformerDecoder(Module):
         return self.norm(x) if self.norm else x
 
 
-def _self_attention(shape: ModelConfig, causal: bool) -> SelfAttention:
-    return SelfAttention(shape.dim, shape.heads, shape.bias, causal, rotary=shape.positions == "rotary")
+def _self_attention(config: ModelConfig, causal: bool) -> SelfAttention:
+    return SelfAttention(config.dim, config.heads, bias=config.bias, causal=causal, rotary=config.positions == "rotary")
 
 
-def _hidden_floats(shape: ModelConfig) -> int:
-    return shape.ffn_dim * (1 if shape.activation == "relu" else 2)  # the ReLU is fused, and needs no input
+def _hidden_floats(config: ModelConfig) -> int:
+    """The gradient of a ReLU needs only its output. Other activations keep their input too."""
+    return config.ffn_dim * (1 if config.activation == "relu" else 2)

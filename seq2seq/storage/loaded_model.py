@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
 from seq2seq.autodiff.tensor import array_of, is_quantized
 from seq2seq.config.model import ModelConfig
@@ -13,11 +13,9 @@ from seq2seq.models.ensemble import Ensemble
 from seq2seq.models.language_model import LanguageModel
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network
+from seq2seq.storage.migrations import version_for
 from seq2seq.text.normalization import normalize
 from seq2seq.text.special_tokens import with_features
-
-FORMAT_VERSION = 1
-
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
@@ -30,25 +28,26 @@ class TextProfile(BaseModel):
     lowercase: bool = False
     source_lang: str | None = None
     target_lang: str | None = None
-    columns: tuple[int | str, int | str] | None = None  # only if the source has features
+    columns: tuple[int | str, int | str] | None = None  # The columns are kept only if the source has features.
     longest_source: int = Field(default=1, ge=1)  # in tokens
-    length_ratio: float = Field(
-        default=1.0, gt=0, le=10_000
-    )  # target tokens to a source token, which an output may not pass
+    # An output may have about so many tokens for each token of its source.
+    length_ratio: float = Field(default=1.0, gt=0, le=10_000)
 
     def as_source(self, line: str) -> str:
-        """Normalised. For a model that takes features, they may follow a tab."""
+        """Normalise a line as the training sources were. If the model takes features, they may follow a tab."""
         if self.columns:
             line, *features = line.split("\t")
             line = with_features(line, features)
         return normalize(line, self.lowercase)
 
 
-class _Config(BaseModel):
+class FolderConfig(BaseModel):
+    """The content of a model folder's config.json."""
+
     model_config = ConfigDict(extra="forbid")
 
     format_version: int = Field(ge=1)
-    architecture: ModelConfig
+    architecture: SerializeAsAny[ModelConfig]
     tokenizers: dict[Side, StoredType]
     text: TextProfile
 
@@ -60,10 +59,11 @@ class LoadedModel:
     network: Network
     tokenizers: Tokenizers
     text: TextProfile
-    other_members: tuple[Network, ...] = ()  # from other folders, in an ensemble
-    device_replicas: tuple["LoadedModel", ...] = ()  # on further devices
+    other_members: tuple[Network, ...] = ()  # In an ensemble, these are the networks of the other folders.
+    device_replicas: tuple["LoadedModel", ...] = ()  # These are copies of the whole on further devices.
 
     def translation_model(self) -> Ensemble:
+        """Return the network, with any other members, for a search. A language model is refused."""
         members = [
             [network for network in (one.network, *one.other_members) if isinstance(network, EncoderDecoder)]
             for one in (self, *self.device_replicas)
@@ -73,6 +73,7 @@ class LoadedModel:
         return Ensemble(*members)
 
     def language_model(self) -> LanguageModel:
+        """Return the network, to generate or score text. A translation model is refused."""
         if not isinstance(self.network, LanguageModel):
             raise InputError("This is a translation model, and not a language model. `s2s test` translates with it.")
         if self.other_members:
@@ -87,15 +88,19 @@ class LoadedModel:
         return sum(array_of(parameter).size for parameter in self.network.parameters().values())
 
     def summary(self) -> str:
-        shape, sides = self.network.config, self.tokenizers.sides()
+        """Describe the model in one line, for the log and the report."""
+        sides = self.tokenizers.sides()
         vocabularies = " and ".join(f"{side} {one.type} of {one.size:,}" for side, one in sides.items())
-        return f"{shape.describe()}; {vocabularies}; {self.parameter_count():,} parameters."
+        return f"{self.network.config.describe()}; {vocabularies}; {self.parameter_count():,} parameters."
+
+    def folder_config(self) -> FolderConfig:
+        config = self.network.config
+        return FolderConfig(
+            format_version=version_for(config), architecture=config, tokenizers=self.tokenizers.types(), text=self.text
+        )
 
     def small_files(self) -> dict[str, bytes]:
-        config = _Config(
-            format_version=FORMAT_VERSION,
-            architecture=self.network.config,
-            tokenizers=self.tokenizers.types(),
-            text=self.text,
-        )
-        return {**self.tokenizers.files(), CONFIG: config.model_dump_json(indent=2).encode() + b"\n"}
+        """Return every file of the model's folder but the weights, by name."""
+        not_in_version_1 = None if self.network.config.type else {"architecture": {"type"}}
+        config = self.folder_config().model_dump_json(indent=2, exclude=not_in_version_1)
+        return {**self.tokenizers.files(), CONFIG: config.encode() + b"\n"}

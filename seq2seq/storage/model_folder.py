@@ -1,20 +1,27 @@
-"""The model folder, as docs/formats.md describes it. Opening one runs no code and reads nothing outside it."""
+"""Reading and writing the model folder that docs/formats.md describes.
+
+Opening a folder runs no code from it, and reads no file outside it.
+"""
 
 import os
+import re
 from pathlib import Path
 
 import safetensors
 import safetensors.numpy
 from pydantic import ValidationError
 
-from seq2seq import files, models
+from seq2seq import files, models, plugins
 from seq2seq.autodiff.tensor import array_of
+from seq2seq.config.model import config_class
 from seq2seq.config.seq2seqsharp import NOT_OURS
 from seq2seq.data.tokenizers.pair import Tokenizers
-from seq2seq.errors import InputError, MalformedFileError
+from seq2seq.errors import InputError, MalformedFileError, UnknownModelTypeError
 from seq2seq.kernels import Array
-from seq2seq.storage.loaded_model import CONFIG, FORMAT_VERSION, WEIGHTS, LoadedModel, _Config
+from seq2seq.storage.loaded_model import CONFIG, WEIGHTS, FolderConfig, LoadedModel
+from seq2seq.storage.migrations import FORMAT_VERSION, migrate
 from seq2seq.storage.saved_files import (
+    WrongArraysError,
     describe,
     inside,
     read_arrays,
@@ -24,7 +31,7 @@ from seq2seq.storage.saved_files import (
 
 
 def find_model(path: str | os.PathLike[str]) -> Path:
-    """The model folder that a run folder, a model folder or a checkpoint stands for."""
+    """Return the model folder that the path stands for. It may be a run folder, a model folder or a checkpoint."""
     folder = Path(path).expanduser()
     for candidate in (folder, folder / "model"):
         if (candidate / WEIGHTS).exists() or ((candidate / CONFIG).exists() and not (folder / "model").exists()):
@@ -38,22 +45,45 @@ def find_model(path: str | os.PathLike[str]) -> Path:
 
 
 def read_model(folder: Path) -> LoadedModel:
+    config = None
     try:
-        config = _Config.model_validate(read_versioned(folder / CONFIG, FORMAT_VERSION))
+        config = _read_config(folder)
         tokenizers = Tokenizers.load(config.tokenizers, lambda name: inside(folder, name).read_bytes())
-        shape = config.architecture
-        if (shape.source_vocab_size or shape.vocab_size, shape.vocab_size) != (
-            tokenizers.source.size,
-            tokenizers.target.size,
-        ):
+        model = config.architecture
+        sizes = model.source_vocab_size or model.vocab_size, model.vocab_size
+        if sizes != (tokenizers.source.size, tokenizers.target.size):
             raise MalformedFileError("its tokenizer does not have the size that its weights have")
-        network = models.build(shape)
+        network = models.build(model)
         parameters = network.parameters()
         for name, array in read_arrays(folder / WEIGHTS, {name: p.shape for name, p in parameters.items()}):
             parameters[name].assign(array)
     except (OSError, MalformedFileError, ValidationError) as error:
+        if config and config.architecture.type and isinstance(error, WrongArraysError):
+            raise _changed_plugin(folder, config.architecture.type, error) from None
         raise InputError(f"{folder} is not a whole s2s model: {describe(error)}.") from None
     return LoadedModel(network, tokenizers, config.text)
+
+
+def _read_config(folder: Path) -> FolderConfig:
+    content = migrate(read_versioned(folder / CONFIG, FORMAT_VERSION))
+    architecture = content.get("architecture")
+    name = architecture.get("type") if isinstance(architecture, dict) else None
+    if isinstance(name, str) and re.fullmatch(plugins.TYPE_NAME, name):
+        try:
+            content["architecture"] = config_class(name).model_validate(architecture)
+        except UnknownModelTypeError as error:
+            raise UnknownModelTypeError(f"{folder}: {error}") from None
+        except ValidationError as error:
+            raise _changed_plugin(folder, name, error) from None
+    return FolderConfig.model_validate(content)
+
+
+def _changed_plugin(folder: Path, name: str, error: Exception) -> UnknownModelTypeError:
+    """Return the error for a folder that its plugin does not fit. Resuming must not take that for damage."""
+    return UnknownModelTypeError(
+        f"{folder} does not fit the model type '{name}' as its plugin now defines it: {describe(error)}. "
+        "Use the version of the plugin that the model was trained with."
+    )
 
 
 def fill_folder(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | None = None) -> None:
@@ -77,7 +107,7 @@ def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
     for name, content in loaded.small_files().items():
         if not (folder / name).exists():
             missing[name] = content
-        elif not _same(name, (folder / name).read_bytes(), content):
+        elif (folder / name).read_bytes() != content and not (name == CONFIG and _describes(folder, loaded)):
             raise InputError(f"{folder} holds another model. Remove it first, or save to a new folder.")
     if CONFIG in missing and not files.is_empty(folder):
         raise InputError(f"{folder} holds other files, and no model. Save to a new folder.")
@@ -88,7 +118,7 @@ def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
 
 
 def read_metadata(folder: Path) -> dict[str, str]:
-    """What was noted beside the weights; nothing, if they are missing or damaged."""
+    """Return the metadata of the weights' file, which is empty if that file is missing or damaged."""
     try:
         with safetensors.safe_open(folder / WEIGHTS, "numpy") as file:
             return file.metadata() or {}
@@ -100,11 +130,9 @@ def _weights(loaded: LoadedModel) -> dict[str, Array]:
     return {name: array_of(parameter) for name, parameter in loaded.network.parameters().items()}
 
 
-def _same(name: str, saved: bytes, content: bytes) -> bool:
-    """Whether a saved file describes the same model. Another release may have laid its JSON out differently."""
+def _describes(folder: Path, loaded: LoadedModel) -> bool:
+    """Tell whether the folder's config describes this model. Another release may have laid its JSON out differently."""
     try:
-        return saved == content or (
-            name == CONFIG and _Config.model_validate_json(saved) == _Config.model_validate_json(content)
-        )
-    except ValidationError:
+        return _read_config(folder) == loaded.folder_config()
+    except (InputError, MalformedFileError, ValidationError):
         return False

@@ -10,16 +10,17 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from seq2seq import files, kernels
-from seq2seq.errors import InputError, MalformedFileError
+from seq2seq.errors import MalformedFileError
+from seq2seq.errors import NewerFormatError as NewerFormatError  # SHIM
 from seq2seq.kernels import Array
 
 
-class NewerFormatError(InputError):
-    pass
+class WrongArraysError(MalformedFileError):
+    """A safetensors file is sound, but its arrays have other names or shapes than the model's."""
 
 
 def read_versioned(path: Path, known: int) -> Any:
-    """A JSON file whose `format_version` is at most `known`."""
+    """Return the content of a JSON file, whose `format_version` must be at most `known`."""
     text = inside(path.parent, path.name).read_bytes()
     try:
         content = files.parse_json(text)
@@ -36,16 +37,19 @@ def read_versioned(path: Path, known: int) -> Any:
 
 
 def read_arrays(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[tuple[str, Array]]:
-    """Exactly these float32 arrays, all finite, one at a time to spare memory; or else MalformedFileError."""
+    """Yield the arrays one at a time, to save memory. The file must hold exactly these, as finite float32 numbers."""
     try:
         with safetensors.safe_open(inside(path.parent, path.name), "numpy") as file:
             if odd := set(file.keys()) ^ set(shapes):
-                raise MalformedFileError(f"{path.name} and the architecture disagree on whether there is a {min(odd)}")
+                raise WrongArraysError(f"{path.name} and the architecture disagree on whether there is a {min(odd)}")
             for name, shape in shapes.items():
                 # NumPy lacks some of the types that the file can name, so the type is checked before the array is read.
                 array = file.get_tensor(name) if file.get_slice(name).get_dtype() == "F32" else None
-                if array is None or array.shape != shape or not _is_finite(array):
-                    raise MalformedFileError(f"{name} in {path.name} is not a finite float32 array of shape {shape}")
+                problem = f"{name} in {path.name} is not a finite float32 array of shape {shape}"
+                if array is not None and array.shape != shape:
+                    raise WrongArraysError(problem)
+                if array is None or not _is_finite(array):
+                    raise MalformedFileError(problem)
                 yield name, array
     except safetensors.SafetensorError as error:
         raise MalformedFileError(f"{path.name} is damaged ({error})") from None
@@ -60,11 +64,11 @@ def write_arrays(path: Path, arrays: dict[str, Array], metadata: dict[str, str] 
         safetensors.numpy.save_file(arrays, path, metadata)
     except safetensors.SafetensorError as error:
         raise OSError(str(error).partition("I/O error: ")[2].partition(" (os error")[0] or str(error)) from None
-    path.chmod(path.parent.stat().st_mode & 0o664)  # the library leaves it readable by its owner alone
+    path.chmod(path.parent.stat().st_mode & 0o664)  # The library leaves it readable by its owner alone.
 
 
 def inside(folder: Path, name: str) -> Path:
-    """An ordinary file of the folder; or else MalformedFileError."""
+    """Return the path of a file in the folder. It must be an ordinary file, and not a link that leads out of it."""
     path = folder / name
     if not path.exists():
         raise MalformedFileError(f"{name} is missing")
@@ -74,7 +78,7 @@ def inside(folder: Path, name: str) -> Path:
 
 
 def describe(error: Exception) -> str:
-    """One line about why a saved file could not be read."""
+    """Say in one line why a saved file could not be read."""
     if isinstance(error, ValidationError):
         problem = error.errors()[0]
         return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
@@ -82,4 +86,5 @@ def describe(error: Exception) -> str:
 
 
 def _is_finite(array: Array) -> bool:
-    return math.isfinite(array.min()) and math.isfinite(array.max())  # with no temporary array
+    # Unlike np.isfinite, this makes no temporary array.
+    return math.isfinite(array.min()) and math.isfinite(array.max())

@@ -1,0 +1,45 @@
+"""From a model's config to its network, for the built-in models and for those that plugins register."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from seq2seq import plugins
+from seq2seq.config.model import ModelConfig
+from seq2seq.errors import ArgumentTypeError, InputError
+from seq2seq.models.language_model import LanguageModel
+from seq2seq.nn.encoder_decoder import EncoderDecoder
+from seq2seq.nn.network import Network
+
+ModelClass = TypeVar("ModelClass", bound=type[EncoderDecoder])
+
+_BUILT_IN: dict[str, type[Network]] = {"translation": EncoderDecoder, "lm": LanguageModel}
+
+
+def register_model(name: str) -> Callable[[ModelClass], ModelClass]:
+    """Return a class decorator that makes a subclass of `nn.EncoderDecoder` available as `model.type: name`."""
+    if not isinstance(name, str):
+        raise ArgumentTypeError('register_model takes the name of the type, as in @register_model("pointer").')
+    if not re.fullmatch(plugins.TYPE_NAME, name):
+        raise InputError(f"The name of a model type is up to 100 letters, digits, dots, - and _, not {name!r:.120}.")
+
+    def register(model: ModelClass) -> ModelClass:
+        if not (isinstance(model, type) and issubclass(model, EncoderDecoder)):
+            raise ArgumentTypeError(f"The model type {name} must be a subclass of seq2seq.nn.EncoderDecoder.")
+        if not (isinstance(model.Config, type) and issubclass(model.Config, ModelConfig)):
+            raise ArgumentTypeError(
+                f"The Config of the model type {name} must be a subclass of seq2seq.nn.ModelConfig."
+            )
+        for field, declared in model.Config.model_fields.items():
+            if declared.is_required() and field not in ModelConfig.model_fields:
+                raise InputError(f"The field {field} in the Config of the model type {name} needs a default.")
+        plugins.add_model_type(name, model)
+        return model
+
+    return register
+
+
+def build(config: ModelConfig) -> Network:
+    """Return the network that the config describes. Its weights have yet to be initialised or loaded."""
+    model: type[Network] = plugins.model_type(config.type) if config.type else _BUILT_IN[config.task]
+    return model(config)
