@@ -11,9 +11,9 @@ LOGGER = logging.getLogger("seq2seq")
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm  # which keeps a progress bar below the lines
+        from tqdm import tqdm  # Its `write` keeps a progress bar below the lines.
 
-        with suppress(OSError):  # a terminal that has gone is no reason to lose a run
+        with suppress(OSError):  # A terminal that has gone is no reason to lose a run.
             tqdm.write(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
 
 

@@ -1,4 +1,4 @@
-"""Writing that a crash cannot leave half done."""
+"""Writing files so that a crash cannot leave them half done, and other small jobs with files."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from typing import Any
 
 from seq2seq.errors import InputError, MalformedFileError
 
-# What marks a folder as a run or a checkpoint. The layers below training have to know them too, to leave them alone.
+# These files mark a folder as a run or a checkpoint. The packages below training must know them, to leave them alone.
 RUN_LOG, RUN_RECORD, CHECKPOINT_STATE = "train.log", "run.json", "state.json"
 
 _UNFINISHED = ".s2s-unfinished-"
@@ -21,7 +21,7 @@ _UNFINISHED = ".s2s-unfinished-"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A spare name to write a file or a new folder under. On success it is flushed to disk and renamed to `path`."""
+    """Yield a temporary path for a file or a new folder. On success it is flushed to disk and renamed to `path`."""
     spare = _spare_name(path)
     try:
         yield spare
@@ -35,7 +35,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """`replacing`, for the --output of a command, which has to be absent or an empty folder."""
+    """Do as `replacing` does for a command's --output, which must be absent or an empty folder."""
     try:
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"--output {path} is already there. Name a new or empty folder.")
@@ -57,7 +57,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_output(path: Path, content: bytes) -> None:
-    """To a path that a user named."""
+    """Write to a path that a user has named, and report a wrong path as their input."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(path, content)
@@ -66,7 +66,7 @@ def write_output(path: Path, content: bytes) -> None:
 
 
 def remove_folder(path: Path) -> None:
-    """The folder is whole until it is gone."""
+    """Rename the folder and then delete it, so that a crash leaves it either whole or gone."""
     _delete(path.rename(_spare_name(path)))
 
 
@@ -82,13 +82,13 @@ def is_run(folder: Path) -> bool:
 
 
 def is_empty(folder: Path) -> bool:
-    """Whether the folder is absent, or holds only what file systems and file managers put there themselves."""
+    """Tell whether the folder is absent, or holds only what file systems and file managers put there themselves."""
     return not folder.exists() or all(path.name[0] == "." or path.name == "lost+found" for path in folder.iterdir())
 
 
 def flush(path: Path) -> None:
     if os.name == "nt" and path.is_dir():
-        return  # Windows cannot open a folder
+        return  # Windows cannot open a folder.
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -97,7 +97,7 @@ def flush(path: Path) -> None:
 
 
 def checksum(path: Path) -> int:
-    """CRC-32, which is quick, and enough to tell a damaged file."""
+    """Return the file's CRC-32, which is quick to compute and is enough to detect damage."""
     crc = 0
     with path.open("rb") as file:
         while block := file.read(2**20):

@@ -16,7 +16,7 @@ _SRUN = ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")  # SLURM_NTASKS would not do: a
 
 
 def launch() -> tuple[int, int]:
-    """This process's rank, and the number of ranks, by the launcher that started it, if any."""
+    """Return this process's rank and the number of ranks, as its launcher tells them. With no launcher, 0 and 1."""
     if os.environ.get(NO_MPI, "") not in ("", "0"):
         return 0, 1
     launchers = [_OPEN_MPI]
@@ -32,7 +32,7 @@ def launch() -> tuple[int, int]:
 
 
 def in_slurm_shell() -> bool:
-    """Whether this process was started from the shell of `srun --pty`, which none of the other tasks will follow.
+    """Tell whether this process was started from the shell of `srun --pty`, so that no other task runs it.
 
     Everything that starts from that shell inherits its variables. So the task that Slurm names has to be another
     process, and has to have the terminal: the tasks of a further srun from that shell have none.
@@ -83,7 +83,7 @@ def usable_memory() -> int:
 
 
 def free_memory(limit: int | None) -> int:
-    """The bytes left before this process holds `limit`, or all that it may; or reaches `ulimit -v`."""
+    """Return the bytes left before this process reaches `limit` (by default all that it may use) or `ulimit -v`."""
     import psutil
 
     process = psutil.Process()
@@ -127,7 +127,7 @@ def _memory_statistics(group: Path, *names: str) -> list[int]:
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
-    """This process's Linux control groups and their ancestors, in versions 1 and 2. Any of them may set a limit."""
+    """Yield this process's Linux control groups (version 1 or 2) and their ancestors. Any of them may set a limit."""
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -136,7 +136,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(*files: Path) -> list[int]:
-    """The numbers in these files; none if a file is absent or says that there is no limit ("max", or -1)."""
+    """Return the numbers in these files, or none if a file is absent or says that there is no limit ("max", or -1)."""
     try:
         words = [word for file in files for word in file.read_text().split()]
     except OSError:

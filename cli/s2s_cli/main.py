@@ -37,7 +37,7 @@ class _Failure(click.ClickException):
         self.exit_code = exit_code  # type: ignore[misc]
 
     def show(self, file: Any = None) -> None:
-        if not (machine.launch()[0] and "train" in sys.argv[1:2]):  # whose errors all ranks share
+        if not (machine.launch()[0] and "train" in sys.argv[1:2]):  # All ranks share an error in training.
             super().show(file)
 
 
@@ -62,14 +62,14 @@ def _plugin_option() -> click.Option:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use, not of the alphabet
+        return list(self.commands)  # They are listed in the order of use, and not of the alphabet.
 
     def invoke(self, ctx: click.Context) -> Any:
         outputs.buffer_stdout()
         try:
             with console.showing_log(), memory_errors():
                 result = super().invoke(ctx)
-            sys.stdout.flush()  # here, where a failure still sets the exit status
+            sys.stdout.flush()  # A failure here still sets the exit status.
             return result
         except InputError as error:
             raise _Failure(str(error), 2) from None
@@ -77,7 +77,7 @@ class _Commands(click.Group):
             raise _Failure(str(error), 1) from None
         except MemoryError:
             raise _Failure("Out of memory. Allow more, or ask for less: a smaller model, batch or beam.", 1) from None
-        except BrokenPipeError:  # the reader has had enough, as `head` does
+        except BrokenPipeError:  # The reader has had enough, as `head` does.
             outputs.abandon_stdout()
             sys.exit(0)
         except OSError as error:
@@ -114,10 +114,12 @@ def main() -> None:
     """Train sequence-to-sequence models on an ordinary CPU, and translate with them."""
     if machine.launch()[0] == 1 and click.get_current_context().invoked_subcommand != "train":
         click.echo("Warning: ranks share only `s2s train`. Each of them runs this command by itself.", err=True)
-    gc.set_threshold(50_000)  # we make many small objects and next to no cycles, and a collection stops every thread
-    atexit.register(gc.freeze)  # nor is one needed at the end
-    signal.signal(signal.SIGTERM, lambda kind, _: sys.exit(128 + kind))  # so that half-written files are cleared away
-    # Threads are ours to give out, and Apple's BLAS can only be told so before it is loaded.
+    # A garbage collection stops every thread, and finds little: we make many small objects, but hardly any cycles.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # Exiting by an exception lets the `with` blocks clear away half-written files.
+    signal.signal(signal.SIGTERM, lambda kind, _: sys.exit(128 + kind))
+    # We share the work among threads ourselves. Apple's BLAS can only be told to use one before it is loaded.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
 
 

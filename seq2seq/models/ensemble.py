@@ -1,4 +1,4 @@
-"""One or more translation models over the same tokens, which predict the mean of their probabilities."""
+"""One or more translation models with the same vocabulary, which predict the mean of their probabilities."""
 
 import itertools
 import math
@@ -13,23 +13,29 @@ from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder
 
 
 class Ensemble:
-    """Given the members once for each of several devices, it gives batches to the devices in turn."""
+    """It takes one list of its members for each device, and gives the batches to the devices in turn."""
 
     def __init__(self, *on_each_device: Sequence[EncoderDecoder]) -> None:
         self._members = itertools.cycle(on_each_device)
 
-    def start(self, source: PackedSequences) -> "Decoding | _Decodings":
+    def start(self, source: PackedSequences) -> "Decoding | _EnsembleDecoding":
+        """Encode a batch, and return the state in which a search begins."""
         decodings = [member.start(source) for member in next(self._members)]
-        return decodings[0] if len(decodings) == 1 else _Decodings(decodings)
+        return decodings[0] if len(decodings) == 1 else _EnsembleDecoding(decodings)
 
     def log_probs(self, batch: Batch) -> Array:
-        """Of each target given its source: [sentences]."""
-        each = np.array([member.token_log_probs(batch) for member in next(self._members)], np.float64)
-        log_probs: Array = np.add.reduceat(np.logaddexp.reduce(each) - math.log(len(each)), batch.target.offsets[:-1])
-        return log_probs
+        """Return the log-probability of each target given its source: [sentences]."""
+        by_member = np.array([member.token_log_probs(batch) for member in next(self._members)], np.float64)
+        by_token = np.logaddexp.reduce(by_member) - math.log(len(by_member))
+        by_sentence: Array = np.add.reduceat(by_token, batch.target.offsets[:-1])
+        return by_sentence
+
+    def attention_weights(self, batch: Batch) -> list[Array]:
+        """Return each member's attention: [layers, heads, target tokens, longest source]."""
+        return [member.attention_weights(batch) for member in next(self._members)]
 
 
-class _Decodings:
+class _EnsembleDecoding:
     def __init__(self, decodings: Sequence[Decoding]) -> None:
         self._decodings = decodings
 

@@ -15,7 +15,7 @@ from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network
 from seq2seq.storage.migrations import version_for
 from seq2seq.text.normalization import normalize
-from seq2seq.text.special_tokens import with_features
+from seq2seq.text.special_tokens import TagSet, with_tabbed_features
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
@@ -36,8 +36,7 @@ class TextProfile(BaseModel):
     def as_source(self, line: str) -> str:
         """Normalise a line as the training sources were. If the model takes features, they may follow a tab."""
         if self.columns:
-            line, *features = line.split("\t")
-            line = with_features(line, features)
+            line = with_tabbed_features(line)
         return normalize(line, self.lowercase)
 
 
@@ -79,6 +78,11 @@ class LoadedModel:
         if self.other_members:
             raise InputError("Only translation models can form an ensemble. Give --model once.")
         return self.network
+
+    @property
+    def tag_set(self) -> TagSet:
+        """The tags that this model's sources may have. Each piece of a long line gets the tags of its line."""
+        return TagSet(self.tokenizers.source.tags, features=bool(self.text.columns))
 
     @property
     def is_quantized(self) -> bool:
