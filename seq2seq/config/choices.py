@@ -1,81 +1,187 @@
-"""What is chosen where the user is silent. All settings here are by dotted key."""
+"""Choosing the settings that the user left open.
+
+Settings flow forward: they are given, then chosen, then frozen. `choose` is the one way from the first to the last.
+On the way they are kept in dicts by dotted key, such as {"train.max_time": "10m"}.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
-from seq2seq.config.loading import Tree, unflatten
+from seq2seq.config import sizing
+from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.config.model import ModelConfig, check_shape
 from seq2seq.config.model_choices import PRESETS, SHAPE
 from seq2seq.config.model_settings import ModelSettings
 from seq2seq.config.settings import Settings
-from seq2seq.config.sizing import learning_rate
 from seq2seq.errors import InputError
 
 HARD_LIMITS = ("train.max_steps", "train.max_epochs", "train.max_time")
 LIMITS = (*HARD_LIMITS, "train.patience")
-FOUND_ANEW = ("threads", "device", "train.memory_limit")
 
-_LANGUAGE_MODEL = {"train.label_smoothing": 0.0, "train.metric": "loss", "model.decoder_layers": 4}
-
-# Giving one setting of a group switches off the others' automatic values.
-_BATCH_SIZES = ("train.batch_tokens", "train.batch_sentences")
-_GROUPS = (LIMITS, _BATCH_SIZES, ("train.clip_norm", "train.clip_value"))
+# Giving one setting of a group switches off the automatic values of the others.
+_GROUPS = (LIMITS, ("train.batch_tokens", "train.batch_sentences"), ("train.clip_norm", "train.clip_value"))
+_EMBEDDING_DIMS = {"source": "model.source_embedding_dim", "target": "model.embedding_dim"}
 
 
-def choose(given: Mapping[str, Any], parent: ModelConfig | None) -> Tree:
-    """Those that differ from the plain defaults, and need no corpus. `parent` is the model being fine-tuned."""
-    shape: Tree = dict(PRESETS[given.get("model.preset", "auto")])
-    if parent:
-        asked = {f"model.{name}": value for name, value in shape.items()} | dict(given)
-        shape = {name: getattr(parent, name) for name in SHAPE if parent.encoder or not name.startswith("encoder")}
-        for name, value in shape.items():
-            if asked.get(f"model.{name}", value) != value:
-                raise InputError(
-                    f"model.{name} is {asked[f'model.{name}']}, but the model in train.init_from has {value}. "
-                    "Fine-tuning keeps the architecture, so remove that setting or the preset."
-                )
-    chosen: Tree = {f"model.{name}": value for name, value in shape.items()}
-    if given.get("task") == "lm":
-        chosen = _LANGUAGE_MODEL | chosen
-        if parent and parent.context:
-            chosen["model.context"] = min(parent.context, 256)
+class TaskRules(Protocol):
+    """What a task says about the settings. seq2seq.tasks implements it."""
 
-    dim, heads = (
-        given.get(f"model.{name}", shape.get(name, getattr(ModelSettings(), name))) for name in ("dim", "heads")
-    )
-    if not parent:
-        positions = "sinusoidal" if dim // heads % 2 else "rotary"
-        chosen |= {"model.positions": positions, "model.layer_norm": True, "model.coverage": True}
-        chosen["train.optimizer"] = "muon"
-    optimizer = given.get("train.optimizer", chosen.get("train.optimizer", "adam"))
-    if optimizer == "sgd":
-        chosen["train.weight_decay"] = 0.0
-    chosen["train.learning_rate"] = round(learning_rate(optimizer, dim) / (10 if parent else 1), 8)
-    if given.get("task") != "lm" and any(given.get("model.vectors", {}).get(side) for side in ("source", "target")):
-        chosen["data.tokenizer"] = {"source": {"type": "word"}, "target": {"type": "word"}}
+    def defaults(self, given: Mapping[str, Any], parent: ModelConfig | None) -> Tree: ...
 
-    if not any(key in given for key in LIMITS):
-        chosen |= {"train.max_time": "10m", "train.max_epochs": 100}
-    elif not any(key in given for key in HARD_LIMITS):
-        chosen["train.schedule"] = "inverse_sqrt"  # with no known end, the rate cannot aim at it
-    return chosen
+    def check_settings(self, settings: Settings) -> None: ...
 
 
-def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> Settings:
-    """The given settings, over the automatic ones, over the defaults."""
+class Parent(NamedTuple):
+    """What a fine-tuned model inherits from the model in train.init_from."""
+
+    config: ModelConfig
+    lowercase: bool
+    columns: tuple[int | str, int | str] | None
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What is known only once the corpus has been prepared and the devices have been found."""
+
+    corpus: sizing.CorpusStatistics
+    threads: int  # of a CPU, or as many as the devices count for
+    bfloat16_is_faster: bool = False
+    vector_dims: Mapping[str, int] = field(default_factory=dict)  # the width of model.vectors, by side
+
+
+@dataclass(frozen=True)
+class Choices:
+    """A run's settings, and where they came from."""
+
+    given: Mapping[str, Any]
+    automatic: Mapping[str, Any]  # They count only where nothing is given.
+    settings: Settings
+
+    @property
+    def names_tokenizer(self) -> bool:
+        """Whether data.tokenizer holds. If it does not, the tokenizer is chosen while the corpus is read."""
+        return "data.tokenizer" in self.given or "data.tokenizer" in self.automatic
+
+
+def choose(
+    asked: Settings, task: TaskRules, parent: Parent | None = None, measured: Measurements | None = None
+) -> Choices:
+    """Return the settings of a new run. Without `measured` they are a draft, good enough to prepare the corpus by."""
+    given = flatten(asked, given_only=True)
+    automatic = defaults(given, task, parent)
+    draft = resolve(given, automatic, task)
+    if measured is None:
+        return draft
+    automatic = automatic | sizing.fit(draft.settings, given, measured.corpus, measured.threads)
+    sized = resolve(given, automatic, task).settings
+    return resolve(given, automatic | _precision(sized, measured) | _embedding_dims(sized, given, measured), task)
+
+
+def choose_without_corpus(asked: Settings, task: TaskRules) -> Settings:
+    """Return the settings of a model that is only to be drawn. It has the smallest sizes that suit those given."""
+    draft = choose(asked, task)
+    if draft.settings.model.preset != "auto":
+        return draft.settings
+    return resolve(draft.given, {**draft.automatic, **sizing.sizes_for_dim(draft.settings)}, task).settings
+
+
+def defaults(given: Mapping[str, Any], task: TaskRules, parent: Parent | None = None) -> Tree:
+    """Return the automatic values that need no corpus, where they differ from the defaults that `Settings` declares."""
+    automatic = task.defaults(given, parent.config if parent else None)
+    automatic |= _inherited(given, parent) if parent else _new_model(given)
+    return automatic | _optimizer(given, automatic, fine_tuning=parent is not None) | _limits(given)
+
+
+def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any], task: TaskRules) -> Choices:
+    """Lay the given settings over the automatic ones, and raise InputError unless they all go together."""
     switched_off = {key: None for group in _GROUPS if any(key in given for key in group) for key in group}
     settings = unflatten({**automatic, **switched_off, **given})
-    model, train = settings.model, settings.train
+    model = settings.model
     encoder = None if settings.task == "lm" else model.encoder
     try:
         check_shape(encoder, model.decoder, model.dim, model.heads, model.positions, prefix="model.")
     except ValueError as error:
         raise InputError(f"{error}.") from None
-    if settings.task == "lm":
-        _check_language_model(settings)
-    if model.vectors.freeze and not (model.vectors.source or model.vectors.target):
+    task.check_settings(settings)
+    _check_combinations(settings)
+    return Choices(given, automatic, settings)
+
+
+def _new_model(given: Mapping[str, Any]) -> Tree:
+    sizes: Tree = dict(PRESETS[given.get("model.preset", "auto")])
+    dim, heads = (
+        given.get(f"model.{name}", sizes.get(name, getattr(ModelSettings(), name))) for name in ("dim", "heads")
+    )
+    positions = "sinusoidal" if dim // heads % 2 else "rotary"
+    chosen = {f"model.{name}": value for name, value in sizes.items()}
+    return chosen | {"model.positions": positions, "model.layer_norm": True, "model.coverage": True}
+
+
+def _inherited(given: Mapping[str, Any], parent: Parent) -> Tree:
+    config = parent.config
+    asked = {f"model.{name}": value for name, value in PRESETS[given.get("model.preset", "auto")].items()} | dict(given)
+    chosen = {f"model.{n}": getattr(config, n) for n in SHAPE if config.encoder or not n.startswith("encoder")}
+    for key, value in chosen.items():
+        if asked.get(key, value) != value:
+            raise InputError(
+                f"{key} is {asked[key]}, but the model in train.init_from has {value}. "
+                "Fine-tuning keeps the architecture, so remove that setting or the preset."
+            )
+    chosen["data.lowercase"] = parent.lowercase
+    if parent.columns:
+        chosen["data.columns"] = parent.columns
+    return chosen
+
+
+def _optimizer(given: Mapping[str, Any], automatic: Mapping[str, Any], fine_tuning: bool) -> Tree:
+    """Choose Muon for a new model. Fine-tuning keeps the declared default, Adam, at a tenth of the usual rate."""
+    chosen: Tree = {} if fine_tuning else {"train.optimizer": "muon"}
+    known = {**automatic, **chosen, **given}
+    optimizer = known.get("train.optimizer", "adam")
+    if optimizer == "sgd":
+        chosen["train.weight_decay"] = 0.0
+    rate = sizing.learning_rate(optimizer, known.get("model.dim", sizing.SMALLEST_DIM))
+    chosen["train.learning_rate"] = round(rate / 10 if fine_tuning else rate, 8)
+    return chosen
+
+
+def _limits(given: Mapping[str, Any]) -> Tree:
+    if not any(key in given for key in LIMITS):
+        return {"train.max_time": "10m", "train.max_epochs": 100}
+    if not any(key in given for key in HARD_LIMITS):
+        return {"train.schedule": "inverse_sqrt"}  # Only patience ends the run, so the rate has no end to aim at.
+    return {}
+
+
+def _precision(settings: Settings, measured: Measurements) -> Tree:
+    """Choose bfloat16 where it is faster, unless the run could otherwise be repeated bit for bit on another machine."""
+    is_repeatable = not settings.train.max_time and settings.device == "cpu"
+    return {"train.precision": "bfloat16"} if measured.bfloat16_is_faster and not is_repeatable else {}
+
+
+def _embedding_dims(settings: Settings, given: Mapping[str, Any], measured: Measurements) -> Tree:
+    """Give each side that has pretrained vectors an embedding of their width."""
+    model, chosen = settings.model, {}
+    if "target" in measured.vector_dims and not model.source_embedding_dim:
+        # Otherwise the source's embedding would follow the target's to the new width.
+        chosen["model.source_embedding_dim"] = model.embedding_dim or model.dim
+    for side, dim in measured.vector_dims.items():
+        key = _EMBEDDING_DIMS[side]
+        if given.get(key, dim) != dim:
+            raise InputError(
+                f"{key} is {given[key]}, but the vectors in {getattr(model.vectors, side)} have {dim} numbers. "
+                "Remove the setting."
+            )
+        chosen[key] = dim
+    return chosen
+
+
+def _check_combinations(settings: Settings) -> None:
+    vectors, train = settings.model.vectors, settings.train
+    if vectors.freeze and not (vectors.source or vectors.target):
         raise InputError("model.vectors.freeze is set, but there is no model.vectors.source or target to freeze.")
-    if train.init_from and (model.vectors.source or model.vectors.target):
+    if train.init_from and (vectors.source or vectors.target):
         raise InputError("model.vectors cannot go with train.init_from, whose model brings its own embeddings.")
     if train.extend_vocabulary and not train.init_from:
         raise InputError("train.extend_vocabulary needs train.init_from, whose vocabulary it extends.")
@@ -85,18 +191,3 @@ def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> Settings:
         raise InputError("train.batch_tokens and train.batch_sentences are both given. Keep one of them.")
     if train.schedule in ("linear", "cosine") and not (train.max_steps or train.max_epochs or train.max_time):
         raise InputError(f"train.schedule is {train.schedule}, which needs one of {', '.join(HARD_LIMITS)} to end at.")
-    return settings
-
-
-def _check_language_model(settings: Settings) -> None:
-    data, tokenizer = settings.data, settings.data.tokenizer
-    if any(corpus.source for corpus in (*data.train, *(data.valid or ()))):
-        raise InputError("With task lm, data.train and data.valid are text files, and have no source and target.")
-    if any(corpus.synthetic for corpus in data.train):
-        raise InputError("With task lm, no corpus can be synthetic, which is said of a translation's sources.")
-    if tokenizer.type == "word" or tokenizer.source or tokenizer.target:
-        raise InputError("With task lm, data.tokenizer is one tokenizer, of the type char, bpe or unigram.")
-    if settings.train.metric != "loss":
-        raise InputError(f"With task lm, train.metric can only be loss, not {settings.train.metric}.")
-    if settings.model.vectors.source:
-        raise InputError("A language model has no source. Name its vectors in model.vectors.target.")

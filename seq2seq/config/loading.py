@@ -33,7 +33,8 @@ def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
         with _parsing("The config"):
             check_size(tree)
     elif isinstance(config, str | os.PathLike):
-        tree = follow_move(Path(config), _read_file(Path(config)))
+        tree = _read_file(Path(config))
+        follow_move(Path(config), tree)
     else:
         raise InputError(f"The config should be the path of a file, or a mapping, not {type(config).__name__}.")
     return dict(_without_nulls(seq2seqsharp.translate(tree) if seq2seqsharp.is_theirs(tree) else tree))

@@ -20,6 +20,8 @@ from seq2seq.arguments import is_iterable
 from seq2seq.caching import cached_property
 from seq2seq.errors import InputError
 
+FOLDER = "pairs"  # of a run, which keeps its pairs there
+
 _EXAMPLE = '[("a dog", "ein Hund"), ("a cat", "eine Katze")]'
 
 
@@ -33,7 +35,7 @@ class Pairs(ABC):
 
     @cached_property
     def sha256(self) -> str:
-        """The SHA-256 of the file that `save` writes, so pairs in memory and their saved copy have the same one."""
+        """The SHA-256 of the pairs' file, so pairs in memory and their saved copy have the same one."""
         digest = hashlib.sha256()
         for line in self._lines():
             digest.update(line)
@@ -43,10 +45,9 @@ class Pairs(ABC):
         with files.replacing(path) as spare, spare.open("wb") as file:
             file.writelines(self._lines())
 
+    @abstractmethod
     def _lines(self) -> Iterator[bytes]:
-        quote = json.JSONEncoder(ensure_ascii=False).encode
-        for source, target in self:
-            yield f'{{"source": {quote(source)}, "target": {quote(target)}}}\n'.encode()
+        """Yield the lines of the pairs' file."""
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
@@ -72,6 +73,11 @@ class PairsInMemory(Pairs):
     def __iter__(self) -> Iterator[tuple[str, str]]:
         return iter(self._pairs)
 
+    def _lines(self) -> Iterator[bytes]:
+        quote = json.JSONEncoder(ensure_ascii=False).encode
+        for source, target in self._pairs:
+            yield f'{{"source": {quote(source)}, "target": {quote(target)}}}\n'.encode()
+
     def _checked(self, item: Any, index: int) -> tuple[str, str]:
         is_ordered = isinstance(item, tuple | list) or (
             is_iterable(item) and not isinstance(item, str | bytes | Mapping | Set)
@@ -95,10 +101,13 @@ class PairsFile(Pairs):
         self.name = name
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
+        for number, line in enumerate(self._lines(), 1):
+            yield self._parsed(line, number)
+
+    def _lines(self) -> Iterator[bytes]:
         try:
             with Path(self.name).expanduser().open("rb") as file:
-                for number, line in enumerate(file, 1):
-                    yield self._parsed(line, number)
+                yield from file
         except OSError as error:
             raise InputError(
                 f"Cannot read the pairs in {self.name}: {error.strerror}. "

@@ -145,6 +145,10 @@ class DataSettings(ReadingSettings):
     def _none_means_no_validation(cls, value: Any) -> Any:
         return [] if isinstance(value, str) and value.lower() == "none" else value
 
+    def with_corpora_of(self, other: "DataSettings") -> Self:
+        """Return a copy with the corpora of `other`. It brings back pairs in memory, of which a dump keeps the name."""
+        return self.model_copy(update={"train": other.train, "valid": other.valid})
+
 
 class TrainSettings(Section):
     batch_tokens: Count | None = 1024

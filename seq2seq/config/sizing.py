@@ -1,4 +1,7 @@
-"""The model and the recipe for a corpus and a time. docs/training.md states these rules. Settings are by dotted key."""
+"""Sizing the model and the recipe for a corpus and a time limit. docs/training.md states these rules.
+
+The functions return automatic values by dotted key, as config/choices.py collects them.
+"""
 
 import math
 from collections.abc import Mapping
@@ -8,121 +11,161 @@ from seq2seq.config.loading import Tree
 from seq2seq.config.settings import Settings, TrainSettings
 
 SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
+SMALLEST_DIM = 128
 
-_THREAD_SPEED = 75e9  # operations a second. A constant, so that a choice does not depend on the machine's mood
-_MOST_THREADS = 16  # that a model small enough for a CPU can keep busy
-_GPU_THREADS = 16  # that a GPU counts for
-_USUAL_SECONDS = 600
-_LADDER = [
-    (3, 2, 128, 256, 4),
+_CANDIDATES = [  # from small to large, with the values in the order of SIZES
+    (3, 2, SMALLEST_DIM, 256, 4),
     (4, 2, 128, 384, 4),
     (4, 2, 192, 512, 4),
     (5, 3, 256, 768, 4),
     (6, 3, 384, 1536, 6),
     (6, 6, 512, 2048, 8),
 ]
-_TOKENS_SEEN_PER_WEIGHT, _WEIGHTS_PER_CORPUS_TOKEN = 5, 6  # at least, and at most
-_USUAL_STEPS = 4000
-_R_DROP_EPOCHS = 100  # from which it is worth running each batch twice
+_THREAD_SPEED = 75e9  # operations a second; a constant, so that the same command always chooses alike
+_MAX_THREADS = 16  # A model that is small enough for a CPU cannot keep more of them busy.
+_THREADS_PER_GPU = 16
+_DEFAULT_SECONDS = 600
+_MIN_TOKENS_SEEN_PER_WEIGHT = 5
+_MAX_WEIGHTS_PER_CORPUS_TOKEN = 6
+_TARGET_STEPS = 4000
+_R_DROP_EPOCHS = 100  # From this many epochs on, it is worth running each batch twice.
 
 
-class Workload(NamedTuple):
-    """What the prepared corpus is like."""
-
-    examples: int  # pairs or windows
-    source_tokens: int  # none, for a language model
+class CorpusStatistics(NamedTuple):
+    examples: int  # pairs, or a language model's windows
+    source_tokens: int  # 0 for a language model
     target_tokens: int
     vocab_size: int
-    word_list: bool
+    word_list: bool  # whether the sources are single words, read as characters
+
+
+class _Cost(NamedTuple):
+    weights: float
+    operations: float  # to train on one target token
 
 
 def power(workers: int, device: str) -> int:
     """Return how many threads of a CPU so many workers count for. On a GPU, each device is one worker."""
-    return workers * _GPU_THREADS if device.startswith("cuda") else workers
+    return workers * _THREADS_PER_GPU if device.startswith("cuda") else workers
 
 
 def operations(train: TrainSettings, threads: int) -> float:
     """Return the number of floating-point operations that fit in the time limit."""
-    return (train.max_time or _USUAL_SECONDS) * _THREAD_SPEED * min(threads, _MOST_THREADS)
+    return (train.max_time or _DEFAULT_SECONDS) * _THREAD_SPEED * min(threads, _MAX_THREADS)
 
 
-def fit(settings: Settings, given: Mapping[str, Any], work: Workload, threads: int) -> Tree:
-    """Values for all that depends on the corpus and the time. Those that are `given` are taken into account."""
+def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, threads: int) -> Tree:
+    """Choose all that depends on the corpus and the time, so that it suits the settings that are `given`."""
     train, budget = settings.train, operations(settings.train, threads)
-    chosen = {} if train.init_from or settings.model.preset != "auto" else _shape(settings, given, work, budget)
-    shape = settings.model.model_dump() | {key[6:]: value for key, value in chosen.items() if key not in given}
-    # With no time limit, batch and dropout are fixed: a run whose steps are raised equals one that had them at once.
-    timely = budget / _cost(shape, work)[1] if train.max_time else None  # target tokens
-    wanted = 2 ** round(math.log2(min(max((timely or 0) / _USUAL_STEPS, 1024), 8192)))
-    batch = max(256, min(max(wanted, 256 * threads), 2 ** int(math.log2(work.target_tokens / 16 + 1))))
-    chosen["train.batch_tokens"] = batch
-    by_sentences = (train.batch_sentences or 0) * work.target_tokens / work.examples
-    per_step = min(given.get("train.batch_tokens") or by_sentences or batch, work.target_tokens)
+    chosen: Tree = {}
+    if settings.model.preset == "auto" and not train.init_from:
+        chosen = _largest_sizes(settings, given, corpus, budget)
+    sizes = {key.removeprefix("model."): value for key, value in chosen.items() if key not in given}
+    model = settings.model.model_dump() | sizes
+
+    # Without a time limit, the batch and the dropout do not depend on the run's length. So a run whose
+    # max_steps is raised later equals one that had as many from the start.
+    tokens_in_time = budget / _cost(model, corpus).operations if train.max_time else None
+    chosen["train.batch_tokens"] = _batch_tokens(tokens_in_time, corpus, threads)
+    batch_tokens = given.get("train.batch_tokens") or chosen["train.batch_tokens"]
+    if train.batch_sentences:
+        batch_tokens = train.batch_sentences * corpus.target_tokens / corpus.examples
+    tokens_per_step = min(batch_tokens, corpus.target_tokens)
     tokens = min(
-        timely or math.inf,
-        (train.max_epochs or math.inf) * work.target_tokens,
-        (train.max_steps or math.inf) * per_step,
+        tokens_in_time or math.inf,
+        (train.max_epochs or math.inf) * corpus.target_tokens,
+        (train.max_steps or math.inf) * tokens_per_step,
     )
 
     usual_warmup = 50 if train.optimizer == "muon" or train.init_from else 300
-    chosen["train.warmup_steps"] = int(min(usual_warmup, tokens / per_step / 4))
+    chosen["train.warmup_steps"] = int(min(usual_warmup, tokens / tokens_per_step / 4))
     if not train.init_from:
-        chosen["train.learning_rate"] = learning_rate(train.optimizer, shape["dim"])
-    if timely and not train.init_from:
-        epochs = tokens / work.target_tokens
-        chosen["model.dropout"] = round(min(max(1.5 * math.log2(epochs / 4), 0), 6)) / 20
+        chosen["train.learning_rate"] = learning_rate(train.optimizer, model["dim"])
+    if tokens_in_time and not train.init_from:
+        epochs = tokens / corpus.target_tokens
+        chosen["model.dropout"] = _dropout(epochs)
         if epochs >= _R_DROP_EPOCHS and "model.dropout" not in given:
             chosen["train.r_drop"] = 1.0
-    if work.word_list:
+    if corpus.word_list:
         chosen["train.metric"] = "accuracy"
     return chosen
 
 
 def learning_rate(optimizer: str, dim: int) -> float:
-    narrowness = min(1.0, 128 / dim)
-    return float(f"{ {'muon': 0.01 * math.sqrt(narrowness), 'adam': 0.006 * narrowness, 'sgd': 0.5}[optimizer]:.2g}")
+    """Return the peak rate, to two digits. Past a `dim` of 128, Muon's falls as 1 / √dim and Adam's as 1 / dim."""
+    ratio = min(1.0, 128 / dim)
+    rates = {"muon": 0.01 * math.sqrt(ratio), "adam": 0.006 * ratio, "sgd": 0.5}
+    return float(f"{rates[optimizer]:.2g}")
 
 
-def shape_for_width(settings: Settings) -> Tree:
-    """The rest of the sizes, for a `model.dim` that is given."""
-    dim = settings.model.dim
-    shape = _rung(settings, [_LADDER[0], *(sizes for sizes in _LADDER if 128 < sizes[2] <= dim)][-1])
-    if dim % (2 * shape["heads"]):  # rotary positions need heads of an even width
-        del shape["heads"]
-    return {f"model.{name}": value for name, value in shape.items()}
+def sizes_for_dim(settings: Settings) -> Tree:
+    """Choose the other sizes for model.dim: those of the widest candidate that is no wider, or else the smallest."""
+    dim, best = settings.model.dim, _CANDIDATES[0]
+    for candidate in _CANDIDATES:
+        if SMALLEST_DIM < candidate[SIZES.index("dim")] <= dim:
+            best = candidate
+    sizes = _adapted(best, settings)
+    if not _has_even_heads(dim, sizes["heads"]):
+        del sizes["heads"]
+    return {f"model.{name}": value for name, value in sizes.items()}
 
 
-def _shape(settings: Settings, given: Mapping[str, Any], work: Workload, budget: float) -> Tree:
-    """The largest of the ladder that the time can train and the corpus can fill."""
+def _batch_tokens(tokens_in_time: float | None, corpus: CorpusStatistics, threads: int) -> int:
+    """Return the power of two from 1,024 to 8,192 that gives about 4,000 steps in the time.
+
+    It is raised to 256 tokens for each thread, and then lowered to a sixteenth of the corpus, but never below 256.
+    """
+    for_time = min(max((tokens_in_time or 0) / _TARGET_STEPS, 1024), 8192)
+    wanted: int = max(2 ** round(math.log2(for_time)), 256 * threads)
+    for_corpus: int = 2 ** int(math.log2(corpus.target_tokens / 16 + 1))
+    return max(256, min(wanted, for_corpus))
+
+
+def _dropout(epochs: float) -> float:
+    """Return 0 for up to 4 epochs and 0.075 more for each doubling, up to 0.3, rounded to a multiple of 0.05."""
+    return round(min(max(1.5 * math.log2(epochs / 4), 0), 6)) / 20
+
+
+def _largest_sizes(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, budget: float) -> Tree:
+    """Choose the largest candidate that there is time to train, and for which the corpus is large enough."""
     if "model.dim" in given:
-        return shape_for_width(settings)
-    own = {name: given[f"model.{name}"] for name in SIZES if f"model.{name}" in given}
-    best, *larger = (_rung(settings, sizes) | own for sizes in _LADDER)
-    for shape in larger:
-        weights, cost = _cost(settings.model.model_dump() | shape, work)
-        most = min(budget / cost / _TOKENS_SEEN_PER_WEIGHT, _WEIGHTS_PER_CORPUS_TOKEN * work.target_tokens)
-        if weights <= most and not shape["dim"] % (2 * shape["heads"]):
-            best = shape
+        return sizes_for_dim(settings)
+    given_sizes = {name: given[f"model.{name}"] for name in SIZES if f"model.{name}" in given}
+    best, *larger = (_adapted(candidate, settings) | given_sizes for candidate in _CANDIDATES)
+    for sizes in larger:
+        cost = _cost(settings.model.model_dump() | sizes, corpus)
+        max_weights = min(
+            budget / cost.operations / _MIN_TOKENS_SEEN_PER_WEIGHT, _MAX_WEIGHTS_PER_CORPUS_TOKEN * corpus.target_tokens
+        )
+        if cost.weights <= max_weights and _has_even_heads(sizes["dim"], sizes["heads"]):
+            best = sizes
     return {f"model.{name}": value for name, value in best.items()}
 
 
-def _rung(settings: Settings, sizes: tuple[int, ...]) -> dict[str, int]:
-    shape, model = dict(zip(SIZES, sizes, strict=True)), settings.model
-    if settings.task == "lm":
-        shape["decoder_layers"] += shape["encoder_layers"] - 1
-    for side, kind in (("encoder_layers", model.encoder), ("decoder_layers", model.decoder)):
-        if kind != "transformer":
-            shape[side] = (shape[side] + 2) // 3  # one recurrent layer does the work of several
-    if settings.task == "lm":
-        del shape["encoder_layers"]
-    return shape
+def _has_even_heads(dim: int, heads: int) -> bool:
+    """Tell whether each head has an even width, which rotary positions need."""
+    return dim % (2 * heads) == 0
 
 
-def _cost(shape: Mapping[str, Any], work: Workload) -> tuple[float, float]:
-    """About how many weights there are, and how many operations it takes to train on a target token."""
-    dim, translates = shape["dim"], work.source_tokens > 0
-    layers = {"transformer": dim * (4 * dim + 2 * shape["ffn_dim"]), "bilstm": 6 * dim**2}
-    encoder = translates * shape["encoder_layers"] * layers[shape["encoder"]]
-    decoder = shape["decoder_layers"] * (layers.get(shape["decoder"], 8 * dim**2) + translates * 4 * dim**2)
-    output = work.vocab_size * dim
-    return encoder + decoder + output, 6 * (encoder * work.source_tokens / work.target_tokens + decoder + output)
+def _adapted(candidate: tuple[int, ...], settings: Settings) -> dict[str, int]:
+    """Adapt a candidate's layers, which are counted for a Transformer with an encoder, to this kind of model."""
+    sizes, model = dict(zip(SIZES, candidate, strict=True)), settings.model
+    if settings.task == "lm":
+        sizes["decoder_layers"] += sizes.pop("encoder_layers") - 1
+    for name, kind in (("encoder_layers", model.encoder), ("decoder_layers", model.decoder)):
+        if name in sizes and kind != "transformer":
+            sizes[name] = math.ceil(sizes[name] / 3)  # One recurrent layer does the work of several.
+    return sizes
+
+
+def _cost(model: Mapping[str, Any], corpus: CorpusStatistics) -> _Cost:
+    """Estimate the cost of a model with these settings. Training takes 6 operations for each weight and token."""
+    dim = model["dim"]
+    layer_weights = {"transformer": dim * (4 * dim + 2 * model["ffn_dim"]), "bilstm": 6 * dim**2}
+    encoder, decoder_layer = 0, layer_weights.get(model["decoder"], 8 * dim**2)
+    if corpus.source_tokens:
+        encoder = model["encoder_layers"] * layer_weights[model["encoder"]]
+        decoder_layer += 4 * dim**2  # the attention over the source
+    decoder, output = model["decoder_layers"] * decoder_layer, corpus.vocab_size * dim
+    per_target_token = encoder * corpus.source_tokens / corpus.target_tokens + decoder + output
+    return _Cost(weights=encoder + decoder + output, operations=6 * per_target_token)

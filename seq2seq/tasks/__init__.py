@@ -1,1 +1,28 @@
-"""Translation and language modelling. Each task owns its data, defaults, evaluator and carried state."""
+"""Translation and language modelling. Each task owns its data, its defaults, its evaluator and its carried state.
+
+Other packages never ask which task they have. They find it here, and call its methods: see base.py.
+"""
+
+from seq2seq.config import choices
+from seq2seq.config.settings import Settings
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.tasks.base import Task
+from seq2seq.tasks.language_model import LanguageModelTask
+from seq2seq.tasks.translation import TranslationTask
+
+_TASKS = {task.name: task for task in (TranslationTask(), LanguageModelTask())}
+
+
+def named(name: str) -> Task:
+    """Return the task for a value of the setting `task`."""
+    return _TASKS[name]
+
+
+def of(loaded: LoadedModel) -> Task:
+    """Return the task that this model was made for."""
+    return named(loaded.network.config.task)
+
+
+def settings_without_corpus(asked: Settings) -> Settings:
+    """Return the settings of a model that is only to be drawn, for which no corpus is read."""
+    return choices.choose_without_corpus(asked, named(asked.task))

@@ -1,18 +1,19 @@
-"""Putting a trainer together: the data, the model, the optimizer and the validation set, new or from a checkpoint."""
+"""Putting a trainer together: the data, the final settings, the model, the replicas and the run's files."""
 
 import logging
 from contextlib import ExitStack, closing
 
 from seq2seq import files, machine
 from seq2seq.config import sizing
-from seq2seq.config.choices import LIMITS
+from seq2seq.config.choices import LIMITS, Choices, Measurements
 from seq2seq.config.loading import Tree, to_yaml
-from seq2seq.config.settings import TokenizerSettings
-from seq2seq.data.prepared import read_manifest
+from seq2seq.config.settings import Settings, TokenizerSettings
+from seq2seq.data.prepared import TokenizerOrigin, read_manifest
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.model_folder import read_model
-from seq2seq.tasks.base import Evaluator
+from seq2seq.tasks.base import Evaluator, TrainingData
+from seq2seq.training import starting
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
 from seq2seq.training.clock import Clock
 from seq2seq.training.display import Display
@@ -24,14 +25,15 @@ from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Progress
+from seq2seq.training.recipe import Recipe
 from seq2seq.training.record import Record
 from seq2seq.training.run_folder import RunFolder
-from seq2seq.training.starting import initial_model
-from seq2seq.training.tasks import LanguageTask, TranslationTask
 from seq2seq.training.trainer import Trainer
 from seq2seq.training.validation import Validator
 
 log = logging.getLogger(__name__)
+
+_IMPORTED_TOKENIZERS = {"huggingface": "bpe", "marian": "unigram"}  # and the type that config.yaml gives for each
 
 
 def assemble(
@@ -43,58 +45,57 @@ def assemble(
     clock: Clock,
     stack: ExitStack,
 ) -> Trainer:
-    """What has to be closed afterwards is left on `stack`. Raises DamagedCheckpointError if `saved` does not fit."""
-    settings = plan.settings
-    context = rank_zero.find_context(settings)
-    earlier = read_model(saved.path) if saved else None
-    manifest = read_manifest(folder.data)
-    kind = LanguageTask if settings.task == "lm" else TranslationTask
-    task = kind(
-        plan,
-        folder,
-        plan.tokenizer_origin(earlier.tokenizers if earlier else None, context.power),
-        settings.threads or machine.usable_cores(),
-    )
-    if not saved:
-        plan.choose(sizing.fit(settings, plan.given, task.workload, context.power))
-        # Neither a run against the clock nor one on a GPU can be repeated exactly anyway.
-        if (settings.train.max_time or settings.device != "cpu") and context.kernels.bfloat16_is_faster():
-            plan.choose({"train.precision": "bfloat16"})
-    loaded = earlier or initial_model(plan, task)
-    plan.settle("data.tokenizer", _tokenizer_in_force(plan, task.tokenizers))
-    settings = plan.settings
+    """Return the trainer of a new run, or of one that resumes from `saved`. What has to be closed is left on `stack`.
 
-    replica = rank_zero.build(ReplicaSpec(settings, loaded, task.evaluator()))
-    order = task.order(settings, replica.train_state.loaded)
+    Raises DamagedCheckpointError if `saved` does not fit the data.
+    """
+    context = rank_zero.find_context(plan.choices.settings)
+
+    # The data and the model. A new run's settings become final here, once its corpus is known.
+    manifest = read_manifest(folder.data)
     if saved:
-        if saved.state.progress.position >= order.epoch_size:
-            if manifest == read_manifest(folder.data):
-                raise DamagedCheckpointError(f"{files.CHECKPOINT_STATE}: progress.position is past the end of the data")
-            log.warning("The token ids were made again, and now hold fewer pairs. So the next epoch begins.")
-            saved.state.progress.epoch, saved.state.progress.position = saved.state.progress.epoch + 1, 0
-        saved.restore(replica, order.carried)
-    progress = saved.state.progress if saved else Progress()
-    progress.stopped_by = None
-    validator = Validator(replica, _metric(plan, replica.evaluator), folder.model)
-    limits = Limits(settings.train, progress, order.epoch_size, validator.tokens)
+        choices, loaded = plan.choices, read_model(saved.path)
+        data = _prepare(plan, folder, TokenizerOrigin(loaded.tokenizers))
+    else:
+        data = _prepare(plan, folder, _tokenizer_origin(plan, context))
+        choices, loaded = _start(plan, data, context)
+    settings = choices.settings
+
+    # The replicas, and where they are in the data.
+    replica = rank_zero.build(ReplicaSpec(settings, loaded, data.evaluator_factory(folder.samples)))
+    sampler = data.sampler(settings, replica.train_state.loaded)
+    progress = Progress()
+    if saved:
+        progress = saved.state.progress
+        _fit_position(progress, sampler.epoch_size, data_was_remade=manifest != read_manifest(folder.data))
+        saved.restore(replica, sampler.carried)
+        progress.stopped_by = None
+
+    # What the run writes down.
+    metric = _metric_in_force(settings, replica.evaluator)
+    settled = {"data.tokenizer": _tokenizer_in_force(settings, data.tokenizers), "train.metric": metric}
+    recipe = Recipe.of(choices, plan.corpora, settled)
     metrics = Metrics(folder.metrics, folder.tensorboard, progress.metrics_bytes, progress.step)
     stack.enter_context(closing(metrics))
+    files.write_bytes(folder.config, to_yaml(recipe.in_force()).encode())
+    record = Record(folder.path, plan, loaded, context, progress.step)
+    log.info("Model: %s", loaded.summary())
+    _log_recipe(settings, metric)
+    _log_limits(choices, recipe, context)
+    launchers.advise(context.group, settings.device)
 
-    files.write_bytes(folder.config, to_yaml(plan.in_force()).encode())
-    _introduce(plan, loaded, context)
-    display = stack.enter_context(closing(Display(progress)))
     return Trainer(
         settings=settings,
-        recipe=plan.recipe(),
+        recipe=recipe,
         progress=progress,
         replica=replica,
-        order=order,
-        limits=limits,
-        validator=validator,
+        order=sampler,
+        limits=Limits(settings.train, progress, sampler.epoch_size, replica.evaluator.tokens),
+        validator=Validator(replica, metric, folder.model),
         checkpoints=checkpoints,
         metrics=metrics,
-        display=display,
-        record=Record(folder.record, plan, context, progress.step),
+        display=stack.enter_context(closing(Display(progress))),
+        record=record,
         saved=saved,
         folder=folder,
         clock=clock,
@@ -102,60 +103,97 @@ def assemble(
     )
 
 
-def _tokenizer_in_force(plan: Plan, tokenizers: Tokenizers) -> Tree:
-    asked, sides = plan.settings.data.tokenizer, tokenizers.sides()
-    if plan.settings.train.init_from:
-        if plan.parent and "data.tokenizer" in plan.given:
+def _prepare(plan: Plan, folder: RunFolder, origin: TokenizerOrigin) -> TrainingData:
+    settings = plan.choices.settings
+    return plan.task.prepare(settings, plan.corpora, folder.data, origin, settings.threads or machine.usable_cores())
+
+
+def _tokenizer_origin(plan: Plan, context: DeviceContext) -> TokenizerOrigin:
+    """Say where a new run's tokenizers come from: its parent, its settings, or a choice for the corpus and the time."""
+    train = plan.choices.settings.train
+    if plan.parent:
+        if "data.tokenizer" in plan.choices.given:
             log.info("data.tokenizer is not used: fine-tuning keeps the tokenizer of train.init_from.")
-        asked = TokenizerSettings()
-    described: Tree = {}
-    for side, tokenizer in sides.items():
-        own = getattr(asked, side, None) or asked
-        kind = {"huggingface": "bpe", "marian": "unigram"}.get(tokenizer.type, tokenizer.type)
-        described[side] = {"type": kind, "vocab_size": own.vocab_size or tokenizer.size, "path": own.path}
-    return TokenizerSettings(**described.get("joint", described)).model_dump(mode="json")
+        return TokenizerOrigin(plan.parent.tokenizers, train.extend_vocabulary)
+    if plan.choices.names_tokenizer:
+        return TokenizerOrigin()
+    return TokenizerOrigin(operations=sizing.operations(train, context.power))
 
 
-def _metric(plan: Plan, evaluator: Evaluator) -> str:
-    """The one asked for, unless it cannot tell these models apart."""
-    metric = plan.settings.train.metric
+def _start(plan: Plan, data: TrainingData, context: DeviceContext) -> tuple[Choices, LoadedModel]:
+    """Return a new run's final settings, and the model that it starts from."""
+    vectors = starting.read_word_vectors(plan.choices.settings.model.vectors, data.tokenizers)
+    measured = Measurements(
+        corpus=data.statistics,
+        threads=context.power,
+        bfloat16_is_faster=context.kernels.bfloat16_is_faster(),
+        vector_dims={side: found.rows.shape[1] for side, found in vectors.items()},
+    )
+    choices = plan.final_choices(measured)
+    if plan.parent:
+        return choices, starting.model_from_parent(plan.parent, data, choices.settings.seed)
+    return choices, starting.new_model(choices.settings, data, vectors)
+
+
+def _fit_position(progress: Progress, epoch_size: int, data_was_remade: bool) -> None:
+    """Begin the next epoch if the saved position is past the end of data that a newer reader has made smaller."""
+    if progress.position < epoch_size:
+        return
+    if not data_was_remade:
+        raise DamagedCheckpointError(f"{files.CHECKPOINT_STATE}: progress.position is past the end of the data")
+    log.warning("The token ids were made again, and now hold fewer pairs. So the next epoch begins.")
+    progress.epoch, progress.position = progress.epoch + 1, 0
+
+
+def _tokenizer_in_force(settings: Settings, tokenizers: Tokenizers) -> Tree:
+    """Return a value of data.tokenizer that would make these tokenizers again."""
+    asked = TokenizerSettings() if settings.train.init_from else settings.data.tokenizer
+    by_side: Tree = {}
+    for side, tokenizer in tokenizers.sides().items():
+        for_side = getattr(asked, side, None) or asked
+        by_side[side] = {
+            "type": _IMPORTED_TOKENIZERS.get(tokenizer.type, tokenizer.type),
+            "vocab_size": for_side.vocab_size or tokenizer.size,
+            "path": for_side.path,
+        }
+    return TokenizerSettings(**by_side.get("joint", by_side)).model_dump(mode="json")
+
+
+def _metric_in_force(settings: Settings, evaluator: Evaluator) -> str:
+    """Choose the validation metric. BLEU is replaced by chrF when the targets are too short for it."""
     if not evaluator.tokens:
-        why = "data.valid is none" if plan.settings.data.valid == [] else "The corpus is too small to hold a part out"
+        why = "data.valid is none" if settings.data.valid == [] else "The corpus is too small to hold a part out"
         log.info("%s, so the best model and patience follow the training loss.", why)
-        metric = "loss"
-    elif metric == "bleu" and not evaluator.suits_bleu():
+        return "loss"
+    if settings.train.metric == "bleu" and not evaluator.suits_bleu():
         log.info("Most targets are under four words, too short for BLEU, so the best model and patience follow chrF.")
-        metric = "chrf"
-    plan.settle("train.metric", metric)
-    return metric
+        return "chrf"
+    return settings.train.metric
 
 
-def _introduce(plan: Plan, loaded: LoadedModel, context: DeviceContext) -> None:
-    train, flat = plan.settings.train, plan.recipe().settings
-    log.info("Model: %s", loaded.summary())
+def _log_recipe(settings: Settings, metric: str) -> None:
+    train = settings.train
     batch = f"{train.batch_tokens} tokens" if train.batch_tokens else f"{train.batch_sentences} sentences"
-    recipe = [
+    parts = [
         f"{train.optimizer} at {train.learning_rate:g}, {train.warmup_steps} steps of warm-up, then {train.schedule}",
         f"batches of {batch}",
-        f"dropout {plan.settings.model.dropout:g}",
-        train.r_drop and f"R-Drop {train.r_drop:g}",
-        train.average_steps and f"weights averaged over {train.average_steps} steps",
-        train.precision != "float32" and f"{train.precision} products, where the processor has them",
+        f"dropout {settings.model.dropout:g}",
     ]
-    log.info("Recipe: %s.", "; ".join(str(part) for part in recipe if part))
-    limits = " or ".join(f"{key.removeprefix('train.')} {flat[key]}" for key in LIMITS if flat[key])
-    unasked = "" if any(key in plan.given for key in LIMITS) else " (no limit was given; --time sets one)"
-    log.info(
-        "What you did not set was chosen, and is in config.yaml. The best model goes by %s.",
-        plan.in_force().train.metric,
+    if train.r_drop:
+        parts.append(f"R-Drop {train.r_drop:g}")
+    if train.average_steps:
+        parts.append(f"weights averaged over {train.average_steps} steps")
+    if train.precision != "float32":
+        parts.append(f"{train.precision} products, where the processor has them")
+    log.info("Recipe: %s.", "; ".join(parts))
+    log.info("What you did not set was chosen, and is in config.yaml. The best model goes by %s.", metric)
+
+
+def _log_limits(choices: Choices, recipe: Recipe, context: DeviceContext) -> None:
+    limits = " or ".join(
+        f"{key.removeprefix('train.')} {recipe.settings[key]}" for key in LIMITS if recipe.settings[key]
     )
-    group = f" over {context.group.size} replicas" if context.group.size > 1 else ""
-    log.info(
-        "Training until %s%s. Threads: %d%s. Kernels: %s.",
-        limits,
-        unasked,
-        context.threads,
-        group,
-        context.describe(plan.settings.device),
-    )
-    launchers.advise(context.group, plan.settings.device)
+    if not any(key in choices.given for key in LIMITS):
+        limits += " (no limit was given; --time sets one)"
+    threads = f"{context.threads} over {context.group.size} replicas" if context.group.size > 1 else context.threads
+    log.info("Training until %s. Threads: %s. Kernels: %s.", limits, threads, context.describe(choices.settings.device))

@@ -1,18 +1,17 @@
-"""run.json: what it takes, beside config.yaml, to repeat a run and to tell it from others."""
+"""Writing run.json, when a run starts and when it finishes. storage/run_record.py has its schema."""
 
-import json
 import logging
 import platform
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from seq2seq import files
+from seq2seq.config.settings import CorpusSettings
 from seq2seq.data.corpus import Corpus
-from seq2seq.storage.loaded_model import WEIGHTS
+from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
 from seq2seq.storage.model_folder import find_model
+from seq2seq.storage.run_record import DataFile, DataFiles, RunRecord, read_run_record, write_run_record
 from seq2seq.training.distributed.device_context import DeviceContext
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Progress
@@ -22,58 +21,62 @@ log = logging.getLogger(__name__)
 _PACKAGES = ("s2s-toolkit", "numpy", "sentencepiece", "sacrebleu")
 
 
-class _Earlier(BaseModel):
-    """What a resumed run takes over from its run.json."""
-
-    parent: str | None = None
-    starts: list[dict[str, Any]] = []
-
-
 class Record:
-    """Each start, a resumed one too, is listed with the software and the machine that it had."""
+    """Lists each start of the run, a resumed one too, with the software and the machine that it had."""
 
-    def __init__(self, path: Path, plan: Plan, context: DeviceContext, step: int) -> None:
-        earlier = _read_earlier(path) if step else _Earlier()
-        start = {
-            "step": step,
-            "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
-            "platform": platform.platform(),
-            "kernels": context.describe(plan.settings.device),
-            "threads": context.threads,
-            "replicas": context.group.size,
-        }
-        data = {"train": _hashes(plan.train_corpora), "valid": _hashes(plan.valid_corpora)}
-        parent = plan.settings.train.init_from if plan.parent else None
-        self._path = path
-        self._content: dict[str, object] = {
-            "output": plan.settings.output,
-            "data": data,
-            "parent": files.sha256(find_model(parent) / WEIGHTS) if parent else earlier.parent,
-            "starts": [*earlier.starts, start],
-        }
-        self._write()
+    def __init__(self, folder: Path, plan: Plan, loaded: LoadedModel, context: DeviceContext, step: int) -> None:
+        settings = plan.choices.settings
+        earlier = _read_earlier(folder) if step else RunRecord()
+        parent = earlier.parent
+        if plan.parent and settings.train.init_from:
+            parent = files.sha256(find_model(settings.train.init_from) / WEIGHTS)
+        self._folder = folder
+        self._record = RunRecord(
+            output=settings.output,
+            model=loaded.summary(),
+            data=DataFiles(
+                train=_data_files(settings.data.train, plan.corpora.train),
+                valid=_data_files(settings.data.valid or [], plan.corpora.valid),
+            ),
+            parent=parent,
+            starts=(*earlier.starts, _start(step, context, settings.device)),
+        )
+        write_run_record(folder, self._record)
 
     def finish(self, progress: Progress) -> None:
-        ending = {"steps": progress.step, "tokens": progress.tokens, "seconds": round(progress.seconds, 1)}
-        self._content |= {"stopped_by": progress.stopped_by, **ending}
-        self._write()
+        ending = {
+            "stopped_by": progress.stopped_by,
+            "steps": progress.step,
+            "tokens": progress.tokens,
+            "seconds": round(progress.seconds, 1),
+        }
+        write_run_record(self._folder, self._record.model_copy(update=ending))
 
-    def _write(self) -> None:
-        files.write_bytes(self._path, json.dumps(self._content, indent=2).encode() + b"\n")
 
-
-def _read_earlier(path: Path) -> _Earlier:
-    try:
-        return _Earlier.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return _Earlier()
-    except ValidationError:
+def _read_earlier(folder: Path) -> RunRecord:
+    record = read_run_record(folder)
+    if record is None and (path := folder / files.RUN_RECORD).exists():
         log.warning("%s is damaged, and is written again without the run's earlier starts.", path)
-        return _Earlier()
+    return record or RunRecord()
 
 
-def _hashes(corpora: list[Corpus]) -> list[dict[str, str]]:
-    return [{"path": str(path), "sha256": sha256} for corpus in corpora for path, sha256 in corpus.hashes.items()]
+def _data_files(settings: list[CorpusSettings], corpora: list[Corpus]) -> tuple[DataFile, ...]:
+    listed = []
+    for where, corpus in zip(settings, corpora, strict=True):
+        hashes = {where.pairs.name: where.pairs.sha256} if where.pairs else corpus.hashes
+        listed += [DataFile(path=str(path), sha256=sha256) for path, sha256 in hashes.items()]
+    return tuple(listed)
+
+
+def _start(step: int, context: DeviceContext, device: str) -> dict[str, Any]:
+    return {
+        "step": step,
+        "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
+        "platform": platform.platform(),
+        "kernels": context.describe(device),
+        "threads": context.threads,
+        "replicas": context.group.size,
+    }
 
 
 def _version(package: str) -> str | None:

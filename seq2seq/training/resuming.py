@@ -1,14 +1,17 @@
-"""What may differ between a run and the command that resumes it."""
+"""The settings of a resumed run: what it keeps of its earlier choices, and what the user may change."""
 
 import json
 from pathlib import Path
 
-from seq2seq.config.choices import FOUND_ANEW
+from seq2seq.config import choices
+from seq2seq.config.choices import LIMITS, Choices
 from seq2seq.config.loading import Tree, flatten, unflatten
+from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
-from seq2seq.training.plan import Recipe
+from seq2seq.tasks.base import Task
+from seq2seq.training.recipe import Recipe
 
-_FIXED = (
+_FIXED = (  # the beginnings of keys
     "task",
     "seed",
     "data.",
@@ -20,45 +23,70 @@ _FIXED = (
     "train.extend_vocabulary",
     "train.freeze",  # The optimizer has state for the trained weights only.
 )
-_FREE = ("model.dropout", "model.input_dropout")
-_UNCOMPARED = ("output", "data.train", "data.valid", *FOUND_ANEW)  # data goes by its content, wherever it lies
+_EXEMPT = ("model.dropout", "model.input_dropout")  # These may change, though they begin as fixed keys do.
+# A run may move to another folder or machine. Its corpora are compared by their content, wherever they lie.
+_NOT_COMPARED = ("output", "threads", "device", "train.memory_limit", "data.train", "data.valid")
+
+
+def earlier_choices(asked: Settings, task: Task, earlier: Recipe) -> Choices:
+    """Return the settings to resume with: those that are given now, over those that the run chose when it began."""
+    given = flatten(asked, given_only=True)
+    # A setting that is newer than the run keeps its declared default, which is how the run has behaved so far.
+    automatic = {key: value for key, value in choices.defaults(given, task).items() if key in earlier.settings}
+    automatic |= earlier.automatic
+    if not any(key in given for key in LIMITS):  # Leaving the limits out does not lift them.
+        automatic |= {key: earlier.settings[key] for key in LIMITS}
+    # The run's own config.yaml lists what was in force, such as chrF where BLEU was asked for. That is no change.
+    for key, value in flatten(asked).items():
+        if key in given and (key, value) in earlier.settled.items():
+            given[key] = earlier.settings[key]
+    return choices.resolve(given, automatic, task)
 
 
 def changes(before: Recipe, now: Recipe, folder: Path) -> dict[str, str]:
-    """The settings that have changed and will be applied, each with a description. Any other change is refused."""
-    old, new = flatten(unflatten(before.settings)), now.settings  # a setting newer than the run has its default
+    """Return a description of each changed setting, by its key. Raise InputError if one of them may not change."""
+    old, new = flatten(unflatten(before.settings)), now.settings  # A setting newer than the run gets its default.
     changed = {
-        key: f"{key} was {_show(old[key])} and is now {_show(new[key])}"
-        for key in new
-        if old[key] != new[key] and key not in _UNCOMPARED
+        key: f"{key} was {_show(old.get(key))} and is now {_show(new.get(key))}"
+        for key in new | old
+        if old.get(key) != new.get(key) and key not in _NOT_COMPARED
     }
-    refused = [change for key, change in changed.items() if key.startswith(_FIXED) and key not in _FREE]
-    for key, was, is_now in (
-        ("data.train", before.train_digests, now.train_digests),
-        ("data.valid", before.valid_digests, now.valid_digests),
-    ):
-        if was != is_now:
-            names = _name(old[key]), _name(new[key])
-            how = f"{names[0]} has other content" if names[0] == names[1] else "{} then, {} now".format(*names)
-            refused.append(f"the data in {key} has changed ({how})")
+    refused = [change for key, change in changed.items() if key.startswith(_FIXED) and key not in _EXEMPT]
+    if before.train_digests != now.train_digests:
+        refused.append(_changed_data("data.train", old, new))
+    if before.valid_digests != now.valid_digests:
+        refused.append(_changed_data("data.valid", old, new))
     for key, what in (("weight", "weights"), ("synthetic", "synthetic marks")):
-        then, today = ([corpus[key] for corpus in settings["data.train"]] for settings in (old, new))
-        if not refused and then != today:
-            refused.append(f"the {what} in data.train were {_show(then)} and are now {_show(today)}")
+        old_values, new_values = ([corpus[key] for corpus in settings["data.train"]] for settings in (old, new))
+        if not refused and old_values != new_values:
+            refused.append(f"the {what} in data.train were {_show(old_values)} and are now {_show(new_values)}")
     if refused:
-        same_model = not any(change.startswith(("model.", "data.tokenizer", "data.lowercase")) for change in refused)
-        raise InputError(
-            f"{folder} cannot be resumed, since {'; '.join(refused)}. Undo that, or train into another output folder"
-            + ("; there, train.init_from can start from this run's model." if same_model else ".")
-        )
+        remedy = "Undo that, or train into another output folder"
+        if not any(change.startswith(("model.", "data.tokenizer", "data.lowercase")) for change in refused):
+            remedy += "; there, train.init_from can start from this run's model"
+        raise InputError(f"{folder} cannot be resumed, since {'; '.join(refused)}. {remedy}.")
     return changed
 
 
+def _changed_data(key: str, old: Tree, new: Tree) -> str:
+    old_names, new_names = _names(old[key]), _names(new[key])
+    if old_names != new_names:
+        how = f"{old_names} then, {new_names} now"
+    elif any(corpus["pairs"] for corpus in new[key]):
+        how = f"the pairs are not those that the run began with, in {old_names}"
+    else:
+        how = f"{old_names} has other content"
+    return f"the data in {key} has changed ({how})"
+
+
+def _names(corpora: list[Tree] | None) -> str:
+    if corpora is None:
+        return "held out"
+    names = [corpus[key] for corpus in corpora for key in ("path", "source", "target", "pairs") if corpus[key]]
+    return ", ".join(names) or "none"
+
+
 def _show(value: object) -> str:
-    return "not set" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _name(corpora: list[Tree] | None) -> str:
-    if not corpora:
-        return "held out" if corpora is None else "none"
-    return ", ".join(corpus[key] for corpus in corpora for key in ("path", "source", "target") if corpus[key])
+    if value is None:
+        return "not set"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

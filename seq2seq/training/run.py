@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,141 +15,187 @@ from seq2seq.config.units import format_duration
 from seq2seq.errors import InputError, TrainingError
 from seq2seq.training import best_model, resuming
 from seq2seq.training.assembly import assemble
+from seq2seq.training.best_scores import best_scores
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
 from seq2seq.training.clock import Clock
-from seq2seq.training.distributed.process_group import launched_group
+from seq2seq.training.distributed.process_group import ProcessGroup, launched_group
 from seq2seq.training.distributed.rank_zero import RankZero, follow, leading
-from seq2seq.training.plan import Plan
+from seq2seq.training.plan import Plan, plan_new_run, plan_resumed_run
+from seq2seq.training.progress import Progress
+from seq2seq.training.recipe import Recipe
 from seq2seq.training.run_folder import RunFolder
+from seq2seq.training.saved_pairs import save_pairs
 from seq2seq.training.trainer import DIVERGED
 
 log = logging.getLogger(__name__)
 
+Config = str | os.PathLike[str] | Mapping[str, Any]
+
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. It serves as a path, so `load(run)` opens its best model."""
+    """A finished run. It serves as a path, so `load(run)` opens its best model.
+
+    `scores` holds the best model's scores on the validation set, with the keys of `s2s valid --json`. Validation
+    searches greedily, as `s2s valid --beam 1` does. A run with no validation set has an empty dict.
+    """
 
     path: Path
     steps: int
     stopped_by: str  # "max_steps", "max_epochs", "max_time" or "patience"
+    scores: dict[str, Any] = field(default_factory=dict, kw_only=True, compare=False)  # so that a Run stays hashable
 
     def __fspath__(self) -> str:
         return str(self.path)
 
 
 def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Run:
-    """Train by a config file, or a mapping of the same keys. Called again, it resumes."""
+    """Train a model as a config file says, or a mapping of the same keys. Call it again to resume the run."""
     with Clock() as clock:
         return train_since(clock, lambda: config)
 
 
-def train_since(clock: Clock, find_config: Callable[[], str | os.PathLike[str] | Mapping[str, Any]]) -> Run:
-    """`train`, with `max_time` counted on a clock that is already running."""
-    group, failure, output = (
-        launched_group(),
-        None,
-        None,
-    )  # first, since a rank that left before this would be waited for
-    try:
-        output = (asked := check(Settings, read_config(find_config()))).output
-    except InputError as error:
-        failure = error
-    failures, outputs = zip(*group.gather((failure, output)), strict=True)
-    if any(failures) or len(set(outputs)) > 1:
-        different = InputError("The ranks of a launcher train one model together, but these name different outputs.")
-        raise next(filter(None, failures), different)
+def train_since(clock: Clock, find_config: Callable[[], Config]) -> Run:
+    """Do what `train` does, but count train.max_time on a clock that is already running.
+
+    The config comes from a function because finding it may fail. Under a launcher that must not happen until the
+    ranks have met, or the others would wait for ever for the one that has left.
+    """
+    group = launched_group()
+    asked = _agree_on_settings(group, find_config)
     if group.rank:
         return cast(Run, follow(group))
     with leading(group, asked.device) as rank_zero:
-        rank_zero.result = run = _lead(asked, rank_zero, clock)
+        rank_zero.result = run = _start_or_resume(asked, rank_zero, clock)
     return run
 
 
-def _lead(asked: Settings, rank_zero: RankZero, clock: Clock) -> Run:
+def _agree_on_settings(group: ProcessGroup, find_config: Callable[[], Config]) -> Settings:
+    """Return this rank's settings. Every rank raises InputError if any of them has a wrong config or another output."""
+    failure, output = None, None
+    try:
+        asked = check(Settings, read_config(find_config()))
+        output = asked.output
+    except InputError as error:
+        failure = error
+    failures, outputs = zip(*group.gather((failure, output)), strict=True)
+    if any(failures):
+        raise next(filter(None, failures))
+    if len(set(outputs)) > 1:
+        raise InputError("The ranks of a launcher train one model together, but these name different outputs.")
+    return asked
+
+
+def _start_or_resume(asked: Settings, rank_zero: RankZero, clock: Clock) -> Run:
     folder = RunFolder(Path(asked.output).expanduser())
-    # Mistakes are found before the folder is made, where there is none yet.
+    # A wrong device or plan is found before a new folder is made, so that a mistake leaves nothing behind.
     kernels.on_devices(asked.device)
-    first_plan = None if folder.path.exists() else Plan(asked, None)
+    plan = None if folder.path.exists() else plan_new_run(asked)
     with console.showing_log(), folder.claimed():
         checkpoints = Checkpoints(folder.checkpoints)
         # Some damage shows only once the data has been read, so a checkpoint can still be given up then.
         while saved := checkpoints.newest():
             try:
-                return _train(Plan(asked, saved.state.recipe), folder, checkpoints, saved, rank_zero, clock)
+                return _resume(asked, folder, checkpoints, saved, rank_zero, clock)
             except DamagedCheckpointError as error:
                 checkpoints.reject(saved.path, error)
-        plan = first_plan or Plan(asked, None)
+        plan = plan or plan_new_run(asked)
         if folder.model.exists():
             raise InputError(
                 f"{folder.path} has a model, but no whole checkpoint to resume from. Train into another output "
                 "folder; there, train.init_from can start from this model."
             )
-        return _train(plan, folder, checkpoints, None, rank_zero, clock)
+        with folder.logging(console.LOGGER):
+            checkpoints.set_damaged_aside()
+            return _train(plan, folder, checkpoints, None, rank_zero, clock)
+
+
+def _resume(
+    asked: Settings, folder: RunFolder, checkpoints: Checkpoints, saved: Checkpoint, rank_zero: RankZero, clock: Clock
+) -> Run:
+    earlier, progress = saved.state.recipe, saved.state.progress
+    plan = plan_resumed_run(asked, earlier)
+    changes = resuming.changes(earlier, Recipe.of(plan.choices, plan.corpora, settled={}), folder.path)
+    best_model.repair(folder, checkpoints, saved)
+
+    if progress.stopped_by and not _limit_is_raised(progress, plan.choices.settings, changes):
+        log.info(
+            "%s is already finished, by train.%s at step %d. Raise that limit to train on.",
+            folder.path,
+            progress.stopped_by,
+            progress.step,
+        )
+        for change in changes.values():
+            log.warning("%s, but no training is left for that to apply to.", change)
+        with _explaining_failures(folder):
+            save_pairs(plan.pairs_to_save)
+            return Run(folder.path, progress.step, progress.stopped_by, scores=best_scores(plan, folder))
+
+    with folder.logging(console.LOGGER):
+        checkpoints.set_damaged_aside()
+        log.info("Resuming from %s.", saved.path)
+        for change in changes.values():
+            log.info("%s.", change)
+        return _train(plan, folder, checkpoints, saved, rank_zero, clock)
+
+
+def _limit_is_raised(progress: Progress, settings: Settings, changes: Mapping[str, str]) -> bool:
+    """Tell whether the limit that ended a run has been lifted, or raised past what the run has used."""
+    limit = str(progress.stopped_by)
+    if f"train.{limit}" not in changes:
+        return False
+    used = {
+        "max_steps": progress.step,
+        "max_epochs": progress.epoch,
+        "max_time": progress.seconds,
+        "patience": progress.stale,
+    }
+    allowed = getattr(settings.train, limit)
+    return allowed is None or allowed > used[limit]
 
 
 def _train(
     plan: Plan, folder: RunFolder, checkpoints: Checkpoints, saved: Checkpoint | None, rank_zero: RankZero, clock: Clock
 ) -> Run:
-    changes = {}
-    if saved:
-        changes = resuming.changes(saved.state.recipe, plan.recipe(), folder.path)
-        best_model.repair(folder, checkpoints, saved)
-        if finished := _finished(saved, plan, changes, folder):
-            return finished
-
-    with folder.logging(console.LOGGER), ExitStack() as stack:
-        checkpoints.set_damaged_aside()
+    with _explaining_failures(folder), ExitStack() as stack:
+        folder.tidy()
+        save_pairs(plan.pairs_to_save)
         if saved:
-            log.info("Resuming from %s.", saved.path)
-        for change in changes.values():
-            log.info("%s.", change)
-        try:
-            folder.tidy()
-            if saved:
-                _note_move(saved, plan.settings.output)
-            trainer = assemble(plan, folder, checkpoints, saved, rank_zero, clock, stack)
-            trainer.run()
-        except OSError as error:
-            file = f"{error.filename}: " if error.filename else ""
-            raise TrainingError(
-                f"The run cannot go on in {folder.path}: {file}{error.strerror or error}. Earlier checkpoints and the "
-                "best model are whole. Put that right, and run the same command to resume."
-            ) from None
-        except FloatingPointError as error:
-            raise TrainingError(f"The run has diverged, and this state is not saved: {error}. {DIVERGED}") from None
+            _note_move(saved, plan.asked.output)
+        trainer = assemble(plan, folder, checkpoints, saved, rank_zero, clock, stack)
+        trainer.run()
 
         progress, best = trainer.progress, trainer.validator.kept()
         log.info(
             "Finished by %s after %d steps and %s. The best model, of step %d, is in %s.",
-            *(progress.stopped_by, progress.step, format_duration(round(progress.seconds))),
-            *(best.step if best else progress.step, folder.model),
+            progress.stopped_by,
+            progress.step,
+            format_duration(round(progress.seconds)),
+            best.step if best else progress.step,
+            folder.model,
         )
-        return Run(folder.path, progress.step, str(progress.stopped_by))
+        return Run(folder.path, progress.step, str(progress.stopped_by), scores=best_scores(plan, folder))
+
+
+@contextmanager
+def _explaining_failures(folder: RunFolder) -> Iterator[None]:
+    """Turn a failure of the disk or of the numbers into a TrainingError that says what is safe."""
+    try:
+        yield
+    except OSError as error:
+        file = f"{error.filename}: " if error.filename else ""
+        raise TrainingError(
+            f"The run cannot go on in {folder.path}: {file}{error.strerror or error}. Earlier checkpoints and the "
+            "best model are whole. Put that right, and run the same command to resume."
+        ) from None
+    except FloatingPointError as error:
+        raise TrainingError(f"The run has diverged, and this state is not saved: {error}. {DIVERGED}") from None
 
 
 def _note_move(saved: Checkpoint, output: str) -> None:
-    """Record the folder's new name at once, since config.yaml is about to have it and is known as the run's by it."""
+    """Store the folder's new name in the checkpoint before config.yaml gets it: see config/moved_runs.py."""
     recipe = saved.state.recipe
     if recipe.settings["output"] != output:
         log.info("This run was last trained as %s, and goes on in %s.", recipe.settings["output"], output)
-        saved.restate(
-            recipe.model_copy(update={"settings": recipe.settings | {"output": output}}), saved.state.progress
-        )
-
-
-def _finished(saved: Checkpoint, plan: Plan, changes: Mapping[str, str], folder: RunFolder) -> Run | None:
-    """A finished run goes on only if the limit that ended it has been raised or lifted."""
-    limit, progress = saved.state.progress.stopped_by, saved.state.progress
-    if limit is None:
-        return None
-    now = getattr(plan.settings.train, limit)
-    spent = {"max_steps": progress.step, "max_epochs": progress.epoch, "patience": progress.stale}
-    if f"train.{limit}" in changes and (now is None or now > spent.get(limit, progress.seconds)):
-        return None
-    log.info(
-        "%s is already finished, by train.%s at step %d. Raise that limit to train on.", folder.path, limit, saved.step
-    )
-    for change in changes.values():
-        log.warning("%s, but no training is left for that to apply to.", change)
-    return Run(folder.path, progress.step, limit)
+        moved = recipe.model_copy(update={"settings": recipe.settings | {"output": output}})
+        saved.restate(moved, saved.state.progress)

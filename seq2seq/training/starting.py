@@ -1,78 +1,79 @@
-"""The model that a run starts from: a parent, or a new one, perhaps with pretrained word vectors."""
+"""The model that a new run starts from: its parent, or a new one, perhaps with pretrained word vectors."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from seq2seq import models
+from seq2seq.autodiff.tensor import array_to_update
 from seq2seq.config.model_choices import model_config_for
-from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.config.model_settings import VectorSettings
+from seq2seq.config.settings import Settings
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.data.vectors import Vectors, read_vectors
-from seq2seq.errors import InputError
 from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LoadedModel
-from seq2seq.training.plan import Plan
-from seq2seq.training.tasks import Task
+from seq2seq.tasks.base import TrainingData
 
 log = logging.getLogger(__name__)
 
 _EMBEDDINGS = {"source": "source_embedding", "target": "embedding"}
+_NEW_ROW_SPREAD = 0.3  # as a share of the standard deviation of the parent's rows
 
 
-def initial_model(plan: Plan, task: Task) -> LoadedModel:
-    tokenizers = task.tokenizers
-    if plan.parent:
-        return LoadedModel(_grown(plan.parent, tokenizers, plan.settings.seed), tokenizers, task.profile())
-    paths = {side: getattr(plan.settings.model.vectors, side) for side in _EMBEDDINGS}
-    vectors = {side: _read(plan, side, path, getattr(tokenizers, side)) for side, path in paths.items() if path}
-    source_size = None if tokenizers.source is tokenizers.target else tokenizers.source.size
-    network = models.build(model_config_for(plan.settings, tokenizers.target.size, source_size, task.start_token))
-    network.initialize(plan.settings.seed)
-    for side, (ids, rows) in vectors.items():
-        getattr(network, _EMBEDDINGS[side]).weight._data[ids] = rows
-    return LoadedModel(network, tokenizers, task.profile())
-
-
-def _grown(parent: LoadedModel, tokenizers: Tokenizers, seed: int) -> Network:
-    """The parent's network, with a row for each new token: near the mean of the others, so it disturbs little."""
-    shape, old = parent.network.config, parent.network.parameters()
-    if (tokenizers.source.size, tokenizers.target.size) == (
-        parent.tokenizers.source.size,
-        parent.tokenizers.target.size,
+def read_word_vectors(settings: VectorSettings, tokenizers: Tokenizers) -> dict[str, Vectors]:
+    """Return the pretrained vectors of each side that has a file of them."""
+    by_side = {}
+    for side, path, tokenizer in (
+        ("source", settings.source, tokenizers.source),
+        ("target", settings.target, tokenizers.target),
     ):
-        return parent.network
+        if not path:
+            continue
+        words = tokenizer.words()
+        by_side[side] = vectors = read_vectors(Path(path).expanduser(), words)
+        found, total = len(vectors.ids), sum(map(bool, words))
+        coverage = f"{found:,} of the {total:,} {side} words ({found / total:.1%})"
+        frozen = " They are frozen." if settings.freeze else ""
+        log.info("Vectors: %s covers %s, with %d numbers each.%s", path, coverage, vectors.rows.shape[1], frozen)
+    return by_side
+
+
+def new_model(settings: Settings, data: TrainingData, vectors: Mapping[str, Vectors]) -> LoadedModel:
+    """Return a model with random weights, but for the rows of the words that have pretrained vectors."""
+    tokenizers = data.tokenizers
+    source_size = None if tokenizers.source is tokenizers.target else tokenizers.source.size
+    network = models.build(model_config_for(settings, tokenizers.target.size, source_size, data.start_token))
+    network.initialize(settings.seed)
+    for side, (ids, rows) in vectors.items():
+        weight = getattr(network, _EMBEDDINGS[side]).weight
+        array_to_update(weight).reshape(weight.shape)[ids] = rows
+    return LoadedModel(network, tokenizers, data.text_profile(None))
+
+
+def model_from_parent(parent: LoadedModel, data: TrainingData, seed: int) -> LoadedModel:
+    """Return the parent's model, with room for the tokens that train.extend_vocabulary has added."""
+    network, old, new = parent.network, parent.tokenizers, data.tokenizers
+    if (new.source.size, new.target.size) != (old.source.size, old.target.size):
+        network = _with_larger_vocabulary(network, new, seed)
+        for side, tokenizer in new.sides().items():
+            added = tokenizer.tokens()[old.sides()[side].size :]
+            log.info("The %s vocabulary gains %d tokens: %.200r", side, len(added), " ".join(added))
+    return LoadedModel(network, new, data.text_profile(parent.text))
+
+
+def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) -> Network:
+    """Copy the network, and add a row for each new token. It starts near the mean row, so that it disturbs little."""
     sizes = {"vocab_size": tokenizers.target.size}
-    if shape.source_vocab_size or tokenizers.source.tokens() != tokenizers.target.tokens():
+    if parent.config.source_vocab_size or tokenizers.source.tokens() != tokenizers.target.tokens():
         sizes["source_vocab_size"] = tokenizers.source.size
-    network, random = models.build(shape.model_copy(update=sizes)), np.random.default_rng(seed)
+    network = models.build(parent.config.model_copy(update=sizes))
+    old_parameters, random = parent.parameters(), np.random.default_rng(seed)
     for name, parameter in network.parameters().items():
-        rows = old.get(name, parent.network.embedding.weight).numpy()
+        # Only a source embedding can be new, where the parent had one embedding for both sides.
+        rows = old_parameters.get(name, parent.embedding.weight).numpy()
         noise = random.standard_normal((len(parameter) - len(rows), *rows.shape[1:]))
-        parameter.assign(np.concatenate([rows, rows.mean(0) + 0.3 * rows.std(0) * noise]))
-    for side, tokenizer in tokenizers.sides().items():
-        new = tokenizer.tokens()[parent.tokenizers.sides()[side].size :]
-        log.info("The %s vocabulary gains %d tokens: %.200r", side, len(new), " ".join(new))
+        parameter.assign(np.concatenate([rows, rows.mean(0) + _NEW_ROW_SPREAD * rows.std(0) * noise]))
     return network
-
-
-def _read(plan: Plan, side: str, path: str, tokenizer: Tokenizer) -> Vectors:
-    """The width of the file becomes that of the side's embedding."""
-    words, key = tokenizer.words(), f"model.{_EMBEDDINGS[side]}_dim"
-    vectors = read_vectors(Path(path).expanduser(), words)
-    width = vectors.rows.shape[1]
-    if plan.given.get(key, width) != width:
-        raise InputError(
-            f"{key} is {plan.given[key]}, but the vectors in {path} have {width} numbers. Remove the setting."
-        )
-    if side == "target" and not plan.settings.model.source_embedding_dim:  # which would otherwise follow the target's
-        plan.choose({"model.source_embedding_dim": plan.settings.model.embedding_dim or plan.settings.model.dim})
-    plan.choose({key: width})
-    found, total = len(vectors.ids), sum(map(bool, words))
-    log.info(
-        "Vectors: %s covers %s of the %s %s words (%.1f%%), with %d numbers each.%s",
-        *(path, f"{found:,}", f"{total:,}", side, 100 * found / total, width),
-        " They are frozen." * plan.settings.model.vectors.freeze,
-    )
-    return vectors

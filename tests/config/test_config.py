@@ -6,9 +6,9 @@ import pytest
 import seq2seq
 from helpers import s2s
 from properties import for_random_cases
-from seq2seq import InputError
+from seq2seq import InputError, tasks
 from seq2seq.config import choices
-from seq2seq.config.loading import check, flatten, override, read_config, to_yaml
+from seq2seq.config.loading import check, override, read_config, to_yaml
 from seq2seq.config.settings import Settings
 
 BASE = "output: run\ndata:\n  train: train.tsv\n"
@@ -21,8 +21,8 @@ def load(tmp_path):
         tree = read_config(tmp_path / name)
         for assignment in assignments:
             override(tree, assignment)
-        given = flatten(check(Settings, tree), given_only=True)
-        return choices.resolve(given, choices.choose(given, None))
+        asked = check(Settings, tree)
+        return choices.choose(asked, tasks.named(asked.task)).settings
 
     return load
 

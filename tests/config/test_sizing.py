@@ -8,19 +8,21 @@ import yaml
 
 import seq2seq
 from helpers import toy_pairs, write_tsv
+from seq2seq import tasks
 from seq2seq.config import choices, sizing
+from seq2seq.config.loading import unflatten
 from seq2seq.data.tokenizers import choosing
 
-WORDS = sizing.Workload(800, 6_000, 6_000, 50, True)
-SENTENCES = sizing.Workload(170_000, 1_700_000, 1_900_000, 6_000, False)
+WORDS = sizing.CorpusStatistics(800, 6_000, 6_000, 50, True)
+SENTENCES = sizing.CorpusStatistics(170_000, 1_700_000, 1_900_000, 6_000, False)
 
 
-def fitted(work, time, threads=2, **more):
+def fitted(corpus, time, threads=2, **more):
     given = {"output": "x", "data.train": "x", "train.max_time": time} | {
         key.replace("__", "."): value for key, value in more.items()
     }
-    chosen = choices.choose(given, None)
-    return choices.resolve(given, chosen | sizing.fit(choices.resolve(given, chosen), given, work, threads))
+    measured = choices.Measurements(corpus, threads)
+    return choices.choose(unflatten(given), tasks.named("translation"), measured=measured).settings
 
 
 def test_the_model_grows_with_the_time_but_not_past_the_corpus():

@@ -1,0 +1,48 @@
+"""`Run.scores`: the validation scores of the weights in a run's model/ folder."""
+
+import json
+from typing import Any
+
+from seq2seq.kernels import workers_for
+from seq2seq.storage.model_folder import read_metadata, read_model
+from seq2seq.training.plan import Plan
+from seq2seq.training.progress import Best
+from seq2seq.training.run_folder import RunFolder
+
+
+def best_scores(plan: Plan, folder: RunFolder) -> dict[str, Any]:
+    """Return the scores by the keys of `s2s valid --json`, or an empty dict if the run has no validation set.
+
+    They come from metrics.jsonl. The model is validated again only if that file has lost them, or if an older release
+    recorded fewer scores.
+    """
+    settings = plan.choices.settings
+    if settings.data.valid == []:
+        return {}
+    names, recorded = plan.task.score_names, _recorded_scores(folder)
+    if recorded.keys() >= set(names):
+        return {name: recorded[name] for name in names}
+    workers = workers_for("cpu", settings.threads)
+    scores = plan.task.validate_again(read_model(folder.model), workers, settings, plan.corpora, folder.data)
+    if scores:
+        return scores._asdict()
+    # If something was recorded, the held-out set has since been deleted.
+    return {name: recorded.get(name) for name in names} if recorded else {}
+
+
+def _recorded_scores(folder: RunFolder) -> dict[str, Any]:
+    """Return the `valid` event of the weights in model/, or an empty dict if metrics.jsonl does not have it."""
+    noted = read_metadata(folder.model).get("best")
+    if not noted or not folder.metrics.is_file():
+        return {}
+    best = Best.model_validate_json(noted)
+    # The step is not enough: after a fall back to an older checkpoint, a step is done again, with other weights.
+    wanted = {"event": "valid", "step": best.step, best.metric: best.score}
+    for line in reversed(folder.metrics.read_bytes().splitlines()):
+        try:
+            event = json.loads(line)
+        except ValueError:  # A full disk or a power cut can leave half a line.
+            continue
+        if isinstance(event, dict) and wanted.items() <= event.items():
+            return event
+    return {}
