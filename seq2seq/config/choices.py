@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from seq2seq.config import sizing
 from seq2seq.config.loading import Tree, flatten, unflatten
-from seq2seq.config.model import ModelConfig, check_shape
-from seq2seq.config.model_choices import PRESETS, SHAPE
-from seq2seq.config.model_settings import ModelSettings
+from seq2seq.config.model import ModelConfig, ModelFields
+from seq2seq.config.model_choices import check_model, choose_model, with_type_defaults
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 
@@ -68,7 +67,7 @@ def choose(
     asked: Settings, task: TaskRules, parent: Parent | None = None, measured: Measurements | None = None
 ) -> Choices:
     """Return the settings of a new run. Without `measured` they are a draft, good enough to prepare the corpus by."""
-    given = flatten(asked, given_only=True)
+    given = with_type_defaults(flatten(asked, given_only=True))
     automatic = defaults(given, task, parent)
     draft = resolve(given, automatic, task)
     if measured is None:
@@ -88,8 +87,12 @@ def choose_without_corpus(asked: Settings, task: TaskRules) -> Settings:
 
 def defaults(given: Mapping[str, Any], task: TaskRules, parent: Parent | None = None) -> Tree:
     """Return the automatic values that need no corpus, where they differ from the defaults that `Settings` declares."""
-    automatic = task.defaults(given, parent.config if parent else None)
-    automatic |= _inherited(given, parent) if parent else _new_model(given)
+    parent_config = parent.config if parent else None
+    automatic = task.defaults(given, parent_config) | choose_model(given, parent_config)
+    if parent:
+        automatic["data.lowercase"] = parent.lowercase
+        if parent.columns:
+            automatic["data.columns"] = parent.columns
     return automatic | _optimizer(given, automatic, fine_tuning=parent is not None) | _limits(given)
 
 
@@ -97,41 +100,10 @@ def resolve(given: Mapping[str, Any], automatic: Mapping[str, Any], task: TaskRu
     """Lay the given settings over the automatic ones, and raise InputError unless they all go together."""
     switched_off = {key: None for group in _GROUPS if any(key in given for key in group) for key in group}
     settings = unflatten({**automatic, **switched_off, **given})
-    model = settings.model
-    encoder = None if settings.task == "lm" else model.encoder
-    try:
-        check_shape(encoder, model.decoder, model.dim, model.heads, model.positions, prefix="model.")
-    except ValueError as error:
-        raise InputError(f"{error}.") from None
+    check_model(settings)
     task.check_settings(settings)
     _check_combinations(settings)
     return Choices(given, automatic, settings)
-
-
-def _new_model(given: Mapping[str, Any]) -> Tree:
-    sizes: Tree = dict(PRESETS[given.get("model.preset", "auto")])
-    dim, heads = (
-        given.get(f"model.{name}", sizes.get(name, getattr(ModelSettings(), name))) for name in ("dim", "heads")
-    )
-    positions = "sinusoidal" if dim // heads % 2 else "rotary"
-    chosen = {f"model.{name}": value for name, value in sizes.items()}
-    return chosen | {"model.positions": positions, "model.layer_norm": True, "model.coverage": True}
-
-
-def _inherited(given: Mapping[str, Any], parent: Parent) -> Tree:
-    config = parent.config
-    asked = {f"model.{name}": value for name, value in PRESETS[given.get("model.preset", "auto")].items()} | dict(given)
-    chosen = {f"model.{n}": getattr(config, n) for n in SHAPE if config.encoder or not n.startswith("encoder")}
-    for key, value in chosen.items():
-        if asked.get(key, value) != value:
-            raise InputError(
-                f"{key} is {asked[key]}, but the model in train.init_from has {value}. "
-                "Fine-tuning keeps the architecture, so remove that setting or the preset."
-            )
-    chosen["data.lowercase"] = parent.lowercase
-    if parent.columns:
-        chosen["data.columns"] = parent.columns
-    return chosen
 
 
 def _optimizer(given: Mapping[str, Any], automatic: Mapping[str, Any], fine_tuning: bool) -> Tree:
@@ -141,7 +113,7 @@ def _optimizer(given: Mapping[str, Any], automatic: Mapping[str, Any], fine_tuni
     optimizer = known.get("train.optimizer", "adam")
     if optimizer == "sgd":
         chosen["train.weight_decay"] = 0.0
-    rate = sizing.learning_rate(optimizer, known.get("model.dim", sizing.SMALLEST_DIM))
+    rate = sizing.learning_rate(optimizer, known.get("model.dim", ModelFields.model_fields["dim"].default))
     chosen["train.learning_rate"] = round(rate / 10 if fine_tuning else rate, 8)
     return chosen
 

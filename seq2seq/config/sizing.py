@@ -11,10 +11,9 @@ from seq2seq.config.loading import Tree
 from seq2seq.config.settings import Settings, TrainSettings
 
 SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
-SMALLEST_DIM = 128
 
 _CANDIDATES = [  # from small to large, with the values in the order of SIZES
-    (3, 2, SMALLEST_DIM, 256, 4),
+    (3, 2, 128, 256, 4),
     (4, 2, 128, 384, 4),
     (4, 2, 192, 512, 4),
     (5, 3, 256, 768, 4),
@@ -100,11 +99,10 @@ def learning_rate(optimizer: str, dim: int) -> float:
 
 def sizes_for_dim(settings: Settings) -> Tree:
     """Choose the other sizes for model.dim: those of the widest candidate that is no wider, or else the smallest."""
-    dim, best = settings.model.dim, _CANDIDATES[0]
-    for candidate in _CANDIDATES:
-        if SMALLEST_DIM < candidate[SIZES.index("dim")] <= dim:
-            best = candidate
-    sizes = _adapted(best, settings)
+    dim = settings.model.dim
+    candidates = [_adapted(candidate, settings) for candidate in _CANDIDATES]
+    narrow_enough = [sizes for sizes in candidates if sizes["dim"] <= dim]
+    sizes = max(narrow_enough, key=lambda sizes: sizes["dim"], default=candidates[0])
     if not _has_even_heads(dim, sizes["heads"]):
         del sizes["heads"]
     return {f"model.{name}": value for name, value in sizes.items()}

@@ -23,8 +23,9 @@ from seq2seq.data.prepare import PairPreparation, read_held_out
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.evaluation import Evaluation, EvaluationRequest, TestSet, evaluate_translation
+from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
 from seq2seq.inference.test_files import read_test_pairs
-from seq2seq.inference.translator import SPARE_TOKENS, SearchOptions, Translator
+from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 from seq2seq.tasks.base import (
@@ -165,7 +166,7 @@ class _TranslationEvaluator:
 
     def score(self, batch_tokens: int) -> Scores:
         assert self._test_set
-        options = SearchOptions(beam=1, batch_tokens=batch_tokens)
+        options = DecodingOptions(beam=1, batch_tokens=batch_tokens)
         self._hypotheses = [one.text for one in self._translator.translate(self._test_set.sources, options)]
         kernels.release_memory()  # Computing the loss needs blocks of other sizes than the search has left behind.
         return self._test_set.evaluate(self._hypotheses, self._workers, batch_tokens)

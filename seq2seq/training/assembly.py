@@ -11,7 +11,6 @@ from seq2seq.config.settings import Settings, TokenizerSettings
 from seq2seq.data.prepared import TokenizerOrigin, read_manifest
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.storage.loaded_model import LoadedModel
-from seq2seq.storage.model_folder import read_model
 from seq2seq.tasks.base import Evaluator, TrainingData
 from seq2seq.training import starting
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
@@ -53,8 +52,8 @@ def assemble(
 
     # The data and the model. A new run's settings become final here, once its corpus is known.
     manifest = read_manifest(folder.data)
-    if saved:
-        choices, loaded = plan.choices, read_model(saved.path)
+    if plan.resumed:
+        choices, loaded = plan.choices, plan.resumed
         data = _prepare(plan, folder, TokenizerOrigin(loaded.tokenizers))
     else:
         data = _prepare(plan, folder, _tokenizer_origin(plan, context))

@@ -25,10 +25,11 @@ class Plan:
 
     asked: Settings  # with the names of files in place of pairs in memory
     task: Task
-    parent: LoadedModel | None  # the model in train.init_from; a resumed run does not need it
     choices: Choices  # a new run's are a draft
     corpora: Corpora
     pairs_to_save: Mapping[Path, Pairs]
+    parent: LoadedModel | None = None  # the model in train.init_from, which only a new run reads
+    resumed: LoadedModel | None = None  # the model in the checkpoint that the run resumes from
 
     def final_choices(self, measured: Measurements) -> Choices:
         """Return a new run's settings, now that its corpus is known."""
@@ -44,10 +45,10 @@ def plan_new_run(given: Settings) -> Plan:
     for path in (vectors.source, vectors.target):
         if path and not Path(path).expanduser().is_file():
             raise InputError(f"model.vectors: {path} is not a file.")
-    return Plan(asked, task, parent, draft, corpora, pairs_to_save)
+    return Plan(asked, task, draft, corpora, pairs_to_save, parent=parent)
 
 
-def plan_resumed_run(given: Settings, earlier: Recipe) -> Plan:
+def plan_resumed_run(given: Settings, earlier: Recipe, resumed: LoadedModel) -> Plan:
     asked, pairs_to_save = pairs_as_files(given)
     task = tasks.named(asked.task)
     choices = resuming.earlier_choices(asked, task, earlier)
@@ -55,7 +56,7 @@ def plan_resumed_run(given: Settings, earlier: Recipe) -> Plan:
     for side, digests in ((corpora.train, earlier.train_digests), (corpora.valid, earlier.valid_digests or [])):
         for corpus, digest in zip(side, digests, strict=False):
             corpus.read_as_before(digest)
-    return Plan(asked, task, None, choices, corpora, pairs_to_save)
+    return Plan(asked, task, choices, corpora, pairs_to_save, resumed=resumed)
 
 
 def _read_parent(asked: Settings) -> LoadedModel | None:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from seq2seq.config.choices import LIMITS, Choices
 from seq2seq.config.loading import flatten, unflatten
+from seq2seq.config.model import ModelConfig
+from seq2seq.config.model_choices import settings_of
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 from seq2seq.tasks.base import Corpora
@@ -40,16 +42,24 @@ class Recipe(BaseModel):
         """Return the settings as the run's config.yaml lists them."""
         return unflatten(self.settings | self.settled)
 
+    def completed(self, config: ModelConfig) -> Self:
+        """Add the model settings that are newer than the run, with the values that the run's own model has."""
+        missing = {key: value for key, value in settings_of(config).items() if key not in self.settings}
+        return self.model_copy(update={"settings": self.settings | missing, "automatic": self.automatic | missing})
+
     def problem(self) -> str | None:
         """Say what is wrong with the settings of a recipe that was read from a file, if anything is."""
         known = flatten(unflatten({"output": "run", "data.train": "corpus"})).keys()
-        if unknown := (self.settings | self.automatic | self.settled).keys() - known:
+        unknown = (self.settings | self.automatic | self.settled).keys() - known
+        # A registered type's own keys are not checked: if its plugin is missing or has changed, that is no damage.
+        plugin_keys = {key for key in unknown if key.startswith("model.") and self.settings.get("model.type")}
+        if unknown := unknown - plugin_keys:
             return f"{min(unknown)} is not a setting"
         if missing := {*LIMITS, *self.automatic, *self.settled} - self.settings.keys():
             return f"{min(missing)} is missing"
         try:
             for values in ({}, self.automatic, self.settled):
-                unflatten(self.settings | values)
+                unflatten({key: value for key, value in (self.settings | values).items() if key not in plugin_keys})
         except InputError as error:
             return str(error).partition("\n")[0].removesuffix(".")
         return None

@@ -6,6 +6,7 @@ from pathlib import Path
 from seq2seq.config import choices
 from seq2seq.config.choices import LIMITS, Choices
 from seq2seq.config.loading import Tree, flatten, unflatten
+from seq2seq.config.model_choices import with_type_defaults
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 from seq2seq.tasks.base import Task
@@ -31,14 +32,17 @@ _NOT_COMPARED = ("output", "threads", "device", "train.memory_limit", "data.trai
 def earlier_choices(asked: Settings, task: Task, earlier: Recipe) -> Choices:
     """Return the settings to resume with: those that are given now, over those that the run chose when it began."""
     given = flatten(asked, given_only=True)
+    # If a plugin has changed one of its defaults since the run began, the run keeps the old value.
+    given = {key: earlier.settings.get(key, value) for key, value in with_type_defaults(given).items()} | given
     # A setting that is newer than the run keeps its declared default, which is how the run has behaved so far.
     automatic = {key: value for key, value in choices.defaults(given, task).items() if key in earlier.settings}
     automatic |= earlier.automatic
     if not any(key in given for key in LIMITS):  # Leaving the limits out does not lift them.
         automatic |= {key: earlier.settings[key] for key in LIMITS}
     # The run's own config.yaml lists what was in force, such as chrF where BLEU was asked for. That is no change.
-    for key, value in flatten(asked).items():
-        if key in given and (key, value) in earlier.settled.items():
+    in_full = flatten(asked)
+    for key, value in earlier.settled.items():
+        if key in given and in_full[key] == value:
             given[key] = earlier.settings[key]
     return choices.resolve(given, automatic, task)
 

@@ -13,6 +13,7 @@ from seq2seq.config.loading import check, read_config
 from seq2seq.config.settings import Settings
 from seq2seq.config.units import format_duration
 from seq2seq.errors import InputError, TrainingError
+from seq2seq.storage.model_folder import read_model
 from seq2seq.training import best_model, resuming
 from seq2seq.training.assembly import assemble
 from seq2seq.training.best_scores import best_scores
@@ -113,8 +114,9 @@ def _start_or_resume(asked: Settings, rank_zero: RankZero, clock: Clock) -> Run:
 def _resume(
     asked: Settings, folder: RunFolder, checkpoints: Checkpoints, saved: Checkpoint, rank_zero: RankZero, clock: Clock
 ) -> Run:
-    earlier, progress = saved.state.recipe, saved.state.progress
-    plan = plan_resumed_run(asked, earlier)
+    progress, loaded = saved.state.progress, read_model(saved.path)
+    earlier = saved.state.recipe.completed(loaded.network.config)
+    plan = plan_resumed_run(asked, earlier, loaded)
     changes = resuming.changes(earlier, Recipe.of(plan.choices, plan.corpora, settled={}), folder.path)
     best_model.repair(folder, checkpoints, saved)
 

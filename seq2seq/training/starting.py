@@ -13,13 +13,13 @@ from seq2seq.config.model_settings import VectorSettings
 from seq2seq.config.settings import Settings
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.data.vectors import Vectors, read_vectors
+from seq2seq.errors import InputError
 from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.tasks.base import TrainingData
 
 log = logging.getLogger(__name__)
 
-_EMBEDDINGS = {"source": "source_embedding", "target": "embedding"}
 _NEW_ROW_SPREAD = 0.3  # as a share of the standard deviation of the parent's rows
 
 
@@ -48,7 +48,7 @@ def new_model(settings: Settings, data: TrainingData, vectors: Mapping[str, Vect
     network = models.build(model_config_for(settings, tokenizers.target.size, source_size, data.start_token))
     network.initialize(settings.seed)
     for side, (ids, rows) in vectors.items():
-        weight = getattr(network, _EMBEDDINGS[side]).weight
+        weight = network.embeddings()[side].weight
         array_to_update(weight).reshape(weight.shape)[ids] = rows
     return LoadedModel(network, tokenizers, data.text_profile(None))
 
@@ -65,15 +65,24 @@ def model_from_parent(parent: LoadedModel, data: TrainingData, seed: int) -> Loa
 
 
 def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) -> Network:
-    """Copy the network, and add a row for each new token. It starts near the mean row, so that it disturbs little."""
-    sizes = {"vocab_size": tokenizers.target.size}
-    if parent.config.source_vocab_size or tokenizers.source.tokens() != tokenizers.target.tokens():
-        sizes["source_vocab_size"] = tokenizers.source.size
-    network = models.build(parent.config.model_copy(update=sizes))
-    old_parameters, random = parent.parameters(), np.random.default_rng(seed)
+    """Return a copy of the network in which every weight that has a row for each token has rows for the new ones."""
+    config = parent.config.model_copy(update={"vocab_size": tokenizers.target.size})
+    if config.source_vocab_size or tokenizers.source.tokens() != tokenizers.target.tokens():
+        config = config.model_copy(update={"source_vocab_size": tokenizers.source.size})
+    network, random = models.build(config), np.random.default_rng(seed)
+    old_parameters = parent.parameters()
     for name, parameter in network.parameters().items():
-        # Only a source embedding can be new, where the parent had one embedding for both sides.
-        rows = old_parameters.get(name, parent.embedding.weight).numpy()
-        noise = random.standard_normal((len(parameter) - len(rows), *rows.shape[1:]))
-        parameter.assign(np.concatenate([rows, rows.mean(0) + _NEW_ROW_SPREAD * rows.std(0) * noise]))
+        # If the parent had one embedding for both sides, a new source embedding starts as a copy of it.
+        old = old_parameters.get(name, old_parameters.get(name.removeprefix("source_")))
+        if old is None or old.shape[1:] != parameter.shape[1:]:
+            raise InputError(
+                f"train.extend_vocabulary cannot extend this model, since {name} does not grow by a row for each new "
+                "token. Remove the setting, or train a new model."
+            )
+        values = old.numpy()
+        if old.shape != parameter.shape:
+            # A new row starts near the mean of the others, so that it disturbs the model little.
+            noise = random.standard_normal((len(parameter) - len(values), *values.shape[1:]))
+            values = np.concatenate([values, values.mean(0) + _NEW_ROW_SPREAD * values.std(0) * noise])
+        parameter.assign(values)
     return network
