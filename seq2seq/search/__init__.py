@@ -1,1 +1,1 @@
-"""Finding a model's best outputs, knowing nothing of how it computes them."""
+"""Beam search and sampling. They reach a model only through the `Decoding` protocol."""

@@ -11,8 +11,6 @@ from seq2seq.search.constraints import Tracker
 from seq2seq.search.decoding import Decoding, Hypothesis
 from seq2seq.search.logits_mask import LogitsMask, repeating_tokens
 
-__all__ = ["Beam", "Decoding", "Hypothesis", "LogitsMask", "beam_search"]
-
 
 class Beam(NamedTuple):
     """The settings of a beam search."""

@@ -1,6 +1,7 @@
-"""Phrases that an output has to hold, by dynamic beam allocation (Post and Vilar, 2018; Hu et al., 2019).
+"""Lexical constraints: phrases that an output has to contain.
 
-Hypotheses compete only with those that have come equally far with the phrases, so the model chooses where each goes.
+The method is dynamic beam allocation (Post and Vilar, 2018; Hu et al., 2019). Hypotheses that have made equal progress
+with the phrases form a bank, and compete only within it. So the model still chooses where each phrase goes.
 """
 
 import functools
@@ -15,65 +16,75 @@ Tokens = tuple[int, ...]
 
 
 class Phrase(NamedTuple):
-    spellings: Sequence[Tokens]  # any one will do
-    whole_word: bool = False  # the next token may not continue it
-    after: int | None = None  # the phrase that has to come first
+    """One constraint."""
+
+    spellings: Sequence[Tokens]  # the output has to contain any one of these
+    whole_word: bool = False  # whether the token after it has to begin a new word
+    after: int | None = None  # the index of a phrase that has to come earlier in the output
 
 
 class State(NamedTuple):
-    met: int = 0  # a bit for each phrase
-    begun: Tokens = ()  # the output's last tokens, as far as they begin a phrase
-    word_ends: bool = False
+    """How far one hypothesis has come with its phrases."""
+
+    met: int = 0  # bit i is set once phrase i is complete
+    begun: Tokens = ()  # the last tokens of the hypothesis, if they are the beginning of a phrase
+    word_ends: bool = False  # whether a `whole_word` phrase has just been completed
+
+    def has_met(self, phrase: int) -> bool:
+        return bool(self.met >> phrase & 1)
 
 
 class Constraints:
-    """Of one sentence. `reserved` tokens may come only as the next token of a phrase."""
+    """The phrases of one sentence. The `reserved` tokens may be written only as part of a phrase."""
 
     def __init__(self, phrases: Sequence[Phrase], reserved: Sequence[int] = ()) -> None:
         self._phrases, self.reserved = phrases, list(reserved)
         self._lengths = [max(map(len, phrase.spellings)) for phrase in phrases]
-        self.length = sum(self._lengths) + max(len(phrases) - 1, 0)  # with a token between each two
+        self.length = sum(self._lengths) + max(len(phrases) - 1, 0)  # the most tokens that all the phrases need
 
     def is_met(self, state: State) -> bool:
-        return state.met + 1 == 1 << len(self._phrases)
+        """Tell whether every phrase is complete."""
+        return state.met == (1 << len(self._phrases)) - 1
 
     def progress(self, state: State) -> int:
-        """Count two for each token of the phrases so far, less one while the next phrase must wait for a word to end.
+        """Return the state's bank: 2 for each phrase token so far, minus 1 while the next must wait for a word's end.
 
         Every state then has a successor with more progress, and the furthest hypothesis always stays in the beam. So
         the search meets all phrases within `length` tokens, whatever the model prefers.
         """
-        met = sum(length for place, length in enumerate(self._lengths) if state.met >> place & 1)
-        return 2 * (met + len(state.begun)) - (state.word_ends and not self.is_met(state))
+        tokens = sum(length for index, length in enumerate(self._lengths) if state.has_met(index)) + len(state.begun)
+        waiting = state.word_ends and not self.is_met(state)
+        return 2 * tokens - 1 if waiting else 2 * tokens
 
     def wanted(self, state: State) -> list[int]:
-        """The tokens that go on with the phrase that is begun, or else begin one."""
+        """Return the tokens that continue the phrase which is begun, or if none is, the tokens that begin one."""
         done = len(state.begun)
-        return list(
-            {tokens[done]: None for _, tokens in self._open(state) if tokens[:done] == state.begun and tokens[done:]}
-        )
+        spellings = (tokens for _, tokens in self._open(state) if tokens[:done] == state.begun and len(tokens) > done)
+        return list(dict.fromkeys(tokens[done] for tokens in spellings))
 
     def after(self, state: State, token: int) -> State:
+        """Return the state after one more token, by the longest run of last tokens that is or begins a phrase."""
         last, spellings = (*state.begun, token), self._open(state)
         for tail in (last[start:] for start in range(len(last))):
-            for place, tokens in spellings:
+            for index, tokens in spellings:
                 if tokens == tail:
-                    return State(state.met | 1 << place, (), self._phrases[place].whole_word)
+                    return State(state.met | 1 << index, (), self._phrases[index].whole_word)
             if any(tokens[: len(tail)] == tail for _, tokens in spellings):
                 return State(state.met, tail)
         return State(state.met)
 
     def _open(self, state: State) -> list[tuple[int, Tokens]]:
+        """Return every spelling of the phrases that may come next, each with the index of its phrase."""
         return [
-            (place, tokens)
-            for place, phrase in enumerate(self._phrases)
-            if not state.met >> place & 1 and (phrase.after is None or state.met >> phrase.after & 1)
+            (index, tokens)
+            for index, phrase in enumerate(self._phrases)
+            if not state.has_met(index) and (phrase.after is None or state.has_met(phrase.after))
             for tokens in phrase.spellings
         ]
 
 
 class Tracker:
-    """The state of each live hypothesis in a search. `continuing` marks the tokens that continue a word."""
+    """Keeps the `State` of each live hypothesis of a search. `continuing` marks the tokens that continue a word."""
 
     def __init__(self, constraints: Sequence[Constraints], end: int, continuing: Array) -> None:
         self._end, self._continuing = end, continuing
@@ -81,10 +92,10 @@ class Tracker:
         self._after, self._progress = functools.cache(Constraints.after), functools.cache(Constraints.progress)
         self._wanted = functools.cache(Constraints.wanted)
 
-    def restrict(self, masks: Array, room: Array) -> Ids:
-        """Close in each row's mask what it may not do. Returns the tokens that it wants, filled up with -1."""
+    def restrict(self, masks: Array, remaining: Array) -> Ids:
+        """Ban in each row of `masks` what its constraints forbid, and return its wanted tokens, padded with -1."""
         wanted = []
-        for mask, (constraints, state), left in zip(masks, self._rows, room, strict=True):
+        for mask, (constraints, state), left in zip(masks, self._rows, remaining, strict=True):
             mask[constraints.reserved] = -np.inf
             tokens = self._wanted(constraints, state) if left else []
             if state.word_ends:
@@ -92,29 +103,32 @@ class Tracker:
                 tokens = [token for token in tokens if not self._continuing[token]]
             if not constraints.is_met(state):
                 mask[self._end] = -np.inf
-            mask[tokens] = -np.inf  # they are candidates in any case, and must not be so twice
+            mask[tokens] = -np.inf  # the search adds these to its candidates, so it must not find them as well
             wanted.append(tokens)
         most = max(map(len, wanted))
-        return np.array([tokens + [-1] * (most - len(tokens)) for tokens in wanted], np.int32).reshape(
-            len(wanted), most
-        )
+        padded = [tokens + [-1] * (most - len(tokens)) for tokens in wanted]
+        return np.array(padded, np.int32).reshape(len(wanted), most)
 
     def rank(self, totals: Array, tokens: Ids) -> Array:
-        """Order each sentence's candidates: the best of each degree of progress, the furthest first; then the seconds.
+        """Return the order of each sentence's candidates: the best of every bank, then the second best, and so on.
 
-        `totals` is [sentences, candidates], and `tokens` has the same candidates as [rows, candidates of each].
+        Within each round, the furthest bank comes first, and the others follow by their log-probability. `totals` holds
+        those as [sentences, candidates], and `tokens` holds the same candidates as [rows, candidates of each].
         """
         rows = zip(self._rows, tokens.tolist(), strict=True)
         banks = np.array(
             [[self._progress(one, self._after(one, state, token)) for token in row] for (one, state), row in rows]
         )
-        banks = np.where(totals > -np.inf, banks.reshape(totals.shape), -1)
-        by_bank, places = np.lexsort((-totals, -banks)), np.arange(totals.shape[1])
-        banks, totals = (np.take_along_axis(values, by_bank, 1) for values in (banks, totals))
-        rank = places - np.maximum.accumulate(np.where(np.diff(banks, prepend=-2) != 0, places, 0), axis=1)
-        return np.take_along_axis(by_bank, np.lexsort((-totals, banks != banks[:, :1], rank, banks < 0)), 1)
+        banks = np.where(totals > -np.inf, banks.reshape(totals.shape), -1)  # impossible candidates go to bank -1
+        by_bank, columns = np.lexsort((-totals, -banks)), np.arange(totals.shape[1])
+        banks, totals = np.take_along_axis(banks, by_bank, 1), np.take_along_axis(totals, by_bank, 1)
+        starts_bank = np.diff(banks, prepend=-2) != 0
+        rank_in_bank = columns - np.maximum.accumulate(np.where(starts_bank, columns, 0), axis=1)
+        order = np.lexsort((-totals, banks != banks[:, :1], rank_in_bank, banks < 0))  # the last key counts most
+        return np.take_along_axis(by_bank, order, 1)
 
     def select(self, parents: Ids, tokens: Ids) -> None:
+        """Follow the search by one step, in which new row i extends row `parents[i]` by `tokens[i]`."""
         rows = (self._rows[parent] for parent in parents)
         self._rows = [
             (one, self._after(one, state, token)) for (one, state), token in zip(rows, tokens.tolist(), strict=True)
