@@ -1,11 +1,15 @@
+import functools
 import json
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from s2s_cli import options, outputs, test_sets
 from seq2seq.errors import InputError
+
+if TYPE_CHECKING:
+    from seq2seq.inference.evaluation import ItemResult
 
 
 @click.command()
@@ -14,35 +18,48 @@ from seq2seq.errors import InputError
 @options.search
 @options.bleu_tokenizer
 @click.option("--output", metavar="FILE", help="Keep the translations here.")
+@click.option(
+    "--format",
+    type=click.Choice(["text", "jsonl"]),
+    default="text",
+    help="Of --output. With jsonl, each line also has the source, the reference and whether it is correct.",
+)
 @options.as_json
 @options.compute
 def valid(**given: Any) -> None:
-    """Translate a test set, and score the result by BLEU, chrF, exact matches and loss.
+    """Translate a test set, and score the result by BLEU, chrF, exact matches, edit distance and loss.
 
     A language model is scored by its loss and perplexity on the text in --data.
 
     \b
     s2s valid --model run --source test.en --target test.de
     """
-    from seq2seq.inference.evaluation import TestSet
-    from seq2seq.inference.perplexity import TestText, read_test_text
+    from seq2seq import tasks
+    from seq2seq.inference.corpus_translation import translate_corpus
+    from seq2seq.inference.evaluation import EvaluationRequest
+    from seq2seq.inference.model import loaded_of, workers_of
 
-    search = options.search_options(options.with_config_defaults(given, "beam"))
-    loaded, workers = options.open_model(given)
-    corpora, lowercase = test_sets.open_corpora(given, loaded, options.read_settings(given)), loaded.text.lowercase
-    if loaded.network.config.encoder is None:
-        if given["output"]:
-            raise InputError("--output keeps translations, and a language model makes none.")
-        result = TestText(loaded, read_test_text(corpora, lowercase)).evaluate(workers)
-        click.echo(json.dumps(result._asdict()) if given["as_json"] else result)
-        return
-    pairs, references = test_sets.read_test_set(given, corpora, lowercase)
-    test_set = TestSet(loaded, [pair.source for pair in pairs], references, given["bleu_tokenizer"])
-    read = [*(file for corpus in corpora for file in corpus.files), *options.files_read(given)]
-    with outputs.writing(given["output"], read) if given["output"] else nullcontext(lambda lines: None) as write:
-        write(hypotheses := test_sets.translate_test_set(given, loaded, workers, corpora, pairs, search))
-    scores = test_set.evaluate(hypotheses, workers)
-    if given["as_json"]:
-        click.echo(json.dumps(scores._asdict()))
+    if given["format"] == "jsonl" and not given["output"]:
+        raise InputError("--format jsonl writes the result for each item to a file. Name that file with --output.")
+    decoding = options.decoding_arguments(options.with_config_defaults(given, "beam"))
+    model = options.load_model(given)
+    loaded = loaded_of(model)
+    test_files = test_sets.open_files(given, loaded.text, options.read_settings(given))
+    translate = functools.partial(translate_corpus, model, keywords=decoding)
+    request = EvaluationRequest(test_files, translate, given["bleu_tokenizer"])
+
+    if given["output"]:
+        loaded.translation_model()  # which refuses a language model, since that has no translations to keep
+        inputs = [*(file for corpus in test_files.corpora for file in corpus.files), *options.files_read(given)]
+        with outputs.open_output(given["output"], inputs, whole=True) as file:
+            evaluation = tasks.of(loaded).evaluate(loaded, workers_of(model), request)
+            file.write(_as_lines(evaluation.items, given["format"]).encode())
     else:
-        click.echo(f"{scores}\n{scores.sentences} sentences; {scores.signature}")
+        evaluation = tasks.of(loaded).evaluate(loaded, workers_of(model), request)
+    click.echo(json.dumps(evaluation.scores) if given["as_json"] else evaluation.summary)
+
+
+def _as_lines(items: "Iterable[ItemResult]", format: str) -> str:
+    if format == "jsonl":
+        return "".join(outputs.json_line(item._asdict()) + "\n" for item in items)
+    return "".join(item.translation + "\n" for item in items)

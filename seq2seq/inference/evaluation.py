@@ -10,12 +10,10 @@ from seq2seq.data.corpus import Corpus, Pair
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.evaluation.metrics import References, Scores
 from seq2seq.inference import scoring
-from seq2seq.inference.test_files import TestFiles, read_test_pairs
+from seq2seq.inference.test_files import TestFiles
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.normalization import normalize
-
-__all__ = ["Evaluation", "EvaluationRequest", "TestSet", "evaluate_translation", "read_test_pairs"]
 
 log = logging.getLogger(__name__)
 
@@ -79,10 +77,18 @@ class TestSet:
         references: Iterable[str | Iterable[str]],
         bleu_tokenizer: str | None = None,
     ) -> Self:
-        """Check and normalise what a program passes in. Each source has one reference, or a list of them."""
+        """Check and normalise what a program passes in.
+
+        `references` has an item for each source, which is a string or a list of that source's references. sacreBLEU's
+        layout, `[first_references, second_references]`, is recognised too, unless it has as many lists as there are
+        sources: then each list is taken to belong to one source.
+        """
         if isinstance(references, str) or not is_iterable(references):
             raise ArgumentTypeError("Give a list of references, with a string or a list of strings for each source.")
-        by_source = [as_texts([item] if isinstance(item, str) else item) for item in references]
+        items = [item if isinstance(item, str) else as_texts(item) for item in references]
+        by_source: Sequence[Sequence[str]] = [as_texts([item]) if isinstance(item, str) else item for item in items]
+        if len(items) != len(sources) and all(isinstance(item, list) and len(item) == len(sources) for item in items):
+            by_source = list(zip(*items, strict=True))
         if len(by_source) != len(sources):
             raise InputError(
                 f"There are {len(sources)} sources, but {len(by_source)} references. Give one string for each source, "

@@ -11,11 +11,8 @@ from seq2seq.data.batch import BPTTState
 from seq2seq.data.lm_sampler import lm_batch
 from seq2seq.data.prepare_monolingual import encode_monolingual
 from seq2seq.inference.evaluation import Evaluation, EvaluationRequest
-from seq2seq.inference.test_files import read_test_text
 from seq2seq.kernels import Array, Workers
 from seq2seq.storage.loaded_model import LoadedModel
-
-__all__ = ["TestText", "TextScores", "evaluate_language_model", "read_test_text"]
 
 log = logging.getLogger(__name__)
 

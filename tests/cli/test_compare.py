@@ -1,5 +1,9 @@
+import gzip
 import hashlib
+import itertools
 import json
+import math
+import os
 import re
 import statistics
 import subprocess
@@ -9,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import seq2seq
-from helpers import TOY_SEED, changed, s2s, toy_config, toy_pairs, write_lines
+from helpers import TOY_SEED, changed, linux_only, s2s, toy_config, toy_pairs, write_lines, write_tsv
 from seq2seq import kernels
+from seq2seq.evaluation.significance import mcnemar_p
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +61,103 @@ def test_the_bootstrap_is_sacrebleus_and_seeds_are_grouped(runs, tmp_path, monke
     (group,) = result["seed_groups"]
     assert group["runs"] == [str(run) for run in runs[:2]]
     assert group["bleu_sd"] == statistics.stdev(own["bleu"] for own in scores[:2])
+    of_files = json.loads(s2s("compare", *outputs, *data, "--json").stdout)
+    assert [row | {"run": ""} for row in of_files["runs"]] == [row | {"run": ""} for row in result["runs"]]
+    assert of_files["seed_groups"] == []
     assert "would be lost" in s2s("valid", "--model", runs[0], *data, "--output", targets, status=2).stderr
+
+
+def compared(*arguments):
+    return json.loads(s2s("compare", *arguments, "--json").stdout)["runs"]
+
+
+@pytest.mark.parametrize(("only_first", "only_second"), [(0, 0), (1, 0), (3, 3), (0, 6), (9, 2), (4, 7)])
+def test_mcnemars_p_is_that_of_trying_every_swap_of_the_two_systems(only_first, only_second):
+    differences = [1] * only_first + [-1] * only_second
+    swaps = list(itertools.product([1, -1], repeat=len(differences)))
+    as_extreme = sum(abs(sum(swap)) >= abs(sum(differences)) for swap in swaps)
+    first, second = ([True, False, *(one == side for one in differences)] for side in (1, -1))
+    assert mcnemar_p(first, second) == mcnemar_p(second, first) == pytest.approx(as_extreme / len(swaps))
+
+
+def test_mcnemars_p_on_a_large_test_set_is_the_normal_approximation():
+    first = [True] * 50_300 + [False] * 49_700
+    z = (600 - 1) / math.sqrt(100_000)
+    assert mcnemar_p(first, [not one for one in first]) == pytest.approx(math.erfc(z / math.sqrt(2)), rel=1e-3)
+
+
+def test_accuracy_is_tested_without_any_model(tmp_path):
+    words = [f"w{number}" for number in range(400)]
+    data = ["--data", write_tsv(tmp_path / "test.tsv", [(word.upper(), word) for word in words])]
+    base = write_lines(tmp_path / "base.txt", [*words[:300], *["x"] * 100])
+    better = write_lines(tmp_path / "better.txt", ["x", *words[1:310], *["x"] * 90])
+    rows = compared(base, better, base, *data)
+    assert [row["accuracy"] for row in rows] == [0.75, 0.7725, 0.75]
+    assert [row["accuracy_p"] for row in rows] == [None, pytest.approx(2 * (1 + 11) / 2**11), 1]
+    assert rows[0]["accuracy_ci"] == pytest.approx(1.96 * math.sqrt(0.75 * 0.25 / 400), rel=0.05)
+    assert rows == compared(base, better, base, *data)
+    table = s2s("compare", base, better, base, *data).stdout.splitlines()
+    assert [line.split()[-1] for line in table[:4]] == ["p", f"{rows[0]['accuracy_ci']:.1%}", "0.0117*", "1.0000"]
+
+
+def test_output_files_are_read_as_users_save_them(tmp_path):
+    data = write_tsv(tmp_path / "test.tsv", [("five", "fünf"), ("six", "sechs"), ("one two", "eins zwei")])
+    text = "fünf\n\neins zwei\n"
+    contents = {
+        "windows.txt": text.replace("\n", "\r\n").encode("utf-8-sig"),
+        "utf-16.txt": text.encode("utf-16"),
+        "latin.txt": text.encode("latin-1"),
+        "unended.txt": text.rstrip().encode(),
+        "untidy.txt": " fu\u0308nf\n \neins   zwei \n\n\n".encode(),
+        "packed.txt.gz": gzip.compress(text.encode()),
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    rows = compared(*(tmp_path / name for name in contents), "--data", data, "--encoding", "latin.txt=latin1")
+    assert [row["accuracy"] for row in rows] == [2 / 3] * len(contents)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"eins\n", "has 1 lines, but the test set has 2"),
+        (b"eins\nzwei\ndrei\n", "has 3 lines, but the test set has 2"),
+        (b"", "has 0 lines"),
+        (b"eins\nf\xfcnf\n", "line 2 is not valid utf-8"),
+        (None, "does not exist"),
+    ],
+)
+def test_a_wrong_output_file_is_named(tmp_path, runs, content, message):
+    data, output = write_tsv(tmp_path / "test.tsv", [("one", "eins"), ("two", "zwei")]), tmp_path / "theirs.txt"
+    if content is not None:
+        output.write_bytes(content)
+    error = s2s("compare", runs[0], output, "--data", data, status=2).stderr
+    assert str(output) in error
+    assert message in error
+
+
+def test_files_are_lower_cased_for_a_model_that_is(tmp_path, runs):
+    lowercased = seq2seq.train(toy_config(tmp_path, data__lowercase=True, train__max_steps=1)).path
+    data, output = write_tsv(tmp_path / "test.tsv", [("one", "Eins")]), write_lines(tmp_path / "theirs", ["EINS"])
+    assert compared(output, lowercased, "--data", data)[0]["accuracy"] == 1
+    assert compared(output, runs[0], "--data", data)[0]["accuracy"] == 0
+    assert "data.lowercase" in s2s("compare", output, runs[0], lowercased, "--data", data, status=2).stderr
+
+
+@linux_only
+def test_the_test_set_and_an_output_may_be_pipes(runs):
+    """A pipe can be read only once."""
+    pipes = []
+    for text in ("one\ntwo\n", "eins\nzwei\n", "eins\ndrei\n"):
+        read_end, write_end = os.pipe()
+        os.write(write_end, text.encode())
+        os.close(write_end)
+        pipes.append(read_end)
+    source, target, output = (f"/dev/fd/{pipe}" for pipe in pipes)
+    rows = compared(*runs[:2], output, "--source", source, "--target", target)
+    for pipe in pipes:
+        os.close(pipe)
+    assert rows[2]["accuracy"] == 0.5
 
 
 def test_a_run_records_how_to_repeat_it(tmp_path):

@@ -106,3 +106,69 @@ def test_tokenized_references_get_one_warning(untrained, tmp_path, command, refe
     models = ["--model", untrained] if command == "valid" else [untrained, untrained]
     log = s2s(command, *models, "--data", data, "--beam=1", *options).stderr
     assert log.count("not comparable") == warnings
+
+
+def levenshtein(a, b):
+    row = list(range(len(b) + 1))
+    for i, x in enumerate(a, 1):
+        above, row = row, [i]
+        for j, y in enumerate(b, 1):
+            row.append(min(above[j] + 1, row[-1] + 1, above[j - 1] + (x != y)))
+    return row[-1]
+
+
+def test_edit_distance_and_the_result_for_each_item(tmp_path, trained):
+    sources = [source for source, _ in toy_pairs(4)] + [""]
+    outputs = seq2seq.load(trained).translate(sources)
+    first = [outputs[0], outputs[1] + "ß😀", "x", outputs[3][1:] + "é", "ab"]
+    second = ["y", outputs[1] + " noch mehr", outputs[2], "z", "abc"]
+    nearest = [first[0], first[1], second[2], first[3], first[4]]
+    distances = [levenshtein(*pair) for pair in zip(outputs, nearest, strict=True)]
+    assert distances == [0, 2, 0, 2, 2]
+    data = ["--source", write_lines(tmp_path / "source", sources)]
+    data += [f"--target={write_lines(tmp_path / name, lines)}" for name, lines in (("1", first), ("2", second))]
+
+    scores = valid(trained, *data, "--format", "jsonl", "--output", tmp_path / "items.jsonl")
+    assert (scores["edit_distance"], scores["cer"]) == pytest.approx((6 / 5, 6 / len("".join(nearest))))
+    items = [json.loads(line) for line in (tmp_path / "items.jsonl").read_text("utf-8").splitlines()]
+    assert {key: [item[key] for item in items] for key in items[0]} == {
+        "source": sources,
+        "reference": nearest,
+        "translation": outputs,
+        "correct": [True, False, True, False, False],
+        "edit_distance": distances,
+        "references": [list(both) for both in zip(first, second, strict=True)],
+    }
+    assert f"edit distance 1.20, CER {scores['cer']:.1%}" in s2s("valid", "--model", trained, *data).stdout
+    assert seq2seq.load(trained).evaluate(sources, list(zip(first, second, strict=True))) == scores
+    assert seq2seq.load(trained).evaluate(sources, [first, second]) == scores
+
+
+def test_a_mistake_leaves_no_output_file(tmp_path, trained):
+    data, output = write_tsv(tmp_path / "pairs.tsv", [("one", "")]), tmp_path / "items.jsonl"
+    command = ["valid", "--model", trained, "--data", data, "--format", "jsonl"]
+    assert "--output" in s2s(*command, status=2).stderr
+    s2s(*command, "--output", output, status=2)
+    assert list(tmp_path.iterdir()) == [data]
+
+
+def test_a_source_may_have_fewer_references_than_others(trained):
+    model, sources = seq2seq.load(trained), ["one two three", "four five six"]
+    ragged = model.evaluate(sources, [["eins zwei", "eins zwei drei"], "vier  fu\u0308nf"])
+    assert ragged == model.evaluate(sources, [["eins zwei", "eins zwei drei"], ["vier fünf"] * 2])
+
+
+@pytest.mark.parametrize(
+    ("sources", "references", "options", "message"),
+    [
+        (["one"], "eins", {}, "list of references"),
+        (["one"], [1], {}, "list of strings"),
+        (["one", "two"], ["eins"], {}, "2 sources, but 1"),
+        (["one"], [[]], {}, "a reference for each"),
+        ([], [], {}, "at least one source"),
+        (["one"], ["eins"], {"bleu_tokenizer": "flores200"}, "must be one of"),
+    ],
+)
+def test_wrong_references_in_python(untrained, sources, references, options, message):
+    with pytest.raises(seq2seq.InputError, match=message):
+        seq2seq.load(untrained).evaluate(sources, references, **options)

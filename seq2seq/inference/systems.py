@@ -1,0 +1,96 @@
+"""The systems that `s2s compare` is given: models, which translate the test set, and files of finished output."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from seq2seq.config.loading import check, flatten, read_config
+from seq2seq.config.settings import Settings
+from seq2seq.data.lines import read_lines
+from seq2seq.errors import InputError
+from seq2seq.evaluation.comparison import Recipe, System, compare
+from seq2seq.evaluation.metrics import References
+from seq2seq.inference.corpus_translation import translate_corpus
+from seq2seq.inference.keywords import Keywords
+from seq2seq.inference.model import Model, loaded_of
+from seq2seq.inference.test_files import TestFiles
+from seq2seq.storage.loaded_model import TextProfile
+from seq2seq.storage.model_folder import find_model
+from seq2seq.storage.run_record import read_run_record
+from seq2seq.text.normalization import normalize
+
+# Runs of one recipe may differ in these settings. Their data is compared by its content, and not by its path.
+_NOT_IN_RECIPE = ("seed", "output", "threads", "device", "data.train", "data.valid")
+_MODEL_SUFFIXES = (".model", ".safetensors")  # a user who names such a file means a model
+
+
+def compare_systems(
+    names: Sequence[str],
+    open_test_files: Callable[[TextProfile], TestFiles],
+    load: Callable[[Path], Model],
+    decoding: Keywords,
+    bleu_tokenizer: str | None = None,
+) -> dict[str, Any]:
+    """Score the systems of these names on one test set, and test each against the first.
+
+    The test set is read once, with the case, languages and columns of the first model, if there is one. Every name and
+    output file is checked before anything is translated.
+    """
+    folders = {name: find_model(name) for name in names if not _is_output_file(name)}
+    first = next(iter(folders), None)
+    model = None if first is None else load(folders[first])
+    if model:
+        loaded_of(model).translation_model()  # which refuses a language model
+    test_files = open_test_files(loaded_of(model).text if model else TextProfile())
+    pairs, versions = test_files.read_pairs()
+    references = References(versions, bleu_tokenizer)
+
+    output_files = [name for name in dict.fromkeys(names) if name not in folders]
+    systems = {name: System(name, _read_outputs(name, test_files, len(pairs))) for name in output_files}
+    for name, folder in folders.items():
+        model = model or load(folder)
+        if loaded_of(model).text.lowercase != test_files.lowercase:
+            raise InputError(f"Only one of {first} and {name} has data.lowercase, so their scores cannot be compared.")
+        outputs = translate_corpus(model, test_files.corpora, pairs, decoding)
+        systems[name] = System(name, outputs, _read_recipe(Path(name).expanduser()))
+        model = None  # so that only one is in memory at a time
+    return compare([systems[name] for name in names], references)
+
+
+def _is_output_file(name: str) -> bool:
+    """Tell a text file, or a pipe, from a model's folder."""
+    path = Path(name).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a run folder, a model folder, or a text file of translations.")
+    return not path.is_dir() and path.suffix.lower() not in _MODEL_SUFFIXES
+
+
+def _read_outputs(name: str, test_files: TestFiles, count: int) -> list[str]:
+    """Return the `count` lines of an output file, normalised as the references are."""
+    path = Path(name).expanduser()
+    lines = [normalize(line, test_files.lowercase) for line in read_lines(path, test_files.reading.encoding_of(path))]
+    while len(lines) > count and not lines[-1]:  # editors leave blank lines at the end
+        lines.pop()
+    if len(lines) != count:
+        raise InputError(
+            f"{path} has {len(lines):,} lines, but the test set has {count:,} sentences. An output file needs one "
+            "translation on each line, in the order of the test set, and no header."
+        )
+    return lines
+
+
+def _read_recipe(path: Path) -> Recipe | None:
+    """Return how the run at `path` was trained, or None for a model that is not a run's best, such as a checkpoint."""
+    folder = path.parent if path.name == "model" else path
+    record = read_run_record(folder)
+    if record is None or not record.data.train:
+        return None
+    try:
+        settings = flatten(check(Settings, read_config(folder / "config.yaml")))
+    except InputError:
+        return None
+    hashes = [[file.sha256 for file in files] for files in (record.data.train, record.data.valid)]
+    corpora = [(corpus["weight"], corpus["synthetic"]) for corpus in settings["data.train"]]
+    others = {key: value for key, value in settings.items() if key not in _NOT_IN_RECIPE}
+    return Recipe(json.dumps([others, corpora, hashes, record.parent]), settings["seed"])
