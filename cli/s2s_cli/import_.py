@@ -6,7 +6,9 @@ import click
 @click.command("import")
 @click.argument("source")
 @click.option("--output", metavar="DIR", required=True, help="The model folder to make.")
-@click.option("--target-lang", metavar="TAG", help="Of a Marian model with several: the one for sources with no tag.")
+@click.option(
+    "--target-lang", metavar="TAG", help="For a multilingual Marian model: the language for untagged sources."
+)
 def import_(source: str, output: str, target_lang: str | None) -> None:
     """Bring in a pretrained GPT-2 or Marian (OPUS-MT) model: a folder, or a name on Hugging Face.
 

@@ -1,4 +1,4 @@
-"""What goes into an export beside the model: the tokenizer files, and a short program that uses it."""
+"""The files that go into an export beside the model: the tokenizers, and example.py, which shows how to use it."""
 
 from typing import NamedTuple
 
@@ -48,8 +48,23 @@ print(decode(prompt + result.sequences[0]))
 """
 
 
+class Usage(NamedTuple):
+    """The docstring of example.py, and the code at its end that runs the model."""
+
+    purpose: str
+    code: str
+
+
+def translating() -> Usage:
+    return Usage("Translates the lines of standard input.", _TRANSLATE)
+
+
+def generating(max_length: int) -> Usage:
+    return Usage("Continues standard input greedily.", _CONTINUE.format(length=max_length))
+
+
 class _Side(NamedTuple):
-    """Python source, and the file that it opens."""
+    """The Python source that tokenises one side in example.py, and the files that it opens."""
 
     encode: str
     decode: str
@@ -58,21 +73,20 @@ class _Side(NamedTuple):
     files: dict[str, bytes] = {}  # noqa: RUF012
 
 
-def files(loaded: LoadedModel) -> dict[str, bytes]:
-    context, sides = loaded.network.config.context, loaded.tokenizers
-    source, target = _side("source", sides.source), _side("target", sides.target)
-    purpose = "Continues standard input greedily." if context else "Translates the lines of standard input."
+def files(loaded: LoadedModel, usage: Usage) -> dict[str, bytes]:
+    """Return the content of example.py and of the tokenizer files, by name."""
+    source, target = _side("source", loaded.tokenizers.source), _side("target", loaded.tokenizers.target)
+    has_features = bool(loaded.text.columns)
     program = _HEAD.format(
-        purpose=purpose,
+        purpose=usage.purpose,
         imports="".join(f"import {name}\n" for name in sorted({source.library, target.library} - {""})),
         setup=source.setup + target.setup,
-        lower=".lower()" * loaded.text.lowercase,
-        features=_FEATURES * bool(loaded.text.columns),
-        encode=source.encode + " + features" * bool(loaded.text.columns),
+        lower=".lower()" if loaded.text.lowercase else "",
+        features=_FEATURES if has_features else "",
+        encode=f"({source.encode}) + features" if has_features else source.encode,
         decode=target.decode,
     )
-    program += _CONTINUE.format(length=min(context // 2, 100)) if context else _TRANSLATE
-    return source.files | target.files | {"example.py": program.encode()}
+    return source.files | target.files | {"example.py": (program + usage.code).encode()}
 
 
 def _side(side: str, tokenizer: Tokenizer) -> _Side:

@@ -1,4 +1,4 @@
-"""GPT-2 (Radford et al., 2019) as one of our language models."""
+"""Import GPT-2 (Radford et al., 2019) as one of our language models."""
 
 import json
 
@@ -13,6 +13,7 @@ from seq2seq.interop.pretrained import Pretrained
 from seq2seq.interop.weights import Weights, fill
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 
+# Our names of a layer's parts, and theirs.
 _LINEARS = {
     "self_attention.query_key_value": "attn.c_attn",
     "self_attention.output": "attn.c_proj",
@@ -34,53 +35,56 @@ class _Settings(BaseModel):
 
 
 def convert(source: Pretrained) -> LoadedModel:
+    """Return the model in our form, or raise InputError if its files are malformed or use what we cannot build."""
     source.require(
         layer_norm_epsilon=1e-5,
         scale_attn_weights=True,
         scale_attn_by_inverse_layer_idx=False,
         add_cross_attention=False,
     )
-    config, tokenizer = source.settings(_Settings), _tokenizer(source)
+    settings, tokenizer = source.settings(_Settings), _tokenizer(source)
     theirs = Weights(source, prefix="transformer.")
-    # Some pad their vocabulary with rows that stand for no token.
+    # Some models pad their embedding with rows that stand for no token.
     table = theirs.get("wte.weight")[: tokenizer.size]
     output = theirs.get("lm_head.weight", "wte.weight")[: tokenizer.size]
-    shape = source.model_config(
+    config = source.model_config(
         encoder=None,
         decoder="transformer",
         encoder_layers=0,
-        decoder_layers=config.n_layer,
-        dim=config.n_embd,
-        ffn_dim=config.n_inner or 4 * config.n_embd,
-        heads=config.n_head,
+        decoder_layers=settings.n_layer,
+        dim=settings.n_embd,
+        ffn_dim=settings.n_inner or 4 * settings.n_embd,
+        heads=settings.n_head,
         vocab_size=tokenizer.size,
         start_token=tokenizer.end,
-        context=config.n_positions,
+        context=settings.n_positions,
         norm="layer",
         pre_norm=True,
         bias=True,
-        activation=source.activation(config.activation_function),
+        activation=source.activation(settings.activation_function),
         positions="learned",
         scale_embeddings=False,
         tied_output=np.array_equal(table, output),
         output_bias=False,
+        layer_norm=False,
+        coverage=False,
     )
     ours = {"embedding.weight": table, "embedding.positions": theirs.get("wpe.weight"), "output": output}
     norms = {"decoder.norm": "ln_f"}
-    for layer in range(config.n_layer):
+    for layer in range(settings.n_layer):
         norms |= {f"decoder.layers.{layer}.{name}": f"h.{layer}.{other}" for name, other in _NORMS.items()}
         for name, other in _LINEARS.items():
             ours[f"decoder.layers.{layer}.{name}.weight"] = theirs.get(f"h.{layer}.{other}.weight").T
             ours[f"decoder.layers.{layer}.{name}.bias"] = theirs.get(f"h.{layer}.{other}.bias")
     for name, other in norms.items():
         ours[f"{name}.gain"], ours[f"{name}.bias"] = theirs.get(f"{other}.weight"), theirs.get(f"{other}.bias")
-    network = models.build(shape)
+    network = models.build(config)
     fill(network, ours, source)
     return LoadedModel(network, Tokenizers(tokenizer, tokenizer), TextProfile())
 
 
 def _tokenizer(source: Pretrained) -> HuggingFaceTokenizer:
-    """Older models have no tokenizer.json, but only the vocabulary and the merges."""
+    """Load tokenizer.json. Older models lack it, and have only the vocabulary and the merges."""
     if source.find("tokenizer.json") or not (source.find("vocab.json") and source.find("merges.txt")):
         origin, content = "tokenizer.json", source.read("tokenizer.json")
     else:

@@ -1,4 +1,4 @@
-"""The files of one model on the Hugging Face hub, or in the hub's local cache."""
+"""Download the files of one model from the Hugging Face hub, or find them in its local cache."""
 
 from pathlib import Path
 
@@ -13,6 +13,7 @@ class HubRepository:
         self.offline_reason: str | None = None  # set once the hub has turned out to be out of reach
 
     def find(self, file: str) -> Path | None:
+        """Return the local path of the file, or None if the model lacks it or the hub is out of reach."""
         with needs_extra("hub", f"{self.name} is not a folder, and downloading it"):
             from huggingface_hub import errors, hf_hub_download
         try:

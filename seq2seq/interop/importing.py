@@ -1,4 +1,4 @@
-"""`s2s import`: from a pretrained model to a model folder."""
+"""`s2s import`: convert a pretrained model into one of our model folders."""
 
 import logging
 from pathlib import Path
@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def import_model(name: str, output: Path, target_lang: str | None) -> None:
+    """Import the model in the folder `name`, or of that name on the hub. A failure leaves no `output` behind."""
     with files.new_folder(output) as folder:
         source = Pretrained(name)
         kind = source.config.get("model_type")

@@ -1,4 +1,4 @@
-"""A Marian model, such as one of OPUS-MT (Tiedemann and Thottingal, 2020), as one of our translation models."""
+"""Import a Marian model, such as one of OPUS-MT (Tiedemann and Thottingal, 2020), as one of our translation models."""
 
 import logging
 from typing import Any
@@ -12,11 +12,12 @@ from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError, MalformedFileError
 from seq2seq.interop.pretrained import Pretrained
 from seq2seq.interop.weights import Weights, fill
+from seq2seq.kernels import Array
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 
 log = logging.getLogger(__name__)
 
-# Each of our layers, and those of theirs that are stacked to make it.
+# Each part of one of our layers, and the parts of theirs whose weights are concatenated to make it.
 _SHARED = {
     "self_attention.query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
     "self_attention.output": ["self_attn.out_proj"],
@@ -31,7 +32,7 @@ _CROSS = {
     "cross_attention.output": ["encoder_attn.out_proj"],
     "cross_attention_residual.norm": ["encoder_attn_layer_norm"],
 }
-# They were trained on sentences, of lengths that the files do not tell.
+# These models were trained on single sentences. Their files do not say how long those were, so this is a guess.
 _TEXT = TextProfile(longest_source=160, length_ratio=3.0)
 
 
@@ -49,34 +50,37 @@ class _Settings(BaseModel):
 
 
 def convert(source: Pretrained, target_lang: str | None) -> LoadedModel:
-    config, tokenizers = source.settings(_Settings), _tokenizers(source, target_lang)
-    source.require(decoder_ffn_dim=config.encoder_ffn_dim, decoder_attention_heads=config.encoder_attention_heads)
+    """Return the model in our form. `target_lang` sets the language tag for sources that have none of their own."""
+    settings, tokenizers = source.settings(_Settings), _tokenizers(source, target_lang)
+    source.require(decoder_ffn_dim=settings.encoder_ffn_dim, decoder_attention_heads=settings.encoder_attention_heads)
     theirs = Weights(source, prefix="model.")
     target_table = theirs.get(
         "decoder.embed_tokens.weight", "shared.weight", "lm_head.weight", "encoder.embed_tokens.weight"
     )
     source_table = theirs.get("encoder.embed_tokens.weight", "shared.weight", "decoder.embed_tokens.weight")
     output = theirs.get("lm_head.weight") if "lm_head.weight" in theirs else target_table
-    start = config.decoder_start_token_id
-    shape = source.model_config(
+    start = settings.decoder_start_token_id
+    config = source.model_config(
         encoder="transformer",
         decoder="transformer",
-        encoder_layers=config.encoder_layers,
-        decoder_layers=config.decoder_layers,
-        dim=config.d_model,
-        ffn_dim=config.encoder_ffn_dim,
-        heads=config.encoder_attention_heads,
+        encoder_layers=settings.encoder_layers,
+        decoder_layers=settings.decoder_layers,
+        dim=settings.d_model,
+        ffn_dim=settings.encoder_ffn_dim,
+        heads=settings.encoder_attention_heads,
         vocab_size=tokenizers.target.size,
         source_vocab_size=None if np.array_equal(source_table, target_table) else tokenizers.source.size,
         start_token=tokenizers.target.start if start is None else start,
         norm="layer",
         pre_norm=False,
         bias=True,
-        activation=source.activation(config.activation_function),
+        activation=source.activation(settings.activation_function),
         positions="sinusoidal",
-        scale_embeddings=config.scale_embedding,
+        scale_embeddings=settings.scale_embedding,
         tied_output=np.array_equal(output, target_table),
         output_bias=True,
+        layer_norm=False,
+        coverage=False,
     )
     bias = theirs.get("final_logits_bias").reshape(-1) if "final_logits_bias" in theirs else np.zeros(len(output))
     ours = {
@@ -85,38 +89,48 @@ def convert(source: Pretrained, target_lang: str | None) -> LoadedModel:
         "output": output,
         "output_bias": bias,
     }
-    for stack, depth, parts in (
-        ("encoder", shape.encoder_layers, _SHARED),
-        ("decoder", shape.decoder_layers, _SHARED | _CROSS),
-    ):
-        for layer in (f"{stack}.layers.{number}" for number in range(depth)):
-            for name, others in parts.items():
-                for kind, own in (("weight", "gain" if name.endswith("norm") else "weight"), ("bias", "bias")):
-                    ours[f"{layer}.{name}.{own}"] = theirs.concatenate([f"{layer}.{one}.{kind}" for one in others])
-    network = models.build(shape)
+    for number in range(config.encoder_layers):
+        ours |= _layer_weights(theirs, f"encoder.layers.{number}", _SHARED)
+    for number in range(config.decoder_layers):
+        ours |= _layer_weights(theirs, f"decoder.layers.{number}", _SHARED | _CROSS)
+    network = models.build(config)
     fill(network, ours, source)
     return LoadedModel(network, tokenizers, _TEXT)
 
 
+def _layer_weights(theirs: Weights, layer: str, parts: dict[str, list[str]]) -> dict[str, Array]:
+    """Return the weights of one layer under our names."""
+    ours = {}
+    for part, their_parts in parts.items():
+        weight = "gain" if part.endswith("norm") else "weight"
+        ours[f"{layer}.{part}.{weight}"] = theirs.concatenate([f"{layer}.{name}.weight" for name in their_parts])
+        ours[f"{layer}.{part}.bias"] = theirs.concatenate([f"{layer}.{name}.bias" for name in their_parts])
+    return ours
+
+
 def _tokenizers(source: Pretrained, target_lang: str | None) -> Tokenizers:
-    reading = _tokenizer(source, "source.spm", "vocab.json")
-    writing = _tokenizer(source, "target.spm", "target_vocab.json" if _has_target_vocabulary(source) else "vocab.json")
-    languages = [tag[2:-2] for tag in reading.tags]
+    source_tokenizer = _tokenizer(source, "source.spm", "vocab.json")
+    target_vocabulary = "target_vocab.json" if _has_target_vocabulary(source) else "vocab.json"
+    target_tokenizer = _tokenizer(source, "target.spm", target_vocabulary)
+    languages = [tag[2:-2] for tag in source_tokenizer.tags]
     if target_lang is not None:
         if target_lang.strip("<>") not in languages:
             choices = f"Its tags are: {', '.join(languages)}." if languages else "It has no tags, so leave that out."
             raise InputError(f"--target-lang {target_lang} is not a language tag of {source.name}. {choices}")
-        reading.default_tag = f">>{target_lang.strip('<>')}<<"
+        source_tokenizer.default_tag = f">>{target_lang.strip('<>')}<<"
     elif languages:
         log.warning(
             "Begin each source with a language's tag, as in %s; or import again with --target-lang. The tags are: %s.",
-            *(reading.tags[0], ", ".join(languages)),
+            *(source_tokenizer.tags[0], ", ".join(languages)),
         )
-    return Tokenizers(reading, writing)
+    return Tokenizers(source_tokenizer, target_tokenizer)
 
 
 def _has_target_vocabulary(source: Pretrained) -> bool:
-    """The hub's cache may hold only some of a model's files, so the file's absence does not settle it."""
+    """Tell whether the target has a vocabulary of its own.
+
+    The hub's cache may hold only some of a model's files, so a missing target_vocab.json does not settle it.
+    """
     if source.find("target_vocab.json"):
         return True
     name = "tokenizer_config.json"

@@ -1,4 +1,4 @@
-"""A model in Hugging Face's form, in a folder or on the hub. Nothing of it is run."""
+"""Read the files of a model in Hugging Face's format, from a folder or from the hub. No code in them is run."""
 
 import json
 import os
@@ -52,6 +52,7 @@ class Pretrained:
         return self.error(f"it has no {files}")
 
     def find(self, name: str) -> Path | None:
+        """Return the path of one of the model's files, downloading it if need be, or None if there is none."""
         if Path(name).name != name or name in ("", ".."):
             raise self.error(f"it names a file outside itself, {name}")
         if self._hub:
@@ -84,6 +85,7 @@ class Pretrained:
         return self._validate("config.json", self.config, schema)
 
     def model_config(self, **fields: Any) -> ModelConfig:
+        """Return our config with these fields, or refuse the model if they do not go together."""
         try:
             return ModelConfig(**fields)
         except ValidationError as error:
@@ -91,12 +93,13 @@ class Pretrained:
             raise self.error(f"its config.json describes a network that s2s cannot build ({problem})") from None
 
     def activation(self, name: str) -> Activation:
+        """Return our name for an activation function of `transformers`."""
         if name not in _ACTIVATIONS:
             raise self.error(f"its activation_function is {name}, and not one of {', '.join(_ACTIVATIONS)}")
         return _ACTIVATIONS[name]
 
     def require(self, **expected: object) -> None:
-        """These settings must be absent, or have these values."""
+        """Refuse the model unless each of these settings is absent from config.json, or has the value given."""
         for key, value in expected.items():
             if self.config.get(key, value) != value:
                 raise self.error(f"its {key} is {self.config[key]}, and only {value} is supported")

@@ -1,4 +1,4 @@
-"""The weights of a pretrained model, from safetensors or from PyTorch's pickle."""
+"""Read the weights of a pretrained model, from safetensors or from PyTorch's pickle."""
 
 import io
 import pickle
@@ -25,7 +25,7 @@ class _Index(BaseModel):
 
 
 class Weights:
-    """The model's floating-point arrays under its own names, less `prefix`, which only some models' names have."""
+    """The model's floating-point arrays by their names. `prefix` is removed from the names that have it."""
 
     def __init__(self, source: Pretrained, prefix: str) -> None:
         self._source = source

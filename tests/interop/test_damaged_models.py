@@ -17,32 +17,32 @@ VALUES = [None, True, -1, 0, 3, 1.5, 10**30, float("nan"), "", "x", "..", "\ud80
 SETTINGS = ["n_inner", "activation_function", "decoder_start_token_id", "scale_embedding", "weight_map"]
 
 
-def damage_bytes(path, chance):
+def damage_bytes(path, rng):
     content = bytearray(path.read_bytes())
-    if chance.random() < 0.3:
-        del content[chance.randrange(len(content)) :]
+    if rng.random() < 0.3:
+        del content[rng.randrange(len(content)) :]
     else:
-        content[chance.randrange(min(len(content), 3000))] = chance.randrange(256)
+        content[rng.randrange(min(len(content), 3000))] = rng.randrange(256)
     path.write_bytes(content)
 
 
-def damage_json(path, chance):
+def damage_json(path, rng):
     content = json.loads(path.read_text())
     part = content.get("weight_map", content)
-    key = chance.choice([*part, *SETTINGS])
-    if chance.random() < 0.2:
-        part[chance.choice(["\ud800", "other"])] = part.pop(key, 0)
+    key = rng.choice([*part, *SETTINGS])
+    if rng.random() < 0.2:
+        part[rng.choice(["\ud800", "other"])] = part.pop(key, 0)
     else:
-        part[key] = chance.choice(VALUES)
+        part[key] = rng.choice(VALUES)
     path.write_text(json.dumps(content))
 
 
-def damage_array(path, chance):
+def damage_array(path, rng):
     arrays = safetensors.numpy.load_file(path)
-    name = chance.choice(sorted(arrays))
-    shape = chance.choice([(), (0,), (3,), (8, 3), (2, 2, 2), arrays[name].shape])
-    value, dtype = chance.choice([(1, "int32"), (1, "float16"), (np.nan, "float32"), (1e300, "float64")])
-    arrays[chance.choice([name, name, "lm_head.weight", "final_logits_bias"])] = np.full(shape, value, dtype)
+    name = rng.choice(sorted(arrays))
+    shape = rng.choice([(), (0,), (3,), (8, 3), (2, 2, 2), arrays[name].shape])
+    value, dtype = rng.choice([(1, "int32"), (1, "float16"), (np.nan, "float32"), (1e300, "float64")])
+    arrays[rng.choice([name, name, "lm_head.weight", "final_logits_bias"])] = np.full(shape, value, dtype)
     safetensors.numpy.save_file(arrays, path)
 
 
@@ -66,13 +66,13 @@ def test_a_damaged_model_is_refused_or_imported(tmp_path, form):
         (whole / "model.safetensors").unlink()
     refusals = []
 
-    def check(chance):
+    def check(rng):
         shutil.rmtree(output, ignore_errors=True)
         shutil.rmtree(damaged, ignore_errors=True)
         shutil.copytree(whole, damaged)
-        path = chance.choice(sorted(damaged.glob("*.bin" if "pickle" in form else "*")))
+        path = rng.choice(sorted(damaged.glob("*.bin" if "pickle" in form else "*")))
         damage = {".json": damage_json, ".safetensors": damage_array}.get(path.suffix, damage_bytes)
-        chance.choice([damage, damage, damage_bytes])(path, chance)
+        rng.choice([damage, damage, damage_bytes])(path, rng)
         try:
             import_model(str(damaged), output, None)
         except InputError as error:

@@ -5,7 +5,8 @@ import pytest
 
 import seq2seq
 from helpers import needs, s2s, toy_config, toy_pairs
-from seq2seq.interop import ctranslate2
+from seq2seq import nn
+from seq2seq.interop import ctranslate2_specs
 
 pytestmark = pytest.mark.usefixtures("_installed")
 
@@ -53,6 +54,29 @@ def test_other_models_pass_their_own_check(tmp_path, settings):
     assert example(tmp_path, "One two\n").count("\n") == 1
 
 
+@pytest.mark.parametrize("pre_norm", [True, False], ids=["pre-norm", "post-norm"])
+def test_the_standard_transformer_translates_the_same_there(tmp_path, pre_norm):
+    standard = {"model__norm": "layer", "model__bias": True, "model__positions": "sinusoidal"}
+    run = seq2seq.train(toy_config(tmp_path, model__pre_norm=pre_norm, train__max_steps=100, **standard))
+    export(run.path, tmp_path)
+    sources = [source for source, _ in toy_pairs(20, seed=3)]
+    translator = needs("ctranslate2").Translator(str(tmp_path / "export"))
+    tokens, suppressed = [source.split() for source in sources], [["<unk>"], ["<s>"]]
+    theirs = translator.translate_batch(tokens, beam_size=1, max_decoding_length=12, suppress_sequences=suppressed)
+    ours = seq2seq.load(run.path).translate(sources, beam=1, max_length=12)
+    assert [" ".join(result.hypotheses[0]) for result in theirs] == ours
+
+
+def test_the_model_of_a_plugin_is_refused(tmp_path):
+    @seq2seq.register_model("not-for-export")
+    class Own(nn.EncoderDecoder):
+        pass
+
+    run = seq2seq.train(toy_config(tmp_path, model__type="not-for-export", train__max_steps=1))
+    assert "of the type 'not-for-export', whose code is in a plugin" in export(run.path, tmp_path, status=2).stderr
+    assert not (tmp_path / "export").exists()
+
+
 def test_an_imported_marian_goes_out_again(marian, tmp_path):
     s2s("import", marian[0], "--output", tmp_path / "model", "--target-lang=deu")
     export(tmp_path / "model", tmp_path)
@@ -74,6 +98,6 @@ def test_a_recurrent_model_is_refused(tmp_path):
 
 
 def test_an_export_that_computes_otherwise_is_not_kept(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(ctranslate2, "_ACTIVATIONS", dict.fromkeys(ctranslate2._ACTIVATIONS, "Tanh"))
+    monkeypatch.setattr(ctranslate2_specs, "_ACTIVATIONS", dict.fromkeys(ctranslate2_specs._ACTIVATIONS, "Tanh"))
     assert "is not kept" in export(trained, tmp_path, status=1).stderr
     assert not any(tmp_path.iterdir())
