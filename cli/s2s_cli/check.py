@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ _FINDINGS = {
     "valid_empty": "validation pairs have an empty side",
 }
 _BARS, _BAR_WIDTH = 10, 24
+_SHOWN_CHARACTERS = 70
 
 
 @click.command()
@@ -35,31 +37,16 @@ def check(**given: Any) -> None:
     s2s check --data memory.tmx --source-lang en --target-lang de
     s2s check --config recipe.yaml
     """
-    from seq2seq import machine
-    from seq2seq.config import choices, loading, sizing
+    from seq2seq import tasks
+    from seq2seq.config import loading
     from seq2seq.config.settings import Settings
-    from seq2seq.data.audit import audit
 
     flags = {"train.max_time": given["max_time"], "threads": given["threads"], "device": given["device"]}
     config = options.training_config(given, flags)
     if isinstance(data := config.get("data", {}), dict) and "train" not in data:
         raise InputError("Give --config, or --source with --target, or --data.")
-    if config.get("task") == "lm":
-        raise InputError(
-            "s2s check reports on pairs, and this config is of a language model. Training checks its text."
-        )
     settings = loading.check(Settings, {"output": "unused"} | config)
-
-    # The tokenizer decides which pairs are too long, so it is chosen as `s2s train` would choose it.
-    asked = loading.flatten(settings, given_only=True)
-    in_force = choices.choose(asked, None) | asked
-    data, operations = loading.unflatten(in_force).data, None
-    if "data.tokenizer" not in in_force:
-        workers = settings.device.count(",") + 1
-        if settings.device == "cpu":
-            workers = settings.threads or machine.usable_cores()
-        operations = sizing.operations(settings.train, sizing.power(workers, settings.device))
-    result = audit(data, operations)
+    result = tasks.named(settings.task).audit(settings)
     with outputs.writing() as write:
         write([json.dumps(_as_json(result))] if given["as_json"] else _as_text(result))
 
@@ -88,7 +75,8 @@ def _as_json(result: Audit) -> dict[str, object]:
 
 def _as_text(result: Audit) -> Iterator[str]:
     selection, findings = result.selection, result.findings
-    yield f"{'About ' * result.estimated}{result.pairs:,} usable pairs, such as:"
+    about = "About " if result.estimated else ""
+    yield f"{about}{result.pairs:,} usable pairs, such as:"
     for pair in result.sample[:: len(result.sample) // 3 + 1]:
         yield f"  {_shown(pair.source)}  →  {_shown(pair.target)}"
     if skipped := +selection.skips.counts:
@@ -98,7 +86,8 @@ def _as_text(result: Audit) -> Iterator[str]:
         if findings.counts[finding]:
             yield f"{findings.counts[finding]:,} {meaning} ({findings.where(finding)})."
     if not findings.counts.total():
-        yield f"No duplicates, identical sides{', overlap' * bool(result.valid_pairs)} or odd length ratios."
+        overlap = ", overlap" if result.valid_pairs else ""
+        yield f"No duplicates, identical sides{overlap} or odd length ratios."
     for file, line, offset in result.misalignments:
         how = f"stands {abs(offset)} {'later' if offset > 0 else 'earlier'} than its source" if offset else "is far off"
         yield f"Warning: the sides seem to slip out of alignment at about line {line} of {file}."
@@ -106,10 +95,11 @@ def _as_text(result: Audit) -> Iterator[str]:
 
 
 def _histograms(result: Audit) -> Iterator[str]:
+    """Yield the lines of two histograms side by side, of the source and target lengths in tokens."""
     import numpy as np
 
     both = np.concatenate(list(result.token_lengths.values()))
-    step = int(np.quantile(both, 0.995)) // _BARS + 1
+    step = int(np.quantile(both, 0.995)) // _BARS + 1  # the range of lengths in one bar
     shares = [
         np.bincount(np.minimum((n - 1).clip(0) // step, _BARS), minlength=_BARS + 1) / len(n)
         for n in result.token_lengths.values()
@@ -118,12 +108,17 @@ def _histograms(result: Audit) -> Iterator[str]:
     sampled = f"  (a sample of {len(result.sample):,})" if len(result.sample) < result.pairs else ""
     yield f"{'Tokens':>9}  {'source':{_BAR_WIDTH + 7}}  target{sampled}"
     for bar in range(min(_BARS, (int(both.max()) - 1) // step) + 1):
-        label = f"{bar * step + 1}{'+' if bar == _BARS else f'-{(bar + 1) * step}' * (step > 1)}"
+        label = str(bar * step + 1)
+        if bar == _BARS:
+            label += "+"
+        elif step > 1:
+            label += f"-{(bar + 1) * step}"
         cells = (f"{side[bar]:6.1%} {'█' * round(side[bar] * scale):{_BAR_WIDTH}}" for side in shares)
         yield f"{label:>9}  {'  '.join(cells)}".rstrip()
 
 
 def _shown(text: str) -> str:
-    """Short, and with no control character for the terminal to act on."""
+    """Shorten the text, and replace any control character that the terminal would act on."""
     text = text.replace(SYNTHETIC, "(synthetic) ")
-    return "".join("\ufffd" if c < " " or "\x7f" <= c <= "\x9f" else c for c in text[:70]) + "…" * (len(text) > 70)
+    shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", text[:_SHOWN_CHARACTERS])
+    return f"{shown}…" if len(text) > _SHOWN_CHARACTERS else shown

@@ -23,7 +23,7 @@ class PlaceholderMasking:
 
     def augment(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
         """Return a masked copy of each pair that has the same placeholders on both sides."""
-        masked = (self._placeholders.lesson(source, target, self._markers) for source, target in pairs)
+        masked = (self._placeholders.mask_pair(source, target, self._markers) for source, target in pairs)
         return [pair for pair in masked if pair]
 
     def augment_sample(self, sample: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:

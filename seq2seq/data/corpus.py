@@ -106,11 +106,6 @@ class Corpus:
         for _, entries in self.documents(sources_only=True):
             yield from (normalize(self._with_features(source)) for _, source, _, _ in entries)
 
-    def multiline_targets(self) -> Iterator[str]:
-        """Yield the targets that have line breaks, as they stand. `pairs` gives them as one line."""
-        for _, entries in self.documents():
-            yield from (target for _, _, target, skip in entries if not skip and "\n" in target.strip())
-
     def documents(self, sources_only: bool = False) -> Iterator[tuple[Document, Iterator[Entry]]]:
         """Yield each file with its raw entries, which are not normalised and still have their line breaks."""
         files_by_note: dict[str, set[Path]] = defaultdict(set)

@@ -125,8 +125,6 @@ class Placeholders:
             masked_target += unused[target[start:stop]].pop(0) + following
         return masked.text, re.sub(" +", " ", masked_target).strip(" ")
 
-    lesson = mask_pair
-
 
 class Scan:
     """A text and where its placeholders are. `Placeholders.scan` makes it."""

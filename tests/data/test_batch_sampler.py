@@ -17,8 +17,8 @@ def store(tmp_path):
     return store
 
 
-def epoch(order, number=0):
-    return order.pairs(number, np.arange(order.epoch_size))
+def epoch(sampler, number=0):
+    return sampler.pairs(number, np.arange(sampler.epoch_size))
 
 
 def test_the_store_gives_back_what_it_was_given(store):
@@ -52,18 +52,18 @@ def test_blocks_stay_together_and_are_shuffled_inside(store):
 
 
 def test_weights(store):
-    order = BatchSampler(store(30, 0, 100, 40), [3, 1, 0.25, 1], 1)
-    counts = Counter(epoch(order).tolist())
+    sampler = BatchSampler(store(30, 0, 100, 40), [3, 1, 0.25, 1], 1)
+    counts = Counter(epoch(sampler).tolist())
     assert [counts[pair] for pair in (*range(30), *range(130, 170))] == [3] * 30 + [1] * 40
     assert sorted(counts[pair] for pair in range(30, 130)) == [0] * 75 + [1] * 25
-    assert {pair for number in range(40) for pair in epoch(order, number).tolist()} == set(range(170))
+    assert {pair for number in range(40) for pair in epoch(sampler, number).tolist()} == set(range(170))
 
 
 def test_batches_are_as_full_as_the_limit_allows_and_cover_the_epoch(store):
     stored = store(6000)
-    order, position, sizes = BatchSampler(stored, [1], 1, tokens=200), 0, []
+    sampler, position, sizes = BatchSampler(stored, [1], 1, tokens=200), 0, []
     while position < 6000:
-        batch = order.batch(0, position)
+        batch = sampler.batch(0, position)
         position += len(batch)
         sizes.append(len(batch.target.ids))
     assert sum(sizes) == stored.target.tokens

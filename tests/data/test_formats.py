@@ -7,6 +7,8 @@ import pytest
 import seq2seq
 from helpers import SAMPLES, read_pairs, s2s, shared_data, toy_config
 from seq2seq import InputError
+from seq2seq.config.settings import CorpusSettings, ReadingSettings
+from seq2seq.data.corpus import Corpus
 
 EN_DE = {"source_lang": "en", "target_lang": "de"}
 NAMES = sorted(path.name for path in SAMPLES.iterdir() if path.suffix not in (".en", ".de"))
@@ -303,6 +305,18 @@ def tbx(version, *concepts):
         body += f'<{entry}><descrip type="definition">An animal</descrip>{"".join(sections)}</{entry}>'
     namespace = ' xmlns="urn:iso:std:iso:30042:ed-2"' if version == 3 else ""
     return f'<?xml version="1.0"?>\n<{root}{namespace} xml:lang="en"><text><body>{body}</body></text></{root}>'
+
+
+@pytest.mark.parametrize("name", ["b.tbx", "b.xml"])
+def test_a_run_that_began_without_a_termbase_in_its_folder_goes_on_without(tmp_path, name):
+    (tmp_path / "a.tsv").write_text("cat\tKatze\n")
+    where = CorpusSettings(path=tmp_path)
+    digest = Corpus(where, ReadingSettings()).digest
+    (tmp_path / name).write_text(tbx(2, {"en": ["dog"], "de": ["Hund"]}))
+    corpus = Corpus(where, ReadingSettings())
+    assert corpus.digest != digest
+    corpus.read_as_before(digest)
+    assert (corpus.digest, corpus.files) == (digest, [tmp_path / "a.tsv"])
 
 
 @pytest.mark.parametrize("name", ["a.tbx", "a.xml"])

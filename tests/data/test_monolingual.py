@@ -11,8 +11,8 @@ from seq2seq.data import lines
 from seq2seq.data.lm_sampler import LMSampler
 from seq2seq.data.monolingual import PASSAGE, MonolingualCorpus, passages_of
 
-chance = random.Random(0)
-TEXT = "".join(chance.choices(["café ", "한국어", "\n", "\n\n    ", "a\t", "word  "], k=3000)) + "\n"
+rng = random.Random(0)
+TEXT = "".join(rng.choices(["café ", "한국어", "\n", "\n\n    ", "a\t", "word  "], k=3000)) + "\n"
 
 
 def passages(path, content):
@@ -38,26 +38,26 @@ def test_stray_breaks_are_spaces_and_old_mac_line_ends_are_refused(tmp_path):
         passages(tmp_path / "a.txt", b"one\rtwo\r")
 
 
-def epoch(windows, number=0):
+def epoch(sampler, number=0):
     position = 0
-    while position < windows.epoch_size:
-        yield (batch := windows.batch(number, position))
+    while position < sampler.epoch_size:
+        yield (batch := sampler.batch(number, position))
         position += len(batch)
 
 
 @pytest.mark.parametrize("carried", [0, 3])
 def test_an_epoch_predicts_each_token_as_often_as_its_weight_says(carried):
-    windows = LMSampler(np.arange(300), [200, 100], [1, 2], 1, 10, 7, carried)
-    batches = list(epoch(windows))
+    sampler = LMSampler(np.arange(300), [200, 100], [1, 2], 1, 10, 7, carried)
+    batches = list(epoch(sampler))
     assert np.bincount(np.concatenate([batch.target.ids for batch in batches])).tolist() == [1] * 200 + [2] * 100
     assert all(np.isin(batch.target.ids - batch.source.ids, (1, -199, -99)).all() for batch in batches)
-    assert next(epoch(windows, 1)).target.ids.tolist() != batches[0].target.ids.tolist()
+    assert next(epoch(sampler, 1)).target.ids.tolist() != batches[0].target.ids.tolist()
 
 
 def test_a_lane_goes_on_where_it_left_off_with_its_state():
-    windows, last = LMSampler(np.arange(1000), [1000], [1], 1, 10, 7, 1), None
-    for batch in epoch(windows):
+    sampler, last = LMSampler(np.arange(1000), [1000], [1], 1, 10, 7, 1), None
+    for batch in epoch(sampler):
         firsts = batch.source.ids[::10]
         assert batch.bptt_state.before[:, 0].tolist() == ([0] * 7 if last is None else firsts.tolist())
         last = batch.bptt_state.after[:, 0] = batch.target.ids[9::10]
-    assert not windows.batch(1, 0).bptt_state.before.any()
+    assert not sampler.batch(1, 0).bptt_state.before.any()

@@ -5,6 +5,8 @@ import pytest
 import seq2seq
 from helpers import changed, checkpoint_steps, s2s, toy_config, toy_pairs, write_lines
 from seq2seq import InputError
+from seq2seq.config.settings import CorpusSettings, ReadingSettings
+from seq2seq.data.corpus import Corpus, Skips
 from table_files import FORMS, saved_as, workbook
 
 BODY, PAIRS = "a dog\tein Hund\na cat\teine Katze\n", [("a dog", "ein Hund"), ("a cat", "eine Katze")]
@@ -261,3 +263,14 @@ def test_columns_beyond_the_limit_are_not_read(read, caplog, form):
     assert "beyond the limit of 1,000 columns" in caplog.text
     with pytest.raises(InputError, match="column 5000, which is beyond the limit of 1,000"):
         read(*saved_as(form, [more, more]), columns="1,5000")
+
+
+def test_messages_about_columns_name_the_option_that_applies_to_the_file(tmp_path, caplog):
+    (tmp_path / "terms.tsv").write_text("dog\tHund\tan animal\ncat\tKatze\ta pet that purrs\n")
+    corpus = Corpus(CorpusSettings(path=tmp_path / "terms.tsv"), ReadingSettings())
+    corpus.columns_option = "--glossary-columns"
+    with pytest.raises(InputError, match="Name the two to read with --glossary-columns, as numbers"):
+        list(corpus.pairs(Skips()))
+    corpus.takes_first_columns = True
+    assert len(list(corpus.pairs(Skips()))) == 2
+    assert "column 3 is not read. --glossary-columns chooses the columns." in caplog.text

@@ -1,7 +1,9 @@
 import pytest
 
 from seq2seq.config.settings import TokenizerSettings
+from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.text.special_tokens import SYNTHETIC, Tags, TagSet, with_tabbed_features
 
 TASK = "translate English to German: "
@@ -38,3 +40,12 @@ def test_every_tokenizer_keeps_a_tag_whole(type, tag_set, tags, tokens):
     sources = [tags.attach(word) for word in ("walk", "talk", "go on")]
     tokenizer = Tokenizers.train(TokenizerSettings(type=type), sources, ["x"] * 3, tag_set).source
     assert tokens <= {tokenizer.tokens()[id] for id in tokenizer.encode(sources)[0]}
+
+
+def test_an_imported_tokenizer_keeps_its_language_tag_and_added_features_whole():
+    subwords = SubwordTokenizer.train("unigram", ["walk", "talk"], None)
+    marian = MarianTokenizer(subwords.to_bytes(), [*subwords.tokens(), ">>deu<<"])
+    source = Tags(">>deu<<", "⟨V⟩⟨PST⟩").attach("walk")
+    extended = Tokenizers(marian, marian).extended(lambda: [(source, "talk")], TagSet(features=True)).source
+    first, *middle, verb, past, _ = (extended.tokens()[id] for id in extended.encode([source])[0])
+    assert (first, "".join(middle), verb, past) == (">>deu<<", "▁walk", "⟨V⟩", "⟨PST⟩")

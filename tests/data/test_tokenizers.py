@@ -36,9 +36,9 @@ def round_trip(tokenizer, text):
     return normalize(tokenizer.decode(ids[:-1]))
 
 
-def random_text(chance):
+def random_text(rng):
     ranges = [(0x20, 0x7F), (0x20, 0x21), (0, 0x400), (0x300, 0x370), (0x2000, 0x2600), (0xE000, 0x110000), (0, 0xD800)]
-    return "".join(chr(chance.randrange(*chance.choice(ranges))) for _ in range(chance.randrange(30)))
+    return "".join(chr(rng.randrange(*rng.choice(ranges))) for _ in range(rng.randrange(30)))
 
 
 def test_the_rule_for_spaces():
@@ -51,8 +51,8 @@ def test_the_rule_for_spaces():
 @pytest.mark.parametrize("type", ["bpe", "unigram"])
 @pytest.mark.parametrize("seen", [False, True])
 def test_any_text_comes_back_from_subwords_as_its_composed_form(type, seen):
-    chance = random.Random(0)
-    texts = [*TRICKY, *(random_text(chance) for _ in range(2000))]
+    rng = random.Random(0)
+    texts = [*TRICKY, *(random_text(rng) for _ in range(2000))]
     tokenizer = train([normalize(text) for text in texts[:200] if text.strip()] if seen else None, type=type).source
     breaks = dict.fromkeys(map(ord, "\t\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
     for text in texts:

@@ -44,9 +44,6 @@ class Tokenizer(ABC):
         """
         return self
 
-    def prefix(self, text: str) -> str:
-        return ""
-
     @abstractmethod
     def tokens(self) -> list[str]:
         """Return the vocabulary in the order of its ids, spelt as the tokenizer's own library spells it."""

@@ -54,9 +54,6 @@ class MarianTokenizer(Tokenizer):
         new = sorted((characters | features) - self._ids.keys())
         return MarianTokenizer(self.model, [*self._vocabulary, *new], self.default_tag)
 
-    def prefix(self, text: str) -> str:
-        return self._tag_set.split(text)[0].prefix
-
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
         if not texts:
             return []
