@@ -1,3 +1,5 @@
+"""`s2s train`."""
+
 from typing import Any
 
 import click
@@ -27,7 +29,8 @@ def train(**given: Any) -> None:
             raise InputError("Give --config; or --output, and either --source with --target or --data.")
         return config
 
-    with Clock() as clock:  # The imports count towards --time.
+    # This is seq2seq.train, but the clock starts before the trainer is imported, so that --time counts that too.
+    with Clock() as clock:
         from seq2seq.training.run import train_since
 
         train_since(clock, find_config)

@@ -1,18 +1,21 @@
-"""From a config file, a mapping or `--set` to checked settings, with errors that name the key."""
+"""Reading a config file, a mapping or `--set`, and checking the result. Every error names its key.
 
-import difflib
+Settings have three forms. A tree is nested dicts, as the user wrote them. `check` turns a tree into `Settings`.
+`flatten` turns those into one dict by dotted key, such as {"train.max_steps": 100}, and `unflatten` turns that back.
+"""
+
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import webencodings
 import yaml
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from seq2seq.config import seq2seqsharp
+from seq2seq.config.messages import explain
 from seq2seq.config.moved_runs import follow_move
 from seq2seq.config.pairs import as_pairs
 from seq2seq.config.parsing import ParseError, check_size, parse_json, parse_yaml
@@ -27,7 +30,7 @@ _SECTIONS = ("data", "model", "train")
 
 
 def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
-    """The settings as the user gave them, not yet checked."""
+    """Return the tree of settings that the user gave. Only its size and its pairs are checked here."""
     if isinstance(config, Mapping):
         tree = _with_checked_pairs(config)
         with _parsing("The config"):
@@ -37,7 +40,9 @@ def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Tree:
         follow_move(Path(config), tree)
     else:
         raise InputError(f"The config should be the path of a file, or a mapping, not {type(config).__name__}.")
-    return dict(_without_nulls(seq2seqsharp.translate(tree) if seq2seqsharp.is_theirs(tree) else tree))
+    if seq2seqsharp.is_theirs(tree):
+        tree = seq2seqsharp.translate(tree)
+    return dict(_without_nulls(tree))
 
 
 def _with_checked_pairs(config: Mapping[str, Any]) -> Tree:
@@ -63,7 +68,7 @@ def _checked_corpus(corpus: object, key: str) -> object:
 
 
 def command_defaults(config: str | None) -> Tree:
-    """What a Seq2SeqSharp config says to `test`, `valid` and `visualize`: input, output, picture and beam."""
+    """Return the input, output, picture and beam that a Seq2SeqSharp config gives `test`, `valid` and `visualize`."""
     tree = {} if config is None else _read_file(Path(config))
     return seq2seqsharp.command_defaults(tree) if seq2seqsharp.is_theirs(tree) else {}
 
@@ -112,7 +117,7 @@ def assign(tree: Tree, key: str, value: object) -> None:
 
 
 def override(tree: Tree, assignment: str) -> None:
-    """Apply `a.b=V`, where V is YAML."""
+    """Apply an argument of --set, such as `train.betas=[0.9, 0.99]`. The value is YAML."""
     key, equals, text = assignment.partition("=")
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as train.max_steps=1000, not '{assignment}'.")
@@ -123,19 +128,21 @@ def override(tree: Tree, assignment: str) -> None:
 
 
 def check(schema: type[Schema], tree: Mapping[str, Any], prefix: str = "") -> Schema:
+    """Return the tree as typed settings, or raise InputError. `prefix` comes before each key that an error names."""
     try:
         return schema.model_validate(tree)
     except ValidationError as error:
-        # A misspelt key explains the missing one, so it comes first.
-        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError("\n".join(prefix + _explain(schema, problem) for problem in problems[:5])) from None
+        raise InputError("\n".join(prefix + line for line in explain(error, schema))) from None
 
 
 def flatten(settings: Settings, given_only: bool = False) -> Tree:
-    """By dotted key, two levels deep at most, as plain values that `unflatten` reads back."""
-    flat = {}
+    """Return the settings as plain values by dotted key. A key has at most one dot, so `data.tokenizer` is whole."""
+    flat: Tree = {}
     for key, value in settings.model_dump(mode="json", exclude_unset=given_only).items():
-        flat.update({f"{key}.{name}": inner for name, inner in value.items()} if key in _SECTIONS else {key: value})
+        if key in _SECTIONS:
+            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[key] = value
     return flat
 
 
@@ -143,12 +150,15 @@ def unflatten(flat: Mapping[str, Any]) -> Settings:
     tree: Tree = {}
     for key, value in flat.items():
         section, _, name = key.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[name] = value
+        if section:
+            tree.setdefault(section, {})[name] = value
+        else:
+            tree[name] = value
     return check(Settings, tree)
 
 
 def to_yaml(settings: Settings) -> str:
-    """Every setting, in the forms that a user would write."""
+    """Return a config file that lists every setting, in the form that a user would write."""
     tree = settings.model_dump(mode="json")
     data = tree["data"]
     for key in ("train", "valid", "tokenizer"):
@@ -156,51 +166,12 @@ def to_yaml(settings: Settings) -> str:
     if data["valid"] == []:
         data["valid"] = "none"
     if tree["train"]["clip_norm"] is None:
-        tree["train"]["clip_norm"] = 0.0  # null would be read back as the default
+        tree["train"]["clip_norm"] = 0.0  # A null would be read back as the default.
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 
 def _without_nulls(value: Any) -> Any:
-    """A key with no value is as good as absent."""
+    """Return a copy without the keys whose value is None, since those count as not given."""
     if isinstance(value, Mapping):
         return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _explain(schema: type[BaseModel], problem: ErrorDetails) -> str:
-    names = [part for part in problem["loc"] if isinstance(part, str)]
-    key = ".".join(names)
-    if problem["type"] == "extra_forbidden":
-        return f"{key} is not a setting.{_suggestion(schema, names)}"
-    if problem["type"] in ("missing", "too_short"):
-        return f"{'data.train' if key == 'data' else key} is required."
-    if isinstance(error := problem.get("ctx", {}).get("error"), InputError):
-        return f"{key}: {error}"
-    if problem["type"] == "model_type":
-        return f"{key} should be a group of `key: value` settings (got {problem['input']!r:.80})."
-    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").partition(", unable to")[0]
-    return f"{key} {message}".strip() + (
-        "." if isinstance(problem["input"], dict) else f" (got {problem['input']!r:.80})."
-    )
-
-
-def _suggestion(schema: type[BaseModel], names: list[str]) -> str:
-    """The key that is spelt most like this one: in the same place if possible, and else anywhere."""
-    keys = list(_keys(schema))
-    siblings = {key[-1]: key for key in keys if key[:-1] == names[:-1]}
-    anywhere = {key[-1]: key for key in reversed(keys)} | siblings
-    name = names[-1].rpartition(".")[2].lower()
-    name = {"lr": "learning_rate", "epochs": "max_epochs", "batch_size": "batch_sentences"}.get(name, name)
-    for choices, cutoff in ((anywhere, 0.9), (siblings, 0.5), (anywhere, 0.6)):
-        for match in difflib.get_close_matches(name, choices, 1, cutoff):
-            return f" Did you mean {'.'.join(choices[match])}?"
-    return f" The settings here are: {', '.join(siblings)}."
-
-
-def _keys(annotation: Any) -> Iterator[list[str]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
-            yield [name]
-            yield from ([name, *inner] for inner in _keys(field.annotation))
-    for argument in get_args(annotation):
-        yield from _keys(argument)

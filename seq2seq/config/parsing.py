@@ -1,4 +1,4 @@
-"""From YAML or JSON text to plain values, within limits on their depth and size."""
+"""Parsing YAML or JSON text into plain values, within limits on their depth and size."""
 
 import json
 import re
@@ -23,7 +23,7 @@ class ParseError(Exception):
 
 
 def check_size(value: object, depth: int = 0) -> None:
-    """Raise ParseError if the value is past a limit, when it lies so many levels deep.
+    """Raise ParseError if the value is past a limit, given that it lies `depth` levels deep.
 
     A part that is referred to several times counts each time: a few YAML aliases can stand for billions of values.
     """
@@ -45,7 +45,7 @@ def check_size(value: object, depth: int = 0) -> None:
 
 
 def parse_json(text: str) -> Any:
-    """Comments and trailing commas are allowed, as they are by Json.NET, which reads Seq2SeqSharp's configs."""
+    """Parse JSON that may have comments and trailing commas, as Json.NET allows in Seq2SeqSharp's configs."""
     for pattern in (_COMMENT, _TRAILING_COMMA):
         text = pattern.sub(_blank_out, text)
     try:
@@ -64,7 +64,7 @@ def _blank_out(match: re.Match[str]) -> str:
 
 
 def parse_yaml(text: str) -> Any:
-    """Scalars stay text, so that the setting decides: `no` is a language or false, and `1e-4` is a number."""
+    """Parse YAML, but leave scalars as text. The setting decides their type: `no` can be Norwegian, or false."""
     try:
         root = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -77,7 +77,7 @@ def parse_yaml(text: str) -> Any:
 
 
 class _Loader(yaml.SafeLoader):
-    """It stops at the limits as it reads, before a deep or a long text has taken much time."""
+    """A loader that stops at the limits as it reads, before a deep or a long text has taken much time."""
 
     _depth = _nodes = 0
 
@@ -122,6 +122,9 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
     if not error.problem_mark:
         return f"{error}."
-    hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-    hint = " Put Windows paths in single quotes." if "double-quoted" in str(error.context) else hint
+    hint = ""
+    if "double-quoted" in str(error.context):
+        hint = " Put Windows paths in single quotes."
+    elif "'\\t'" in str(error.problem):
+        hint = " Indent with spaces, not tabs."
     return f"line {error.problem_mark.line + 1} is not valid YAML: {error.problem}.{hint}"

@@ -1,4 +1,4 @@
-"""Seq2SeqSharp's JSON configs, of both generations, as our settings. docs/seq2seqsharp.md lists the keys."""
+"""Translating Seq2SeqSharp's JSON configs, old and new, into our settings. docs/seq2seqsharp.md lists the keys."""
 
 import logging
 import os
@@ -21,22 +21,28 @@ _STACKS = {"bilstm": "bilstm", "attentionlstm": "lstm", "transformer": "transfor
 
 
 def is_theirs(tree: Mapping[str, Any]) -> bool:
+    """Tell whether this is one of Seq2SeqSharp's configs, all of which have the key ModelFilePath."""
     return any(str(key).lower() == "modelfilepath" for key in tree)
 
 
 def command_defaults(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """What such a config says to the commands other than `train`, by the names of their options."""
+    """Return the values that such a config has for the commands other than `train`, by the names of their options."""
     keys = _Keys(tree)
     return {name: value for name, value in _command_defaults(keys).items() if value}
 
 
 def translate(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """Our settings, with null for those that are left open. A warning names the keys that have no effect."""
+    """Return our settings, with None for those left open. A warning names the keys that have no effect."""
     keys = _Keys(tree)
-    new = keys.has("Task")
-    keys.text("Task", "TaskName")  # the subcommand decides
+    is_new = keys.has("Task")  # Older versions call it TaskName, and have other defaults.
+    keys.text("Task", "TaskName")  # These count as read, though our subcommand decides what is done.
     _command_defaults(keys)
-    settings = {"output": _output(keys), "data": _data(keys, new), "model": _model(keys, new), "train": _train(keys)}
+    settings = {
+        "output": _output(keys),
+        "data": _data(keys, is_new),
+        "model": _model(keys, is_new),
+        "train": _train(keys),
+    }
     if keys.text("ProcessorType").upper() in ("GPU", "CUDA"):
         log.warning("ProcessorType asks for a GPU, and there is none to use, so the CPU is used.")
     if unread := keys.unread():
@@ -45,7 +51,7 @@ def translate(tree: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Keys:
-    """Finds keys in any case, takes null and the empty string for absent, and remembers which were asked for."""
+    """Their keys, in any letter case. A null or empty value counts as absent. It remembers which keys were read."""
 
     def __init__(self, tree: Mapping[str, Any]) -> None:
         self._names = {str(key).lower() for key in tree}
@@ -60,7 +66,7 @@ class _Keys:
         return name.lower() in self._names
 
     def get(self, kind: Any, default: Value, *names: str) -> Value:
-        """The value of the first of these keys that has one; so the newer names come first."""
+        """Return the value of the first of these keys that has one, as the type `kind`. Newer names are listed first."""
         self._read.update(name.lower() for name in names)
         for name, value in filter(None, (self._given.get(name.lower()) for name in names)):
             try:
@@ -72,7 +78,7 @@ class _Keys:
         return default
 
     def size(self, default: int, *names: str) -> int:
-        """A count, for which their files also write 0 or -1 to mean none."""
+        """Return a count. Their files write 0 or -1 where they give none, and that means the default."""
         return next((size for size in [self.get(int, 0, name) for name in names] if size > 0), default)
 
     def text(self, *names: str) -> str:
@@ -103,60 +109,60 @@ def _output(keys: _Keys) -> str:
     return path
 
 
-def _data(keys: _Keys, new: bool) -> dict[str, Any]:
+def _data(keys: _Keys, is_new: bool) -> dict[str, Any]:
     languages = keys.text("SrcLang"), keys.text("TgtLang")
     train, valid = keys.path("TrainCorpusPath"), keys.path("ValidCorpusPaths", "ValidCorpusPath") or ""
-    sides = [
+    source, target = [
         {"type": "word", "path": keys.path(f"{side}Vocab"), "vocab_size": keys.size(45_000, f"{side}VocabSize")}
         for side in ("Src", "Tgt")
     ]
     limits = [keys.size(32, f"Max{side}SentLength", "MaxSentLength") for side in ("Src", "Tgt")]
     if limits[0] != limits[1]:
         log.warning("MaxSrcSentLength and MaxTgtSentLength differ; the higher, %d, holds for both.", max(limits))
-    shared = keys.get(bool, False, "SharedEmbeddings")
+    tokenizer: dict[str, Any] = {"source": source, "target": target}
+    if keys.get(bool, False, "SharedEmbeddings"):
+        tokenizer = target if target["path"] else source
+    valid_folders = [path.strip() for path in valid.split(";") if path.strip()]
     return {
         "train": _corpora(train, *languages) if train else None,
-        "valid": [one for path in valid.split(";") if path.strip() for one in _corpora(path.strip(), *languages)]
-        or "none",
+        "valid": [corpus for folder in valid_folders for corpus in _corpora(folder, *languages)] or "none",
         "source_lang": languages[0] or None,
         "target_lang": languages[1] or None,
-        "lowercase": not new,
+        "lowercase": not is_new,
         "max_length": max(*limits, 2) - 1,
         "shuffle_block": keys.size(0, "ShuffleBlockSize") or None,
-        "tokenizer": sides[bool(sides[1]["path"])] if shared else {"source": sides[0], "target": sides[1]},
+        "tokenizer": tokenizer,
     }
 
 
 def _corpora(folder: str, source: str, target: str) -> list[dict[str, str]]:
-    """Only the .snt files at the top count: vocabularies and test sets often lie beside them."""
+    """List the pairs of .snt files at the top of a folder. No other file counts: test sets often lie beside them."""
     files = {path.name.lower(): path for path in sorted(Path(folder).expanduser().glob("*")) if path.name[0] != "."}
-    own, other = f".{source.lower()}.snt", f".{target.lower()}.snt"
-    pairs = [
-        {
-            "source": str(path),
-            "target": str(files.get(name.removesuffix(own) + other, f"{str(path)[: -len(own)]}{other}")),
-        }
-        for name, path in files.items()
-        if name.endswith(own) and target
-    ]
-    return pairs or [{"path": folder}]  # whose reader will say what is wrong
+    source_suffix, target_suffix = f".{source.lower()}.snt", f".{target.lower()}.snt"
+    pairs = []
+    for name, path in files.items():
+        if target and name.endswith(source_suffix):
+            expected = str(path)[: -len(source_suffix)] + target_suffix  # An error names it if it is missing.
+            found = files.get(name.removesuffix(source_suffix) + target_suffix, expected)
+            pairs.append({"source": str(path), "target": str(found)})
+    return pairs or [{"path": folder}]  # The folder's reader will say what is wrong.
 
 
-def _model(keys: _Keys, new: bool) -> dict[str, Any]:
+def _model(keys: _Keys, is_new: bool) -> dict[str, Any]:
     dim = keys.size(128, "HiddenSize")
     vectors = {side: keys.path(f"{key}EmbeddingModelFilePath") for side, key in (("source", "Src"), ("target", "Tgt"))}
     source_dim, target_dim = (keys.size(128, f"{side}EmbeddingDim", "WordVectorSize") for side in ("Src", "Tgt"))
     return {
         "encoder": _stack(keys, "EncoderType", "BiLSTM", ("BiLSTM", "Transformer")),
         "decoder": _stack(
-            keys, "DecoderType", "Transformer" if new else "AttentionLSTM", ("AttentionLSTM", "Transformer")
+            keys, "DecoderType", "Transformer" if is_new else "AttentionLSTM", ("AttentionLSTM", "Transformer")
         ),
         "encoder_layers": keys.get(Count, 1, "EncoderLayerDepth"),
         "decoder_layers": keys.get(Count, 1, "DecoderLayerDepth"),
         "dim": dim,
         "ffn_dim": keys.size(4 * dim, "IntermediateSize"),
         "heads": keys.size(8, "MultiHeadNum"),
-        "source_embedding_dim": None if vectors["source"] else source_dim,  # vectors bring their own
+        "source_embedding_dim": None if vectors["source"] else source_dim,  # Vectors have their own width.
         "embedding_dim": None if vectors["target"] else target_dim,
         "vectors": vectors,
         "layer_norm": True,
@@ -173,7 +179,7 @@ def _stack(keys: _Keys, key: str, default: str, choices: tuple[str, str]) -> str
 
 
 def _train(keys: _Keys) -> dict[str, Any]:
-    # Their batch is what one device takes at a time; ours is all that goes into an update.
+    # Their batch is what one device takes at a time, and ours is all that goes into one update.
     parts = len(keys.text("DeviceIds").split(",")) * keys.size(1, "UpdateFreq")
     tokens, sentences = keys.size(0, "MaxTokenSizePerBatch"), keys.size(1, "BatchSize")
     cosine, decay_steps = keys.text("LearningRateType").lower() == "cosinedecay", keys.size(0, "LearningRateDecaySteps")

@@ -1,4 +1,7 @@
-"""Every setting of a training run, with its type and its default. docs/configuration.md describes them."""
+"""Every setting of a training run, with its type and its default. docs/configuration.md describes them.
+
+choices.py replaces some of these defaults, to suit the task, the corpus and the time. model_settings.py has `model`.
+"""
 
 import fnmatch
 from pathlib import Path
@@ -36,7 +39,7 @@ class CorpusSettings(Section):
     target: PathName | None = None
     pairs: PairsSetting | None = None
     weight: Annotated[Positive, Field(le=1e6)] = 1.0
-    synthetic: bool = False  # its sources were written by a model
+    synthetic: bool = False  # whether a model wrote its sources, as in back-translation
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +64,7 @@ Patterns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeVali
 
 class SideTokenizer(Section):
     type: TokenizerType = "bpe"
-    vocab_size: Annotated[Count, Field(ge=4, le=2**24)] | None = None  # None: to suit the type and the text
+    vocab_size: Annotated[Count, Field(ge=4, le=2**24)] | None = None  # None lets the type and the text decide.
     path: PathName | None = None
 
     @model_validator(mode="before")
@@ -71,14 +74,14 @@ class SideTokenizer(Section):
 
 
 class TokenizerSettings(SideTokenizer):
-    """One tokenizer for both sides, unless `source` or `target` is given; a side without its own uses these."""
+    """Both sides share one tokenizer, unless `source` or `target` is given. A side that is not given uses the rest."""
 
     source: SideTokenizer | None = None
     target: SideTokenizer | None = None
 
 
 class ReadingSettings(Section):
-    """How to find the pairs in a file."""
+    """The settings that say how to find the pairs in a file."""
 
     source_lang: str | None = None
     target_lang: str | None = None
@@ -96,9 +99,12 @@ class ReadingSettings(Section):
     @field_validator("columns")
     @classmethod
     def _count_from_one(cls, columns: tuple[int | str, int | str] | None) -> tuple[int | str, int | str] | None:
-        if columns and len(_joined(columns[1])) > 1:
+        if not columns:
+            return columns
+        source, target = columns
+        if len(_joined(target)) > 1:
             raise ValueError("can join features to the source only, as in lemma+features,form")
-        if columns and any(isinstance(one, int) and one < 1 for one in (*_joined(columns[0]), columns[1])):
+        if any(isinstance(column, int) and column < 1 for column in (*_joined(source), target)):
             raise ValueError("are numbered from 1")
         return columns
 
@@ -115,9 +121,11 @@ class ReadingSettings(Section):
 
     @property
     def all_columns(self) -> list[int | str]:
-        """The source's, the target's, and then those of the source's features."""
-        source, *features = _joined(self.columns[0]) if self.columns else [0]
-        return [source, self.columns[1], *features] if self.columns else []
+        """The source's column, the target's, and then those of the source's features; or none if none are given."""
+        if not self.columns:
+            return []
+        source, *features = _joined(self.columns[0])
+        return [source, self.columns[1], *features]
 
     @property
     def has_features(self) -> bool:
@@ -125,14 +133,16 @@ class ReadingSettings(Section):
 
 
 def _joined(column: int | str) -> list[int | str]:
-    """`lemma+features` is two columns, but `C++` is one."""
+    """Return the columns that are joined by plus signs: `lemma+features` is two columns, but `C++` is one."""
     names = [name.strip() for name in str(column).split("+")]
-    return [int(name) if name.isdecimal() else name for name in names] if names[1:] and all(names) else [column]
+    if len(names) == 1 or not all(names):
+        return [column]
+    return [int(name) if name.isdecimal() else name for name in names]
 
 
 class DataSettings(ReadingSettings):
     train: Annotated[Corpora, Field(min_length=1)]
-    valid: Corpora | None = None  # None: a slice of train is held out. Empty: no validation
+    valid: Corpora | None = None  # None holds a part of `train` out, and an empty list means no validation.
     lowercase: bool = False
     max_length: Count = 256
     tokenizer: TokenizerSettings = TokenizerSettings()
@@ -179,7 +189,7 @@ class TrainSettings(Section):
     memory_limit: Bytes | None = None
     init_from: PathName | None = None
     extend_vocabulary: bool = False
-    freeze: Patterns = ()  # over the names of the weights that are not trained
+    freeze: Patterns = ()  # A weight whose name matches one of these is not trained.
 
 
 class Settings(Section):

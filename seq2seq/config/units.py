@@ -12,7 +12,7 @@ _SPAN = re.compile(rf"{_NUMBER} ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|
 
 
 def parse_duration(value: object) -> float:
-    """Seconds, from the likes of `90s`, `10m` or `1h30m`."""
+    """Return the seconds in a duration such as `90s`, `10m` or `1h30m`."""
     text = str(value).strip()
     seconds = sum(float(number) * _SECONDS[unit[0].lower()] for number, unit in _SPAN.findall(text))
     if _SPAN.sub("", text) or not seconds:
@@ -21,17 +21,25 @@ def parse_duration(value: object) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The form that `parse_duration` reads back."""
+    """Return a duration such as `1h30m`, which `parse_duration` reads back."""
     minutes, seconds = divmod(seconds, 60)
     hours, minutes = divmod(minutes, 60)
     spans = {"h": hours, "m": minutes, "s": round(seconds, 6)}
-    return "".join(f"{f'{n:f}'.rstrip('0').rstrip('.')}{unit}" for unit, n in spans.items() if n) or "0s"
+    return "".join(_plain_number(number) + unit for unit, number in spans.items() if number) or "0s"
+
+
+def _plain_number(number: float) -> str:
+    """Format a number with no exponent and no trailing zeros."""
+    return f"{number:f}".rstrip("0").rstrip(".")
 
 
 def _parse_bytes(value: object) -> int:
+    """Return the bytes in a size such as `800MB` or `4GiB`. Less than 1 MB is taken for a forgotten unit."""
     match = re.fullmatch(rf"{_NUMBER} ?(?:([KMGT])(i?)B?|B)?", str(value).strip(), re.IGNORECASE)
     if match:
-        size = float(match[1]) * (1024 if match[3] else 1000) ** " KMGT".index((match[2] or " ").upper())
+        number, prefix, is_binary = match.groups()
+        exponent = "KMGT".index(prefix.upper()) + 1 if prefix else 0
+        size = float(number) * (1024 if is_binary else 1000) ** exponent
         if size >= 10**6:
             return int(size)
     raise ValueError("should be a size with its unit, such as 800MB or 4GB")
@@ -41,7 +49,7 @@ def _number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     if isinstance(value, str) and re.fullmatch(rf"{_NUMBER}[eE]\+?\d\d?", value):
-        return float(value)  # so that 1e5 is a whole number
+        return float(value)  # pydantic takes the float 1e5 for a whole number, but not the text.
     return value
 
 
@@ -101,7 +109,7 @@ Positive = Annotated[float, BeforeValidator(_number), Field(gt=0, allow_inf_nan=
 Share = Annotated[float, BeforeValidator(_number), Field(ge=0, lt=1)]
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 Bytes = Annotated[int, BeforeValidator(_parse_bytes)]
-Intervals = Annotated[int | str | list[int | str], BeforeValidator(_intervals)]  # each steps, a duration, or "epoch"
+Intervals = Annotated[int | str | list[int | str], BeforeValidator(_intervals)]  # steps, durations or "epoch"
 Device = Annotated[str, AfterValidator(check_device)]
 Column = Annotated[int | str, BeforeValidator(_column)]  # a number from 1, or a header's name
 PathName = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
