@@ -26,13 +26,13 @@ def is_theirs(tree: Mapping[str, Any]) -> bool:
 
 
 def command_defaults(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the values that such a config has for the commands other than `train`, by the names of their options."""
+    """Return what such a config says to the commands other than `train`, by the names of their options."""
     keys = _Keys(tree)
     return {name: value for name, value in _command_defaults(keys).items() if value}
 
 
 def translate(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """Return our settings, with None for those left open. A warning names the keys that have no effect."""
+    """Return our settings, with None for those left open. Warn of the keys that have no effect."""
     keys = _Keys(tree)
     is_new = keys.has("Task")  # Older versions call it TaskName, and have other defaults.
     keys.text("Task", "TaskName")  # These count as read, though our subcommand decides what is done.
@@ -66,7 +66,7 @@ class _Keys:
         return name.lower() in self._names
 
     def get(self, kind: Any, default: Value, *names: str) -> Value:
-        """Return the value of the first of these keys that has one, as the type `kind`. Newer names are listed first."""
+        """Return the value of the first of these keys that has one, as a `kind`. Newer names are listed first."""
         self._read.update(name.lower() for name in names)
         for name, value in filter(None, (self._given.get(name.lower()) for name in names)):
             try:

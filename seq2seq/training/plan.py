@@ -41,10 +41,7 @@ def plan_new_run(given: Settings) -> Plan:
     task, parent = tasks.named(asked.task), _read_parent(asked)
     draft = choose(asked, task, _inheritance(parent))
     corpora = task.open_corpora(draft.settings.data.with_corpora_of(given.data))
-    vectors = draft.settings.model.vectors
-    for path in (vectors.source, vectors.target):
-        if path and not Path(path).expanduser().is_file():
-            raise InputError(f"model.vectors: {path} is not a file.")
+    _check_other_files(given)
     return Plan(asked, task, draft, corpora, pairs_to_save, parent=parent)
 
 
@@ -57,6 +54,16 @@ def plan_resumed_run(given: Settings, earlier: Recipe, resumed: LoadedModel) -> 
         for corpus, digest in zip(side, digests, strict=False):
             corpus.read_as_before(digest)
     return Plan(asked, task, choices, corpora, pairs_to_save, resumed=resumed)
+
+
+def _check_other_files(settings: Settings) -> None:
+    """Raise InputError if a file of word vectors or of saved pairs is missing. Opening a corpus checks its own."""
+    for path in (settings.model.vectors.source, settings.model.vectors.target):
+        if path and not Path(path).expanduser().is_file():
+            raise InputError(f"model.vectors: {path} is not a file.")
+    for corpus in (*settings.data.train, *(settings.data.valid or ())):
+        if corpus.pairs:
+            next(iter(corpus.pairs), None)
 
 
 def _read_parent(asked: Settings) -> LoadedModel | None:

@@ -92,7 +92,7 @@ def test_other_mistakes_say_how_to_give_pairs():
     ):
         with pytest.raises(seq2seq.InputError, match=message):
             seq2seq.train({"output": "run", "data": data})
-    with pytest.raises(seq2seq.InputError, match="With task lm, .* text files"):
+    with pytest.raises(seq2seq.InputError, match=r"With task lm, .* text files"):
         seq2seq.train({"task": "lm", "output": "run", "data": {"train": {"pairs": TRAIN}}})
 
 
@@ -100,7 +100,7 @@ def test_a_run_resumes_with_the_same_pairs_and_refuses_others():
     seq2seq.train(config())
     before = snapshot("run")
     for other in (config(train=TRAIN[1:], steps=3), config(valid=VALID[::-1], steps=3)):
-        with pytest.raises(seq2seq.InputError, match="not those that the run began with, in run.pairs"):
+        with pytest.raises(seq2seq.InputError, match=r"not those that the run began with, in run.pairs"):
             seq2seq.train(other)
     assert snapshot("run") == before
     shutil.rmtree("run/pairs")
