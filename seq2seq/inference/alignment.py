@@ -24,7 +24,7 @@ Link = tuple[int, int]  # a source word and a target word
 _BATCH_TOKENS = 1024
 _NO_WORD = -1
 _PUNCTUATION_WEIGHT = 1e-3  # beside a letter's 1, so that it only decides for a word that has nothing else
-_SMOOTHING = 0.1  # keeps a source word that gets next to no attention from winning by its share of that
+_SMOOTHING = 0.03  # keeps a source word that gets next to no attention from winning by its share of that
 
 
 class TranslatedLine(NamedTuple):
