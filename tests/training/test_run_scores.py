@@ -1,13 +1,17 @@
 """`Run.scores`: the validation scores of the best model."""
 
 import json
+import os
 import pickle
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import seq2seq
-from helpers import changed, events, s2s, snapshot, toy_config, toy_pairs, write_lines
+from helpers import changed, events, linux_only, needs, s2s, snapshot, toy_config, toy_pairs, write_lines
 
 
 def translation(folder, **settings):
@@ -76,3 +80,22 @@ def test_a_run_is_still_its_path_its_steps_and_its_limit(tmp_path):
     run = seq2seq.Run(tmp_path, 4, "max_steps", scores={"bleu": 1.0})
     assert {run} == {seq2seq.Run(tmp_path, 4, "max_steps")}
     assert pickle.loads(pickle.dumps(run)).scores == {"bleu": 1.0}  # This is how the other ranks get it.
+
+
+@linux_only
+def test_every_rank_gets_them(tmp_path):
+    needs("mpi4py")
+    program = """if True:
+        import json, os, seq2seq
+        pairs = [(f"a {n}", f"b {n}") for n in range(40)]
+        config = {"output": "run", "data": {"train": {"pairs": iter(pairs)}}, "train": {"max_steps": 1}, "threads": 1}
+        scores = seq2seq.train(config | {"model": {"dim": 16}}).scores
+        with open(f"rank-{os.environ['PMI_RANK']}.json", "w") as file:
+            json.dump(scores, file)
+    """
+    mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    command = [mpiexec, "-n", "2", sys.executable, "-c", program]
+    subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True, timeout=120)
+    first, second = (json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in (0, 1))
+    assert first == second
+    assert first["loss"] == events(tmp_path / "run", "valid")[-1]["loss"]
