@@ -1,4 +1,7 @@
-"""Multi-head attention without padding: sentence s of a batch is the rows `offsets[s] : offsets[s + 1]`."""
+"""Multi-head attention. A batch has no padding: sentence s is the rows `offsets[s] : offsets[s + 1]`."""
+
+import math
+from numbers import Real
 
 from numpy.typing import ArrayLike
 
@@ -11,23 +14,39 @@ from seq2seq.kernels import Array, Ids
 
 
 def self_attention(
-    query_key_value: Tensor, offsets: Offsets | ArrayLike, *, heads: int, causal: bool = False
+    query_key_value: Tensor,
+    offsets: Offsets | ArrayLike,
+    *,
+    heads: int,
+    causal: bool = False,
+    scale: float | None = None,
+    position_bias: Tensor | None = None,
 ) -> Tensor:
-    """Each sentence attends to itself. Queries, keys and values stand side by side, as [rows, 3 * width]."""
+    """Let each token attend to the tokens of its own sentence, and return [rows, width].
+
+    `query_key_value` is [rows, 3 * width], with the queries, keys and values side by side. With `causal`, a token does
+    not see those after it. A score is scale * (query . key), and the default `scale` is 1 / sqrt(width / heads).
+
+    `position_bias` is [2 R + 1, heads]. Its row R + d is added to the score of a key that stands d tokens after the
+    query, where d is clipped to +-R. To share rows among distances, as T5's buckets do, gather it with `embedding`.
+    """
     k = kernels_for("self_attention", query_key_value)
     inputs = query_key_value._data
     _check_heads(inputs, 3, heads)
+    scale = _checked_scale("self_attention", scale)
+    bias = _checked_position_bias("self_attention", position_bias, query_key_value, heads)
     bounds = Offsets.of(offsets, len(inputs)).bounds
     problem = (*_thirds(inputs), bounds, bounds, heads, causal)
     out = k.empty((len(inputs), inputs.shape[1] // 3))
-    k.attention(*problem, out)
+    k.attention(*problem, out, scale, bias)
 
-    def backward(grad: Array, dinputs: Gradient) -> None:
+    def backward(grad: Array, dinputs: Gradient | None, dbias: Gradient | None) -> None:
         together = k.empty(inputs.shape)
-        k.attention_backward(*problem, grad, *_thirds(together))
-        dinputs.take(together)
+        k.attention_backward(*problem, grad, *_thirds(together), scale, bias, dbias.buffer() if dbias else None)
+        if dinputs:
+            dinputs.take(together)
 
-    return record("self_attention", out, (query_key_value,), backward)
+    return record("self_attention", out, (query_key_value, position_bias), backward)
 
 
 def attention(
@@ -37,22 +56,28 @@ def attention(
     key_offsets: Offsets | ArrayLike,
     *,
     heads: int,
+    scale: float | None = None,
 ) -> Tensor:
-    """Each sentence of `query` [rows, width] attends to the same sentence of `key_value` [other rows, 2 * width]."""
+    """Let each sentence of `query` attend to the same sentence of `key_value`, and return [rows, width].
+
+    `query` is [rows, width]. `key_value` is [other rows, 2 * width], with the keys and values side by side. A score is
+    scale * (query . key), and the default `scale` is 1 / sqrt(width / heads).
+    """
     check_tensors("attention", query, key_value)
     k = kernels_for("attention", query, key_value=(key_value, (None, 2 * query.shape[-1])))
     queries, memory = query._data, key_value._data
     _check_heads(queries, 1, heads)
-    asking, asked = Offsets.of(query_offsets, len(queries)), Offsets.of(key_offsets, len(memory))
-    if len(asking.lengths) != len(asked.lengths) or not asked.lengths.all():
+    scale = _checked_scale("attention", scale)
+    query_offsets, key_offsets = Offsets.of(query_offsets, len(queries)), Offsets.of(key_offsets, len(memory))
+    if len(query_offsets.lengths) != len(key_offsets.lengths) or not key_offsets.lengths.all():
         raise ValueError("attention needs as many sentences of keys as of queries, and a key in each.")
-    problem = (queries, *_halves(memory), asking.bounds, asked.bounds, heads, False)
+    problem = (queries, *_halves(memory), query_offsets.bounds, key_offsets.bounds, heads, False)
     out = k.empty(queries.shape)
-    k.attention(*problem, out)
+    k.attention(*problem, out, scale)
 
     def backward(grad: Array, dquery: Gradient | None, dkey_value: Gradient | None) -> None:
         dqueries, dmemory = k.empty(queries.shape), k.empty(memory.shape)
-        k.attention_backward(*problem, grad, dqueries, *_halves(dmemory))
+        k.attention_backward(*problem, grad, dqueries, *_halves(dmemory), scale)
         if dquery:
             dquery.take(dqueries)
         if dkey_value:
@@ -62,23 +87,23 @@ def attention(
 
 
 def rotary(query_key_value: Tensor, sinusoids: Tensor, positions: Ids) -> Tensor:
-    """Turn the queries and keys by their positions, so that their products depend on distance (Su et al., 2021)."""
+    """Rotate the queries and keys by their positions, so that their products depend on distance (Su et al., 2021)."""
     k = kernels_for("rotary", query_key_value)
-    out, turned = k.empty(query_key_value.shape), query_key_value.shape[1] // 3 * 2
+    out, rotated = k.empty(query_key_value.shape), query_key_value.shape[1] // 3 * 2
     k.copy(query_key_value._data, out)
-    k.rotate(out[:, :turned], sinusoids._data, positions, 1.0)
+    k.rotate(out[:, :rotated], sinusoids._data, positions, 1.0)
 
     def backward(grad: Array, dinputs: Gradient) -> None:
-        k.rotate(grad[:, :turned], sinusoids._data, positions, -1.0)
+        k.rotate(grad[:, :rotated], sinusoids._data, positions, -1.0)
         dinputs.take(grad)
 
     return record("rotary", out, (query_key_value,), backward)
 
 
 class KeyValueCache:
-    """Every key and value that one self-attention layer has computed in a search, in the order they came.
+    """Every key and value that one self-attention layer has computed in a search, in the order of arrival.
 
-    Rows are never moved when the beam is reordered: each hypothesis lists its own in a history.
+    Reordering the beam moves no rows. Instead, each hypothesis has a history that lists the rows which belong to it.
     """
 
     def __init__(self) -> None:
@@ -86,29 +111,68 @@ class KeyValueCache:
         self._used = 0
 
     def add(self, query_key_value: Tensor) -> Array:
-        """Returns all the rows so far."""
+        """Append the keys and values of [rows, 3 * width], and return all the rows of the cache."""
         inputs = query_key_value._data
-        width, start, stop = inputs.shape[1] // 3, self._used, self._used + len(inputs)
+        k, width = kernels.of(inputs), inputs.shape[1] // 3
+        start, stop = self._used, self._used + len(inputs)
         if self._rows is None or stop > len(self._rows):
-            grown = kernels.of(inputs).empty((max(2 * stop, min(32 * len(inputs), 2**23 // width)), 2 * width))
+            # Make room for 32 steps like this one, up to 64 MB, and at least double the cache.
+            capacity = max(2 * stop, min(32 * len(inputs), 2**23 // width))
+            grown = k.empty((capacity, 2 * width))
             if self._rows is not None:
-                kernels.of(inputs).copy(self._rows[:start], grown[:start])
+                k.copy(self._rows[:start], grown[:start])
             self._rows = grown
-        kernels.of(inputs).copy(inputs[:, width:], self._rows[start:stop])
+        k.copy(inputs[:, width:], self._rows[start:stop])
         self._used = stop
         return self._rows[:stop]
 
-    def attend(self, query_key_value: Tensor, history: Ids, heads: int) -> Tensor:
-        """One step of causal self-attention, with no gradient. `history` [hypotheses, steps] ends with this step."""
-        k, (query, _, _) = kernels.of(query_key_value._data), _thirds(query_key_value._data)
+    def attend(
+        self,
+        query_key_value: Tensor,
+        history: Ids,
+        heads: int,
+        *,
+        scale: float | None = None,
+        position_bias: Tensor | None = None,
+    ) -> Tensor:
+        """Add one token for each hypothesis, and return its causal `self_attention`. No gradient is recorded.
+
+        `history` is [hypotheses, steps], and its last column lists the rows that this call adds.
+        """
+        k = kernels.of(query_key_value._data)
+        query, _, _ = _thirds(query_key_value._data)
+        scale = _checked_scale("attend", scale)
+        bias = _checked_position_bias("attend", position_bias, query_key_value, heads)
         out = k.empty(query.shape)
-        k.cached_attention(query, *_halves(self.add(query_key_value)), history, heads, out)
+        k.cached_attention(query, *_halves(self.add(query_key_value)), history, heads, out, scale, bias)
         return wrap(out)
 
 
 def _check_heads(x: Array, parts: int, heads: int) -> None:
     if heads < 1 or not x.shape[1] or x.shape[1] % (parts * heads):
         raise ValueError(f"A width of {x.shape[1]} cannot be split into {parts} x {heads} heads.")
+
+
+def _checked_scale(op: str, scale: float | None) -> float | None:
+    if scale is None:
+        return None
+    if not isinstance(scale, Real):
+        raise TypeError(f"{op}: scale must be a number or None, not {type(scale).__name__}.")
+    if not math.isfinite(scale):
+        raise ValueError(f"{op}: scale must be finite, not {scale}.")
+    return float(scale)
+
+
+def _checked_position_bias(op: str, position_bias: Tensor | None, x: Tensor, heads: int) -> Array | None:
+    if position_bias is None:
+        return None
+    kernels_for(op, x, position_bias=(position_bias, (None, heads)))
+    if len(position_bias) % 2 == 0:
+        raise ValueError(
+            f"{op}: position_bias has {len(position_bias)} rows, but needs an odd number: "
+            "one for each distance from -R to R."
+        )
+    return position_bias._data
 
 
 def _halves(x: Array) -> tuple[Array, Array]:

@@ -1,4 +1,7 @@
-"""Array in, array out. `reference` defines the kernels, `native/` makes them fast, and `device` runs them on a GPU."""
+"""The numerical kernels, which take arrays and write arrays.
+
+`reference/` defines them in NumPy, `native/` makes them fast in C++, and `device.py` runs them on a GPU.
+"""
 
 from seq2seq.kernels.reference import Array, Ids, KernelSet, Packed
 from seq2seq.kernels.sets import active, available, copy_into, gpus, named, of, on_devices, release_memory, to_host

@@ -1,13 +1,13 @@
-"""The kernels on a GPU, with PyTorch as the array library. `torch-cpu` runs the very same code without one.
+"""The kernels on a GPU, with PyTorch as the array library. The device `torch-cpu` runs the same code without a GPU.
 
-The reference's elementwise kernels run on device arrays as they are. Those here are the ones that PyTorch has fused,
-or that work out indices. Indices are made on the host and sent over; nothing is fetched unless `to_host` is called.
+Most reference kernels run on device arrays unchanged. This module overrides those that PyTorch has fused, and those
+that compute indices. Indices are made on the host and sent over. Nothing is fetched unless `to_host` is called.
 """
 
 import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -17,10 +17,13 @@ from torch.nn import functional
 
 from seq2seq.kernels.device_array import DeviceArray
 from seq2seq.kernels.reference import Array, Ids, KernelSet, Packed
+from seq2seq.kernels.reference.attention import position_bias_rows
+
+_THREADS_PER_GPU = 16  # When a model is sized, a GPU counts as this many CPU threads.
 
 
 def _on_tensors(kernel: Callable[..., Any]) -> Any:
-    """For a kernel that takes its arrays, indices among them, as tensors."""
+    """Decorate a kernel so that it receives its arrays, indices included, as PyTorch tensors on the device."""
 
     @functools.wraps(kernel)
     def run(self: "DeviceKernelSet", *arguments: Any, **options: Any) -> Any:
@@ -30,28 +33,31 @@ def _on_tensors(kernel: Callable[..., Any]) -> Any:
 
 
 class _Padding(NamedTuple):
-    """Between [rows] and [sentences, longest]."""
+    """The indices that convert between a batch of [rows] and a padded one of [sentences, longest]."""
 
-    rows: Tensor  # at each place; past a sentence's end, row 0
-    real: Tensor  # whether the place is inside its sentence
-    places: Tensor  # of each row, in the flattened table
+    rows: Tensor  # [sentences, longest]: the row at each position, or 0 past the sentence's end
+    real: Tensor  # [sentences, longest]: whether the position is inside its sentence
+    places: Tensor  # [rows]: each row's index in the flattened [sentences, longest]
 
 
 class DeviceKernelSet(KernelSet):
+    """The kernels on one PyTorch device."""
+
     uses_blas = False
     on_host = False
-    logit_rows, update_piece = 4096, 2**40  # a GPU wants few and large pieces of work
+    logit_rows, update_piece = 4096, 2**40  # A GPU does best with few and large pieces of work.
 
     def __init__(self, name: str, device: torch.device) -> None:
         super().__init__()
         self.name, self.device, self._thread = name, device, threading.local()
         if device.type == "cuda":
-            self.threads_per_worker = 16
+            self.threads_per_worker = _THREADS_PER_GPU
         # cuDNN's attention builds a graph for each new shape, and here nearly every batch has one.
         torch.backends.cuda.enable_cudnn_sdp(False)
-        self._padding = functools.lru_cache(8)(self._make_padding)  # every layer of a step asks for the same
+        self._padding = functools.lru_cache(8)(self._make_padding)  # Every layer of a step asks for the same.
 
     def unwrap(self, value: Any) -> Any:
+        """Convert an argument for PyTorch. Host indices and masks are sent over, but host floats are refused."""
         if isinstance(value, DeviceArray) and value.kernels is self:
             return value.tensor
         if isinstance(value, list | tuple):
@@ -96,6 +102,7 @@ class DeviceKernelSet(KernelSet):
         return self.device.type == "cuda" and torch.cuda.get_device_capability(self.device)[0] >= 8
 
     def _factor(self, x: Tensor) -> Tensor:
+        """Round a factor of a product to bfloat16, if this thread allows it."""
         return x.bfloat16() if getattr(self._thread, "bfloat16", False) else x
 
     def pack(self, b: Array, int8: bool = False) -> Packed:
@@ -112,9 +119,15 @@ class DeviceKernelSet(KernelSet):
         relu: bool = False,
     ) -> None:
         a, b = self._factor(a), self._factor(b)
-        # The sums are to stay in float32. Only CUDA's product can be told so.
-        wide = torch.mm(a, b, out_dtype=torch.float32) if a.is_cuda and a.dtype != out.dtype else a.float() @ b.float()
-        (out.add_ if accumulate else out.copy_)(wide)
+        # The sums must stay in float32, and only CUDA's product of bfloat16 factors has an option for that.
+        if a.is_cuda and a.dtype != out.dtype:
+            product = torch.mm(a, b, out_dtype=torch.float32)
+        else:
+            product = a.float() @ b.float()
+        if accumulate:
+            out.add_(product)
+        else:
+            out.copy_(product)
         if bias is not None:
             out += bias
         if relu:
@@ -137,42 +150,92 @@ class DeviceKernelSet(KernelSet):
 
     @_on_tensors
     def dropout(self, x: Tensor, residual: Tensor | None, rate: float, key: int, first_row: int, out: Tensor) -> None:
-        if rate:  # the reference's hash, in signed numbers, which wrap around alike
+        if rate:  # This is the reference's hash in signed integers, which wrap around to the same bits.
             bits = torch.arange(x.numel(), dtype=torch.int32, device=self.device).view(x.shape)
             bits = (bits + _signed(first_row * x.shape[1])) * _signed(0x9E3779B1) + _signed(key)
             bits = (bits ^ (bits >> 16 & 0xFFFF)) * _signed(0x85EBCA6B)
             bits = (bits ^ (bits >> 13 & 0x7FFFF)) * _signed(0xC2B2AE35)
-            x = x * (bits ^ -(2**31) >= int(rate * 2**32) - 2**31) * (1 / (1 - rate))
+            kept = (bits ^ -(2**31)) >= int(rate * 2**32) - 2**31  # Flipping the sign bit compares them as unsigned.
+            x = x * kept * (1 / (1 - rate))
         out.copy_(x if residual is None else x + residual)
 
     @_on_tensors
     def scatter_rows(self, x: Tensor, ids: Tensor, scale: float, table: Tensor) -> None:
         table.index_add_(0, ids, x, alpha=scale)
 
-    def attention(self, *arguments: Any) -> None:
-        inputs, (queries, keys), (heads, causal, out) = arguments[:3], self._paddings(*arguments[3:5]), arguments[5:]
-        padded = [self._pad(x, side, heads) for x, side in zip(inputs, (queries, keys, keys), strict=True)]
-        self.unwrap(out).copy_(_unpad(_attend(padded, keys, causal), queries))
+    def attention(
+        self,
+        query: Array,
+        key: Array,
+        value: Array,
+        query_offsets: Ids,
+        key_offsets: Ids,
+        heads: int,
+        causal: bool,
+        out: Array,
+        scale: float | None = None,
+        position_bias: Array | None = None,
+    ) -> None:
+        queries, keys = self._paddings(query_offsets, key_offsets)
+        q, k, v = self._pad(query, queries, heads), self._pad(key, keys, heads), self._pad(value, keys, heads)
+        mixed = self._attend(q, k, v, keys, causal, scale, self.unwrap(position_bias))
+        self.unwrap(out).copy_(_unpad(mixed, queries))
 
-    def attention_backward(self, *arguments: Any) -> None:
-        """PyTorch chooses among its fused kernels by the device, and only its autograd knows each one's backward."""
-        inputs, (queries, keys), (heads, causal, grad, *outs) = (
-            arguments[:3],
-            self._paddings(*arguments[3:5]),
-            arguments[5:],
-        )
-        sides = queries, keys, keys
-        padded = [self._pad(x, side, heads).requires_grad_() for x, side in zip(inputs, sides, strict=True)]
+    def attention_backward(
+        self,
+        query: Array,
+        key: Array,
+        value: Array,
+        query_offsets: Ids,
+        key_offsets: Ids,
+        heads: int,
+        causal: bool,
+        grad: Array,
+        dquery: Array,
+        dkey: Array,
+        dvalue: Array,
+        scale: float | None = None,
+        position_bias: Array | None = None,
+        dposition_bias: Array | None = None,
+    ) -> None:
+        """Use PyTorch's autograd, since only it knows the backward pass of the fused kernel that PyTorch chooses."""
+        queries, keys = self._paddings(query_offsets, key_offsets)
+        q, k, v = self._pad(query, queries, heads), self._pad(key, keys, heads), self._pad(value, keys, heads)
+        bias = None if position_bias is None else self.unwrap(position_bias).detach()
+        leaves = [q, k, v] if bias is None or dposition_bias is None else [q, k, v, bias]
+        for leaf in leaves:
+            leaf.requires_grad_()
         dmixed = self._pad(grad, queries, heads) * queries.real[:, None, :, None]
-        found = torch.autograd.grad(_attend(padded, keys, causal), padded, dmixed)
-        for out, one, side in zip(outs, found, sides, strict=True):
-            self.unwrap(out).copy_(_unpad(one, side))
+        dq, dk, dv, *dbias = torch.autograd.grad(self._attend(q, k, v, keys, causal, scale, bias), leaves, dmixed)
+        self.unwrap(dquery).copy_(_unpad(dq, queries))
+        self.unwrap(dkey).copy_(_unpad(dk, keys))
+        self.unwrap(dvalue).copy_(_unpad(dv, keys))
+        if dbias:
+            self.unwrap(dposition_bias).add_(dbias[0])
+
+    def _attend(
+        self, q: Tensor, k: Tensor, v: Tensor, keys: _Padding, causal: bool, scale: float | None, bias: Tensor | None
+    ) -> Tensor:
+        """Run PyTorch's attention on padded tensors of [sentences, heads, longest, head width]."""
+        # Causal attention needs no mask for the padding, which comes after every real query.
+        visible = None if causal else keys.real[:, None, None]
+        if bias is None:
+            return functional.scaled_dot_product_attention(q, k, v, visible, is_causal=causal, scale=scale)
+        if visible is None:  # PyTorch takes `is_causal` or a mask, but not both.
+            visible = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=self.device).tril()
+        mask = torch.where(visible, self._bias_of_scores(bias, np.arange(q.shape[2]), k.shape[2]), -math.inf)
+        return functional.scaled_dot_product_attention(q, k, v, mask.to(q.dtype).contiguous(), scale=scale)
+
+    def _bias_of_scores(self, position_bias: Tensor, query_positions: Array, keys: int) -> Tensor:
+        """Spread a position bias out to [1, heads, queries, keys]."""
+        rows = self.unwrap(position_bias_rows(query_positions, keys, len(position_bias)))
+        return position_bias[rows].permute(2, 0, 1)[None].contiguous()
 
     def _paddings(self, *offsets: Ids) -> list[_Padding]:
         return [self._padding(one.tobytes()) for one in offsets]
 
     def _pad(self, x: Array, side: _Padding, heads: int) -> Tensor:
-        """[rows, width] to [sentences, heads, longest, width / heads]"""
+        """Pad and reshape [rows, width] to [sentences, heads, longest, width / heads]."""
         return torch.unflatten(self._factor(self.unwrap(x))[side.rows], 2, (heads, -1)).transpose(1, 2)
 
     def _make_padding(self, offsets: bytes) -> _Padding:
@@ -183,33 +246,40 @@ class DeviceKernelSet(KernelSet):
 
     @_on_tensors
     def cached_attention(
-        self, query: Tensor, key: Tensor, value: Tensor, history: Tensor, heads: int, out: Tensor
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        history: Tensor,
+        heads: int,
+        out: Tensor,
+        scale: float | None = None,
+        position_bias: Tensor | None = None,
     ) -> None:
         q, k, v = (
             torch.unflatten(x, 2, (heads, -1)).transpose(1, 2) for x in (query[:, None], key[history], value[history])
         )
-        out.copy_(functional.scaled_dot_product_attention(q, k, v).flatten(1))
+        steps = history.shape[1]
+        mask = None if position_bias is None else self._bias_of_scores(position_bias, np.array([steps - 1]), steps)
+        out.copy_(functional.scaled_dot_product_attention(q, k, v, mask, scale=scale).flatten(1))
 
     def top_tokens(
         self, logits: Array, masks: Array, mask_of_row: Ids, log_probs: Array, tokens: Ids, normalizers: Array
     ) -> None:
         x, k = self.unwrap(logits), min(tokens.shape[1], logits.shape[1])
         best, places = (x + self._send(masks)[self.unwrap(mask_of_row)]).topk(k)
-        # One transfer. Float32 holds any token's number exactly.
+        # Fetch everything in one transfer. Float32 holds any token's number exactly.
         found = self.to_host(self._wrap(torch.cat([best, places.float(), x.logsumexp(1, keepdim=True)], 1)))
         log_probs[:, k:], normalizers[:] = -math.inf, found[:, -1]
         log_probs[:, :k], tokens[:, :k] = found[:, :k] - found[:, -1:], found[:, k:-1]
         tokens[log_probs == -math.inf] = 0
 
 
-def _attend(padded: Sequence[Tensor], keys: _Padding, causal: bool) -> Tensor:
-    mask = None if causal else keys.real[:, None, None]  # a causal query sees no padding, which comes after it
-    return functional.scaled_dot_product_attention(padded[0], padded[1], padded[2], mask, is_causal=causal)
-
-
 def _unpad(x: Tensor, side: _Padding) -> Tensor:
+    """Turn [sentences, heads, longest, width / heads] back into [rows, width]."""
     return x.transpose(1, 2).flatten(2).flatten(0, 1)[side.places]
 
 
 def _signed(bits: int) -> int:
+    """Return the signed 32-bit integer that has the same low bits."""
     return (bits + 2**31) % 2**32 - 2**31

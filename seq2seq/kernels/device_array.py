@@ -1,16 +1,13 @@
-"""A PyTorch tensor that answers to as much of NumPy's interface as the core and the reference kernels use.
+"""A wrapper that gives a PyTorch tensor the part of NumPy's interface that the ops and the reference kernels use.
 
-It neither mixes with a host array of floats nor turns into one, so no transfer can happen unseen.
+It refuses to be combined with a host array of floats or converted to one, so no transfer can happen unnoticed.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-
-if TYPE_CHECKING:
-    from seq2seq.kernels.device import DeviceKernelSet
 
 _UFUNCS: dict[Any, Callable[..., torch.Tensor]] = {
     np.add: lambda a, b: a + b,
@@ -39,15 +36,26 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
+class DeviceKernels(Protocol):
+    """What an array needs of the kernel set that it belongs to."""
+
+    name: str
+
+    def unwrap(self, value: Any) -> Any: ...
+
+
 def _method(name: str) -> Callable[..., Any]:
+    """Make a method that forwards to the tensor's method of this name."""
     return lambda self, *arguments, **options: self._call(getattr(self.tensor, name), *arguments, **options)
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
+    """A float32 array on a device. `kernels` is the set that computes on it."""
+
     __slots__ = ("kernels", "tensor")
     dtype = np.dtype(np.float32)
 
-    def __init__(self, tensor: torch.Tensor, kernels: "DeviceKernelSet") -> None:
+    def __init__(self, tensor: torch.Tensor, kernels: DeviceKernels) -> None:
         self.tensor, self.kernels = tensor, kernels
 
     shape = property(lambda self: tuple(self.tensor.shape))
@@ -72,21 +80,23 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __array__(self, *arguments: object, **options: object) -> Any:
         raise TypeError(f"An array on {self.kernels.name} has strayed into code for the host.")
 
-    __bool__ = __array__
+    __bool__ = __array__  # Testing a value would fetch it, too.
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: tuple[Any, ...] = ()) -> Any:
-        if out and out[0] is inputs[0] is self and ufunc in _IN_PLACE:
+        if out and out[0] is inputs[0] is self and ufunc in _IN_PLACE:  # as in `x += y`
             self._call(getattr(self.tensor, _IN_PLACE[ufunc]), inputs[1])
             return self
         result = self._call(_UFUNCS[ufunc], *inputs)
-        if out:
-            self.kernels.unwrap(out[0]).copy_(result.tensor)
-        return out[0] if out else result
+        if not out:
+            return result
+        self.kernels.unwrap(out[0]).copy_(result.tensor)
+        return out[0]
 
     def __array_function__(self, function: Any, types: object, arguments: Any, options: Any) -> Any:
         return self._call(_FUNCTIONS[function], *arguments, **options)
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Call a PyTorch function on the unwrapped arguments, and wrap the tensors that it returns."""
         result = function(*map(self.kernels.unwrap, arguments), **options)
         if isinstance(result, list):
             return [DeviceArray(one, self.kernels) for one in result]

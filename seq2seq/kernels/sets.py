@@ -1,4 +1,4 @@
-"""Which kernel sets this installation has, and which one serves an array."""
+"""Find the kernel sets that this installation has, and the one that serves a given array or device."""
 
 import functools
 import importlib.util
@@ -14,27 +14,32 @@ from seq2seq.kernels.reference import Array, KernelSet
 
 log = logging.getLogger(__name__)
 
-# Elsewhere BLAS knows the processor better than portable code does; Apple's has a matrix unit, for one.
+# The other sets leave products to BLAS, which knows their processors better: Apple's uses a matrix unit, for example.
 _SETS_WITH_OWN_PRODUCT = ("avx2", "avx512")
 _HOST_ARRAYS = (np.ndarray, np.generic)
 _FLOAT64 = KernelSet(np.float64)
 
 
 class NativeKernelSet(KernelSet):
-    """The compiled kernels for one instruction set, bound directly so that a call costs no Python frame."""
+    """The compiled kernels for one instruction set.
+
+    They are set as attributes rather than wrapped in methods, so that a call costs no Python frame.
+    """
 
     def __init__(self, native: ModuleType, name: str) -> None:
         super().__init__()
         self.name = name
         self.uses_blas = name not in _SETS_WITH_OWN_PRODUCT
         compiled = native.Kernels(name)
+        left_to_blas = ("pack", "matmul") if self.uses_blas else ()
         for kernel in dir(compiled):
-            if not kernel.startswith("_") and not (self.uses_blas and kernel in ("pack", "matmul")):
+            if not kernel.startswith("_") and kernel not in left_to_blas:
                 setattr(self, kernel, getattr(compiled, kernel))
 
 
 @functools.cache
 def _native() -> ModuleType | None:
+    """Import the compiled module, or warn once and return None."""
     try:
         return importlib.import_module("seq2seq.kernels._native")
     except ImportError as error:
@@ -48,12 +53,13 @@ def _native() -> ModuleType | None:
 
 
 def available() -> list[str]:
-    """The sets that run on this machine, slowest first."""
+    """Return the names of the CPU's kernel sets that run on this machine, slowest first."""
     native = _native()
     return ["reference", *(native.supported_sets() if native else [])]
 
 
 def named(name: str) -> KernelSet:
+    """Return the kernel set with one of the names from `available`."""
     if name == "reference":
         return KernelSet()
     native = _native()
@@ -64,37 +70,41 @@ def named(name: str) -> KernelSet:
 
 @functools.cache
 def active() -> KernelSet:
-    """The set for float32 arrays: the one that S2S_KERNELS names, or else the fastest."""
+    """Return the set for float32 arrays on the host: the one that S2S_KERNELS names, or else the fastest."""
     return named(os.environ.get("S2S_KERNELS") or available()[-1])
 
 
 def of(array: Array) -> KernelSet:
-    """The set that computes on arrays of this kind."""
+    """Return the kernel set that computes on this array, which depends on its device and its type."""
     if isinstance(array, _HOST_ARRAYS):
         return _FLOAT64 if array.itemsize == 8 else active()
     return array.kernels
 
 
 def to_host(array: Array) -> Array:
+    """Return the array as a NumPy array, fetching it if it is on a device."""
     return of(array).to_host(array)
 
 
 def copy_into(target: Array, source: Array) -> None:
-    """Wherever each of them is."""
+    """Copy `source` into `target`. Either may be on the host or on any device."""
     target[...] = of(target).asarray(source)
 
 
 def on_devices(device: str) -> list[KernelSet]:
-    """A set for each device that a setting such as `cuda:0,1` names."""
+    """Return a kernel set for each device that a setting such as `cpu` or `cuda:0,1` names."""
     kind, _, numbers = device.partition(":")
-    return [active()] if kind == "cpu" else [_on_device(kind, int(number)) for number in (numbers or "0").split(",")]
+    if kind == "cpu":
+        return [active()]
+    return [_on_device(kind, int(number)) for number in (numbers or "0").split(",")]
 
 
 def gpus() -> list[str]:
-    """Their names; none without a PyTorch that is built for CUDA."""
+    """Return the names of the GPUs. The list is empty unless a PyTorch built for CUDA is installed."""
     from importlib.metadata import version
 
-    if not importlib.util.find_spec("torch") or version("torch").endswith("+cpu"):  # importing it takes seconds
+    # Importing PyTorch takes seconds, so first rule out what can be told without it.
+    if not importlib.util.find_spec("torch") or version("torch").endswith("+cpu"):
         return []
     import torch
 

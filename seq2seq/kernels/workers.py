@@ -1,4 +1,4 @@
-"""Threads that each run kernels on a share of the work."""
+"""A pool of threads that run kernels in parallel."""
 
 import functools
 import os
@@ -24,12 +24,17 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a fork copies a pool but not its threads
+        # Each process has its own pool, since a fork copies a pool but not its threads.
+        self._pools: dict[int, ThreadPoolExecutor] = {}
         if active().uses_blas:
-            _blas()  # now, because looking for it takes locks that a fork during a translation would leave held
+            # Find BLAS now: the search takes locks, which a fork during a translation would leave held.
+            _blas()
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """The results in order. If a task raises, no more are begun, and those under way end before this does."""
+        """Apply `function` to each task, and return the results in order.
+
+        If a task raises, no more tasks are started. The exception is raised here once those under way have ended.
+        """
         results: dict[int, Result] = {}
         failures: list[BaseException] = []
         waiting = list(reversed(range(len(tasks))))
@@ -43,7 +48,7 @@ class Workers:
 
         def work() -> None:
             try:
-                # A run that diverges is reported by those who check its results, not by NumPy's warnings.
+                # The callers check their results and report a run that diverges, so NumPy need not warn.
                 with np.errstate(over="ignore", invalid="ignore"), memory_errors():
                     for index in take():
                         results[index] = function(tasks[index])
@@ -66,7 +71,7 @@ class Workers:
             try:
                 raise failures[0]
             finally:
-                failures.clear()  # or the exception and this frame would keep each other, and their arrays, alive
+                failures.clear()  # Otherwise the exception and this frame keep each other and their arrays alive.
         return [results[index] for index in range(len(tasks))]
 
     def _pool(self) -> ThreadPoolExecutor:
@@ -75,9 +80,9 @@ class Workers:
         return self._pools[process]
 
     def warm_up(self) -> None:
-        """Start every thread and have it multiply, all at once.
+        """Start every thread, and have all of them compute a matrix product at the same time.
 
-        OpenBLAS ends the process if it cannot get its buffers, so it has to get them while memory is plentiful.
+        OpenBLAS ends the process if it cannot allocate its buffers, so it must get them while memory is plentiful.
         """
         together = threading.Barrier(self.count)
         factor, *outs = np.zeros((self.count + 1, 384, 384), np.float32)
@@ -89,16 +94,21 @@ class Workers:
         try:
             self.map(multiply, outs)
         finally:
-            together.abort()  # or, if a thread could not start, the others would wait for it for ever
+            together.abort()  # If a thread could not start, the others would otherwise wait for it for ever.
 
 
 def workers_for(device: str, threads: int | None) -> Workers:
-    """A thread for each core, or one for each device."""
-    return Workers(threads or machine.usable_cores() if device == "cpu" else len(on_devices(device)))
+    """Return workers for a device setting: `threads` (by default one for each core) on a CPU, or one for each GPU."""
+    if device == "cpu":
+        return Workers(threads or machine.usable_cores())
+    return Workers(len(on_devices(device)))
 
 
 def _blas_threads(count: int) -> AbstractContextManager[object]:
-    """Many tasks with one BLAS thread each, or one task with many: both at once would fight over the cores."""
+    """Limit BLAS to `count` threads inside a `with` block.
+
+    Parallel tasks get one BLAS thread each, and a lone task gets them all. Both at once would compete for the cores.
+    """
     limit: AbstractContextManager[object] = _blas().limit(limits=count) if active().uses_blas else nullcontext()
     return limit
 

@@ -58,6 +58,23 @@ CASES = {
     "embedding": (lambda table, y: ad.embedding(table, [2, 0, 2], scale=1.5, residual=y), (4, 3), (3, 3)),
     "self_attention": (lambda x: ad.self_attention(x, [0, 1, 5], heads=2), (5, 12)),
     "self_attention/causal": (lambda x: ad.self_attention(x, [0, 3, 5], heads=2, causal=True), (5, 12)),
+    "self_attention/position bias": (
+        lambda x, bias: ad.self_attention(x, [0, 1, 7], heads=2, scale=0.8, position_bias=bias),
+        (7, 12),
+        (5, 2),
+    ),
+    "self_attention/causal, with buckets": (
+        lambda x, buckets: ad.self_attention(
+            x, [0, 5, 7], heads=2, causal=True, position_bias=ad.embedding(buckets, [2, 2, 1, 0, 0, 0, 0])
+        ),
+        (7, 12),
+        (3, 2),
+    ),
+    "self_attention/constant input": (
+        lambda bias: ad.self_attention(ad.Tensor(np.eye(4, 6, 2), bias.dtype), [0, 4], heads=1, position_bias=bias),
+        (3, 1),
+    ),
+    "attention/scale": (lambda q, kv: ad.attention(q, kv, [0, 3], [0, 4], heads=2, scale=1), (3, 4), (4, 8)),
     "attention": (lambda q, kv: ad.attention(q, kv, [0, 2, 2, 3], [0, 3, 4, 6], heads=2), (3, 4), (6, 8)),
     "linear_cross_entropy": (lambda x, w: ad.linear_cross_entropy(x, w, [1, 4, 0], smoothing=0.1), (3, 2), (5, 2)),
     "linear_cross_entropy/blocks": (lambda x, w: ad.linear_cross_entropy(x, w, np.arange(601) % 5), (601, 2), (5, 2)),

@@ -25,7 +25,7 @@ def native(request):
 
 @pytest.fixture(params=[*kernels.available()[1:], *DEVICES])
 def fast(request):
-    """Any set but the reference."""
+    """Give each kernel set but the reference."""
     global random
     random = np.random.default_rng(0)
     return on_device(request.param) if request.param in DEVICES else kernels.named(request.param)
@@ -36,7 +36,7 @@ def floats(*shape):
 
 
 def strided(rows, cols):
-    """A matrix inside a wider one, whose other columns must be neither read nor written."""
+    """Return a matrix inside a wider one, whose other columns must be neither read nor written."""
     wide = np.full((rows, cols + 5), np.nan, np.float32)
     wide[:, 2:-3] = floats(rows, cols)
     return wide[:, 2:-3]
@@ -51,7 +51,7 @@ def offsets(lengths):
 
 
 def on_its_device(kernel_set, array):
-    """With the same strides."""
+    """Copy the array to the set's device, keeping its strides."""
     whole = kernel_set.asarray(array if array.base is None else array.base)
     if array.base is not None and array.size:
         start = (array.ctypes.data - array.base.ctypes.data) // 4
@@ -60,7 +60,7 @@ def on_its_device(kernel_set, array):
 
 
 def agree(fast, kernel, *arguments, tolerance=1e-4):
-    """Runs both on the same arguments, and compares every array afterwards."""
+    """Run a kernel and its reference on the same arguments, and compare every array afterwards."""
     arrays = [i for i, argument in enumerate(arguments) if isinstance(argument, np.ndarray)]
     twins = list(arguments)
     for i in arrays:
@@ -170,6 +170,13 @@ def test_attention(fast, heads, width, causal):
     problem = *matrices(queries, keys, keys), offsets(queries), offsets(keys), heads, causal
     agree(fast, "attention", *problem, *matrices(queries))
     agree(fast, "attention_backward", *problem, *matrices(queries, queries, keys, keys))
+    agree(fast, "attention", *problem, *matrices(queries), 0.3)
+    agree(fast, "attention_backward", *problem, *matrices(queries, queries, keys, keys), 0.3)
+    for reach in (0, 3, 40):  # all distances are clipped, some are, and none is
+        bias, dbias = strided(2 * reach + 1, heads), strided(2 * reach + 1, heads)
+        agree(fast, "attention", *problem, *matrices(queries), 0.3, bias)
+        agree(fast, "attention_backward", *problem, *matrices(queries, queries, keys, keys), None, bias, dbias)
+    agree(fast, "attention_backward", *problem, *matrices(queries, queries, keys, keys), None, bias, None)
 
 
 @pytest.mark.parametrize(
@@ -178,6 +185,9 @@ def test_attention(fast, heads, width, causal):
 def test_cached_attention(fast, heads, width, steps):
     query, key, value, out = (strided(rows, heads * width) for rows in (6, 50, 50, 6))
     agree(fast, "cached_attention", query, key, value, ids(50, 6, steps), heads, out)
+    for reach in (0, 3, 40):
+        bias = strided(2 * reach + 1, heads)
+        agree(fast, "cached_attention", query, key, value, ids(50, 6, steps), heads, out, 0.3, bias)
 
 
 @pytest.mark.parametrize(("rows", "cols"), [size for size in SIZES if size != (1, 1)])
@@ -189,9 +199,12 @@ def test_cells(fast, rows, cols, kind, gates, norm):
         return [strided(rows, width * cols) for width in widths]
 
     def gain():
-        return [floats(5 * cols) if norm else None] * (kind == "lstm")
+        if kind != "lstm":
+            return []
+        return [floats(5 * cols) if norm else None]
 
-    problem, memory = (*matrices(gates, gates, 1), floats(gates * cols), *gain()), [1] * (kind == "lstm")
+    problem = *matrices(gates, gates, 1), floats(gates * cols), *gain()
+    memory = [1] if kind == "lstm" else []
     agree(fast, kind, *problem, *matrices(1, *memory))
     agree(fast, f"{kind}_backward", *problem, *matrices(1, gates, 1), floats(gates * cols), *matrices(*memory), *gain())
 
@@ -278,6 +291,12 @@ def test_wrong_arguments_raise_and_never_crash(native):
         ("attention", x, x, x, ids(1, 0), ids(1, 0), 2, False, x),
         ("attention", x, x, x, bounds, bounds, 0, False, x),
         ("attention", x, x, x, bounds, bounds, 3, False, x),
+        ("attention", x, x, x, bounds, bounds, 2, False, x, None, floats(0, 2)),
+        ("attention", x, x, x, bounds, bounds, 2, False, x, None, floats(4, 2)),
+        ("attention", x, x, x, bounds, bounds, 2, False, x, None, floats(3, 1)),
+        ("attention_backward", x, x, x, bounds, bounds, 2, False, x, x, x, x, None, floats(5, 2), floats(3, 2)),
+        ("attention_backward", x, x, x, bounds, bounds, 2, False, x, x, x, x, None, None, floats(0, 0)),
+        ("cached_attention", x, x, x, ids(4, 4, 2), 2, x, None, floats(3, 1)),
         ("cached_attention", x, x, x, ids(4, 4, 2) + 4, 2, x),
         ("cached_attention", x, x, x, ids(4, 4, 0), 2, x),
         ("rotate", x, floats(2, 6), ids(2, 4), 1.0),

@@ -1,7 +1,12 @@
 cmake_minimum_required(VERSION 3.18...3.31)
 project(s2s_kernels LANGUAGES CXX)
 
-# Clang has the operator ?: for vectors from version 10. kernels/sets.py names these versions too.
+# Both are off for users: if the build fails, pip falls back to the slow NumPy kernels, and a newer compiler's new
+# warning must not cause that.
+option(S2S_WERROR "Treat warnings as errors" OFF)
+option(S2S_SANITIZE "Build with AddressSanitizer and UBSan, as scripts/sanitize does" OFF)
+
+# The kernels use the operator ?: on vectors, which Clang has from version 10. kernels/sets.py names these versions too.
 if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 8)
    AND NOT (CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 10))
   message(FATAL_ERROR "The native kernels need GCC 8 or Clang 10 (on Windows, clang-cl), or newer. "
@@ -16,17 +21,37 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_STATIC binding.cpp dispatch.cpp pool.cpp)
+set(checks -Wall -Wextra)
+set(optimization -O3)
+if(S2S_WERROR)
+  list(APPEND checks -Werror)
+endif()
+if(S2S_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  list(APPEND checks ${sanitizers} -g1 -fno-omit-frame-pointer)
+  set(optimization -O1)  # the instrumented kernels take far longer to compile at -O3
+endif()
 
-# Compiles kernels.cpp once more, for the instruction set that the flags after NAME allow.
-# Never -ffast-math: it changes the whole process, and the trainer relies on NaN staying NaN.
-function(add_kernel_set NAME)
-  set(flags -O3 -ffp-contract=fast -fno-math-errno ${ARGN})
+# Gives one of our targets the warnings, the sanitizers and the flags after TARGET. clang-cl needs a prefix on each.
+function(add_flags TARGET)
+  set(flags ${checks} ${ARGN})
   if(MSVC)
     list(TRANSFORM flags PREPEND "/clang:")
   endif()
+  target_compile_options(${TARGET} PRIVATE ${flags})
+endfunction()
+
+nanobind_add_module(_native NB_STATIC binding.cpp dispatch.cpp pool.cpp)
+add_flags(_native)
+target_link_options(_native PRIVATE ${sanitizers})
+# As system headers, those of nanobind raise no warnings.
+target_include_directories(_native SYSTEM PRIVATE ${NB_DIR}/include)
+
+# Compiles kernels.cpp once more, for the instruction set that the flags after NAME allow.
+# Never add -ffast-math: it changes the whole process's arithmetic, and the trainer relies on NaN staying NaN.
+function(add_kernel_set NAME)
   add_library(kernels_${NAME} OBJECT kernels.cpp)
-  target_compile_options(kernels_${NAME} PRIVATE ${flags})
+  add_flags(kernels_${NAME} ${optimization} -ffp-contract=fast -fno-math-errno ${ARGN})
   target_compile_definitions(kernels_${NAME} PRIVATE S2S_TABLE=${NAME}_table)
   target_link_libraries(_native PRIVATE kernels_${NAME})
 endfunction()
@@ -38,7 +63,7 @@ check_cxx_symbol_exists(__x86_64__ "" S2S_X86)
 if(S2S_X86)
   add_kernel_set(avx2 -mavx2 -mfma)
   add_kernel_set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
-  # An assembler as old as GCC 8 does not know the bfloat16 instructions. Products then stay in float32.
+  # An assembler from the time of GCC 8 does not know the bfloat16 instructions. Products then stay in float32.
   include(CheckCXXSourceCompiles)
   check_cxx_source_compiles([[
     __attribute__((target("avx512f"))) void product() { __asm__("vdpbf16ps %zmm0, %zmm0, %zmm0"); }

@@ -1,4 +1,4 @@
-// From Python's arrays to the kernels' views of them, with the checks that keep a wrong call from crashing.
+// Converts Python's arrays to the views that the kernels take, with the checks that keep a wrong call from crashing.
 #pragma once
 
 #include <nanobind/ndarray.h>
@@ -45,14 +45,16 @@ Matrix matrix(const Array& array, Size rows, Size cols) {
   return matrix(array);
 }
 
+// Checks that the array has the shape of another matrix.
 template <class Array>
 Matrix like(const Array& array, Matrix shape) { return matrix(array, shape.rows, shape.cols); }
 
-inline Matrix like(const std::optional<In>& array, Matrix shape) { return array ? like(*array, shape) : Matrix{}; }
+template <class Array>
+Matrix like(const std::optional<Array>& array, Matrix shape) { return array ? like(*array, shape) : Matrix{}; }
 
 inline Factor factor(const In& array) {
   Factor f{data(array), length(array, 0), length(array, 1), array.stride(0), array.stride(1)};
-  // The stride of an axis with one element or none means nothing, and NumPy leaves anything there.
+  // An axis with at most one element has no meaningful stride, and NumPy may give it any value.
   if (f.cols <= 1 || f.rows == 0) f.col_stride = 1;
   if (f.rows == 1) f.row_stride = 1;
   require(f.col_stride == 1 || f.row_stride == 1, "a factor's rows or columns must be contiguous");
@@ -69,7 +71,7 @@ inline const float* vector(const std::optional<InVector>& array, Size size) {
   return array ? vector(*array, size) : nullptr;
 }
 
-// `count` rows of indices, each below `limit`.
+// Checks that the array has `count` rows, and that every index in it is below `limit`.
 template <class Array>
 const int32_t* indices(const Array& array, Size count, Size limit) {
   const int32_t* ids = vector(array, count);

@@ -1,5 +1,7 @@
-// The product with factors rounded to bfloat16, and sums in float32. Two neighbours along the depth share the room of
-// one float, so this is matmul.h's product at half the depth, with another instruction in the tile.
+// The matrix product with factors that are rounded to bfloat16, and sums in float32.
+//
+// Two neighbours along the depth are packed into the space of one float. That makes this the product of matmul.h at
+// half the depth, with another instruction in the tile.
 #pragma once
 
 #include "matmul.h"
@@ -9,7 +11,8 @@ namespace {
 
 #if defined(S2S_BFLOAT16)  // CMakeLists.txt defines it for AVX-512, if the assembler knows the instructions
 
-// In assembly, so that this set needs no build of its own. dispatch.cpp says whether the processor has them.
+// The instructions are written in assembly, so that they need no build of their own. dispatch.cpp finds out whether the
+// processor has them.
 struct PairProduct {
   static S2S_INLINE Vec add(Vec sum, Vec a, Vec b) {
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
@@ -28,7 +31,7 @@ S2S_INLINE Vec pair_across(Vec even, Vec odd) {
   return (Vec)(rounded((BitVec)even) >> 16 | (rounded((BitVec)odd) & 0xFFFF0000));
 }
 
-// to[i] = (x[2 i], x[2 i + 1]), up to a whole vector.
+// Sets to[i] = (x[2 i], x[2 i + 1]), and fills the last vector up with zeros.
 S2S_INLINE void pair_row(const float* x, Size size, float* to) {
   Size i = 0;
   for (; i + 2 * LANES <= size; i += 2 * LANES) store(to + i / 2, pair_along(load(x + i), load(x + i + LANES)));
@@ -39,7 +42,7 @@ S2S_INLINE void pair_row(const float* x, Size size, float* to) {
   }
 }
 
-// to[k][col] = (x[2 k][col], x[2 k + 1][col]), up to a whole vector.
+// Sets to[k][col] = (x[2 k][col], x[2 k + 1][col]), and fills each row's last vector up with zeros.
 S2S_INLINE void pair_rows(const float* x, Size stride, Size rows, Size cols, float* to, Size to_stride) {
   for (Size k = 0; k < rows; k += 2, x += 2 * stride, to += to_stride)
     each_vector(cols, [&](Size i, auto lanes) {
@@ -49,7 +52,7 @@ S2S_INLINE void pair_rows(const float* x, Size stride, Size rows, Size cols, flo
 
 constexpr Size PAIRED_DEPTH = 2 * BLOCK_DEPTH, SPARE_STRIDE = BLOCK_DEPTH + LANES;
 
-// As pack_block. `spare` is room for [PANEL][SPARE_STRIDE].
+// Does what pack_block does, in pairs of bfloat16. `spare` is working space of [PANEL][SPARE_STRIDE].
 void pack_paired_block(Factor b, Size top, Size depth, Size left, Size cols, float* packed, float* spare) {
   const Size pairs = (depth + 1) / 2;
   for (Size col = 0; col < cols; col += PANEL, packed += pairs * PANEL) {

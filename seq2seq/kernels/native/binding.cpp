@@ -1,11 +1,12 @@
-// The Python face of the kernels: `Kernels(name)` has the methods of reference.py's KernelSet.
-// Each checks its arguments, then lets go of the interpreter's lock for as long as it computes.
+// The Python module. `Kernels(name)` has the methods of the reference KernelSet, for one instruction set. Each method
+// checks its arguments, and then releases the interpreter's lock while it computes.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
 #include <chrono>
+#include <cmath>
 
 #include "arrays.h"
 #include "dispatch.h"
@@ -14,8 +15,11 @@
 namespace s2s {
 namespace {
 
-// Lets go of the interpreter's lock. A thread that then finds it taken would sleep, and waking takes longer than the
-// few lines of Python between two kernels. So it first spins for a moment, until the other has entered its next kernel.
+// Releases the interpreter's lock for as long as it lives.
+//
+// A thread that wants the lock back and finds it taken goes to sleep, and waking up takes longer than the few lines of
+// Python between two kernels. So the thread first spins for up to a millisecond, until the other one has entered its
+// next kernel.
 class Unlocked {
  public:
   Unlocked() : state_(PyEval_SaveThread()) { in_python.store(false); }
@@ -28,7 +32,7 @@ class Unlocked {
   }
 
  private:
-  static inline std::atomic<bool> in_python{false};  // only a hint: the lock itself does the locking
+  static inline std::atomic<bool> in_python{false};  // This is only a hint. The lock itself does the locking.
   PyThreadState* state_;
 };
 
@@ -39,6 +43,7 @@ auto run(Kernel kernel, Arguments... arguments) {
   return kernel(arguments...);
 }
 
+// Returns the number of elements in an array of this shape. Throws std::bad_alloc if no such array could exist.
 Size checked_size(const std::vector<Size>& shape) {
   constexpr Size LIMIT = PTRDIFF_MAX / 1024;  // leaves room for padding and rounding
   Size size = 1;
@@ -51,24 +56,31 @@ Size checked_size(const std::vector<Size>& shape) {
 
 enum class Precision { float32, bfloat16, int8 };
 
-thread_local bool rounding_allowed = false;
+thread_local bool bfloat16_allowed = false;
 
+// A right factor that `pack` has prepared.
 struct Packed {
   Packed(const KernelTable* table, Factor b, Precision precision, Size size)
       : table(table), shape(b), precision(precision), buffer(size) {}
-  const KernelTable* table;  // each set has its own panel width
+  const KernelTable* table;  // Only this set can use it, since each has its own panel width.
   Factor shape;
   Precision precision;
   Buffer buffer;
 };
 
+Scoring checked_scoring(Size width, Size heads, std::optional<float> scale, const std::optional<In>& position_bias) {
+  require(heads > 0 && width > 0 && width % heads == 0, "the heads must divide the width");
+  require(!position_bias || length(*position_bias) % 2 == 1, "a position bias needs an odd number of rows");
+  return {heads, scale ? *scale : 1 / std::sqrt(static_cast<float>(width / heads)),
+          position_bias ? matrix(*position_bias, length(*position_bias), heads) : Matrix{}};
+}
+
 Attention attention_problem(const In& query, const In& key, const In& value, const Ids& query_offsets,
-                            const Ids& key_offsets, Size heads, bool causal) {
+                            const Ids& key_offsets, const Scoring& scoring, bool causal) {
   const Matrix q = matrix(query), k = matrix(key, length(key), q.cols);
-  require(heads > 0 && q.cols > 0 && q.cols % heads == 0, "the heads must divide the width");
   const Size n = length(query_offsets) - 1;
   const Attention a{q, k, like(value, k), offsets(query_offsets, n, q.rows), offsets(key_offsets, n, k.rows),
-                    n, heads, causal};
+                    n, scoring, causal};
   for (Size s = 0; s < n; ++s) {
     const Size queries = a.query_offsets[s + 1] - a.query_offsets[s], keys = a.key_offsets[s + 1] - a.key_offsets[s];
     require(causal ? queries == keys : queries == 0 || keys > 0, "a sentence's keys do not suit its queries");
@@ -124,14 +136,21 @@ class Kernels {
     checked_size({length(b, 0), length(b, 1)});
     const Factor f = factor(b);
     const Precision precision = int8 ? Precision::int8 : usual_precision();
-    const bool paired = precision == Precision::bfloat16;
-    const Size size = (int8 ? t->quantized_size : t->packed_size)(paired ? (f.rows + 1) / 2 : f.rows, f.cols);
+    auto kernel = t->pack;
+    Size size = t->packed_size(f.rows, f.cols);
+    if (precision == Precision::int8) {
+      kernel = t->quantize;
+      size = t->quantized_size(f.rows, f.cols);
+    } else if (precision == Precision::bfloat16) {
+      kernel = t->pack_bfloat16;
+      size = t->packed_size((f.rows + 1) / 2, f.cols);
+    }
     auto packed = std::make_unique<Packed>(t, f, precision, size);
-    run(int8 ? t->quantize : paired ? t->pack_bfloat16 : t->pack, f, packed->buffer.data());
+    run(kernel, f, packed->buffer.data());
     return packed.release();
   }
 
-  void allow_bfloat16(bool allowed) const { rounding_allowed = allowed; }
+  void allow_bfloat16(bool allowed) const { bfloat16_allowed = allowed; }
   bool bfloat16_is_faster() const { return has.quick_bfloat16; }
 
   void matmul(In a, In b, Out out, bool accumulate, std::optional<InVector> bias, bool relu) const {
@@ -189,10 +208,10 @@ class Kernels {
   }
 
   void adam(OutVector weights, InVector gradient, OutVector mean, OutVector variance, float scale, float limit,
-            float rate, float beta1, float beta2, float epsilon, float keep) const {
+            float rate, float beta1, float beta2, float epsilon, float decay_factor) const {
     const Size n = length(weights);
     run(t->adam, data(weights), vector(gradient, n), vector(mean, n), vector(variance, n), n,
-        AdamStep{scale, limit, rate, beta1, beta2, epsilon, keep});
+        AdamStep{scale, limit, rate, beta1, beta2, epsilon, decay_factor});
   }
 
   void norm(In x, InVector gain, std::optional<InVector> bias, bool center, float epsilon, Out out) const {
@@ -206,24 +225,31 @@ class Kernels {
         vector(dgain, m.cols));
   }
 
-  void attention(In query, In key, In value, Ids query_offsets, Ids key_offsets, Size heads, bool causal,
-                 Out out) const {
-    const Attention a = attention_problem(query, key, value, query_offsets, key_offsets, heads, causal);
+  void attention(In query, In key, In value, Ids query_offsets, Ids key_offsets, Size heads, bool causal, Out out,
+                 std::optional<float> scale, std::optional<In> position_bias) const {
+    const Scoring scoring = checked_scoring(length(query, 1), heads, scale, position_bias);
+    const Attention a = attention_problem(query, key, value, query_offsets, key_offsets, scoring, causal);
     run(t->attention, a, like(out, a.query));
   }
 
   void attention_backward(In query, In key, In value, Ids query_offsets, Ids key_offsets, Size heads, bool causal,
-                          In grad, Out dquery, Out dkey, Out dvalue) const {
-    const Attention a = attention_problem(query, key, value, query_offsets, key_offsets, heads, causal);
-    run(t->attention_backward, a, like(grad, a.query), like(dquery, a.query), like(dkey, a.key), like(dvalue, a.key));
+                          In grad, Out dquery, Out dkey, Out dvalue, std::optional<float> scale,
+                          std::optional<In> position_bias, std::optional<Out> dposition_bias) const {
+    require(position_bias || !dposition_bias, "there is no position bias to take the gradient of");
+    const Scoring scoring = checked_scoring(length(query, 1), heads, scale, position_bias);
+    const Attention a = attention_problem(query, key, value, query_offsets, key_offsets, scoring, causal);
+    run(t->attention_backward, a, like(grad, a.query),
+        AttentionGradients{like(dquery, a.query), like(dkey, a.key), like(dvalue, a.key),
+                           like(dposition_bias, scoring.position_bias)});
   }
 
-  void cached_attention(In query, In key, In value, Dense<const int32_t, 2> history, Size heads, Out out) const {
+  void cached_attention(In query, In key, In value, Dense<const int32_t, 2> history, Size heads, Out out,
+                        std::optional<float> scale, std::optional<In> position_bias) const {
     const Matrix q = matrix(query), k = matrix(key, length(key), q.cols);
-    require(heads > 0 && q.cols > 0 && q.cols % heads == 0, "the heads must divide the width");
+    const Scoring scoring = checked_scoring(q.cols, heads, scale, position_bias);
     require(length(history, 1) > 0, "the history is empty");
     checked_size({heads, length(history, 1)});
-    run(t->cached_attention, q, k, like(value, k), indices(history, q.rows, k.rows), length(history, 1), heads,
+    run(t->cached_attention, q, k, like(value, k), indices(history, q.rows, k.rows), length(history, 1), scoring,
         like(out, q));
   }
 
@@ -280,10 +306,10 @@ class Kernels {
                           vector(dscore_weight, a.query.cols), vector(dcoverage_weight, a.query.cols)});
   }
 
-  void paired_cross_entropy(Out logits, Ids targets, float smoothing, float consistency, OutVector losses) const {
+  void paired_cross_entropy(Out logits, Ids targets, float smoothing, float rdrop_weight, OutVector losses) const {
     const Matrix m = matrix(logits);
     require(m.rows % 2 == 0, "the rows must come in pairs");
-    run(t->paired_cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, consistency, vector(losses, m.rows));
+    run(t->paired_cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, rdrop_weight, vector(losses, m.rows));
   }
 
   void cross_entropy(Out logits, Ids targets, float smoothing, bool gradient, OutVector losses) const {
@@ -301,15 +327,15 @@ class Kernels {
 
  private:
   Precision usual_precision() const {
-    return rounding_allowed && has.bfloat16 ? Precision::bfloat16 : Precision::float32;
+    return bfloat16_allowed && has.bfloat16 ? Precision::bfloat16 : Precision::float32;
   }
 
   void multiply(Precision precision, Factor a, Factor b, const float* packed, const Out& out, bool accumulate,
                 const std::optional<InVector>& bias, bool relu) const {
     require(a.cols == b.rows, "the factors' shapes do not match");
-    const auto int8 = has.vnni ? t->matmul_vnni : t->matmul_int8;
-    const auto kernel = precision == Precision::int8 ? int8 : precision == Precision::float32 ? t->matmul
-                                                                                              : t->matmul_bfloat16;
+    auto kernel = t->matmul;
+    if (precision == Precision::bfloat16) kernel = t->matmul_bfloat16;
+    if (precision == Precision::int8) kernel = has.vnni ? t->matmul_vnni : t->matmul_int8;
     run(kernel, Product{a, b, packed, matrix(out, a.rows, b.cols), accumulate, vector(bias, b.cols), relu});
   }
 
@@ -326,7 +352,7 @@ auto optional_array(const char* name) { return nb::arg(name).noconvert().none();
 NB_MODULE(_native, module) {
   using namespace nb::literals;
   using K = Kernels;
-  nb::set_leak_warnings(false);  // threads that are still alive at exit may hold arrays
+  nb::set_leak_warnings(false);  // Threads that are still alive at exit may hold arrays.
 
   module.def("release_memory", release_memory);
   module.def("supported_sets", [] {
@@ -360,17 +386,19 @@ NB_MODULE(_native, module) {
            array("out"))
       .def("scatter_rows", &K::scatter_rows, array("x"), array("ids"), "scale"_a, array("table"))
       .def("adam", &K::adam, array("weights"), array("gradient"), array("mean"), array("variance"), "scale"_a,
-           "limit"_a, "rate"_a, "beta1"_a, "beta2"_a, "epsilon"_a, "keep"_a)
+           "limit"_a, "rate"_a, "beta1"_a, "beta2"_a, "epsilon"_a, "decay_factor"_a)
       .def("norm", &K::norm, array("x"), array("gain"), optional_array("bias"), "center"_a, "epsilon"_a, array("out"))
       .def("norm_backward", &K::norm_backward, array("x"), array("gain"), "center"_a, "epsilon"_a, array("grad"),
            array("dx"), array("dgain"))
       .def("attention", &K::attention, array("query"), array("key"), array("value"), array("query_offsets"),
-           array("key_offsets"), "heads"_a, "causal"_a, array("out"))
+           array("key_offsets"), "heads"_a, "causal"_a, array("out"), "scale"_a = nb::none(),
+           optional_array("position_bias") = nb::none())
       .def("attention_backward", &K::attention_backward, array("query"), array("key"), array("value"),
            array("query_offsets"), array("key_offsets"), "heads"_a, "causal"_a, array("grad"), array("dquery"),
-           array("dkey"), array("dvalue"))
+           array("dkey"), array("dvalue"), "scale"_a = nb::none(), optional_array("position_bias") = nb::none(),
+           optional_array("dposition_bias") = nb::none())
       .def("cached_attention", &K::cached_attention, array("query"), array("key"), array("value"), array("history"),
-           "heads"_a, array("out"))
+           "heads"_a, array("out"), "scale"_a = nb::none(), optional_array("position_bias") = nb::none())
       .def("lstm", &K::lstm, array("x"), array("mixed"), array("previous"), array("bias"), optional_array("gain"),
            array("hidden"), array("memory"))
       .def("lstm_backward", &K::lstm_backward, array("x"), array("mixed"), array("previous"), array("bias"),
@@ -390,7 +418,7 @@ NB_MODULE(_native, module) {
            optional_array("coverage_weight"), array("weights"), array("dcontext"), array("dquery"), array("dkey"),
            array("dvalue"), array("dcoverage"), array("dscore_weight"), array("dcoverage_weight"))
       .def("paired_cross_entropy", &K::paired_cross_entropy, array("logits"), array("targets"), "smoothing"_a,
-           "consistency"_a, array("losses"))
+           "rdrop_weight"_a, array("losses"))
       .def("cross_entropy", &K::cross_entropy, array("logits"), array("targets"), "smoothing"_a, "gradient"_a,
            array("losses"))
       .def("top_tokens", &K::top_tokens, array("logits"), array("masks"), array("mask_of_row"), array("log_probs"),

@@ -9,7 +9,7 @@ namespace s2s {
 
 #if defined(__x86_64__)
 
-// By CPUID rather than __builtin_cpu_supports, whose run-time library clang-cl does not link.
+// This asks CPUID directly, because clang-cl does not link the library that __builtin_cpu_supports needs.
 std::vector<std::pair<std::string, const KernelTable*>> supported_sets() {
   std::vector<std::pair<std::string, const KernelTable*>> sets{{"baseline", &baseline_table}};
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };

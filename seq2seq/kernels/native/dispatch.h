@@ -1,4 +1,4 @@
-// What this processor can run, and its floating-point mode.
+// Finds out which instructions this processor has, and sets its floating-point mode.
 #pragma once
 
 #include <string>
@@ -9,18 +9,19 @@
 
 namespace s2s {
 
-// The kernel sets that this processor and its operating system support, slowest first.
+// Returns the kernel sets that this processor and its operating system support, slowest first.
 std::vector<std::pair<std::string, const KernelTable*>> supported_sets();
 
-// Of AVX-512, that some processors have.
+// The extensions of AVX-512 that only some processors have.
 struct Extensions {
   bool vnni, bfloat16;
-  bool quick_bfloat16;  // AMD's does twice the work of a float32 instruction in the same time; Intel's gains nothing
+  // On AMD, a bfloat16 instruction does twice the work of a float32 one in the same time. On Intel it gains nothing.
+  bool quick_bfloat16;
 };
 
 Extensions extensions(const KernelTable* table);
 
-// While one lives, its thread treats denormal floats as zero; they can be a hundred times slower.
+// While this object lives, its thread treats denormal floats as zero. They can be a hundred times slower.
 class FlushDenormals {
  public:
   FlushDenormals();

@@ -60,7 +60,7 @@ void swish_backward(Matrix x, float slope, float cubic, Matrix grad) {
   });
 }
 
-// The normal distribution's density at x, and its integral up to x.
+// Returns the integral of the standard normal density up to x, and sets `density` to the density at x.
 S2S_INLINE Vec normal_integral(Vec x, Vec& density) {
   density = exp(-0.5f * x * x) * 0.39894228f;
   const Vec t = 1.0f / (1.0f + 0.2316419f * max(x, -x));
@@ -130,14 +130,14 @@ void scatter_rows(Matrix x, const int32_t* ids, float scale, Matrix table) {
   for (Size row = 0; row < x.rows; ++row) add_scaled(x[row], scale, table[ids[row]], x.cols);
 }
 
-// A plain loop, since portable vector types have no square root and compilers vectorise this well.
+// This is a plain loop, since the portable vector types have no square root and compilers vectorise it well.
 void adam(float* __restrict weights, const float* __restrict gradient, float* __restrict mean,
           float* __restrict variance, Size size, AdamStep step) {
   for (Size i = 0; i < size; ++i) {
     const float g = min(max(gradient[i] * step.scale, -step.limit), step.limit);
     mean[i] = step.beta1 * mean[i] + (1 - step.beta1) * g;
     variance[i] = step.beta2 * variance[i] + (1 - step.beta2) * g * g;
-    weights[i] = step.keep * weights[i] - step.rate * mean[i] / (__builtin_sqrtf(variance[i]) + step.epsilon);
+    weights[i] = step.decay_factor * weights[i] - step.rate * mean[i] / (__builtin_sqrtf(variance[i]) + step.epsilon);
   }
 }
 

@@ -1,5 +1,8 @@
-// The product with 8-bit weights. x86 multiplies unsigned by signed bytes and adds neighbours in 16 bits, where a sum
-// can saturate; so the left factor gets 7 bits, and 2 * 127 * 127 fits. All sets round alike, those with VNNI too.
+// The matrix product with 8-bit weights.
+//
+// x86 multiplies unsigned bytes by signed bytes and adds each two neighbours in 16 bits, where the sum can saturate.
+// The left factor is therefore rounded to 7 bits, since 2 * 127 * 127 fits. All sets round in this way, even those with
+// VNNI, which would not saturate.
 #pragma once
 
 #include "matmul.h"
@@ -9,9 +12,9 @@ namespace {
 
 constexpr Size BYTE_ROWS = REGISTERS == 32 ? 6 : 4, BYTE_VECTORS = REGISTERS / 8, BYTE_PANEL = BYTE_VECTORS * LANES;
 constexpr Size BYTE_BLOCK = 1 << 17;  // bytes of weights that stay in the second-level cache while rows pass by
-constexpr Size QUANTIZED_ROWS = 240;  // at a time, which stay there too
+constexpr Size QUANTIZED_ROWS = 240;  // rows that are quantised at a time, and stay in that cache too
 
-// In each lane, the sum of four products of bytes.
+// Returns, in each lane, the sum of the four products of that lane's bytes.
 S2S_INLINE IntVec dot_bytes(IntVec unsigned_bytes, IntVec signed_bytes) {
 #if defined(__AVX512BW__)
   return (IntVec)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes),
@@ -38,7 +41,7 @@ S2S_INLINE IntVec add_dot_bytes(IntVec sum, IntVec unsigned_bytes, IntVec signed
   return sum + dot_bytes(unsigned_bytes, signed_bytes);
 }
 
-// A panel is each column's step, then each column's sum, then [depth / 4][column] groups of four bytes.
+// A panel holds each column's step size, then each column's sum, and then [depth / 4][column] groups of four bytes.
 S2S_INLINE Size panel_floats(Size depth) { return (2 + (depth + 3) / 4) * BYTE_PANEL; }
 
 Size quantized_size(Size rows, Size cols) { return round_up(cols, BYTE_PANEL) / BYTE_PANEL * panel_floats(rows); }
@@ -60,12 +63,12 @@ void quantize(Factor b, float* packed) {
   }
 }
 
-// Writes the row's least value, its step, and then a byte for each element.
+// Quantises x into `row`, which gets the least value, the step size, and then one byte for each element.
 S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
   Vec low = splat(INF), high = splat(-INF), poison{};
   each_vector(size, [&](Size i, auto lanes) {
     const Vec v = lanes.load(x + i, x[0]);
-    low = min(low, v), high = max(high, v), poison += v * 0.0f;  // so that NaN reaches the result
+    low = min(low, v), high = max(high, v), poison += v * 0.0f;  // `poison` carries a NaN on to the result
   });
   const float least = -largest(-low), range = largest(high) - least, inverse = range > 0 ? 127 / range : 0;
   row[0] = least + sum(poison), row[1] = range / 127;
@@ -74,7 +77,8 @@ S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
 #if defined(__AVX512F__)
   for (; i + LANES <= size; i += LANES) {
     const IntVec rounded = convert<IntVec>((load(x + i) - least) * inverse + 0.5f);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_cvtepi32_epi8((__m512i)rounded));
+    // The mask keeps every lane. The form without a mask raises a false warning in GCC 12's own header.
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_maskz_cvtepi32_epi8(0xFFFF, (__m512i)rounded));
   }
 #endif
   for (; i < size; ++i) levels[i] = static_cast<int32_t>((x[i] - least) * inverse + 0.5f) & 127;
@@ -97,7 +101,7 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
       for (Size v = 0; v < BYTE_VECTORS; ++v) sums[row][v] = add_dot_bytes<VNNI>(sums[row][v], x, b[v]);
     }
   }
-  // Row by row, or the results would not fit in the registers beside the sums.
+  // Write the tile row by row, since all its results would not fit in the registers beside the sums.
 #pragma GCC unroll 8
   for (Size row = 0; row < ROWS; ++row) {
     Vec results[1][BYTE_VECTORS];
@@ -124,7 +128,7 @@ void multiply_byte_block(Matrix a, const float* block, Matrix out, Finish finish
 
 template <bool VNNI>
 void matmul_int8(const Product& p) {
-  const Size floats = panel_floats(p.a.cols) / BYTE_PANEL;  // of a row, and of a column
+  const Size floats = panel_floats(p.a.cols) / BYTE_PANEL;  // the size of a quantised row, and of a column
   const Size block_cols = round_up(BYTE_BLOCK / 4 / floats + 1, BYTE_PANEL);
   float* const space = scratch(min(QUANTIZED_ROWS, p.a.rows) * floats);
   for (Size top = 0; top < p.a.rows; top += QUANTIZED_ROWS) {

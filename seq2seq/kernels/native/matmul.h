@@ -1,5 +1,7 @@
-// The matrix product. b is copied into panels that are read front to back; a is read where it lies, one float at a
-// time; a tile of the result stays in registers, where it also receives its bias, its old value and the ReLU.
+// The matrix product a @ b.
+//
+// b is copied into panels, which are then read from front to back. a is read in place, one float at a time. Each tile
+// of the result stays in registers until it has received its bias, its old value and the ReLU.
 #pragma once
 
 #include "vec.h"
@@ -7,10 +9,12 @@
 namespace s2s {
 namespace {
 
-constexpr Size TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8;  // with a row of b and a float of a: all registers
+// A tile, a row of b and a float of a together use nearly all the registers.
+constexpr Size TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8;
 constexpr Size PANEL = TILE_VECTORS * LANES;
 constexpr Size BLOCK_DEPTH = 256, BLOCK_COLS = 16 * REGISTERS / 2;  // a block of b stays in the second-level cache
-constexpr Size STRIP_ROWS = 48;  // of a transposed a, copied together: whole tiles, and whole cache lines
+// So many rows of a transposed a are copied together. They make up whole tiles and whole cache lines.
+constexpr Size STRIP_ROWS = 48;
 
 // Copies b[top : top + depth, left : left + cols] to [panel][depth][PANEL], filling the last panel with zeros.
 void pack_block(Factor b, Size top, Size depth, Size left, Size cols, float* packed) {
@@ -31,6 +35,7 @@ void pack(Factor b, float* packed) {
     pack_block(b, top, min(BLOCK_DEPTH, b.rows - top), 0, b.cols, packed + packed_size(top, b.cols));
 }
 
+// What is done to a tile as it is written.
 struct Finish {
   bool accumulate;
   const float* bias;
@@ -54,7 +59,8 @@ S2S_INLINE void write_tile(const Vec (&sums)[ROWS][VECTORS], float* out, Size ou
     if (finish.bias) y += lanes.load(finish.bias + col);
     lanes.store(to, finish.relu ? max(y, Vec{}) : y);
   };
-  // Indexing `sums` by a variable would move it from registers to memory, hence the unrolling and the copy.
+  // Indexing `sums` by a variable would move it from registers to memory. So the loops are unrolled, and a tile that is
+  // narrower than the panel goes through a copy.
   float ragged[ROWS][VECTORS * LANES];
 #pragma GCC unroll 8
   for (Size row = 0; row < ROWS; ++row) {
@@ -86,7 +92,7 @@ S2S_INLINE void multiply_tile(Factor a, const float* panel, float* out, Size out
     for (Size v = 0; v < TILE_VECTORS; ++v) b[v] = load(panel + k * PANEL + v * LANES);
 #pragma GCC unroll 8
     for (Size row = 0; row < ROWS; ++row) {
-      const Vec x = (Vec)(load<int32_t>(a.at(row, k)) - IntVec{});  // as bits, which need not be a number
+      const Vec x = (Vec)(load<int32_t>(a.at(row, k)) - IntVec{});  // copied as bits: it may be two bfloat16
 #pragma GCC unroll 8
       for (Size v = 0; v < TILE_VECTORS; ++v) sums[row][v] = Kind::add(sums[row][v], x, b[v]);
     }
@@ -94,7 +100,7 @@ S2S_INLINE void multiply_tile(Factor a, const float* panel, float* out, Size out
   write_tile(sums, out, out_stride, width, finish);
 }
 
-// out = a @ block, in tiles of ROWS rows and one lower tile for the rest.
+// Computes out = a @ block in tiles of ROWS rows. The rows that are left over get one tile with fewer rows.
 template <Size ROWS, class Kind = FloatProduct>
 void multiply_block(Factor a, const float* block, Matrix out, Finish finish) {
   for (; a.rows >= ROWS; a.rows -= ROWS, a.data += ROWS * a.row_stride, out.data += ROWS * out.stride) {
@@ -107,7 +113,8 @@ void multiply_block(Factor a, const float* block, Matrix out, Finish finish) {
     if (a.rows > 0) multiply_block<ROWS - 1, Kind>(a, block, out, finish);
 }
 
-// The columns of a transposed a are far apart, often by a power of two, and would evict each other from the cache.
+// Does the same for a transposed a, which it copies strip by strip. Its columns are far apart, often by a power of two,
+// so they would evict each other from the cache if they were read in place.
 void multiply_block_by_strips(Factor a, const float* block, Matrix out, Finish finish, float* strip) {
   for (Size row = 0; row < a.rows; row += STRIP_ROWS) {
     const Size rows = min(STRIP_ROWS, a.rows - row);
@@ -120,7 +127,7 @@ void multiply_block_by_strips(Factor a, const float* block, Matrix out, Finish f
 void matmul(const Product& p) {
   float* const own_block = scratch(BLOCK_DEPTH * (BLOCK_COLS + STRIP_ROWS));
   float* const strip = own_block + BLOCK_DEPTH * BLOCK_COLS;
-  // One pass even for a depth of zero, which still has to write the result.
+  // Make one pass even if the depth is zero, since the result still has to be written.
   for (Size top = 0; top == 0 || top < p.a.cols; top += BLOCK_DEPTH) {
     const Size depth = min(BLOCK_DEPTH, p.a.cols - top);
     const bool last = top + depth == p.a.cols;

@@ -1,5 +1,5 @@
-// LayerNorm, and RMSNorm, which is the same without centring. The backward pass finds a row's moments again,
-// which costs less than storing them.
+// LayerNorm, and RMSNorm, which is the same without subtracting the mean. The backward pass computes a row's mean and
+// deviation again, which costs less than storing them.
 #pragma once
 
 #include "vec.h"

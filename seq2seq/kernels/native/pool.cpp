@@ -16,13 +16,38 @@
 #include <malloc.h>
 #endif
 
+#if defined(__SANITIZE_ADDRESS__)  // GCC
+#define S2S_ASAN
+#elif defined(__has_feature)  // Clang
+#if __has_feature(address_sanitizer)
+#define S2S_ASAN
+#endif
+#endif
+#if defined(S2S_ASAN)
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace s2s {
 namespace {
 
-// Blocks are whole pages from the system, not from malloc, so that what a pool gives up is really free again.
+// AddressSanitizer knows only the memory that malloc hands out, so it would miss an overrun into the rest of a pool's
+// block. Under the sanitizer, each buffer therefore gets a margin on both sides, and all but its own floats are
+// poisoned: to touch them is an error.
+#if defined(S2S_ASAN)
+constexpr Size MARGIN = 1024;  // floats
+void poison(const void* start, size_t bytes) { __asan_poison_memory_region(start, bytes); }
+void unpoison(const void* start, size_t bytes) { __asan_unpoison_memory_region(start, bytes); }
+#else
+constexpr Size MARGIN = 0;
+void poison(const void*, size_t) {}
+void unpoison(const void*, size_t) {}
+#endif
+
+// Blocks are whole pages from the system rather than from malloc, so that what a pool gives up is really free again.
 constexpr size_t PAGE = 4096;
-constexpr size_t LARGEST_KEPT = 64 << 20;  // anything larger is a one-off, or worth far more work than its page faults
-constexpr size_t MOST_WASTED = 16 << 20;  // of one block
+// A larger block is not kept: it is either needed only once, or the work on it far outweighs its page faults.
+constexpr size_t LARGEST_KEPT = 64 << 20;
+constexpr size_t MOST_WASTED = 16 << 20;  // the most bytes by which a reused block may be too large
 
 float* map_pages(size_t bytes) {
 #if defined(_WIN32)
@@ -35,7 +60,8 @@ float* map_pages(size_t bytes) {
   return static_cast<float*>(pages);
 }
 
-void unmap_pages(float* pages, [[maybe_unused]] size_t bytes) {
+void unmap_pages(float* pages, size_t bytes) {
+  unpoison(pages, bytes);  // the system may give these addresses to somebody else
 #if defined(_WIN32)
   VirtualFree(pages, 0, MEM_RELEASE);
 #else
@@ -43,27 +69,29 @@ void unmap_pages(float* pages, [[maybe_unused]] size_t bytes) {
 #endif
 }
 
-// Eight sizes to each doubling, so that a batch with a few more tokens than the last can use the same blocks.
+// Rounds a size up to one of eight classes for each doubling, so that a batch with a few more tokens than the last one
+// can use the same blocks.
 size_t size_class(size_t bytes) {
   size_t unit = PAGE;
   while (unit * 16 <= bytes) unit *= 2;
   return (std::max<size_t>(bytes, 1) + unit - 1) / unit * unit;
 }
 
-// One lock for all pools: it is held briefly, and nearly always by a thread that also holds Python's.
-// Neither it nor the list is ever destroyed, since arrays can outlive static objects at exit.
+// All pools share one lock, since it is held only briefly, and nearly always by a thread that also holds Python's. The
+// lock and the list are never destroyed, because arrays can outlive static objects at exit.
 std::mutex& pools_lock = *new std::mutex;
 std::vector<Pool*>& pools = *new std::vector<Pool*>;
 
 #if !defined(_WIN32)
-// A thread that is ending holds the lock without Python's. A fork waits for it, or the child would never get the lock.
+// A thread that is ending holds the lock without holding Python's, so another thread could fork at that moment. The
+// fork waits for the lock, since the child would otherwise never get it.
 [[maybe_unused]] const int forks_wait =
     pthread_atfork([] { pools_lock.lock(); }, [] { pools_lock.unlock(); }, [] { pools_lock.unlock(); });
 #endif
 
 }  // namespace
 
-// One to a thread, so that a block is reused by the core whose cache still holds it.
+// Each thread has its own pool, so that a block is reused by the core whose cache still holds it.
 class Pool {
  public:
   Pool() {
@@ -85,7 +113,8 @@ class Pool {
       if (best == idle_.rend() || block->bytes < best->bytes) best = block;
       if (block->bytes == bytes) break;
     }
-    // A search asks for less at each step, as its sentences end. A full pool serves it from the larger blocks.
+    // A block that is much too large is taken only when the pool is full. That serves a search, which asks for less at
+    // each step as its sentences end.
     if (best != idle_.rend() && best->bytes > bytes + bytes / 4) {
       const bool room = held_ + bytes <= peak_ + peak_ / 8;
       if (room || used_ + best->bytes > peak_ || best->bytes - bytes > MOST_WASTED) best = idle_.rend();
@@ -95,7 +124,7 @@ class Pool {
       data = best->data, bytes = best->bytes;
       idle_.erase(std::next(best).base());
     } else {
-      // Hold little more than was ever in use at once: sizes that are no longer asked for make room.
+      // The pool holds little more than was ever in use at once, so blocks that have long been idle make room.
       const size_t peak = std::max(peak_, used_ + bytes);
       shrink_to(peak + peak / 8 - bytes);
       if (idle_.capacity() <= blocks_) idle_.reserve(2 * blocks_ + 16);  // so that give_back cannot fail
@@ -135,34 +164,48 @@ class Pool {
   }
 
   std::vector<Idle> idle_;  // longest idle first
-  size_t blocks_ = 0, held_ = 0, used_ = 0, peak_ = 0;
+  size_t blocks_ = 0;       // idle or in use
+  size_t held_ = 0;         // bytes in all blocks
+  size_t used_ = 0;         // bytes in the blocks that are in use
+  size_t peak_ = 0;         // the most that `used_` has been
 };
 
-Buffer::Buffer(Size floats) : bytes_(size_class(floats * sizeof(float))) {
+Buffer::Buffer(Size floats) : bytes_(size_class((floats + 2 * MARGIN) * sizeof(float))) {
   thread_local const std::shared_ptr<Pool> own = std::make_shared<Pool>();
   pool_ = own;
   std::lock_guard<std::mutex> guard(pools_lock);
-  data_ = pool_->take(bytes_);
+  float* const block = pool_->take(bytes_);
+  data_ = block + MARGIN;
+  poison(block, bytes_);
+  unpoison(data_, floats * sizeof(float));
 }
 
 Buffer::~Buffer() {
   std::lock_guard<std::mutex> guard(pools_lock);
-  pool_->give_back(data_, bytes_);
+  float* const block = data_ - MARGIN;
+  poison(block, bytes_);
+  pool_->give_back(block, bytes_);
 }
 
 void release_memory() {
   std::lock_guard<std::mutex> guard(pools_lock);
   for (Pool* pool : pools) pool->release();
 #if defined(__GLIBC__)
-  malloc_trim(0);  // what others have freed, too: training a tokenizer leaves tens of megabytes
+  malloc_trim(0);  // Also return what other code has freed: training a tokenizer leaves tens of megabytes.
 #endif
 }
 
 float* scratch(Size floats) {
   constexpr Size LINE = 16;  // floats in a cache line
   thread_local std::vector<float> space;
-  if (static_cast<Size>(space.size()) < floats + LINE) space.resize(floats + LINE);
-  return space.data() + (LINE - reinterpret_cast<uintptr_t>(space.data()) / sizeof(float) % LINE);
+  if (static_cast<Size>(space.size()) < floats + LINE) {
+    unpoison(space.data(), space.capacity() * sizeof(float));  // resizing reads and writes it
+    space.resize(floats + LINE);
+  }
+  float* const aligned = space.data() + (LINE - reinterpret_cast<uintptr_t>(space.data()) / sizeof(float) % LINE);
+  poison(space.data(), space.capacity() * sizeof(float));
+  unpoison(aligned, floats * sizeof(float));
+  return aligned;
 }
 
 }  // namespace s2s

@@ -1,5 +1,7 @@
-// Memory for activations. A step frees and allocates the same hundred megabytes as the step before; malloc would
-// give them back to the system, and every page would be faulted in again.
+// A memory pool for activations.
+//
+// A step frees and allocates the same hundred megabytes as the step before. malloc would give them back to the system,
+// and every page would have to be faulted in again.
 #pragma once
 
 #include <memory>
@@ -10,7 +12,7 @@ namespace s2s {
 
 class Pool;
 
-// Floats from the calling thread's pool, to which they go back from whichever thread drops them.
+// An array of floats from the calling thread's pool. It returns to that pool, whichever thread destroys it.
 class Buffer {
  public:
   explicit Buffer(Size floats);  // throws std::bad_alloc

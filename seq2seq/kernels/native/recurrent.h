@@ -14,7 +14,7 @@ S2S_INLINE void add(const float* a, const float* b, float* to, Size size) {
 
 S2S_INLINE Matrix as_row(float* data, Size size) { return {data, 1, size, size}; }
 
-// One row of an LSTM step, in working space.
+// Holds the intermediate values of one row of an LSTM step, in the thread's working space.
 struct LstmRow {
   S2S_INLINE explicit LstmRow(const Cell& cell) : c(cell), size(cell.previous.cols) {
     sums = scratch(14 * size), gates = sums + 4 * size, dgates = gates + 4 * size;
@@ -24,7 +24,7 @@ struct LstmRow {
   S2S_INLINE Norm gates_norm() const { return {as_row(sums, 4 * size), c.gain, true, CELL_EPSILON}; }
   S2S_INLINE Norm memory_norm() const { return {as_row(memory, size), c.gain + 4 * size, true, CELL_EPSILON}; }
 
-  // Leaves the activated gates, the new memory, and the tanh of what the memory shows.
+  // Fills in the activated `gates`, the new `memory`, and `shown`, the tanh of the memory after its LayerNorm if any.
   void compute(Size row) const {
     add(c.x[row], c.mixed[row], sums, 4 * size);
     if (c.gain) norm(gates_norm(), c.bias, as_row(gates, 4 * size));
@@ -112,7 +112,7 @@ void gru(const Cell& c, Matrix hidden) {
   });
 }
 
-// Hands on the gradient of one gate's input side, and of its recurrent side.
+// Adds a gate's gradient `dx` to those of the input and the bias, and replaces its part of `mixed` by `dmixed`.
 template <class Lanes>
 S2S_INLINE void pass_back(const Cell& c, const CellGradients& d, Size row, Size at, Lanes lanes, Vec dx, Vec dmixed) {
   lanes.store(d.x[row] + at, lanes.load(d.x[row] + at) + dx);
@@ -157,7 +157,7 @@ S2S_INLINE float dot(const float* a, const float* b, Size size) {
   return sum(products);
 }
 
-// tanh(key + query + coverage * coverage_weight), for one row and the place j of its sentence, which begins at `first`.
+// Returns tanh(key + query + coverage * coverage_weight) for the query `row` and the key `first + j`, from column i on.
 template <class Lanes>
 S2S_INLINE Vec match(const AdditiveAttention& a, Size row, Size first, Size j, Size i, Lanes lanes) {
   Vec total = lanes.load(a.key[first + j] + i) + lanes.load(a.query[row] + i);

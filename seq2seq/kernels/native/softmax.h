@@ -32,33 +32,34 @@ void cross_entropy(Matrix logits, const int32_t* targets, float smoothing, bool 
   }
 }
 
-void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing, float consistency, float* losses) {
+void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing, float rdrop_weight, float* losses) {
   const Size size = logits.cols;
-  float* const gaps = scratch(size);
+  float* const log_ratios = scratch(size);  // log(p / q), up to a constant that cancels out
   for (Size row = 0; row < logits.rows; row += 2) {
     float *const a = logits[row], *const b = logits[row + 1];
-    each_vector(size, [&](Size i, auto lanes) { lanes.store(gaps + i, lanes.load(a + i) - lanes.load(b + i)); });
+    each_vector(size, [&](Size i, auto lanes) { lanes.store(log_ratios + i, lanes.load(a + i) - lanes.load(b + i)); });
     cross_entropy({a, 2, size, logits.stride}, targets + row, smoothing, true, losses + row);
-    // The rows now hold their probabilities, less the smoothed target.
+    // The rows now hold their probabilities minus the smoothed target.
     const float uniform = smoothing / size, chosen = 1 - smoothing;
     a[targets[row]] += chosen, b[targets[row + 1]] += chosen;
     Vec sums_a{}, sums_b{};
     each_vector(size, [&](Size i, auto lanes) {
-      const Vec gap = lanes.load(gaps + i);
-      sums_a += (lanes.load(a + i) + uniform) * gap, sums_b += (lanes.load(b + i) + uniform) * gap;
+      const Vec log_ratio = lanes.load(log_ratios + i);
+      sums_a += (lanes.load(a + i) + uniform) * log_ratio, sums_b += (lanes.load(b + i) + uniform) * log_ratio;
     });
     const float mean_a = sum(sums_a), mean_b = sum(sums_b);
     each_vector(size, [&](Size i, auto lanes) {
-      const Vec gap = lanes.load(gaps + i), p = lanes.load(a + i), q = lanes.load(b + i);
-      lanes.store(a + i, p + consistency * ((p + uniform) * (gap - mean_a) + p - q));
-      lanes.store(b + i, q + consistency * ((q + uniform) * (mean_b - gap) + q - p));
+      const Vec log_ratio = lanes.load(log_ratios + i), p = lanes.load(a + i), q = lanes.load(b + i);
+      lanes.store(a + i, p + rdrop_weight * ((p + uniform) * (log_ratio - mean_a) + p - q));
+      lanes.store(b + i, q + rdrop_weight * ((q + uniform) * (mean_b - log_ratio) + q - p));
     });
     a[targets[row]] -= chosen, b[targets[row + 1]] -= chosen;
-    losses[row] += consistency * (mean_a - mean_b);
+    losses[row] += rdrop_weight * (mean_a - mean_b);
   }
 }
 
-// e^x for x <= 0, to 5 parts in a million, and never quite 0. It serves a sum that only shifts a row's scores.
+// Returns e^x for x <= 0, accurate to 5 parts in a million and never quite 0. That is enough for the normalizer, which
+// shifts all of a row's scores alike.
 S2S_INLINE Vec rough_exp(Vec x) {
   constexpr float ROUNDER = 12582912.0f + 127;  // see exp
   const Vec twos = max(x * 1.44269504f, splat(-126.0f)), shifted = twos + ROUNDER, r = twos - (shifted - ROUNDER);
@@ -66,8 +67,9 @@ S2S_INLINE Vec rough_exp(Vec x) {
   return series * (Vec)((BitVec)shifted << 23);
 }
 
-// The first pass finds the largest logit in each lane of each run, and with them a floor that k tokens reach. After
-// that, few runs have to be looked at token by token.
+// A row is cut into runs of 8 vectors. The first pass finds the largest allowed logit of each run and of each lane, and
+// from the latter a floor that at least k tokens reach. The second pass skips the runs below that floor, so only a few
+// have to be searched token by token.
 void top_tokens(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens,
                 float* normalizers) {
   constexpr Size RUN = 8 * LANES;

@@ -1,8 +1,8 @@
-// What one instruction set's build of the kernels offers. reference.py defines what each kernel computes;
-// binding.cpp has checked every shape and index before one is called.
+// The table of kernels that each instruction set's build fills in, and the types of their arguments. reference/ defines
+// what each kernel computes, and binding.cpp checks every shape and index before it calls one.
 //
-// This header is compiled for every instruction set, so it must hold no code that could be emitted out of line:
-// the linker would keep one copy, perhaps one that the processor cannot run.
+// This header is compiled for every instruction set, so it must hold no code that could be emitted out of line. The
+// linker would keep just one copy, perhaps one that the processor cannot run.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +14,7 @@ namespace s2s {
 
 using Size = std::ptrdiff_t;
 
-// Rows of adjacent floats, `stride` apart. An optional matrix that is absent has no data.
+// A matrix whose rows are contiguous and `stride` floats apart. If an optional matrix is absent, `data` is null.
 struct Matrix {
   float* data;
   Size rows, cols, stride;
@@ -30,18 +30,31 @@ struct Factor {
 
 struct Product {
   Factor a, b;
-  const float* packed_b;  // if given, stands in for b.data
+  const float* packed_b;  // optional; it is read instead of b.data
   Matrix out;
   bool accumulate;
   const float* bias;  // optional
   bool relu;
 };
 
+// How attention scores a key: scale * (query . key) + position_bias[R + clip(key - query, -R, R)][head].
+struct Scoring {
+  Size heads;
+  float scale;
+  Matrix position_bias;  // [2 R + 1][heads], optional
+};
+
 struct Attention {
   Matrix query, key, value;
   const int32_t *query_offsets, *key_offsets;  // [sentences + 1]
-  Size sentences, heads;
+  Size sentences;
+  Scoring scoring;
   bool causal;
+};
+
+struct AttentionGradients {
+  Matrix query, key, value;
+  Matrix position_bias;  // optional
 };
 
 struct Norm {
@@ -63,7 +76,7 @@ struct CellGradients {
 
 struct AdditiveAttention {
   Matrix query, key, value, coverage;  // the coverage and its weight are optional
-  const int32_t *sentences, *offsets;  // of each query; of the keys
+  const int32_t *sentences, *offsets;  // the sentence of each query, and the offsets of the keys
   const float *score_weight, *coverage_weight;
 };
 
@@ -73,7 +86,7 @@ struct AdditiveGradients {
 };
 
 struct AdamStep {
-  float scale, limit, rate, beta1, beta2, epsilon, keep;
+  float scale, limit, rate, beta1, beta2, epsilon, decay_factor;
 };
 
 struct KernelTable {
@@ -83,9 +96,9 @@ struct KernelTable {
   Size (*quantized_size)(Size rows, Size cols);
   void (*quantize)(Factor b, float* packed);
   void (*matmul_int8)(const Product&);
-  // These need more of the processor than their set does: see Extensions.
+  // These three need instructions that not every processor of their set has. See Extensions in dispatch.h.
   void (*matmul_vnni)(const Product&);
-  void (*pack_bfloat16)(Factor b, float* packed);  // in the room that `pack` needs for half the rows
+  void (*pack_bfloat16)(Factor b, float* packed);  // needs the packed_size of half the rows
   void (*matmul_bfloat16)(const Product&);
 
   void (*add_scaled)(const float* x, float scale, float* total, Size size);
@@ -106,9 +119,9 @@ struct KernelTable {
   void (*norm_backward)(const Norm&, Matrix grad, Matrix dx, float* dgain);
 
   void (*attention)(const Attention&, Matrix out);
-  void (*attention_backward)(const Attention&, Matrix grad, Matrix dquery, Matrix dkey, Matrix dvalue);
-  void (*cached_attention)(Matrix query, Matrix key, Matrix value, const int32_t* history, Size steps, Size heads,
-                           Matrix out);
+  void (*attention_backward)(const Attention&, Matrix grad, const AttentionGradients&);
+  void (*cached_attention)(Matrix query, Matrix key, Matrix value, const int32_t* history, Size steps,
+                           const Scoring&, Matrix out);
 
   void (*lstm)(const Cell&, Matrix hidden, Matrix memory);
   void (*lstm_backward)(const Cell&, const CellGradients&, Matrix dmemory, float* dgain);
@@ -121,7 +134,7 @@ struct KernelTable {
                                       const AdditiveGradients&);
 
   void (*cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, bool gradient, float* losses);
-  void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float consistency,
+  void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float rdrop_weight,
                                float* losses);
   void (*top_tokens)(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens,
                      float* normalizers);
@@ -129,7 +142,7 @@ struct KernelTable {
 
 extern const KernelTable baseline_table, avx2_table, avx512_table;
 
-// The calling thread's working space, aligned for any vector. It is valid until that thread's next call.
+// Returns working space for the calling thread, aligned for any vector. It is valid until that thread's next call.
 float* scratch(Size floats);
 
 }  // namespace s2s

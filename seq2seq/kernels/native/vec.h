@@ -1,4 +1,4 @@
-// A thin layer over the compiler's portable vector types, as wide as the instruction set being built.
+// A thin layer over the compiler's portable vector types. A Vec is as wide as the instruction set being built.
 #pragma once
 
 #include <utility>
@@ -65,7 +65,8 @@ S2S_INLINE V load(const float* from) {
 template <class V>
 S2S_INLINE void store(float* to, V v) { __builtin_memcpy(to, &v, sizeof v); }
 
-// The two ways in which a loop body meets memory: a whole vector, or the few floats that end a row.
+// A loop body loads and stores through one of these two: Whole for a full vector, and Tail for the few floats that end
+// a row. Tail fills the other lanes with `fill`.
 struct Whole {
   S2S_INLINE Vec load(const float* from, float = 0) const { return s2s::load(from); }
   S2S_INLINE void store(float* to, Vec v) const { s2s::store(to, v); }
@@ -104,7 +105,7 @@ S2S_INLINE float reduce(Vec v, Combine combine) {
 S2S_INLINE float sum(Vec v) { return reduce(v, [](auto a, auto b) { return a + b; }); }
 S2S_INLINE float largest(Vec v) { return reduce(v, [](auto a, auto b) { return max(a, b); }); }
 
-// Every second lane of a and then of b, from lane FIRST.
+// Returns every second lane of a and then of b, starting with lane FIRST.
 template <int FIRST, int... LANE>
 S2S_INLINE Vec alternate(Vec a, Vec b, std::integer_sequence<int, LANE...>) {
 #if defined(__clang__)
@@ -117,7 +118,7 @@ S2S_INLINE Vec alternate(Vec a, Vec b, std::integer_sequence<int, LANE...>) {
 S2S_INLINE Vec evens(Vec a, Vec b) { return alternate<0>(a, b, std::make_integer_sequence<int, LANES>{}); }
 S2S_INLINE Vec odds(Vec a, Vec b) { return alternate<1>(a, b, std::make_integer_sequence<int, LANES>{}); }
 
-// Lane i is the sum of the lanes of term(first + i): far fewer shuffles than a sum for each.
+// Returns a vector whose lane i is sum(term(first + i)). This takes far fewer shuffles than separate sums.
 template <Size COUNT = LANES, class Term>
 S2S_INLINE Vec lane_sums(Size first, Term term) {
   if constexpr (COUNT == 1) {
@@ -128,7 +129,7 @@ S2S_INLINE Vec lane_sums(Size first, Term term) {
   }
 }
 
-// A bit for each such lane.
+// Returns a mask in which bit i is set if v[i] >= floor.
 S2S_INLINE uint32_t lanes_at_least(Vec v, float floor) {
 #if defined(__AVX512F__)
   return _mm512_cmp_ps_mask((__m512)v, (__m512)splat(floor), _CMP_GE_OQ);
@@ -141,8 +142,8 @@ S2S_INLINE uint32_t lanes_at_least(Vec v, float floor) {
 #endif
 }
 
-// e^x = 2^n e^r with |r| <= ln(2) / 2, and e^r by its series: a relative error under 3e-7.
-// Gives exactly 0 where the result would be denormal, and NaN for NaN.
+// Computes e^x as 2^n e^r with |r| <= ln(2) / 2, and e^r by its series. The relative error is under 3e-7. The result is
+// exactly 0 where it would be denormal, and NaN for NaN.
 S2S_INLINE Vec exp(Vec x) {
   constexpr float ROUNDER = 12582912.0f;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits
   const Vec clamped = min(max(x, splat(-87.0f)), splat(88.0f));
@@ -162,7 +163,7 @@ S2S_INLINE Vec exp(Vec x) {
 S2S_INLINE Vec sigmoid(Vec x) { return 1.0f / (1.0f + exp(-x)); }
 S2S_INLINE Vec tanh(Vec x) { return 2.0f * sigmoid(x + x) - 1.0f; }
 
-// Of LANES columns and up to LANES rows; the rows that are missing count as zeros.
+// Transposes a square of LANES columns and up to LANES rows. Missing rows count as zeros.
 S2S_INLINE void transpose_square(const float* from, Size from_stride, Size rows, float* to, Size to_stride) {
   Vec a[LANES], b[LANES];
 #pragma GCC unroll 16
@@ -179,7 +180,8 @@ S2S_INLINE void transpose_square(const float* from, Size from_stride, Size rows,
   for (Size i = 0; i < LANES; ++i) store(to + i * to_stride, a[i]);
 }
 
-// to[col][row] = from[row][col]. Each row of `to` has room for whole vectors, and may be filled up with zeros.
+// Sets to[col][row] = from[row][col]. Each row of `to` must have room for whole vectors, since it may be padded with
+// zeros.
 inline void transpose(const float* from, Size from_stride, Size rows, Size cols, float* to, Size to_stride) {
   // Narrower sets cannot shuffle across a whole vector in one step, and do better four by four.
   for (; LANES == 16 && cols >= LANES; cols -= LANES, from += LANES, to += LANES * to_stride)

@@ -6,7 +6,7 @@ import pytest
 import helpers
 from seq2seq import autodiff as ad
 from seq2seq import kernels
-from seq2seq.autodiff.tensor import array_of
+from seq2seq.autodiff.tensor import array_of, set_array
 
 
 @pytest.mark.usefixtures("_every_kernel_set")
@@ -23,7 +23,7 @@ def test_it_adds_the_divergence_of_each_pair_of_rows():
 
     def fused():
         for variable in variables if helpers.DEVICE else ():
-            variable._data = helpers.DEVICE[0].asarray(array_of(variable))
+            set_array(variable, helpers.DEVICE[0].asarray(array_of(variable)))
         return ad.linear_cross_entropy(x, weight, targets, bias=bias, smoothing=0.1, consistency=1.5)
 
     results = []

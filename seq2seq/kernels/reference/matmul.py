@@ -1,0 +1,59 @@
+"""The matrix product, in float32, bfloat16 or 8 bits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seq2seq.kernels.reference.arrays import Array, ArrayKernels, Packed
+
+
+class _Quantized(NamedTuple):
+    values: Array
+
+
+class MatmulKernels(ArrayKernels):
+    def allow_bfloat16(self, allowed: bool) -> None:
+        """Allow or forbid this thread's products to round their factors to bfloat16. A set may ignore this."""
+
+    def bfloat16_is_faster(self) -> bool:
+        """Return whether products run faster here with `allow_bfloat16`."""
+        return False
+
+    def pack(self, b: Array, int8: bool = False) -> Packed:
+        """Prepare a matrix to be the right factor of several products.
+
+        With `int8`, each column is rounded to 255 levels around zero, and `matmul` rounds each row of the left factor
+        to 128 levels between its least and its greatest value.
+        """
+        return _Quantized(_rounded(b, 0, abs(b).max(0))) if int8 else b
+
+    def matmul(
+        self,
+        a: Array,
+        b: Array | Packed,
+        out: Array,
+        accumulate: bool = False,
+        bias: Array | None = None,
+        relu: bool = False,
+    ) -> None:
+        """Compute out = a @ b, where either factor may be a transposed view.
+
+        Then add the old `out` if `accumulate`, add `bias` to each row, and apply a ReLU if `relu`.
+        """
+        if isinstance(b, _Quantized):
+            a, b = _rounded(a, a.min(1, keepdims=True), a.max(1, keepdims=True)), b.values
+        if accumulate:
+            out += np.matmul(a, b, out=self.empty(out.shape))
+        else:
+            np.matmul(a, b, out=out)
+        if bias is not None:
+            out += bias
+        if relu:
+            np.maximum(out, 0, out=out)
+
+
+def _rounded(x: Array, low: Array | int, high: Array) -> Array:
+    """Round x to the grid on which `high` is 127 steps above `low`."""
+    step = np.maximum(high - low, 1e-30) / 127
+    rounded: Array = low + np.floor((x - low) / step + 0.5) * step
+    return rounded
