@@ -19,8 +19,6 @@ from seq2seq.kernels.device_array import DeviceArray
 from seq2seq.kernels.reference import Array, Ids, KernelSet, Packed
 from seq2seq.kernels.reference.attention import position_bias_rows
 
-_THREADS_PER_GPU = 16  # When a model is sized, a GPU counts as this many CPU threads.
-
 
 def _on_tensors(kernel: Callable[..., Any]) -> Any:
     """Decorate a kernel so that it receives its arrays, indices included, as PyTorch tensors on the device."""
@@ -50,8 +48,6 @@ class DeviceKernelSet(KernelSet):
     def __init__(self, name: str, device: torch.device) -> None:
         super().__init__()
         self.name, self.device, self._thread = name, device, threading.local()
-        if device.type == "cuda":
-            self.threads_per_worker = _THREADS_PER_GPU
         # cuDNN's attention builds a graph for each new shape, and here nearly every batch has one.
         torch.backends.cuda.enable_cudnn_sdp(False)
         self._padding = functools.lru_cache(8)(self._make_padding)  # Every layer of a step asks for the same.

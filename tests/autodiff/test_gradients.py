@@ -40,6 +40,7 @@ CASES = {
     "index": (lambda a: a[[0, 0, 2], 1:] + a[1, 0], (3, 4)),
     "concatenate": (lambda a, b: ad.concatenate([a, np.ones((2, 1)), b, a], -1), (2, 3), (2, 2)),
     "stack": (lambda a, b: ad.stack([a, b], 1), (2, 3), (2, 3)),
+    "scatter_add": (lambda a: ad.scatter_add(a, [[2, 0, 2], [1, 3, 0]], 5), (2, 3)),
     "conv2d": (ad.conv2d, (2, 5, 4, 3), (3, 2, 3, 2)),
     "conv2d/same": (
         lambda x, w: ad.conv2d(x, w, stride=(2, 3), dilation=(2, 1), padding="same"),

@@ -14,7 +14,6 @@ class ArrayKernels:
     name = "reference"
     uses_blas = True  # Products go through NumPy's BLAS, whose own threads have to be limited.
     on_host = True  # The arrays are NumPy's, and several threads share the work. One thread drives a device instead.
-    threads_per_worker = 1  # When a model is sized for its time limit, one worker counts as this many CPU threads.
     logit_rows = 256  # The loss takes this many rows at a time, enough for the products to run at full speed.
     # An optimizer updates this many elements at a time: few enough to share out evenly and stay in the cache, and many
     # enough to hide the cost of Python.
