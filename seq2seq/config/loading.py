@@ -132,7 +132,7 @@ def check(schema: type[Schema], tree: Mapping[str, Any], prefix: str = "") -> Sc
     try:
         return schema.model_validate(tree)
     except ValidationError as error:
-        raise InputError("\n".join(prefix + line for line in explain(error, schema))) from None
+        raise InputError("\n".join(prefix + line for line in explain(error, schema, tree))) from None
 
 
 def flatten(settings: Settings, given_only: bool = False) -> Tree:

@@ -1,30 +1,33 @@
 """Turning pydantic's validation errors into sentences that name the key, and suggest one for a misspelt key."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from seq2seq import plugins
+from seq2seq.config.model import own_fields
 from seq2seq.errors import InputError
 
 _MAX_PROBLEMS = 5
 _OTHER_TOOLKITS_NAMES = {"lr": "learning_rate", "epochs": "max_epochs", "batch_size": "batch_sentences"}
 
 
-def explain(error: ValidationError, schema: type[BaseModel]) -> list[str]:
-    """Return a sentence for each of the first few problems that `schema` found."""
+def explain(error: ValidationError, schema: type[BaseModel], tree: Mapping[str, Any]) -> list[str]:
+    """Return a sentence for each of the first few problems that `schema` found in `tree`."""
+    keys = [*_keys(schema), *_plugin_keys(tree)]
     # A misspelt key explains why another is missing, so it comes first.
     problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    return [_sentence(problem, schema) for problem in problems[:_MAX_PROBLEMS]]
+    return [_sentence(problem, keys) for problem in problems[:_MAX_PROBLEMS]]
 
 
-def _sentence(problem: ErrorDetails, schema: type[BaseModel]) -> str:
+def _sentence(problem: ErrorDetails, keys: list[list[str]]) -> str:
     names = [part for part in problem["loc"] if isinstance(part, str)]
     key = ".".join(names)
     if problem["type"] == "extra_forbidden":
-        return f"{key} is not a setting.{_suggestion(schema, names)}"
+        return f"{key} is not a setting.{_suggestion(names, keys)}"
     if problem["type"] in ("missing", "too_short"):
         return f"{'data.train' if key == 'data' else key} is required."
     if isinstance(error := problem.get("ctx", {}).get("error"), InputError):  # It is a whole sentence already.
@@ -36,9 +39,8 @@ def _sentence(problem: ErrorDetails, schema: type[BaseModel]) -> str:
     return f"{sentence}." if isinstance(problem["input"], dict) else f"{sentence} (got {problem['input']!r:.80})."
 
 
-def _suggestion(schema: type[BaseModel], names: list[str]) -> str:
+def _suggestion(names: list[str], keys: list[list[str]]) -> str:
     """Suggest the key that is spelt most like this one: in the same group if possible, and otherwise in any."""
-    keys = list(_keys(schema))
     siblings = {key[-1]: key for key in keys if key[:-1] == names[:-1]}
     anywhere = {key[-1]: key for key in reversed(keys)} | siblings
     name = names[-1].rpartition(".")[2].lower()
@@ -57,3 +59,11 @@ def _keys(annotation: Any) -> Iterator[list[str]]:
             yield from ([name, *inner] for inner in _keys(field.annotation))
     for argument in get_args(annotation):
         yield from _keys(argument)
+
+
+def _plugin_keys(tree: Mapping[str, Any]) -> list[list[str]]:
+    """Return the paths of the keys that the tree's model.type adds, if its plugin is loaded."""
+    name = tree["model"].get("type") if isinstance(tree.get("model"), Mapping) else None
+    if not isinstance(name, str) or not plugins.has_model_type(name):
+        return []
+    return [["model", field] for field in own_fields(name)]

@@ -68,6 +68,12 @@ def test_a_missing_or_shrunken_plugin_is_not_taken_for_damage(tmp_path, register
     assert snapshot(run) == before
 
 
+def test_a_plugins_key_is_suggested_for_a_misspelt_one(tmp_path, register):
+    register(OneField)
+    with pytest.raises(seq2seq.InputError, match=r"Did you mean model\.colour"):
+        seq2seq.train(toy_config(tmp_path, model__type="own", model__color="green"))
+
+
 def test_a_plugins_vocabulary_grows_by_rows_or_not_at_all(tmp_path, register):
     def extended(name, extra_weight):
         register(OneField, extra_weight)
