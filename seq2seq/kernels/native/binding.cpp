@@ -306,10 +306,10 @@ class Kernels {
                           vector(dscore_weight, a.query.cols), vector(dcoverage_weight, a.query.cols)});
   }
 
-  void paired_cross_entropy(Out logits, Ids targets, float smoothing, float rdrop_weight, OutVector losses) const {
+  void paired_cross_entropy(Out logits, Ids targets, float smoothing, float r_drop, OutVector losses) const {
     const Matrix m = matrix(logits);
     require(m.rows % 2 == 0, "the rows must come in pairs");
-    run(t->paired_cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, rdrop_weight, vector(losses, m.rows));
+    run(t->paired_cross_entropy, m, indices(targets, m.rows, m.cols), smoothing, r_drop, vector(losses, m.rows));
   }
 
   void cross_entropy(Out logits, Ids targets, float smoothing, bool gradient, OutVector losses) const {
@@ -418,7 +418,7 @@ NB_MODULE(_native, module) {
            optional_array("coverage_weight"), array("weights"), array("dcontext"), array("dquery"), array("dkey"),
            array("dvalue"), array("dcoverage"), array("dscore_weight"), array("dcoverage_weight"))
       .def("paired_cross_entropy", &K::paired_cross_entropy, array("logits"), array("targets"), "smoothing"_a,
-           "rdrop_weight"_a, array("losses"))
+           "r_drop"_a, array("losses"))
       .def("cross_entropy", &K::cross_entropy, array("logits"), array("targets"), "smoothing"_a, "gradient"_a,
            array("losses"))
       .def("top_tokens", &K::top_tokens, array("logits"), array("masks"), array("mask_of_row"), array("log_probs"),

@@ -141,7 +141,9 @@ S2S_INLINE Vec rnn_output(const Cell& c, Size row, Size i, Lanes lanes) {
 }
 
 void rnn(const Cell& c, Matrix hidden) {
-  each_vector(hidden, [&](Size row, Size i, auto lanes) { lanes.store(hidden[row] + i, rnn_output(c, row, i, lanes)); });
+  each_vector(hidden, [&](Size row, Size i, auto lanes) {
+    lanes.store(hidden[row] + i, rnn_output(c, row, i, lanes));
+  });
 }
 
 void rnn_backward(const Cell& c, const CellGradients& d) {
@@ -207,7 +209,8 @@ void additive_attention_backward(const AdditiveAttention& a, Matrix weights, Mat
       Vec dcovered{};
       each_vector(a.query.cols, [&](Size i, auto lanes) {
         const auto add_to = [&](float* to, Vec v) { lanes.store(to + i, lanes.load(to + i) + v); };
-        const Vec m = match(a, row, first, j, i, lanes), dtotal = dscore * lanes.load(a.score_weight + i) * (1.0f - m * m);
+        const Vec m = match(a, row, first, j, i, lanes);
+        const Vec dtotal = dscore * lanes.load(a.score_weight + i) * (1.0f - m * m);
         add_to(d.score_weight, dscore * m), add_to(d.query[row], dtotal), add_to(d.key[first + j], dtotal);
         if (!a.coverage.data) return;
         add_to(d.coverage_weight, dtotal * a.coverage[row][j]);

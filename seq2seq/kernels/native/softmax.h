@@ -32,7 +32,7 @@ void cross_entropy(Matrix logits, const int32_t* targets, float smoothing, bool 
   }
 }
 
-void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing, float rdrop_weight, float* losses) {
+void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing, float r_drop, float* losses) {
   const Size size = logits.cols;
   float* const log_ratios = scratch(size);  // log(p / q), up to a constant that cancels out
   for (Size row = 0; row < logits.rows; row += 2) {
@@ -50,11 +50,11 @@ void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing
     const float mean_a = sum(sums_a), mean_b = sum(sums_b);
     each_vector(size, [&](Size i, auto lanes) {
       const Vec log_ratio = lanes.load(log_ratios + i), p = lanes.load(a + i), q = lanes.load(b + i);
-      lanes.store(a + i, p + rdrop_weight * ((p + uniform) * (log_ratio - mean_a) + p - q));
-      lanes.store(b + i, q + rdrop_weight * ((q + uniform) * (mean_b - log_ratio) + q - p));
+      lanes.store(a + i, p + r_drop * ((p + uniform) * (log_ratio - mean_a) + p - q));
+      lanes.store(b + i, q + r_drop * ((q + uniform) * (mean_b - log_ratio) + q - p));
     });
     a[targets[row]] -= chosen, b[targets[row + 1]] -= chosen;
-    losses[row] += rdrop_weight * (mean_a - mean_b);
+    losses[row] += r_drop * (mean_a - mean_b);
   }
 }
 

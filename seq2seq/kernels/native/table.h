@@ -134,8 +134,7 @@ struct KernelTable {
                                       const AdditiveGradients&);
 
   void (*cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, bool gradient, float* losses);
-  void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float rdrop_weight,
-                               float* losses);
+  void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float r_drop, float* losses);
   void (*top_tokens)(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens,
                      float* normalizers);
 };

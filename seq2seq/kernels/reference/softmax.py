@@ -19,20 +19,20 @@ class SoftmaxKernels:
             logits[chosen] -= 1 - smoothing
 
     def paired_cross_entropy(
-        self, logits: Array, targets: Ids, smoothing: float, rdrop_weight: float, losses: Array
+        self, logits: Array, targets: Ids, smoothing: float, r_drop: float, losses: Array
     ) -> None:
         """Run `cross_entropy` with its gradient on rows that come in pairs, and add the R-Drop term.
 
-        For a pair's distributions p and q, rdrop_weight * (KL(p, q) + KL(q, p)) is added to the first row's loss.
+        For a pair's distributions p and q, r_drop * (KL(p, q) + KL(q, p)) is added to the first row's loss.
         """
         log_probs = log_softmax(logits)
         p, q = np.exp(log_probs[::2]), np.exp(log_probs[1::2])
         log_ratios = log_probs[::2] - log_probs[1::2]
         mean_p, mean_q = (p * log_ratios).sum(1, keepdims=True), (q * log_ratios).sum(1, keepdims=True)
         self.cross_entropy(logits, targets, smoothing, True, losses)
-        losses[::2] += rdrop_weight * (mean_p - mean_q)[:, 0]
-        logits[::2] += rdrop_weight * (p * (log_ratios - mean_p) + p - q)
-        logits[1::2] += rdrop_weight * (q * (mean_q - log_ratios) + q - p)
+        losses[::2] += r_drop * (mean_p - mean_q)[:, 0]
+        logits[::2] += r_drop * (p * (log_ratios - mean_p) + p - q)
+        logits[1::2] += r_drop * (q * (mean_q - log_ratios) + q - p)
 
     def mix_distributions(self, logits: Sequence[Array]) -> Array:
         """Return the logarithm of the sum of the softmaxes, which serves as the logits of their mean.
