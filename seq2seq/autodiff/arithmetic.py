@@ -1,4 +1,4 @@
-"""Elementwise ops and the matrix product, with NumPy's broadcasting."""
+"""Elementwise ops and the matrix product. They broadcast as NumPy's do."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,13 +31,14 @@ def divide(a: Operand, b: Operand) -> Tensor:
 
 
 def maximum(a: Operand, b: Operand) -> Tensor:
-    """Where the two are equal, the gradient goes to `b`."""
+    """Return the larger of each two elements. Where they are equal, the gradient goes to `b`."""
     a, b = as_tensors(a, b)
     first = a._data > b._data
     return derive("maximum", np.maximum(a._data, b._data), (a, lambda grad: grad * first), (b, lambda g: g * ~first))
 
 
 def where(condition: ArrayLike, a: Operand, b: Operand) -> Tensor:
+    """Take the elements of `a` where `condition` is true, and those of `b` elsewhere."""
     a, b = as_tensors(a, b)
     first = np.array(condition, bool)
     return derive("where", np.where(first, a._data, b._data), (a, lambda grad: grad * first), (b, lambda g: g * ~first))
@@ -70,7 +71,8 @@ def power(a: Operand, exponent: float) -> Tensor:
         raise TypeError("The exponent must be a number; for a tensor, write exp(exponent * log(base)).")
     (a,) = as_tensors(a)
     x, n = a._data, float(exponent)
-    return derive("power", x**n, (a, lambda grad: grad * n * x ** (n - 1 if n else 0)))
+    lowered = n - 1 if n else 0  # For n = 0, x ** -1 would turn the zero gradient into NaN at x = 0.
+    return derive("power", x**n, (a, lambda grad: grad * n * x**lowered))
 
 
 def sqrt(a: Operand) -> Tensor:
@@ -99,7 +101,7 @@ def tanh(a: Operand) -> Tensor:
 
 def sigmoid(a: Operand) -> Tensor:
     (a,) = as_tensors(a)
-    y = np.exp(-np.logaddexp(0, -a._data))  # neither overflows nor loses the small values
+    y = np.exp(-np.logaddexp(0, -a._data))  # This form neither overflows nor loses the small values.
     return derive("sigmoid", y, (a, lambda grad: grad * y * (1 - y)))
 
 

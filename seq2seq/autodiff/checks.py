@@ -1,4 +1,4 @@
-"""What the fused ops check before they compute, so that every kernel set refuses the same calls in the same words."""
+"""The checks that the fused ops make first, so that every kernel set refuses the same calls with the same message."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,11 @@ from seq2seq.kernels import Ids, KernelSet
 
 
 def kernels_for(op: str, x: Tensor, **others: tuple[Tensor | None, tuple[int | None, ...]]) -> KernelSet:
-    """The kernels for the matrix `x`. Each other tensor must have its type and the shape given; None is any size."""
+    """Check an op's operands, and return the kernel set that computes on them.
+
+    `x` must be a matrix. Each other operand is given as name=(tensor, shape), and must have that shape and the dtype of
+    `x`. None in a shape stands for any size, and a tensor that is None is not checked.
+    """
     if not isinstance(x, Tensor):
         raise _not_a_tensor(op, x)
     if x._data.ndim != 2:
@@ -32,7 +36,7 @@ def kernels_for(op: str, x: Tensor, **others: tuple[Tensor | None, tuple[int | N
 
 
 def check_tensors(op: str, *operands: Tensor) -> None:
-    """Refuse what is not a Tensor, for an op that needs the shapes of these operands to call `kernels_for`."""
+    """Refuse operands that are not Tensors. An op calls this if it needs their shapes for its call of `kernels_for`."""
     for operand in operands:
         if not isinstance(operand, Tensor):
             raise _not_a_tensor(op, operand)
@@ -43,17 +47,20 @@ def _not_a_tensor(op: str, given: object) -> TypeError:
 
 
 def as_ids(op: str, values: ArrayLike, limit: int) -> Ids:
-    """A vector of indices below `limit`."""
+    """Check that the values are a vector of indices below `limit`, and return a copy as int32."""
     ids = np.asarray(values)
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise TypeError(f"{op} takes a vector of whole numbers, not {ids.dtype} of shape {ids.shape}.")
     if ids.size and not 0 <= ids.min() <= ids.max() < limit:
         raise IndexError(f"{op}: indices run from {ids.min()} to {ids.max()}, outside 0 to {limit - 1}.")
-    return ids.astype(np.int32)  # a copy, since the caller may reuse its array before the backward pass
+    return ids.astype(np.int32)  # It is a copy, since the caller may reuse its array before the backward pass.
 
 
 class Offsets:
-    """Where each sentence's rows begin, and the last one's end. Checked once, however many layers use it."""
+    """The boundaries of the sentences in a batch without padding: sentence s is the rows bounds[s] : bounds[s + 1].
+
+    They are checked once, however many layers use them.
+    """
 
     def __init__(self, bounds: ArrayLike) -> None:
         self.bounds = as_ids("offsets", bounds, 2**31)
@@ -63,15 +70,17 @@ class Offsets:
 
     @cached_property
     def longest(self) -> int:
+        """The length of the longest sentence."""
         return int(self.lengths.max())
 
     @cached_property
     def positions(self) -> Ids:
-        """Of each row in its own sentence."""
+        """The position of each row in its own sentence. For the bounds [0, 2, 5], they are [0, 1, 0, 1, 2]."""
         return np.arange(self.bounds[-1], dtype=np.int32) - np.repeat(self.bounds[:-1], self.lengths)
 
     @staticmethod
     def of(offsets: "Offsets | ArrayLike", rows: int) -> "Offsets":
+        """Convert to `Offsets` if necessary, and check that they cover exactly `rows` rows."""
         if not isinstance(offsets, Offsets):
             offsets = Offsets(offsets)
         if offsets.bounds[-1] != rows:

@@ -1,4 +1,4 @@
-"""Convolution over images."""
+"""Two-dimensional convolution."""
 
 from typing import Literal
 
@@ -18,9 +18,10 @@ def conv2d(
     dilation: tuple[int, int] = (1, 1),
     padding: Literal["valid", "same"] = "valid",
 ) -> Tensor:
-    """Slide `filters` [height, width, inputs, outputs] over `images` [batch, height, width, inputs], unflipped.
+    """Slide `filters` [height, width, inputs, outputs] over `images` [batch, height, width, inputs].
 
-    "same" pads with zeros so that the result has ceil(size / stride) rows and columns; an odd one goes at the end.
+    The filters are not flipped. The padding "same" adds zeros so that the result has ceil(size / stride) rows and
+    columns. If that takes an odd number of zeros, the extra one goes at the end.
     """
     images, filters = as_tensors(images, filters)
     x, w = images._data, filters._data
@@ -35,10 +36,9 @@ def conv2d(
     padded = np.pad(x, [(0, 0), rows, columns, (0, 0)])
     if span[0] > padded.shape[1] or span[1] > padded.shape[2]:
         raise ValueError(f"conv2d: filters that span {span} do not fit in images of {(height, width)}.")
-    # [batch, result's height, result's width, inputs, filter's height, filter's width], without a copy
-    windows = sliding_window_view(padded, span, (1, 2))[
-        :, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]
-    ]
+    # This is a view of [batch, result's height, result's width, inputs, filter's height, filter's width].
+    windows = sliding_window_view(padded, span, (1, 2))
+    windows = windows[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]]
 
     def to_images(grad: Array) -> Array:
         total = np.zeros_like(padded)
@@ -50,11 +50,11 @@ def conv2d(
     def to_filters(grad: Array) -> Array:
         return np.tensordot(windows, grad, ((0, 1, 2), (0, 1, 2))).transpose(1, 2, 0, 3)
 
-    return derive(
-        "conv2d", np.tensordot(windows, w, ((4, 5, 3), (0, 1, 2))), (images, to_images), (filters, to_filters)
-    )
+    result = np.tensordot(windows, w, ((4, 5, 3), (0, 1, 2)))
+    return derive("conv2d", result, (images, to_images), (filters, to_filters))
 
 
 def _margins(size: int, span: int, stride: int) -> tuple[int, int]:
+    """Return how many zeros the padding "same" puts before and after an axis."""
     total = max((size - 1) // stride * stride + span - size, 0)
     return total // 2, total - total // 2

@@ -1,4 +1,4 @@
-"""The fused ops of a network's layers. They take matrices of [rows, width], one row for each token."""
+"""The fused ops of a network's layers. They take matrices of [rows, width], with one row for each token."""
 
 import math
 
@@ -12,13 +12,14 @@ from seq2seq.kernels import Array
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
-    """x @ weight.T + bias, for a weight of [outputs, inputs]; then a ReLU, if asked."""
+    """Return x @ weight.T + bias, followed by a ReLU if `relu`. The weight is [outputs, inputs]."""
     check_tensors("linear", x, weight)
-    outputs = len(weights := weight._data)
+    inputs, weights = x._data, weight._data
+    outputs = len(weights)
     k = kernels_for("linear", x, weight=(weight, (outputs, *x.shape[-1:])), bias=(bias, (outputs,)))
-    out = k.empty((len(inputs := x._data), outputs))
+    out = k.empty((len(inputs), outputs))
     k.matmul(inputs, weight._transposed(recording()), out, False, None if bias is None else bias._data, relu)
-    rectified = out if relu else None  # otherwise the output is not kept alive
+    rectified = out if relu else None  # Without a ReLU, `backward` must not keep the output alive.
 
     def backward(grad: Array, dx: Gradient | None, dweight: Gradient | None, dbias: Gradient | None) -> None:
         if rectified is not None:
@@ -34,12 +35,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool 
 
 
 def layer_norm(x: Tensor, gain: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-5) -> Tensor:
-    """Each row less its mean, over its standard deviation, times `gain`, plus `bias`."""
+    """Return (x - mean) / sqrt(variance + epsilon) * gain + bias, with the mean and variance of each row."""
     return _norm("layer_norm", x, gain, bias, True, epsilon)
 
 
 def rms_norm(x: Tensor, gain: Tensor, *, epsilon: float = 1e-6) -> Tensor:
-    """Each row over its root mean square, times `gain`."""
+    """Return x / sqrt(mean(x^2) + epsilon) * gain, with the mean of each row."""
     return _norm("rms_norm", x, gain, None, False, epsilon)
 
 
@@ -60,21 +61,23 @@ def _norm(op: str, x: Tensor, gain: Tensor, bias: Tensor | None, center: bool, e
 
 
 def gelu(x: Tensor) -> Tensor:
-    """GELU, in its tanh form."""
+    """Return GELU in its tanh form: x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2."""
     slope = 2 * math.sqrt(2 / math.pi)  # since (1 + tanh(u)) / 2 = sigmoid(2u)
     return _activation("gelu", x, "swish", slope, slope * 0.044715)
 
 
 def exact_gelu(x: Tensor) -> Tensor:
+    """Return GELU in its exact form: x * P(Z <= x) for a standard normal Z."""
     return _activation("exact_gelu", x, "exact_gelu")
 
 
 def silu(x: Tensor) -> Tensor:
-    """x * sigmoid(x)"""
+    """Return x * sigmoid(x)."""
     return _activation("silu", x, "swish", 1.0, 0.0)
 
 
 def _activation(op: str, x: Tensor, kernel: str, *constants: float) -> Tensor:
+    """Apply the kernel of this name, whose gradient comes from the kernel with the suffix `_backward`."""
     k = kernels_for(op, x)
     inputs, out = x._data, k.empty(x.shape)
     getattr(k, kernel)(inputs, *constants, out)
@@ -87,16 +90,17 @@ def _activation(op: str, x: Tensor, kernel: str, *constants: float) -> Tensor:
 
 
 def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: Tensor | None = None) -> Tensor:
-    """residual + x, with a share `rate` of x zeroed and the rest scaled up to match.
+    """Return residual + x, with a share `rate` of x set to zero and the rest divided by 1 - rate.
 
-    The mask depends only on `seed` and on each element's place in the whole batch, where x begins at `first_row`.
+    The mask depends only on `seed` and on each element's index in the whole batch, in which x begins at `first_row`. So
+    splitting a batch does not change it.
     """
     check_tensors("dropout", x)
     k = kernels_for("dropout", x, residual=(residual, x.shape))
     if not 0 <= rate < 1 or first_row < 0:
         raise ValueError("dropout takes a rate of at least 0 and below 1, and a first row of at least 0.")
-    if not rate and residual is None and not isinstance(x, Variable):  # a variable can change later
-        return x
+    if not rate and residual is None and not isinstance(x, Variable):
+        return x  # A variable is copied instead, since its values can change later.
     key, out = seed % 2**32, k.empty(x.shape)
     k.dropout(x._data, None if residual is None else residual._data, rate, key, first_row, out)
 
@@ -112,7 +116,7 @@ def dropout(x: Tensor, rate: float, *, seed: int, first_row: int = 0, residual: 
 
 
 def embedding(table: Tensor, ids: ArrayLike, *, scale: float = 1.0, residual: Tensor | None = None) -> Tensor:
-    """residual + table[ids] * scale"""
+    """Return table[ids] * scale + residual."""
     check_tensors("embedding", table)
     rows = as_ids("embedding", ids, len(table))
     shape = (len(rows), *table.shape[1:])

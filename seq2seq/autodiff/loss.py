@@ -1,5 +1,6 @@
-"""The output layer and its loss in one op, so that the logits of a whole batch never exist at once."""
+"""The output layer and its loss as one op, so that the logits of a whole batch are never in memory at once."""
 
+import math
 from collections.abc import Iterator
 
 from numpy.typing import ArrayLike
@@ -21,16 +22,17 @@ def linear_cross_entropy(
     smoothing: float = 0.0,
     consistency: float = 0.0,
 ) -> Tensor:
-    """The cross-entropy of softmax(x @ weight.T + bias) against each row's target class, summed over the rows.
+    """Return the cross-entropy of softmax(x @ weight.T + bias) against each row's target class, summed over the rows.
 
-    `smoothing` is the share of each target's probability that is spread evenly over all classes. With `consistency`,
-    rows come in pairs, and the divergence (KL) of each from the other is added at that weight (R-Drop).
+    `smoothing` is the share of each target's probability that is spread evenly over all classes. `consistency` is the
+    weight of R-Drop: the rows then come in pairs with distributions p and q, and each pair adds consistency * (KL(p, q)
+    + KL(q, p)).
     """
     check_tensors("linear_cross_entropy", weight)
     k = kernels_for("linear_cross_entropy", x)
-    inputs, losses, operands = x._data, k.empty(x.shape[:1]), (x, weight, bias)
+    inputs, losses = x._data, k.empty(x.shape[:1])
     blocks = _blocks(x, weight, bias, targets, losses, smoothing, consistency, gradient=recording())
-    # The gradients are found now, while each block of logits is at hand, and only scaled in the backward pass.
+    # The gradients are computed now, while each block of logits exists. The backward pass only scales them.
     dinputs = k.empty(x.shape) if needs_gradient(x) else None
     dweights = Gradient(weight._data, None) if needs_gradient(weight) else None
     dbiases = k.zeros(weight.shape[:1]) if needs_gradient(bias) else None
@@ -51,11 +53,11 @@ def linear_cross_entropy(
         if dbias and dbiases is not None:
             dbias.take(dbiases, scale)
 
-    return record("linear_cross_entropy", k.total(losses), operands, backward)
+    return record("linear_cross_entropy", k.total(losses), (x, weight, bias), backward)
 
 
 def token_losses(x: Tensor, weight: Tensor, bias: Tensor | None, targets: ArrayLike) -> Array:
-    """The terms of `linear_cross_entropy`, one for each row, on the host and with no gradient."""
+    """Return each row's term of `linear_cross_entropy` as a NumPy array. No gradient is recorded."""
     losses = kernels.of(x._data).empty(x.shape[:1])
     for _ in _blocks(x, weight, bias, targets, losses, 0.0, 0.0, gradient=False):
         pass
@@ -69,24 +71,36 @@ def _blocks(
     targets: ArrayLike,
     losses: Array,
     smoothing: float,
-    consistency: float,
+    r_drop: float,
     gradient: bool,
 ) -> Iterator[tuple[slice, Array]]:
-    """Fill in `losses` block by block, yielding each block's rows and, if `gradient`, its logits' gradient."""
+    """Fill in `losses` for one block of rows after another.
+
+    Yield each block's rows and, if `gradient`, the gradient of its logits. The next block overwrites that array.
+    """
     k = kernels_for("linear_cross_entropy", x, weight=(weight, (None, *x.shape[-1:])), bias=(bias, weight.shape[:1]))
     classes = as_ids("linear_cross_entropy", targets, len(weight))
-    if len(classes) != len(x) or (consistency and len(x) % 2):
+    if len(classes) != len(x) or (r_drop and len(x) % 2):
         raise ValueError(f"linear_cross_entropy has {len(x)} rows and {len(classes)} targets, which do not pair up.")
     transposed = weight._transposed(training=gradient)
-    blocks = -(-len(x) // k.logit_rows)
-    height = 2 * -(-len(x) // max(2 * blocks, 1))  # all alike: a last one of a few rows would cost as much traffic
+    height = _block_height(len(x), k.logit_rows)
     space = k.empty((height, len(weight)))
     for start in range(0, len(x), max(height, 1)):
         rows = slice(start, start + height)
         logits = space[: len(classes[rows])]
         k.matmul(x._data[rows], transposed, logits, False, None if bias is None else bias._data)
-        if consistency:
-            k.paired_cross_entropy(logits, classes[rows], smoothing, consistency, losses[rows])
+        if r_drop:
+            k.paired_cross_entropy(logits, classes[rows], smoothing, r_drop, losses[rows])
         else:
             k.cross_entropy(logits, classes[rows], smoothing, gradient, losses[rows])
         yield rows, logits
+
+
+def _block_height(rows: int, most: int) -> int:
+    """Return the height that cuts the rows into the fewest blocks of at most `most` rows, all about equally high.
+
+    Each block reads the whole weight, so a last block of a few rows would cost as much memory traffic as a full one.
+    The height is even, so that no pair of R-Drop is split.
+    """
+    blocks = max(math.ceil(rows / most), 1)
+    return 2 * math.ceil(rows / (2 * blocks))

@@ -1,9 +1,10 @@
-"""Ops along axes."""
+"""Ops that sum, compare or normalise along axes."""
 
 import numpy as np
 
 from seq2seq.autodiff.tape import derive
 from seq2seq.autodiff.tensor import Axes, Operand, Tensor, as_tensors
+from seq2seq.kernels import Array
 
 
 def sum(a: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -19,12 +20,17 @@ def mean(a: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
 
 def max(a: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """Elements that tie share the gradient."""
+    """Return the largest element along `axis`. Elements that tie share the gradient equally."""
     (a,) = as_tensors(a)
     x = a._data
     top = x.max(axis, keepdims=True)
-    result = top if keepdims else top.squeeze(axis)
-    return derive("max", result, (a, lambda g: g.reshape(top.shape) * (x == top) / (x == top).sum(axis, keepdims=True)))
+
+    def derivative(grad: Array) -> Array:
+        is_top = x == top
+        shares: Array = grad.reshape(top.shape) * is_top / is_top.sum(axis, keepdims=True)
+        return shares
+
+    return derive("max", top if keepdims else top.squeeze(axis), (a, derivative))
 
 
 def log_softmax(a: Operand, axis: int = -1) -> Tensor:

@@ -1,4 +1,4 @@
-"""The record of a forward pass, and the walk back along it. The tape knows no ops."""
+"""The tape, which records the ops of a forward pass and walks back through them. It knows no particular op."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tensor import Tensor, Variable, wrap
 from seq2seq.kernels import Array
 
-# backward(*grads, *gradients) takes the grad of each output, and adds to the Gradient of each input, which is None
-# where none is needed. It owns the grads, and may change them or hand them on.
+# An op's backward function is called with one array for each output, which is that output's gradient, and then with one
+# `Gradient` for each input, which is None if the input needs none. It adds to the `Gradient`s. It owns the arrays, so
+# it may change them or hand them on.
 Backward = Callable[..., None]
-Observer = Callable[[str, Sequence[Tensor | None], Sequence[Tensor]], None]  # an op's name, inputs and outputs
+# An observer is called with an op's name, its inputs and its outputs.
+Observer = Callable[[str, Sequence[Tensor | None], Sequence[Tensor]], None]
 
 
 class _Node(NamedTuple):
@@ -33,17 +35,17 @@ _thread = _ThreadState()
 
 
 class Tape:
-    """Records the operations that this thread applies to variables inside a `with` block.
+    """A record of the operations that this thread applies to variables inside a `with` block.
 
-    A tape gives gradients once: each operation's memory is freed as the backward pass leaves it.
+    A tape gives its gradients only once, because the backward pass frees each operation's memory as it goes.
     """
 
     def __init__(self) -> None:
-        self._recording = object()
+        self._recording = object()  # a token that marks the gradients of this tape
         self._nodes: list[_Node] = []
         self._variables: dict[Variable, Gradient] = {}
-        self._updates: dict[Variable, int] = {}
-        self._buffers: Mapping[Variable, Array] | None = None  # if given, all other variables are constants
+        self._updates: dict[Variable, int] = {}  # each variable's count of updates when it was first used
+        self._buffers: Mapping[Variable, Array] | None = None  # If it is set, all other variables are constants.
         self._spent = False
 
     def __enter__(self) -> Tape:
@@ -56,7 +58,10 @@ class Tape:
         _thread.tape = None
 
     def gradients(self, output: Tensor, variables: Sequence[Variable]) -> list[Array]:
-        """The gradient of the single number `output` against each variable; zeros where it has no effect."""
+        """Return the gradient of the single number `output` with respect to each variable.
+
+        A variable that has no effect on the output gets zeros.
+        """
         if not all(isinstance(variable, Variable) for variable in variables):
             raise TypeError("Gradients are taken against Variables; a plain Tensor is a constant.")
         if not isinstance(output, Tensor):
@@ -84,14 +89,16 @@ class Tape:
                 backward(*[gradient.release() for gradient in outputs], *inputs)
 
     def _gradient_of(self, tensor: Tensor | None) -> Gradient | None:
+        """Return the sum that collects the tensor's gradient, or None if the tensor is a constant to this tape."""
         if isinstance(tensor, Variable):
-            return self._gradient_of_variable(tensor) if self._buffers is None or tensor in self._buffers else None
+            frozen = self._buffers is not None and tensor not in self._buffers
+            return None if frozen else self._gradient_of_variable(tensor)
         if tensor is None or tensor._gradient is None or tensor._gradient.recording is not self._recording:
             return None
         return tensor._gradient
 
     def _gradient_of_variable(self, variable: Variable) -> Gradient:
-        # Kept by the tape and not by the variable, so that threads can share variables.
+        # The tape holds this gradient and the variable does not, so that several threads can share a variable.
         if variable not in self._variables:
             self._updates[variable] = variable._updates
             buffer = None if self._buffers is None else self._buffers[variable]
@@ -100,6 +107,7 @@ class Tape:
 
 
 def recording() -> bool:
+    """Return whether this thread is inside a tape's `with` block."""
     return _thread.tape is not None
 
 
@@ -115,7 +123,7 @@ def needs_gradient(tensor: Tensor | None) -> bool:
 
 @contextmanager
 def observing(observer: Observer) -> Iterator[None]:
-    """Show `observer` each op that this thread applies, with or without a tape."""
+    """Call `observer` for each op that this thread applies inside the `with` block, with or without a tape."""
     before, _thread.observer = _thread.observer, observer
     try:
         yield
@@ -124,8 +132,8 @@ def observing(observer: Observer) -> Iterator[None]:
 
 
 def record(op: str, result: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
-    """Make an op's result a tensor, and note how to go back through it if a tape is recording."""
-    if _thread.tape is None and _thread.observer is None:  # as at every op of a search
+    """Wrap an op's result in a tensor. If a tape is recording, also give it the op's `backward`."""
+    if _thread.tape is None and _thread.observer is None:  # This is the fast path that a search takes.
         return wrap(result)
     return record_several(op, (result,), inputs, backward)[0]
 
@@ -133,7 +141,10 @@ def record(op: str, result: Array, inputs: Sequence[Tensor | None], backward: Ba
 def record_several(
     op: str, results: Sequence[Array], inputs: Sequence[Tensor | None], backward: Backward
 ) -> list[Tensor]:
-    """`record` for an op with several results. One that has no effect on the loss gets a grad of zeros."""
+    """Do what `record` does, for an op with several results.
+
+    If only some of them affect the loss, `backward` gets zeros as the gradient of the others.
+    """
     outputs, tape = [wrap(result) for result in results], _thread.tape
     if tape is not None:
         gradients = [tape._gradient_of(tensor) for tensor in inputs]
@@ -148,7 +159,11 @@ def record_several(
 
 
 def derive(op: str, result: Array, *inputs: tuple[Tensor, Callable[[Array], Array]]) -> Tensor:
-    """`record` for a small op: each input comes with a function from the result's gradient to its own."""
+    """Record a small op, without writing a `backward`.
+
+    Each input comes with a function that turns the result's gradient into that input's gradient. Broadcasting is undone
+    afterwards, so the function need not do it.
+    """
     place = kernels.of(result).asarray
     derivatives = [derivative for _, derivative in inputs]
 
@@ -161,7 +176,10 @@ def derive(op: str, result: Array, *inputs: tuple[Tensor, Callable[[Array], Arra
 
 
 def accumulate(loss: Callable[[], Tensor], buffers: Mapping[Variable, Array]) -> Any:
-    """Compute a loss, add its gradients to the buffers of these variables, and return it as the kernels' `scalar`."""
+    """Compute a loss and add each variable's gradient to its buffer. Variables without a buffer are constants.
+
+    Return the loss in the form that `KernelSet.scalar` gives, so that it can stay on a device.
+    """
     with Tape() as tape:
         tape._buffers = buffers
         value = loss()

@@ -1,4 +1,4 @@
-"""Arrays that operations can be recorded on."""
+"""Tensors and variables: the arrays on which a tape can record operations."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from seq2seq import autodiff, kernels  # the operators find their ops in `autodiff` when called: the ops import us
+# The ops return tensors, and a tensor's operators call the ops. So each operator looks its op up when it is called.
+from seq2seq import autodiff, kernels
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.kernels import Array, KernelSet, Packed
 
@@ -17,10 +18,10 @@ Axes: TypeAlias = int | tuple[int, ...] | None
 
 
 class Tensor:
-    """A constant: a copy of `value`, as float32 unless `dtype` or the array given is float64."""
+    """A constant that holds a copy of `value`. It is float32, unless `dtype` or the given array is float64."""
 
     __slots__ = ("_data", "_gradient")
-    __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
+    __array_ufunc__ = None  # This makes NumPy leave `array * tensor` to __rmul__.
 
     def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
         if isinstance(value, Tensor):
@@ -45,7 +46,7 @@ class Tensor:
         return autodiff.transpose(self)
 
     def numpy(self) -> Array:
-        """A copy of the values."""
+        """Return a copy of the values."""
         return np.array(kernels.to_host(self._data))
 
     def reshape(self, shape: int | Sequence[int], *more: int) -> Tensor:
@@ -58,7 +59,7 @@ class Tensor:
         return autodiff.mean(self, axis, keepdims)
 
     def _transposed(self, training: bool) -> Array | Packed:
-        """This matrix's transpose, as the right factor of a product."""
+        """Return this matrix's transpose, in a form that `matmul` takes as its right factor."""
         return self._data.T
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -120,29 +121,30 @@ class Tensor:
 
 
 class Variable(Tensor):
-    """A tensor that can be differentiated against, assigned and optimised."""
+    """A tensor that gradients can be taken with respect to, and that `assign` or an optimizer can change."""
 
     __slots__ = ("_int8", "_packed", "_updates")
 
     def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
         super().__init__(value, dtype)
-        self._packed: Packed | None = None
+        self._packed: Packed | None = None  # the transpose, as `KernelSet.pack` prepared it
         self._int8 = False  # whether it is packed in 8 bits
-        self._updates = 0  # changes whenever the values do in place, which spoils a tape that still needs them
+        self._updates = 0  # This counts changes in place, so that a tape can tell that its values are out of date.
 
     def __getstate__(self) -> object:
         _, slots = cast(tuple[None, dict[str, object]], super().__getstate__())
         return None, slots | {"_packed": None}
 
     def assign(self, value: Operand) -> None:
+        """Replace the values by a copy of `value`, which must have the same shape."""
         data = Tensor(value, self.dtype)._data
         if data.shape != self.shape:
             raise ValueError(f"A value of shape {data.shape} cannot be assigned to a variable of shape {self.shape}.")
         self._data, self._packed = kernels.of(self._data).asarray(data), None
 
     def _transposed(self, training: bool) -> Array | Packed:
-        # Decoding multiplies a few rows by the same weights many times, so packing them once pays. Training changes
-        # them after one use.
+        # Decoding multiplies a few rows by the same weights many times, so it pays to pack them once. In training it
+        # does not, since the weights change after one use.
         if training:
             return self._data.T
         if self._packed is None:
@@ -184,14 +186,14 @@ def is_quantized(variable: Variable) -> bool:
 
 
 def wrap(data: Array) -> Tensor:
-    """A constant on this very array, which must be contiguous and must not change afterwards."""
+    """Make a constant of this very array, with no copy. It must be contiguous and must not change afterwards."""
     tensor = Tensor.__new__(Tensor)
     tensor._data, tensor._gradient = data, None
     return tensor
 
 
 def as_tensors(*operands: Operand) -> list[Tensor]:
-    """Numbers and arrays become constants of the type, and on the device, of the tensors beside them."""
+    """Convert numbers and arrays to constants, with the dtype and the device of the first operand that is a tensor."""
     like = next((operand for operand in operands if isinstance(operand, Tensor)), None)
     if like is None:
         return [Tensor(operand) for operand in operands]

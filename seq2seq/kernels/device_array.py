@@ -3,11 +3,25 @@
 It refuses to be combined with a host array of floats or converted to one, so no transfer can happen unnoticed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+
+Axes = int | tuple[int, ...] | None
+
+
+def _with_numbers(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """Let a PyTorch function of two tensors take a number for either of them, as NumPy's does."""
+
+    def call(a: Any, b: Any) -> torch.Tensor:
+        like = a if isinstance(a, torch.Tensor) else b
+        return function(*(x if isinstance(x, torch.Tensor) else like.new_full((), x) for x in (a, b)))
+
+    return call
+
 
 _UFUNCS: dict[Any, Callable[..., torch.Tensor]] = {
     np.add: lambda a, b: a + b,
@@ -16,7 +30,13 @@ _UFUNCS: dict[Any, Callable[..., torch.Tensor]] = {
     np.divide: lambda a, b: a / b,
     np.power: lambda a, b: a**b,
     np.greater: lambda a, b: a > b,
+    np.equal: lambda a, b: a == b,
+    np.maximum: _with_numbers(torch.maximum),
+    np.logaddexp: _with_numbers(torch.logaddexp),
     np.matmul: torch.matmul,
+    np.invert: torch.bitwise_not,
+    np.sign: torch.sign,
+    np.positive: torch.clone,
     np.negative: torch.neg,
     np.absolute: torch.abs,
     np.exp: torch.exp,
@@ -49,6 +69,15 @@ def _method(name: str) -> Callable[..., Any]:
     return lambda self, *arguments, **options: self._call(getattr(self.tensor, name), *arguments, **options)
 
 
+def _differs_in_pytorch(key: Any) -> bool:
+    """Return whether PyTorch would refuse this index (a negative step), or might give the axes another order."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if any(isinstance(part, slice) and (part.step or 1) < 0 for part in parts):
+        return True
+    has_number = any(isinstance(part, int | np.integer) for part in parts)
+    return has_number and any(isinstance(part, list | np.ndarray) for part in parts)
+
+
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     """A float32 array on a device. `kernels` is the set that computes on it."""
 
@@ -62,14 +91,31 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     ndim = property(lambda self: self.tensor.ndim)
     size = property(lambda self: self.tensor.numel())
     T = property(lambda self: DeviceArray(self.tensor.T, self.kernels))
-    reshape, sum, mean, fill = _method("reshape"), _method("sum"), _method("mean"), _method("fill_")
-    __getitem__, __setitem__ = _method("__getitem__"), _method("__setitem__")
+    mT = property(lambda self: DeviceArray(self.tensor.mT, self.kernels))
+    reshape, fill, __setitem__ = _method("reshape"), _method("fill_"), _method("__setitem__")
 
-    def max(self, axis: int, keepdims: bool = False) -> Any:
-        return self._call(self.tensor.amax, axis, keepdims)
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Any:
+        return self._reduce(torch.sum, axis, keepdims)
+
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Any:
+        return self._reduce(torch.mean, axis, keepdims)
+
+    def max(self, axis: Axes = None, keepdims: bool = False) -> Any:
+        return self._reduce(torch.amax, axis, keepdims)
+
+    def squeeze(self, axis: Axes = None) -> Any:
+        return self._call(self.tensor.squeeze) if axis is None else self._call(self.tensor.squeeze, axis)
+
+    def transpose(self, axes: Sequence[int] | None = None) -> Any:
+        return self._call(self.tensor.permute, list(reversed(range(self.ndim))) if axes is None else axes)
 
     def copy(self) -> Any:
         return self._call(self.tensor.clone, memory_format=torch.contiguous_format)
+
+    def __getitem__(self, key: Any) -> Any:
+        if _differs_in_pytorch(key):
+            return self._call(self.tensor.take, self._flat_indices(key))
+        return self._call(self.tensor.__getitem__, key)
 
     def __len__(self) -> int:
         return len(self.tensor)
@@ -83,6 +129,12 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     __bool__ = __array__  # Testing a value would fetch it, too.
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: tuple[Any, ...] = ()) -> Any:
+        if ufunc is np.add and method == "at":
+            _, key, values = inputs
+            self._call(self.tensor.view(-1).index_add_, 0, self._flat_indices(key).ravel(), values.reshape(-1))
+            return None
+        if method != "__call__" or ufunc not in _UFUNCS:
+            raise self._unsupported(ufunc.__name__)
         if out and out[0] is inputs[0] is self and ufunc in _IN_PLACE:  # as in `x += y`
             self._call(getattr(self.tensor, _IN_PLACE[ufunc]), inputs[1])
             return self
@@ -93,7 +145,23 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return out[0]
 
     def __array_function__(self, function: Any, types: object, arguments: Any, options: Any) -> Any:
+        if function not in _FUNCTIONS:
+            raise self._unsupported(function.__name__)
         return self._call(_FUNCTIONS[function], *arguments, **options)
+
+    def _unsupported(self, name: str) -> TypeError:
+        return TypeError(
+            f"This op needs numpy.{name}, which is not available on {self.kernels.name}. Use the device cpu."
+        )
+
+    def _reduce(self, function: Callable[..., torch.Tensor], axis: Axes, keepdims: bool) -> Any:
+        if axis == ():  # NumPy then reduces no axis, but PyTorch would reduce them all.
+            return self.copy()
+        return self._call(function, self.tensor, tuple(range(self.ndim)) if axis is None else axis, keepdims)
+
+    def _flat_indices(self, key: Any) -> NDArray[np.int64]:
+        """Return the index in the flattened array of each element of self[key]. NumPy works them out on the host."""
+        return np.asarray(np.arange(self.size).reshape(self.shape)[key])
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Call a PyTorch function on the unwrapped arguments, and wrap the tensors that it returns."""

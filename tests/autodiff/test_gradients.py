@@ -3,9 +3,17 @@
 import numpy as np
 import pytest
 
+from helpers import DEVICES, on_device
 from seq2seq import autodiff as ad
+from seq2seq import kernels
+from seq2seq.autodiff.tensor import as_tensors, set_array
 
 MASK = np.array([[True, False, True]])
+
+
+def constant(values, like):
+    return as_tensors(values, like)[0]
+
 
 # name: (function, the shape of each argument)
 CASES = {
@@ -31,6 +39,7 @@ CASES = {
     "sigmoid": (ad.sigmoid, (4,)),
     "relu": (ad.relu, (9,)),
     "sum": (lambda a: a.sum((0, -1)) + a.sum() + a.sum(1, keepdims=True).sum(2), (2, 3, 4)),
+    "sum/no axis": (lambda a: a.sum(()) + a[0, 0].sum(), (2, 3)),
     "mean": (lambda a: a.mean(0) + a.mean(), (2, 3)),
     "max": (lambda a: ad.max(a, 0) + ad.max(a) + ad.max(a, 1, keepdims=True), (4, 3)),
     "softmax": (lambda a: ad.softmax(a, 0), (4, 3)),
@@ -38,8 +47,11 @@ CASES = {
     "reshape": (lambda a: a.reshape(3, -1), (2, 6)),
     "transpose": (lambda a: ad.transpose(a, (-1, 0, 1)).T, (2, 3, 4)),
     "index": (lambda a: a[[0, 0, 2], 1:] + a[1, 0], (3, 4)),
+    "index/backwards": (lambda a: a[::-1, None, ::-2], (3, 4)),
+    "index/number and list": (lambda a: a[1, :, [3, 0]], (2, 3, 4)),
+    "index/mask": (lambda a: a[:, MASK[0]], (2, 3)),
     "concatenate": (lambda a, b: ad.concatenate([a, np.ones((2, 1)), b, a], -1), (2, 3), (2, 2)),
-    "stack": (lambda a, b: ad.stack([a, b], 1), (2, 3), (2, 3)),
+    "stack": (lambda a, b: ad.stack([a, b], 1) + ad.stack([b, a], -2), (2, 3), (2, 3)),
     "scatter_add": (lambda a: ad.scatter_add(a, [[2, 0, 2], [1, 3, 0]], 5), (2, 3)),
     "conv2d": (ad.conv2d, (2, 5, 4, 3), (3, 2, 3, 2)),
     "conv2d/same": (
@@ -50,7 +62,7 @@ CASES = {
     "linear": (ad.linear, (5, 3), (4, 3), (4,)),
     "linear/relu": (lambda x, w: ad.linear(ad.linear(x, w, relu=True), w), (5, 3), (3, 3)),
     "layer_norm": (ad.layer_norm, (4, 5), (5,), (5,)),
-    "layer_norm/constant input": (lambda gain: ad.layer_norm(ad.Tensor(np.eye(3), gain.dtype), gain), (3,)),
+    "layer_norm/constant input": (lambda gain: ad.layer_norm(constant(np.eye(3), gain), gain), (3,)),
     "rms_norm": (lambda x, gain: ad.rms_norm(x, gain) + x, (4, 5), (5,)),
     "gelu": (ad.gelu, (3, 4)),
     "silu": (ad.silu, (3, 4)),
@@ -72,7 +84,7 @@ CASES = {
         (3, 2),
     ),
     "self_attention/constant input": (
-        lambda bias: ad.self_attention(ad.Tensor(np.eye(4, 6, 2), bias.dtype), [0, 4], heads=1, position_bias=bias),
+        lambda bias: ad.self_attention(constant(np.eye(4, 6, 2), bias), [0, 4], heads=1, position_bias=bias),
         (3, 1),
     ),
     "attention/scale": (lambda q, kv: ad.attention(q, kv, [0, 3], [0, 4], heads=2, scale=1), (3, 4), (4, 8)),
@@ -114,3 +126,30 @@ def test_gradient(name):
     for fast, exact in zip(gradients(function, values, weights, np.float32), found, strict=True):
         assert fast.dtype == np.float32
         np.testing.assert_allclose(fast, exact, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("conv2d")])
+def test_a_device_gives_the_same_values_and_gradients(name, device):
+    function, *shapes = CASES[name]
+
+    def results(kernel_set):
+        random = np.random.default_rng(0)
+        variables = [ad.Variable(0) for _ in shapes]
+        for variable, shape in zip(variables, shapes, strict=True):
+            set_array(variable, kernel_set.asarray(random.standard_normal(shape)))
+        with ad.Tape() as tape:
+            result = function(*variables)
+            total = (result * random.standard_normal(result.shape)).sum()
+        return [result.numpy(), *map(kernels.to_host, tape.gradients(total, variables))]
+
+    for found, expected in zip(results(on_device(device)), results(kernels.active()), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_an_op_that_a_device_lacks_says_so(device):
+    images = ad.Variable(0)
+    set_array(images, on_device(device).zeros((1, 2, 2, 1)))
+    with pytest.raises(TypeError, match=f"not available on {device}:0. Use the device cpu"):
+        ad.conv2d(images, np.ones((1, 1, 1, 1)))

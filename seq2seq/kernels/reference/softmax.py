@@ -18,9 +18,7 @@ class SoftmaxKernels:
             logits -= smoothing / logits.shape[1]
             logits[chosen] -= 1 - smoothing
 
-    def paired_cross_entropy(
-        self, logits: Array, targets: Ids, smoothing: float, r_drop: float, losses: Array
-    ) -> None:
+    def paired_cross_entropy(self, logits: Array, targets: Ids, smoothing: float, r_drop: float, losses: Array) -> None:
         """Run `cross_entropy` with its gradient on rows that come in pairs, and add the R-Drop term.
 
         For a pair's distributions p and q, r_drop * (KL(p, q) + KL(q, p)) is added to the first row's loss.
