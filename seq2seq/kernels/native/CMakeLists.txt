@@ -23,6 +23,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(checks -Wall -Wextra)
 set(optimization -O3)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 14)
+  list(APPEND checks -Wno-unknown-pragmas)  # an older Clang may not know `#pragma GCC unroll`, which is only a hint
+endif()
 if(S2S_WERROR)
   list(APPEND checks -Werror)
 endif()

@@ -77,8 +77,7 @@ S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
 #if defined(__AVX512F__)
   for (; i + LANES <= size; i += LANES) {
     const IntVec rounded = convert<IntVec>((load(x + i) - least) * inverse + 0.5f);
-    // The mask keeps every lane. The form without a mask raises a false warning in GCC 12's own header.
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_maskz_cvtepi32_epi8(0xFFFF, (__m512i)rounded));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_cvtepi32_epi8((__m512i)rounded));
   }
 #endif
   for (; i < size; ++i) levels[i] = static_cast<int32_t>((x[i] - least) * inverse + 0.5f) & 127;

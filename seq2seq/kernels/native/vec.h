@@ -6,7 +6,12 @@
 #include "table.h"
 
 #if defined(__AVX2__)
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 warns falsely about its own AVX-512 intrinsics
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #endif
 
 namespace s2s {
