@@ -77,8 +77,8 @@ def run_peer(options: argparse.Namespace, run: Path) -> Result:
 
 
 def open_run(run: Path) -> tuple[ModelConfig, TokenStore]:
-    shape = ModelConfig(**json.loads((run / "model/config.json").read_text())["architecture"])
-    return shape, TokenStore(run / "data", json.loads((run / "data/manifest.json").read_text())["corpus_sizes"])
+    config = ModelConfig(**json.loads((run / "model/config.json").read_text())["architecture"])
+    return config, TokenStore(run / "data", json.loads((run / "data/manifest.json").read_text())["corpus_sizes"])
 
 
 def train_twin(run: Path, steps: int, threads: int) -> float:
@@ -88,12 +88,12 @@ def train_twin(run: Path, steps: int, threads: int) -> float:
     from torch_twin import Twin, pad
 
     torch.set_num_threads(threads)
-    shape, store = open_run(run)
+    config, store = open_run(run)
     pairs = np.arange(len(store))
     lengths = store.target.lengths(pairs)
     by_length = np.lexsort((store.source.lengths(pairs), lengths)).tolist()
     groups = list(group_by_tokens(by_length, lengths.tolist(), BATCH_TOKENS))
-    twin = Twin(shape, dropout=0.1)
+    twin = Twin(config, dropout=0.1)
     optimizer = torch.optim.Adam(twin.parameters(), 5e-4, (0.9, 0.98), fused=True)
     seconds, tokens = 0.0, 0
     for step, group in enumerate(random.Random(1).choices(groups, k=UNTIMED_STEPS + steps)):
@@ -111,12 +111,12 @@ def train_twin(run: Path, steps: int, threads: int) -> float:
 
 def flop_per_token(run: Path) -> float:
     """Of the weight products alone: 2 for each multiply-add, once forward and twice backward."""
-    shape, store = open_run(run)
-    square, feed_forward = shape.dim**2, 2 * shape.dim * shape.ffn_dim
-    source = shape.encoder_layers * (4 * square + feed_forward) + shape.decoder_layers * 2 * square
-    target = shape.decoder_layers * (6 * square + feed_forward) + shape.vocab_size * shape.dim
-    if shape.decoder == "lstm":  # of one layer each, with the attention's keys and queries, and the output's mix
-        source, target = 7 * square, 15 * square + shape.vocab_size * shape.dim
+    config, store = open_run(run)
+    square, feed_forward = config.dim**2, 2 * config.dim * config.ffn_dim
+    source = config.encoder_layers * (4 * square + feed_forward) + config.decoder_layers * 2 * square
+    target = config.decoder_layers * (6 * square + feed_forward) + config.vocab_size * config.dim
+    if config.decoder == "lstm":  # of one layer each, with the attention's keys and queries, and the output's mix
+        source, target = 7 * square, 15 * square + config.vocab_size * config.dim
     return 6 * (source * store.source.tokens / store.target.tokens + target)
 
 

@@ -50,12 +50,12 @@ class Recurrent(nn.Module):
 
 
 class BiLSTMEncoder(nn.Module):
-    def __init__(self, shape: ModelConfig, dropout: float, norm: nn.Module) -> None:
+    def __init__(self, config: ModelConfig, dropout: float, norm: nn.Module) -> None:
         super().__init__()
         directions = ("forwards", "backwards")
         self.layers: Any = nn.ModuleList(
-            nn.ModuleDict({name: Recurrent("lstm", shape.dim, shape.dim // 2, shape.layer_norm) for name in directions})
-            for _ in range(shape.encoder_layers)
+            nn.ModuleDict({name: Recurrent("lstm", config.dim, config.dim // 2, config.layer_norm) for name in directions})
+            for _ in range(config.encoder_layers)
         )
         self.norm, self.dropout = norm, nn.Dropout(dropout)
 
@@ -83,9 +83,9 @@ class Attention(nn.Module):
 
 
 class AttentionLSTM(Recurrent):
-    def __init__(self, shape: ModelConfig) -> None:
-        super().__init__("lstm", shape.dim, shape.dim, shape.layer_norm)
-        self.context_weight, self.attention = _parameter(4 * shape.dim, shape.dim), Attention(shape.dim, shape.coverage)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__("lstm", config.dim, config.dim, config.layer_norm)
+        self.context_weight, self.attention = _parameter(4 * config.dim, config.dim), Attention(config.dim, config.coverage)
 
     def attend(self, x: Tensor, source: Tensor, blocked: Tensor) -> State:
         hidden = memory = context = x.new_zeros(len(x), self.width)
@@ -100,11 +100,11 @@ class AttentionLSTM(Recurrent):
 
 
 class AttentionLSTMDecoder(nn.Module):
-    def __init__(self, shape: ModelConfig, dropout: float, norm: nn.Module) -> None:
+    def __init__(self, config: ModelConfig, dropout: float, norm: nn.Module) -> None:
         super().__init__()
-        dim, upper = shape.dim, range(shape.decoder_layers - 1)
-        self.attending = AttentionLSTM(shape)
-        self.layers = nn.ModuleList(Recurrent("lstm", 2 * dim, dim, shape.layer_norm) for _ in upper)
+        dim, upper = config.dim, range(config.decoder_layers - 1)
+        self.attending = AttentionLSTM(config)
+        self.layers = nn.ModuleList(Recurrent("lstm", 2 * dim, dim, config.layer_norm) for _ in upper)
         self.output, self.norm, self.dropout = nn.Linear(2 * dim, dim, bias=False), norm, nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
@@ -117,10 +117,10 @@ class AttentionLSTMDecoder(nn.Module):
 
 
 class RecurrentStack(nn.Module):
-    def __init__(self, shape: ModelConfig, dropout: float, norm: nn.Module) -> None:
+    def __init__(self, config: ModelConfig, dropout: float, norm: nn.Module) -> None:
         super().__init__()
-        depths = range(shape.decoder_layers)
-        self.layers = nn.ModuleList(Recurrent(shape.decoder, shape.dim, shape.dim, shape.layer_norm) for _ in depths)
+        depths = range(config.decoder_layers)
+        self.layers = nn.ModuleList(Recurrent(config.decoder, config.dim, config.dim, config.layer_norm) for _ in depths)
         self.norm, self.dropout = norm, nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor, source: None) -> Tensor:

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from s2s_cli.main import main
 from seq2seq import autodiff, files, kernels, models
 from seq2seq.config.loading import assign
-from seq2seq.config.model import ModelConfig
+from seq2seq.config.model import config_class
 from seq2seq.config.settings import CorpusSettings, ReadingSettings
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.corpus import Corpus, Skips
@@ -109,7 +109,7 @@ def spawn(*arguments, **options):
 def small_network(seed=0, **fields):
     sizes = {"encoder_layers": 2, "decoder_layers": 2, "dim": 24, "ffn_dim": 40, "heads": 3, "vocab_size": 37}
     plainest = {"positions": "sinusoidal", "layer_norm": False, "coverage": False}
-    network = models.build(ModelConfig(start_token=1, **sizes | plainest | fields))
+    network = models.build(config_class(fields.get("type"))(start_token=1, **sizes | plainest | fields))
     network.initialize(seed)
     network.move_to(DEVICE[-1] if DEVICE else kernels.sets.active())
     return network

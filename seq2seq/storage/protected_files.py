@@ -10,7 +10,7 @@ from seq2seq.files import CHECKPOINT_STATE, RUN_LOG, RUN_RECORD, is_run
 
 _MODEL_FILES = ("config.json", CHECKPOINT_STATE, "*.safetensors", "tokenizer*", "symbols*.json")
 _RUN_FILES = (RUN_LOG, RUN_RECORD, "config.yaml", "metrics.jsonl", "best.safetensors", ".lock")
-_RUN_FOLDERS = ("model", "checkpoints", "data")
+_RUN_FOLDERS = ("model", "checkpoints", "data", "pairs")
 
 
 def check_output(output: Path, inputs: Iterable[str | os.PathLike[str] | None] = ()) -> None:
@@ -40,14 +40,14 @@ def _spellings(path: Path) -> set[Path]:
 
 
 def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # unlike Path.resolve, this does not raise for a loop of links
+    return Path(os.path.realpath(path))  # Unlike Path.resolve, this does not raise for a loop of links.
 
 
 def _is_read(output: Path, name: str | os.PathLike[str]) -> bool:
     given = Path(name).expanduser()
     try:
         status = os.fstat(0) if name == "-" else given.stat()
-    except OSError:  # it is not there to be lost
+    except OSError:  # A file that is not there cannot be lost.
         return False
     if given.is_dir():
         return any(path.is_relative_to(_real(given)) for path in _spellings(output))

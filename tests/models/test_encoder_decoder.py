@@ -40,11 +40,11 @@ def test_loss_and_gradients_agree_with_pytorch(variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("consistency", [0, 2])
+@pytest.mark.parametrize("r_drop", [0, 2])
 @pytest.mark.usefixtures("_every_device")
-def test_a_split_batch_has_the_same_loss_with_dropout_on(variant, consistency):
+def test_a_split_batch_has_the_same_loss_with_dropout_on(variant, r_drop):
     network, batch = disturbed(**variant), random_batch(12)
-    regularization = Regularization(0.3, 0.1, "seed", 0.2, consistency)
+    regularization = Regularization(0.3, 0.1, "seed", 0.2, r_drop)
     with autodiff.Tape():
         whole, *parts = (float(network.loss(part, regularization)) for part in (batch, *batch.split(3)))
         assert whole != pytest.approx(float(network.loss(batch, Regularization(0, 0.1))), rel=1e-4)
