@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import seq2seq
-from seq2seq import graph, optim
+from seq2seq import graph, optim, plugins
 
 HERE = Path(__file__).parent
 RUNS = sorted(path.with_suffix("") for path in HERE.glob("v*/*.json"))

@@ -1,0 +1,65 @@
+"""The README, and the pages on models and saved files."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import seq2seq
+from examples import blocks, follow
+from helpers import ROOT, toy_config, toy_pairs, write_lines, write_tsv
+from seq2seq import nn, plugins
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_pairs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, pairs in {"pairs": toy_pairs(60), "train": toy_pairs(60), "test": toy_pairs(8, 1)}.items():
+        write_tsv(Path(f"{name}.tsv"), pairs)
+        for side, language in enumerate(("en", "de")):
+            write_lines(Path(f"{name}.{language}"), [pair[side] for pair in pairs])
+
+
+def architecture(run):
+    return json.loads(Path(run, "model/config.json").read_text())["architecture"]
+
+
+def test_the_readme():
+    follow("README.md", skip=("scripts/", "s2s visualize") if not shutil.which("dot") else ("scripts/",))
+    assert "<svg" in Path("report.html").read_text("utf-8")
+
+
+def test_models(tmp_path):
+    follow("docs/models.md")
+    assert architecture("lstm")["decoder"] == "lstm"
+    standard = {"norm": "layer", "bias": True, "pre_norm": False, "positions": "sinusoidal"}
+    assert standard.items() <= architecture("standard").items()
+
+    ((_, text),) = blocks("docs/models.md", "yaml")
+    vectors = yaml.safe_load(text)["model"]["vectors"]
+    Path(vectors["source"]).write_text("one 1 0 0\n")
+    Path(vectors["target"]).write_text("eins 0 1 0\n")
+    run = seq2seq.train(toy_config(tmp_path, model__vectors=vectors, data__tokenizer=None, train__max_steps=1))
+    assert architecture(run)["embedding_dim"] == 3
+
+
+def test_custom_models(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copytree(ROOT / "configs", "configs")
+    lemmas = [a + b + c for a in "bdfgk" for b in "aeiou" for c in "lm"]
+    write_lines(Path("forms.tsv"), [f"{lemma}\t{lemma}{end}\tV;{end.upper()}" for lemma in lemmas for end in "st"])
+    follow("docs/custom-models.md")
+    assert "CopyHead" in Path("pointer.html").read_text("utf-8")
+    assert {"type": "gated", "gate_dim": 32, "encoder_layers": 2}.items() <= architecture("gated").items()
+    assert plugins.model_type("gated").__module__ == "gated"
+    page = (ROOT / "docs/custom-models.md").read_text("utf-8")
+    assert [name for name in nn.__all__ if name not in page] == []
+
+
+def test_formats(trained):
+    Path("run").symlink_to(trained)
+    (inspected,) = follow("docs/formats.md")
+    assert "embedding.weight" in inspected.stdout
