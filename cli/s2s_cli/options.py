@@ -23,6 +23,8 @@ _DEFAULT = click.core.ParameterSource.DEFAULT
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Return one decorator that adds all these options, in this order."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -138,7 +140,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 def corpus_paths(
     source: str | None, targets: tuple[str, ...], data: str | None, flag: str = "--"
 ) -> list[dict[str, str]]:
-    """As a config would name them: one corpus for each target, or none if no flag was given."""
+    """Return the corpora as a config would name them: one for each target, or none if no flag was given."""
     if data is not None and source is None and not targets:
         return [{"path": data}]
     if data is None and (source is None) == (not targets):
@@ -147,13 +149,18 @@ def corpus_paths(
 
 
 def one(corpora: list[Any], flag: str) -> Any:
+    """Return the only corpus, or None. Refuse several."""
     if len(corpora) > 1:
         raise InputError(f"Give {flag} once here.")
     return corpora[0] if corpora else None
 
 
 def training_config(options: Options, flags: Options) -> dict[str, Any]:
-    """The config file, then the `training_data` options and these flags by dotted key, then --set."""
+    """Return the config that a command line stands for.
+
+    It starts from --config. The `training_data` options and `flags`, which are by dotted key, override that, and --set
+    overrides everything.
+    """
     from seq2seq.config.loading import assign, override
 
     corpora = corpus_paths(options["source"], options["target"], options["data"])
@@ -171,7 +178,7 @@ def training_config(options: Options, flags: Options) -> dict[str, Any]:
 
 
 def files_read(options: Options) -> list[str | None]:
-    """Return what the shared options name for reading, and the config's corpora. The model is safe in any case."""
+    """Return the config, its corpora, the glossary and the memory, none of which an output may replace."""
 
     def names(value: object) -> list[str]:
         if isinstance(value, dict | list):
@@ -185,7 +192,7 @@ def files_read(options: Options) -> list[str | None]:
 
 
 def read_settings(options: Options) -> dict[str, Any]:
-    """Those of --config, read once in a command, so that a warning about them comes once."""
+    """Return the settings in --config. A command reads them only once, so that a warning about them comes once."""
     from seq2seq.config.loading import read_config
 
     kept = click.get_current_context().meta
@@ -229,7 +236,7 @@ def open_model(options: Options) -> tuple[LoadedModel, Workers]:
 
 
 def with_config_defaults(options: Options, *names: str) -> Options:
-    """A Seq2SeqSharp config has values for these options, which hold where the command line gives none."""
+    """Return the options, with a Seq2SeqSharp config's values for those of `names` that the command line lacks."""
     if options["config"] is None:
         return options
     from seq2seq.config.loading import command_defaults

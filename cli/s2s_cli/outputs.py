@@ -1,4 +1,4 @@
-"""Results to a file or a pipe, in UTF-8 whatever the locale."""
+"""Writing results to a file or a pipe, in UTF-8 whatever the locale."""
 
 import functools
 import io
@@ -20,7 +20,7 @@ Inputs = Iterable[str | Path | None]
 
 
 def buffer_stdout() -> None:
-    """Under PYTHONUNBUFFERED, a write that a full disk cuts short raises no error. A buffered one does."""
+    """Buffer standard output even under PYTHONUNBUFFERED, where a write cut short by a full disk raises no error."""
     raw = getattr(sys.stdout, "buffer", None)
     if isinstance(raw, io.RawIOBase):
         descriptor = io.FileIO(raw.fileno(), "w", closefd=False)
@@ -44,7 +44,11 @@ def writing(name: str = "-", inputs: Inputs = ()) -> Iterator[Callable[[Iterable
 
 @contextmanager
 def open_output(name: str, inputs: Inputs, whole: bool = False) -> Iterator[BinaryIO]:
-    """An existing file is replaced only if all goes well. A new one keeps what was written, unless it must be whole."""
+    """Open --output, which may not be one of the `inputs`. The name `-` is standard output.
+
+    An existing file is replaced only if all goes well. After a failure a new file keeps what was written, unless it
+    has to be `whole`.
+    """
     if name == "-":
         yield sys.stdout.buffer
         return
@@ -55,7 +59,7 @@ def open_output(name: str, inputs: Inputs, whole: bool = False) -> Iterator[Bina
             # /dev/stdout may lead to a log that others write to as well, which must not be replaced.
             is_stream = name.startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
             if path.is_file() and not is_stream:
-                path.open("ab").close()  # a file that may not be written may not be replaced either
+                path.open("ab").close()  # A file that may not be written may not be replaced either.
                 old, path = path, stack.enter_context(files.replacing(path.resolve()))
                 path.touch()
                 shutil.copymode(old, path)

@@ -1,3 +1,5 @@
+"""`s2s sample`."""
+
 import sys
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The lines or rows to translate, from a file or a pipe."""
+"""Reading the lines or rows to translate, from a file or a pipe."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Catalogues whose untranslated entries are filled in, with every other byte left as it is."""
+"""Files that are translated in place. In a PO or XLIFF catalogue, only the untranslated entries change."""

@@ -1,4 +1,4 @@
-"""What a catalogue offers to whoever fills it."""
+"""The interface of a catalogue: it lists its untranslated entries, and turns their translations into edits."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,10 +10,10 @@ from seq2seq.data.readers.directions import Direction
 from seq2seq.errors import InputError
 from seq2seq.text.placeholders import Syntax
 
-Key = tuple[str | None, str, int]  # of a translation in a PO file: its context, its msgid and its plural form
-Edit = tuple[int, int, str]  # the text from one place to another, and what is to stand there
+Key = tuple[str | None, str, int]  # The context, msgid and plural form identify a translation in a PO file.
+Edit = tuple[int, int, str]  # `(start, stop, new)` replaces `text[start:stop]` by `new`.
 
-# A terminal's colour codes, tabs, and the other control characters but for the line feed.
+# This matches a terminal's colour codes, tabs, and all other control characters except the line feed.
 CONTROL_CODES = r"\x1b\[[\d;]*+[A-Za-z]|[\x01-\x09\x0b-\x1f]"
 
 
@@ -22,7 +22,7 @@ class Source(NamedTuple):
 
     text: str
     syntax: Syntax = Syntax()
-    separators: str = ""  # a regular expression for what parts it into texts that are translated each by itself
+    separators: str = ""  # a regular expression; the text is split at its matches, and each part translated alone
     key: Key | None = None
     plural: str | None = None  # a remembered translation may have the placeholders of this text instead
     omissions: int = 0  # how many of the plural's placeholders a remembered translation may lack
@@ -36,6 +36,8 @@ class UntranslatedEntry(NamedTuple):
 
 
 class Catalogue(ABC):
+    """A file of sources and their translations. It is changed by edits to its text, so all other bytes stay."""
+
     text: str
     encoding: str
     untranslated: list[UntranslatedEntry]
@@ -47,14 +49,20 @@ class Catalogue(ABC):
 
     @abstractmethod
     def edits(self, index: int, translations: Sequence[str]) -> list[Edit] | None:
-        """Return the edits that put in the translations and mark them for review; None if the file cannot hold them."""
+        """Return the edits that fill in `untranslated[index]` and mark it for review.
+
+        There is one translation for each of its sources. Return None if the file cannot hold them.
+        """
 
     @abstractmethod
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
-        """Return the edits that the file's header needs to stay valid, once these gaps are filled by these edits."""
+        """Return the edits that the file's header needs to stay valid, once these edits have filled these entries."""
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
-        """Several gaps may ask for the same edit, as the segments of one target do for its state."""
+        """Return the file's content after these edits.
+
+        An edit that comes several times is made once. For example, each segment of a target sets that target's state.
+        """
         parts, done = [], 0
         for start, stop, text in sorted(dict.fromkeys(edits), key=lambda edit: edit[:2]):
             parts += [self.text[done:start], text]
@@ -63,16 +71,18 @@ class Catalogue(ABC):
 
 
 def newline_of(text: str) -> str:
+    """Return the line end that the text uses."""
     return "\r\n" if "\r\n" in text else "\n"
 
 
 def suits_model(direction: Direction, document: Document) -> bool:
-    """The document's settings hold the model's languages, where it knows them."""
+    """Tell whether a file's languages are the model's, which the document's settings hold. An unnamed one suits any."""
     known = zip((document.settings.source_lang, document.settings.target_lang), direction, strict=True)
     return all(languages.language(a) == languages.language(b) for a, b in known if a and b)
 
 
 def other_languages(direction: Direction, document: Document) -> InputError:
+    """Return the error for a file whose languages are not the model's."""
     ours = (document.settings.source_lang, document.settings.target_lang)
     problem = f"is to be translated {_in_words(direction)}, but the model translates {_in_words(ours)}"
     return languages.MissingLanguageError(f"{document.path} {problem}. Use a model for its languages.")

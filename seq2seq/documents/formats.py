@@ -1,4 +1,4 @@
-"""Which files are catalogues to fill in. The name decides, and for `.xml` the root element."""
+"""Recognising and opening catalogues. The file's suffix decides, and for `.xml` its root element."""
 
 import logging
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from seq2seq.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_KINDS: dict[str, type[PoCatalogue | XliffCatalogue]] = {
+_CLASSES: dict[str, type[PoCatalogue | XliffCatalogue]] = {
     **dict.fromkeys((".po", ".pot"), PoCatalogue),
     **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml"), XliffCatalogue),
 }
@@ -26,29 +26,30 @@ _KINDS: dict[str, type[PoCatalogue | XliffCatalogue]] = {
 
 def is_catalogue(path: Path) -> bool:
     if suffix(path) == ".xml":
-        return path.is_file() and xml.root_name(_quietly(path, ReadingSettings())) == "xliff"
-    return suffix(path) in _KINDS
+        return path.is_file() and xml.root_name(_silent_document(path, ReadingSettings())) == "xliff"
+    return suffix(path) in _CLASSES
 
 
 def open_catalogue(path: Path, settings: ReadingSettings) -> Catalogue:
     """Read a catalogue. The settings hold the model's languages, with which the file's have to agree."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if suffix(path) not in _KINDS:
-        raise InputError(f"{path} is not a catalogue, whose name ends in one of {', '.join(_KINDS)}.")
-    return _KINDS[suffix(path)](Document(path, settings, log.info, log_warning=log.warning))
+    if suffix(path) not in _CLASSES:
+        raise InputError(f"{path} is not a catalogue, whose name ends in one of {', '.join(_CLASSES)}.")
+    return _CLASSES[suffix(path)](Document(path, settings, log.info, log_warning=log.warning))
 
 
 def has_catalogues(corpus: Corpus) -> bool:
+    """Tell whether the corpus is a catalogue, or a folder with one. Two parallel files are always plain lines."""
     return len(corpus.paths) == 1 and any(map(is_catalogue, corpus.files))
 
 
 def catalogues_in(corpus: Corpus) -> Iterator[tuple[Path, Catalogue]]:
     """Yield the catalogues among the corpus's files. This logs nothing."""
     for path in filter(is_catalogue, corpus.files if len(corpus.paths) == 1 else ()):
-        with suppress(MissingLanguageError):  # one that is read backwards
-            yield path, _KINDS[suffix(path)](_quietly(path, corpus.settings))
+        with suppress(MissingLanguageError):  # The corpus reads this file from its targets to its sources.
+            yield path, _CLASSES[suffix(path)](_silent_document(path, corpus.settings))
 
 
-def _quietly(path: Path, settings: ReadingSettings) -> Document:
+def _silent_document(path: Path, settings: ReadingSettings) -> Document:
     return Document(path, settings, lambda _: None)

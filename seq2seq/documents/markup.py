@@ -17,9 +17,11 @@ _ATTRIBUTE = re.compile(r"""(?<!\s)\s++([^\s=]++)\s*+=\s*+(?:"[^"]*+"|'[^']*+')"
 
 
 class Span(NamedTuple):
+    """The offsets of an element in the text. In an empty element such as `<a/>`, the last three are equal."""
+
     start: int
-    content: int  # where that begins
-    closing: int  # where the end tag begins; in an empty element such as `<a/>`, where that ends
+    content: int  # where the start tag ends
+    closing: int  # where the end tag begins
     stop: int
 
 
@@ -36,6 +38,7 @@ class Markup:
         self.spans = dict(zip(self.root.iter(etree.Element), _spans(document, text), strict=True))
 
     def whole(self, element: Element) -> str:
+        """Return the element as it is written, with its tags and its content."""
         return self.text[self.spans[element].start : self.spans[element].stop]
 
     def start_tag(self, element: Element) -> str:
@@ -59,10 +62,12 @@ class Markup:
         return found[0] if found else ""
 
     def set_attributes(self, element: Element, attributes: Mapping[str, str]) -> Edit:
+        """Return the edit that sets these attributes."""
         span = self.spans[element]
         return span.start, span.content, with_attributes(self.start_tag(element), attributes)
 
     def set_content(self, element: Element, content: str, attributes: Mapping[str, str]) -> Edit:
+        """Return the edit that sets the content and these attributes. An empty element gains an end tag."""
         tag = self.start_tag(element)
         tag = with_attributes(tag[:-2].rstrip() + ">" if tag.endswith("/>") else tag, attributes)
         return self.spans[element].start, self.spans[element].stop, f"{tag}{content}</{self.name(element)}>"
@@ -78,7 +83,7 @@ def with_attributes(tag: str, attributes: Mapping[str, str]) -> str:
 def _spans(document: Document, text: str) -> list[Span]:
     """Return the span of each element, in the order in which they begin."""
     content, parser, spans, unclosed = text.encode(), expat.ParserCreate("utf-8"), list[Span](), []
-    byte = place = 0
+    byte = place = 0  # expat counts bytes, and a span counts characters. These two are the same position.
 
     def tag() -> tuple[int, int]:
         nonlocal byte, place

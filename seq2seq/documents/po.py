@@ -20,11 +20,13 @@ from seq2seq.documents.base import (
 from seq2seq.text.format_strings import DIRECTIVES, directives_for
 from seq2seq.text.placeholders import Placeholders, Syntax
 
-_MOST_FORMS = 20
+_MAX_FORMS = 20
 _DEFAULT_RULE = "nplurals=2; plural=(n != 1);"
 
 
 class PoCatalogue(Catalogue):
+    """A PO file. An entry with an empty or missing form is untranslated, and is marked `fuzzy` once filled."""
+
     def __init__(self, document: Document) -> None:
         self._document, self._file = document, po_parser.parse(document)
         self.text, self.encoding, self._newline = self._file.text, self._file.encoding, newline_of(self._file.text)
@@ -34,7 +36,7 @@ class PoCatalogue(Catalogue):
         po.report_keys(document, self._file.messages)
         self._rule = po.PluralRule(self._file.fields)
         self._singular_form = self._rule.form_of(1)
-        self._numbers_served = Counter(map(self._rule.form_of, range(200)))  # by form
+        self._numbers_served = Counter(map(self._rule.form_of, range(200)))  # how many numbers each form serves
         self.untranslated, self._missing = [], list[tuple[Message, list[int]]]()
         for message in self._file.messages:
             missing = [form for form in self._forms(message) if not _translation(message, form)]
@@ -56,7 +58,7 @@ class PoCatalogue(Catalogue):
             return None
         edits = self._mark_fuzzy(message)
         for number, text in zip(missing, translations, strict=True):
-            if "java-format" in message.flags:  # where a lone apostrophe would begin a quotation
+            if "java-format" in message.flags:  # There, a lone apostrophe would begin a quotation.
                 text = re.sub(f"({DIRECTIVES['java']})|'", lambda found: found[1] or "''", text)
             if number in message.forms:
                 edits.append((*message.forms[number].strings, f" {self._strings(text)}"))
@@ -95,9 +97,10 @@ class PoCatalogue(Catalogue):
         """Return the numbers of the forms that the entry should have."""
         if message.msgid_plural is None:
             return range(1)
-        return range(min(self._rule.count or max(2, len(message.forms)), _MOST_FORMS))
+        return range(min(self._rule.count or max(2, len(message.forms)), _MAX_FORMS))
 
     def _source(self, message: Message, form: int) -> Source:
+        """Return what to translate for one form of an entry: its msgid, or its plural."""
         flags, text = message.flags, po.source_of(message)
         syntax, key = Syntax(directives_for(flags), CONTROL_CODES), (message.context, message.msgid, form)
         plural, omissions = message.msgid_plural, 0
@@ -111,23 +114,23 @@ class PoCatalogue(Catalogue):
             if form != self._singular_form or self._rule.count == 1:
                 text = plural
             elif not placeholders.scan(plural).agrees_with(text, omissions):
-                text = plural  # in Russian, the form for 1 serves 21 too
+                text = plural  # In Russian, for example, the form for 1 serves 21 too, and so must show the number.
         if "java-format" in flags:
             text = re.sub(r"(?<=\w)''(?=\w)", "'", text)
         return Source(text, syntax, key=key, plural=plural, omissions=omissions)
 
     def _mark_fuzzy(self, message: Message) -> list[Edit]:
-        """The flag goes in a line that begins with `#,`, since older tools take one with `#=` for a comment."""
+        """Return the edits that add the flag. It goes in a `#,` line, since older tools take `#=` for a comment."""
         if "fuzzy" in message.flags:
             return []
         if lines := [comment for comment in message.comments if comment.text.startswith("#,")]:
             return [(lines[-1].start + 2, lines[-1].start + 2, " fuzzy,")]
-        # The previous source comes after the flags.
+        # The flags have to stand before the `#|` lines, which hold the previous source.
         place = next((comment.start for comment in message.comments if comment.text.startswith("#|")), message.start)
         return [(place, place, f"#, fuzzy{self._newline}")]
 
     def _strings(self, text: str) -> str:
-        """As gettext lays them out: a text of several lines begins with an empty string."""
+        """Quote the text as gettext does: one string for each line, after an empty one if there are several."""
         lines = re.findall(r"[^\n]*+\n|[^\n]++", text)
         return self._newline.join(map(po_parser.quote, lines if len(lines) == 1 else ["", *lines]))
 

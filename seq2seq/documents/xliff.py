@@ -26,19 +26,22 @@ from seq2seq.documents.xliff_inline import CODE, Content, ContentReader
 from seq2seq.errors import InputError
 from seq2seq.text.placeholders import Syntax
 
-_COUNTS = r"(?:\{\d[\d, ]*+\}|[\[\]]-?(?:\d++|Inf), ?\+?(?:\d++|Inf)[\[\]]) *+"  # as in {0} and ]1,Inf[
-_BETWEEN_PLURALS = rf"(?<=\S)\|(?:{_COUNTS}|(?=\S))|\A{_COUNTS}(?=.*\S\|{_COUNTS})"  # of Symfony
+# Symfony puts all plural forms in one text: `{0} No apples|{1} One apple|]1,Inf[ %count% apples`.
+_COUNTS = r"(?:\{\d[\d, ]*+\}|[\[\]]-?(?:\d++|Inf), ?\+?(?:\d++|Inf)[\[\]]) *+"
+_BETWEEN_PLURALS = rf"(?<=\S)\|(?:{_COUNTS}|(?=\S))|\A{_COUNTS}(?=.*\S\|{_COUNTS})"
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FINISHED = {
     *("translated", "reviewed", "signed-off", "final"),
-    *("approvedtranslation", "approvedsignoff"),  # of Trados
-    *("manuallyconfirmed", "reviewer1confirmed", "proofread"),  # of memoQ
+    *("approvedtranslation", "approvedsignoff"),  # Trados's states
+    *("manuallyconfirmed", "reviewer1confirmed", "proofread"),  # memoQ's states
 }
 _REVIEW_IN_1 = {"state": "needs-review-translation"}
 _REVIEW_IN_2 = {"state": "translated", "subState": xliff.FOR_REVIEW}
 
 
 class _Segment(NamedTuple):
+    """The smallest part of a unit that has a source and a target of its own."""
+
     element: Element  # a `<trans-unit>`, a `<mrk>` in its `<seg-source>`, a `<segment>` or an `<ignorable>`
     source: Element
     target: Element | None
@@ -50,6 +53,8 @@ class _Segment(NamedTuple):
 
 
 class XliffCatalogue(Catalogue):
+    """An XLIFF file. Of a file with several language pairs, only the units that suit the model are filled in."""
+
     def __init__(self, document: Document) -> None:
         content = read_whole(document.path)
         declared = xml_encoding(content)
@@ -89,7 +94,7 @@ class XliffCatalogue(Catalogue):
         return [edit for pair in zip(segments, contents, strict=True) for edit in self._fill(unit, *pair)]
 
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
-        """A file of version 2 has to name its target language as soon as it has a target."""
+        """Add `trgLang` to a file of version 2, which has to name its target language as soon as it has a target."""
         root = self._markup.root
         if not filled or not root.get("srcLang") or root.get("trgLang", "") not in ("", xliff.UNDETERMINED):
             return []
@@ -103,6 +108,7 @@ class XliffCatalogue(Catalogue):
         return [self._markup.set_attributes(root, {"trgLang": tag})]
 
     def _segments(self, unit: Element) -> list[_Segment]:
+        """Return the marked sentences of the unit's `<seg-source>`, its `<segment>`s, or else the unit itself."""
         sources, target = xliff.marked_segments(xml.child(unit, "seg-source")), xml.child(unit, "target")
         targets, places = xliff.marked_segments(target), list[tuple[Element, Element | None, Element | None]]()
         if sources:
@@ -128,7 +134,7 @@ class XliffCatalogue(Catalogue):
             for one in segments
             if one.content.text.strip()
             and _needs_translation(unit, one.element, one.target)
-            and (one.target is not None or xml.name(one.element) != "mrk")  # or it has no place in the target
+            and (one.target is not None or xml.name(one.element) != "mrk")  # A sentence needs its mark in the target.
         ]
         # Where a pair of codes spans segments, a target must not hold its start without its end.
         linked = [one for one in missing_segments if not one.content.is_self_contained()]
@@ -137,7 +143,7 @@ class XliffCatalogue(Catalogue):
 
     def _fill(self, unit: Element, segment: _Segment, content: str) -> Iterator[Edit]:
         kind = xml.name(segment.element)
-        if kind == "mrk":  # one sentence of a target, which has one state for all
+        if kind == "mrk":  # This is one sentence of a target, and the target has one state for all of them.
             yield self._markup.set_attributes(xml.child(unit, "target"), _REVIEW_IN_1)
             yield self._markup.set_content(segment.target, content, {})
         elif kind in ("segment", "ignorable"):
@@ -159,6 +165,7 @@ class XliffCatalogue(Catalogue):
         return self._set_target(unit, "".join([*parts, self.text[done : span.closing]]), _REVIEW_IN_1)
 
     def _set_target(self, parent: Element, content: str, attributes: dict[str, str]) -> Edit:
+        """Return the edit that replaces the parent's target, or adds one after its source."""
         markup, target = self._markup, xml.child(parent, "target")
         sources = list(parent.iterchildren("{*}source", "{*}seg-source"))
         for source in sources:
@@ -168,7 +175,7 @@ class XliffCatalogue(Catalogue):
             for name, written in markup.attributes(source).items():
                 if name.partition(":")[0] == "xmlns":
                     attributes = {name: written.partition("=")[2].strip()[1:-1].replace('"', "&quot;"), **attributes}
-        source = sources[-1]  # which a new target follows
+        source = sources[-1]
         if target is not None:
             return markup.set_content(target, content, attributes)
         prefix, colon, _ = markup.name(source).rpartition(":")
@@ -176,13 +183,13 @@ class XliffCatalogue(Catalogue):
         return place, place, f"{markup.indent(source)}{with_attributes(f'<{name}>', attributes)}{content}</{name}>"
 
     def _escape(self, text: str) -> str:
-        """A parser would read a plain CR as a line feed."""
+        """Return the text as XML. A CR is escaped too, since a parser would read a plain one as a line feed."""
         text = escape(text, {"\r": "&#13;"}).replace("\n", self._newline)
         return text.encode("ascii", "xmlcharrefreplace").decode() if self._ascii_only else text
 
 
 def _needs_translation(unit: Element, segment: Element, target: Element | None) -> bool:
-    """A finished or locked entry stays as it is, even if its target is empty or holds only inline codes."""
+    """Tell whether to fill in a segment. A finished or locked one stays, even if its target has no text."""
     states = xliff.states_of(unit, segment, target)
     locks = xliff.foreign(unit, "locked"), xliff.trados_definitions(unit).get(segment.get("mid"), {}).get("locked")
     if xliff.is_locked(segment) or {"true", "locked"} & set(locks) or unit.get("approved") == "yes":
@@ -195,7 +202,7 @@ def _needs_translation(unit: Element, segment: Element, target: Element | None) 
 
 
 def _is_ignorable(segment: _Segment) -> bool:
-    """Such an element of version 2 holds what stands between sentences, and is never translated."""
+    """Tell whether this is version 2's element for what stands between sentences, which is never translated."""
     return xml.name(segment.element) == "ignorable"
 
 

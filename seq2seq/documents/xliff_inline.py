@@ -11,7 +11,7 @@ from seq2seq.documents.markup import Markup
 CODE = r"\{\d++\}"
 
 _STARTS = ("sc", "sm", "bpt", "bx")
-_ENDS = {"ec": "sc", "em": "sm", "ept": "bpt", "ex": "bx"}  # each with the element that it ends
+_ENDS = {"ec": "sc", "em": "sm", "ept": "bpt", "ex": "bx"}  # Each maps to the element that it ends.
 
 
 class Code(NamedTuple):
@@ -35,7 +35,7 @@ class Content:
             last = self._codes.get(pieces[-1]) if pieces else None
             if isinstance(part, str):
                 pieces.append(part)
-            elif last and last[-1].protected:  # a protected stretch is one code, so that nothing can come into it
+            elif last and last[-1].protected:  # A protected stretch is one code, so that nothing can get into it.
                 last.append(part)
             else:
                 pieces.append(next(free))
@@ -48,7 +48,7 @@ class Content:
         return {code.opens for code in self.codes} - {None} == {code.closes for code in self.codes} - {None}
 
     def markup_for(self, translation: str) -> str | None:
-        """Return the translation as XML; None unless it has each code once, and in an order that XLIFF allows."""
+        """Return the translation as XML. Return None unless it has each code once, in an order that XLIFF allows."""
         parts = re.split(f"({CODE})", translation)
         used = [part for part in parts if part in self._codes]
         if used != list(self._codes) and not (sorted(used) == sorted(self._codes) and self._may_stand_as(used)):
@@ -59,7 +59,7 @@ class Content:
         )
 
     def _may_stand_as(self, order: list[str]) -> bool:
-        """A translation from the memory may have its codes in another order."""
+        """Tell whether the codes may stand in this other order, which a translation from the memory can have."""
         waiting, unclosed = {code.opens for code in self.codes} - {None}, []
         for code in (code for name in order for code in self._codes[name]):
             waiting.discard(code.opens)
@@ -77,7 +77,7 @@ class ContentReader:
 
     def __init__(self, markup: Markup, escape: Callable[[str], str]) -> None:
         self._markup, self._escape = markup, escape
-        self._translate: dict[Hashable, bool] = {}  # what each open `<sm>` says, the innermost last
+        self._translate: dict[Hashable, bool] = {}  # the `translate` of each open `<sm>`, the innermost last
 
     def read(self, source: Element) -> Content:
         return Content(list(self._parts(source)), self._escape)

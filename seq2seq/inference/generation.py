@@ -1,5 +1,6 @@
-"""A prompt in, a language model's continuation out, as it is written."""
+"""Continuing a prompt with a language model, and giving out the text as it is written."""
 
+import itertools
 import logging
 import numbers
 import unicodedata
@@ -15,13 +16,16 @@ from seq2seq.text.normalization import normalize_monolingual
 
 log = logging.getLogger(__name__)
 
-_MOST_PENDING = 16  # tokens. Bytes that have made no character by then never will
+_MAX_PENDING = 16  # Byte tokens that have made no character after this many never will.
 
 
 def continue_text(
     loaded: LoadedModel, prompt: str, length: int, options: SamplingOptions, workers: Workers | None = None
 ) -> Iterator[str]:
-    """The prompt, then pieces of `length` more tokens; fewer if the model ends the text. Mistakes raise at once."""
+    """Return an iterator over the prompt and then the text of `length` more tokens, or fewer if the model writes EOS.
+
+    Wrong arguments raise here, and not when the iterator is first read.
+    """
     model, tokenizer = loaded.language_model(), loaded.tokenizers.target
     if not (isinstance(length, numbers.Integral) and length >= 0):
         raise InputError(f"--length must be a whole number of at least 0, not {length!r}.")
@@ -33,9 +37,11 @@ def continue_text(
     ids = tokenizer.encode([prompt])[0][:-1] or [model.config.start_token]
     if unknown := ids.count(tokenizer.unknown):
         log.warning("%d characters of the prompt never came up in training, so the model cannot read them.", unknown)
-    # Our own models have never seen an end mark.
-    never = [tokenizer.end] * (model.config.start_token != tokenizer.end)
-    sampler, text = Sampler(options, [*tokenizer.suppressed_tokens(layout=True), *never]), model.start()
+    suppressed = list(tokenizer.suppressed_tokens(layout=True))
+    # An imported model such as GPT-2 starts and ends a text with EOS. Our own models have never seen that token.
+    if model.config.start_token != tokenizer.end:
+        suppressed.append(tokenizer.end)
+    sampler, text = Sampler(options, suppressed), model.start()
 
     def tokens() -> Iterator[int]:
         unread = ids
@@ -46,15 +52,14 @@ def continue_text(
                 return
             yield unread[0]
 
-    def pieces() -> Iterator[str]:
-        yield prompt
-        yield from _decode_as_it_comes(tokenizer, tokens())
-
-    return pieces()
+    return itertools.chain([prompt], _decode_incrementally(tokenizer, tokens()))
 
 
-def _decode_as_it_comes(tokenizer: Tokenizer, tokens: Iterable[int]) -> Iterator[str]:
-    """Each token's text, held back until the next shows that it completes no character, accent or syllable of it."""
+def _decode_incrementally(tokenizer: Tokenizer, tokens: Iterable[int]) -> Iterator[str]:
+    """Yield the text of the tokens as they come.
+
+    A token is held back until the next one is known, since that may complete its character, accent or syllable.
+    """
 
     def decode(ids: list[int]) -> str:
         return unicodedata.normalize("NFC", tokenizer.decode(ids))
@@ -63,7 +68,7 @@ def _decode_as_it_comes(tokenizer: Tokenizer, tokens: Iterable[int]) -> Iterator
     for token in tokens:
         before, new = decode(pending), decode([token])
         joins = decode([*pending, token]) != before + new or (new and unicodedata.combining(new[0]))
-        unfinished = before.endswith("\ufffd") and new.startswith("\ufffd") and len(pending) < _MOST_PENDING
+        unfinished = before.endswith("\ufffd") and new.startswith("\ufffd") and len(pending) < _MAX_PENDING
         if not joins and not unfinished:
             yield before
             pending = []

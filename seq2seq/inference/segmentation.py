@@ -9,7 +9,6 @@ from seq2seq.inference.results import Candidate
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text import sentences
 from seq2seq.text.normalization import normalize
-from seq2seq.text.special_tokens import TagSet
 
 _LINES_FOR_THREADS = 100  # With fewer lines, starting the tokenizer's threads takes longer than they save.
 
@@ -20,17 +19,16 @@ def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOption
     Only a line that has to be cut for its length is tokenised again, piece by piece.
     """
     tokenizer, longest = loaded.tokenizers.source, loaded.text.longest_source
-    tag_set = TagSet(tokenizer.tags, features=bool(loaded.text.columns))
     far_longer = longest * 5 // 4 + SPARE_TOKENS  # than any source in training
     texts = [loaded.text.as_source(line.masked.text if line.masked else line.source) for line in lines]
     if options.split_sentences:
         for line, text in zip(lines, texts, strict=True):
-            _set_pieces(line, sentences.cut(text, tokenizer, far_longer, tag_set), options)
+            _set_pieces(line, sentences.cut(text, tokenizer, far_longer, loaded.tag_set), options)
         return
     encoded = tokenizer.encode(texts, threads if len(texts) > _LINES_FOR_THREADS else 1)
     for line, text, ids in zip(lines, texts, encoded, strict=True):
         if len(ids) > far_longer:
-            _set_pieces(line, sentences.cut(text, tokenizer, longest, tag_set), options)
+            _set_pieces(line, sentences.cut(text, tokenizer, longest, loaded.tag_set), options)
         elif text:
             _set_pieces(line, [(text, ids)], options)
 

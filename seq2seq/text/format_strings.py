@@ -1,8 +1,8 @@
 """The directives of each kind of format string that a PO entry's flags can name.
 
 Where a flag says that a text is a format string, every `%`, `{` or `~` in it begins a directive, so these patterns can
-take in more than those for unmarked text. They may include a letter too many, which is then left untranslated. One too
-few would break the program. Each runs in linear time.
+match more than those for unmarked text. When in doubt they take a letter too many, which only leaves that letter
+untranslated, whereas a letter too few would break the program. Each pattern runs in linear time.
 """
 
 from collections.abc import Iterable
@@ -61,6 +61,6 @@ DIRECTIVES = {
 
 
 def directives_for(flags: Iterable[str]) -> str:
-    """Return one pattern for the formats among these flags; an empty one if there is none."""
+    """Return one pattern for the formats that these flags name, or an empty string if they name none."""
     formats = sorted({flag.removesuffix("-format").removeprefix("possible-") for flag in flags if "-format" in flag})
     return "|".join(DIRECTIVES[name] for name in formats if name in DIRECTIVES)

@@ -1,26 +1,29 @@
-"""The one way in which text is rewritten on its way in and out."""
+"""Normalising text. Training, translation and scoring all use these functions, so they all see the same text."""
 
 import itertools
 import re
 import unicodedata
 
-# Spaces, tabs, and all that some program takes for a line break. No-break and zero-width characters are not here.
+# These are spaces, tabs, and whatever some program takes for a line break. No-break and zero-width spaces are kept.
 _SPACES = re.compile("[ \t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
-_MAYBE_ACCENTS = re.compile(r"[^\w\s]{32,}")  # no accent counts as a character of a word
+_MAYBE_ACCENTS = re.compile(r"[^\w\s]{32,}")  # To `re`, a combining accent is not a word character.
 _STRAY_BREAKS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U0003ffff]"
+)
 
 
 def normalize(text: str, lowercase: bool = False) -> str:
     """Compose accents (NFC), turn each run of spaces into one, and trim. Text of nothing but whitespace is empty."""
     if lowercase:
         text = text.lower()
-    if not text.isprintable() or "  " in text:  # most lines need no slow search
+    if not text.isprintable() or "  " in text:  # Most lines need no slow search.
         text = "" if text.isspace() else _SPACES.sub(" ", text)
     return _compose(text.strip(" "))
 
 
 def normalize_monolingual(text: str, lowercase: bool = False) -> str:
-    """For a language model, which is to learn the layout too: spaces, tabs and line ends (as LF) are kept."""
+    """Normalise a language model's text. It is to learn the layout too, so spaces, tabs and line ends (as LF) stay."""
     text = _STRAY_BREAKS.sub(" ", text.replace("\r\n", "\n"))
     return _compose(text.lower() if lowercase else text)
 
@@ -39,15 +42,10 @@ def _sort_accents(run: re.Match[str]) -> str:
 
 
 def is_unspaced(character: str) -> bool:
-    """Whether it is of a script that has no spaces between words: Han, kana, Thai, Lao, Tibetan, Myanmar, Khmer."""
+    """Tell whether its script has no spaces between words: Han, kana, Thai, Lao, Tibetan, Myanmar, Khmer."""
     return _UNSPACED.match(character) is not None
 
 
 def is_in_word(character: str) -> bool:
-    """Whether it joins its neighbours into a word: a letter, digit or accent of a script that has spaces."""
+    """Tell whether the character joins its neighbours into a word: a letter, digit or accent of a spaced script."""
     return bool(character) and unicodedata.category(character)[0] in "LMN" and not is_unspaced(character)
-
-
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U0003ffff]"
-)

@@ -9,7 +9,7 @@ import re
 _NUMBER = r"(?:\d++|\*(?:\d++\$)?)"
 _PRINTF = rf"[-+#0']*+(?:,(?=[\d.]*+[dif]))?{_NUMBER}?(?:\.{_NUMBER}?)?(?:hh|ll|[hlLqjzt])?(?:[A-Za-z@]|<PRI\w++>)"
 
-# These stand for a character rather than a value, or are no language at all. A translator may add or drop them.
+# These stand for a character rather than a value, or are not language at all. A translator may add or drop them.
 _LITERALS = (
     r"%%",
     r"&(?!amp;|quot;|apos;)(?:[A-Za-z]++|#\d++|#x[\dA-Fa-f]++);",
@@ -18,7 +18,7 @@ _LITERALS = (
 _VARIABLES = (
     r"%[A-Za-z_]\w++%(?![\w(%])",  # Symfony, Windows
     r"%[A-Z][A-Z\d_]{3,}+(?![a-z])",  # LibreOffice
-    r"%L(?:\d{1,2}|n)",  # Qt, before printf takes the L for a conversion
+    r"%L(?:\d{1,2}|n)",  # Qt; it must come before printf's, which would take the L for a modifier
     r"%(?:\d++\$)?#@\w++@",  # Apple's string catalogues
     rf"%(?:\([^()%]*+\)|\d++\$|\[\d++\]|[-+#0-9.]*+<(?!PRI)\w++>)?{_PRINTF}",  # C, Python, Java, Go, Ruby
     r"%\d++",  # Qt, KDE
@@ -34,6 +34,8 @@ _VARIABLES = (
 
 LITERAL = re.compile("|".join(_LITERALS))
 USUAL = re.compile("|".join((*_LITERALS, *_VARIABLES)))
-NAMELESS = re.compile(rf"%(?!Ln){_PRINTF}|\{{(?:[!:].*)?\}}")  # which take their values in turn
+# A nameless placeholder, such as `%s` or `{}`, takes the next value in turn.
+NAMELESS = re.compile(rf"%(?!Ln){_PRINTF}|\{{(?:[!:].*)?\}}")
 NAMED_DIRECTIVE = re.compile(r"%(?:\(\w++\)|\d++\$|<\w++>)[^*]++|%L?\d++%?|%Ln|[$%]?\{\w[^{}]*+\}|\$\w++")
-CHOICE = re.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|select|selectordinal|choice)\s*+,")  # a program with text inside
+# ICU's plural and select are small programs with text inside, which cannot be masked.
+CHOICE = re.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|select|selectordinal|choice)\s*+,")

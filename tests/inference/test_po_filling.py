@@ -57,7 +57,7 @@ def entry(msgid, msgstr="", comments=""):
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("iso-8859-1", "\n")])
-def test_a_po_file_changes_only_in_its_gaps(taught, tmp_path, encoding, newline):
+def test_a_po_file_changes_only_in_its_untranslated_entries(taught, tmp_path, encoding, newline):
     template = header(encoding.removesuffix("-sig")) + (
         '# schön\nmsgid "one"\nmsgstr   "mine"\n\n#, fuzzy\n#~ msgid "old"\n#~ msgstr "alt"\n\n'
         '#: a.py:1\n«|#, fuzzy\n»#| msgid "x"\nmsgctxt "c"\nmsgid ""\n" two five "\n"three\\n"\nmsgstr «""|" zwei fünf drei\\n"»\n\n'

@@ -208,7 +208,7 @@ def test_masking_any_text_can_be_undone():
             random_text(chance, ODD + [one for many in DIRECTIVES.values() for one in many], 30),
             Placeholders(),
         )
-        spans = [span[:2] for span in placeholders.spans(text)]
+        spans = [span[:2] for span in placeholders.scan(text).spans]
         assert [bound for span in spans for bound in span] == sorted(bound for span in spans for bound in span)
         assert placeholders.scan(text).agrees_with(text)
         masked = placeholders.scan(text).mask(chance.choice([MARKERS, []]))

@@ -31,7 +31,7 @@ XLIFF_2 = """<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" 
 
 
 @pytest.mark.parametrize("template", [XLIFF_1, XLIFF_2], ids=["1.2", "2.0"])
-def test_an_xliff_file_changes_only_in_its_gaps(taught, tmp_path, template):
+def test_an_xliff_file_changes_only_in_its_untranslated_entries(taught, tmp_path, template):
     before, after = (re.sub(r"«(.*?)\|(.*?)»", side, template, flags=re.S) for side in (r"\1", r"\2"))
     output, _ = fill(taught, tmp_path / "new.xlf", before)
     assert output.read_text("utf-8") == after

@@ -88,7 +88,7 @@ def test_a_model_that_cannot_write_a_stand_in_translates_between_the_placeholder
 
 
 @pytest.mark.parametrize("option", ["--glossary", "--memory"])
-def test_guidance_that_is_read_backwards_gets_a_warning(trained, tmp_path, option):
+def test_a_file_that_is_read_backwards_gets_a_warning(trained, tmp_path, option):
     table = write_tsv(tmp_path / "terms.tsv", [("German", "English"), ("zwo", "two")])
     command = "test", "--model", trained, option, table
     assert "--source-lang" in s2s(*command, input="two\none\n").stderr.partition("Warning")[2]
@@ -99,7 +99,7 @@ def test_guidance_that_is_read_backwards_gets_a_warning(trained, tmp_path, optio
 
 
 @pytest.mark.parametrize("option", ["--glossary", "--memory"])
-def test_guidance_may_have_a_third_column(trained, tmp_path, option):
+def test_a_glossary_or_memory_may_have_a_third_column(trained, tmp_path, option):
     (table := tmp_path / "terms.tsv").write_text("two\tzwo\tsaid on the phone\none\toans\tin Bavaria\n")
     assert "zwo" in translate(trained, ["two"], option, table)[0].split()
     table.write_text("Source\tTarget\tTranslation\ntwo\tzwei\tzwo\n")

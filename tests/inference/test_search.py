@@ -1,0 +1,181 @@
+"""`Model.search` and its relatives do all that `s2s test` and `s2s valid` do."""
+
+import json
+import re
+
+import pytest
+
+import seq2seq
+from catalogues import header
+from helpers import ROOT, s2s, toy_pairs, write_lines, write_tsv
+from s2s_cli.main import main
+from seq2seq.inference.keywords import NAMES
+
+SOURCES, TARGETS = map(list, zip(*toy_pairs(12, seed=5), strict=True))
+LANGUAGE_MODEL = ROOT / "tests/formats/v1/prose"
+
+
+def jsonl(model, lines, *options):
+    output = s2s("test", "--model", model, "--format=jsonl", *options, input="\n".join(lines) + "\n").stdout
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_python_takes_every_decoding_option_of_the_command():
+    about_files = {"model", "config", "plugin", "plugins", "input", "output", "columns", "format"}
+    assert {option.name for option in main.commands["test"].params} - about_files - {"threads", "device"} == {*NAMES}
+
+
+def test_results_are_those_of_the_command(taught, tmp_path):
+    lines = ["one two %s three", "", "six  six", "four :x five"]
+    glossary, memory = {"two": "zwo"}, {"six six": "66"}
+    files = [write_tsv(tmp_path / name, pairs.items()) for name, pairs in (("g.tsv", glossary), ("m.tsv", memory))]
+    model = seq2seq.load(taught)
+    results = model.search(lines, nbest=2, protect=":x", glossary=glossary, memory=memory)
+    assert results == model.search(lines, nbest=2, protect=[":x"], glossary=files[0], memory=str(files[1]))
+    assert [result.text for result in results[1:3]] == ["", "66"]
+    assert {"zwo", "%s"} <= set(re.findall("zwo|%s", results[0].text))
+
+    printed = jsonl(taught, lines, "--nbest=2", "--protect=:x", "--glossary", files[0], "--memory", files[1])
+    for line, result, record in zip(lines, results, printed, strict=True):
+        nbest = [{"translation": one.text, "score": round(one.score, 6)} for one in result.nbest]
+        assert record == {"source": line, **nbest[0], "nbest": nbest, "warnings": result.warnings}
+        assert (result.source, result.text, result.score, result.alignment) == (line, *result.nbest[0], None)
+
+
+def test_a_mapping_may_offer_several_translations(trained):
+    model = seq2seq.load(trained)
+    assert model.translate(["one two three"], glossary={"two": ["zwo", "zwei"]}) == ["eins zwei drei"]
+    assert model.translate(["a %s"], memory={"a %s": ["b", "c %s"]}, placeholders=True) == ["c %s"]
+    assert model.translate(["one two three"], glossary={}, memory={"": ""}) == ["eins zwei drei"]
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "warnings"),
+    [
+        ("one two three", {}, []),
+        ("one two three", {"max_length": 2}, ["truncated"]),
+        ("one two three four five six " * 16, {}, ["long_source"]),
+        ("{n, plural, other {a}}", {"placeholders": True}, ["untranslated"]),
+        ("one two three", {"placeholders": True, "memory": {"one two three": "%s"}}, ["memory_mismatch"]),
+    ],
+)
+def test_warnings_are_short_codes(trained, line, options, warnings):
+    (result,) = seq2seq.load(trained).search([line], **options)
+    assert repr(result.warnings) == repr(warnings)  # They are plain strings.
+
+
+def test_a_line_may_have_several_warnings():
+    (result,) = seq2seq.load(ROOT / "tests/formats/v1-0.1.0/lstm").search(["one two ß"], glossary={"two": "ß"})
+    assert {"term_missing", "unknown_token"} <= set(result.warnings)
+
+
+def test_a_stream_answers_each_batch_before_it_reads_the_next(trained):
+    batches = iter([SOURCES[:5], [], SOURCES[5:]])
+    stream = seq2seq.load(trained).search_stream(batches)
+    assert [result.source for result in next(stream)] == SOURCES[:5]
+    assert next(batches) == []
+    assert [result.source for results in stream for result in results] == SOURCES[5:]
+
+
+def test_a_document_is_filled_as_by_the_command(trained, tmp_path):
+    (path := tmp_path / "new.po").write_text(header() + 'msgid "one two three"\nmsgstr ""\n')
+    filled = seq2seq.load(trained).translate_document(path, beam=2)
+    assert filled == s2s("test", "--model", trained, "--input", path, "--beam=2").stdout_bytes
+    assert b'msgstr "eins zwei drei"' in filled
+
+
+def test_evaluate_gives_the_scores_of_valid(untrained, tmp_path):
+    model, others = seq2seq.load(untrained), seq2seq.load(untrained).translate(SOURCES, beam=2)
+    source, first, second = (
+        write_lines(tmp_path / name, lines) for name, lines in {"s": SOURCES, "t": TARGETS, "u": others}.items()
+    )
+    command = "valid", "--model", untrained, "--json", "--beam=2", "--source", source, "--target", first
+    assert model.evaluate(iter(SOURCES), TARGETS, beam=2) == json.loads(s2s(*command).stdout)
+    both = json.loads(s2s(*command, "--target", second).stdout)
+    assert both["accuracy"] == 1
+    assert model.evaluate(SOURCES, list(zip(TARGETS, others, strict=True)), beam=2) == both
+    assert model.evaluate(SOURCES, [TARGETS, others], beam=2) == both
+
+
+def test_evaluate_scores_a_language_model_on_lines_of_text(tmp_path):
+    printed = s2s("valid", "--model", LANGUAGE_MODEL, "--data", write_lines(tmp_path / "text", SOURCES), "--json")
+    assert seq2seq.load(LANGUAGE_MODEL).evaluate(SOURCES) == json.loads(printed.stdout)
+
+
+def test_a_list_is_an_ensemble_which_neither_learns_nor_is_saved(trained, tmp_path):
+    members = [trained / "checkpoints/step-350", trained / "checkpoints/step-700"]
+    ensemble = seq2seq.load(members)
+    scores = [round(result.score, 6) for result in ensemble.search(SOURCES)]
+    assert scores == [record["score"] for record in jsonl(members[0], SOURCES, "--model", members[1])]
+    assert ensemble.search(SOURCES) != seq2seq.load(members[:1]).search(SOURCES)
+    with pytest.raises(seq2seq.InputError, match="ensemble cannot learn"):
+        ensemble.learn(SOURCES, TARGETS)
+    with pytest.raises(seq2seq.InputError, match="ensemble cannot be saved"):
+        ensemble.save(tmp_path / "both")
+    assert not (tmp_path / "both").exists()
+
+
+def test_one_call_may_use_int8_and_follows_what_the_model_learns(trained, tmp_path):
+    model = seq2seq.load(trained)
+    exact = model.search(SOURCES)
+    assert model.search(SOURCES, precision="int8") == seq2seq.load(trained, precision="int8").search(SOURCES) != exact
+    assert model.search(SOURCES) == exact
+    model.learn(SOURCES, TARGETS[::-1], learning_rate=0.01)
+    model.save(tmp_path / "new")
+    assert model.search(SOURCES, precision="int8") == seq2seq.load(tmp_path / "new", precision="int8").search(SOURCES)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_best": 2}, "Did you mean 'nbest'"),
+        ({"threads": 2}, "seq2seq.load"),
+        ({"colour": 2}, "The options are alignment, "),
+        ({"nbest": "2"}, "--nbest must be a whole number"),
+        ({"alignment": "no"}, "alignment must be True or False"),
+        ({"precision": ["int8"]}, "precision must be float32 or int8"),
+        ({"glossary": [("a", "b")]}, "glossary must be the path of a file, or a mapping"),
+        ({"glossary": {"a": 1}}, "it maps 'a' to 1"),
+        ({"memory": {None: "a"}}, "it maps None to 'a'"),
+        ({"memory": "nowhere.po"}, "nowhere.po does not exist"),
+        ({"memory": "nowhere.po", "encoding": "klingon"}, "encoding"),
+        ({"memory": "nowhere.po", "memory_columns": [1]}, "two columns"),
+        ({"protect": [1]}, "protect must be a regular expression"),
+        ({"protect": "("}, "is not a regular expression"),
+        ({"protect": "a", "placeholders": False}, "cannot go with --no-placeholders"),
+        ({"source_lang": 1}, "source_lang must be a language tag"),
+        ({"top_k": 5}, "--top-k has no effect on beam search. Add --sample"),
+        ({"sample": True, "temperature": -1}, "--temperature must be"),
+        ({"sample": True, "glossary": {"a": "b"}}, "--sample cannot go with"),
+        ({"sample": True, "placeholders": True}, "--sample cannot go with"),
+    ],
+    ids=str,
+)
+def test_a_wrong_option_is_refused_before_any_line_is_read(untrained, options, message):
+    with pytest.raises(seq2seq.InputError, match=message):
+        seq2seq.load(untrained).search_stream([None], **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda run: seq2seq.load([]), "the list is empty"),
+        (lambda run: seq2seq.load([run, 5]), "must be a string or a Path"),
+        (lambda run: seq2seq.load(run).search("one"), "list of strings"),
+        (lambda run: list(seq2seq.load(run).search_stream(["one"])), "list of strings"),
+        (lambda run: seq2seq.load(run).evaluate(["one"]), "needs references"),
+        (lambda run: seq2seq.load(run).evaluate(["one"], ["a", "b", "c"], baem=1), "Did you mean 'beam'"),
+        (lambda run: seq2seq.load(run).translate_document("nowhere.po"), "does not exist"),
+        (lambda run: seq2seq.load(run).translate_document(run / "train.log"), "is not a catalogue"),
+        (lambda run: seq2seq.load(run).translate_document(ROOT / "corpora/samples/sample.po", sample=True), "--sample"),
+        (lambda run: seq2seq.load(run).translate_document("new.po", alignment=True), "keeps its own form"),
+        (lambda run: seq2seq.load(run, precision="int8").search(["one"], precision="float32"), "Load it as float32"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).search(["one"]), "does not translate"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], ["a"]), "does not translate"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], beam=2), "Leave out beam"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate([]), "no text to score"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(untrained, call, message):
+    with pytest.raises(seq2seq.InputError, match=message):
+        call(untrained)
