@@ -127,7 +127,3 @@ def check_stacks(model: ModelFields, encoder: str | None, prefix: str) -> None:
         )
     if encoder and model.positions == "learned":
         raise ValueError(f"{prefix}positions is learned, which is for language models")
-
-
-def check_shape(encoder: Any, decoder: Any, dim: int, heads: int, positions: Any, prefix: str) -> None:  # SHIM
-    check_stacks(ModelFields(decoder=decoder, dim=dim, heads=heads, positions=positions), encoder, prefix)

@@ -107,6 +107,3 @@ def model_config_for(
         fields["source_vocab_size"] = source_vocab_size or vocab_size
         fields["source_embedding_dim"] = None if source_width == model.dim else source_width
     return check(schema, fields, "model.")
-
-
-SHAPE = [key for key in ModelFields.model_fields if key not in _EMBEDDING_WIDTHS]  # SHIM

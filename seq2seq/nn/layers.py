@@ -93,8 +93,6 @@ class Sinusoids:
             table = self._table = wrap(kernels.asarray(np.hstack([np.sin(angles), np.cos(angles)])[:, :width]))
         return table
 
-    reaching = table_for  # SHIM
-
 
 class Embedding(Module):
     """weight[ids] * sqrt(dim), plus an encoding of the positions if they are given.
