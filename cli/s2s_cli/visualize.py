@@ -1,20 +1,20 @@
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from seq2seq.errors import InputError
 
-if TYPE_CHECKING:
-    from seq2seq.graph import Graph
+_ALL_LEVELS = 1000  # No picture is this deep.
 
 
 def _depth(context: click.Context, option: click.Parameter, value: str | None) -> int | None:
-    if value is not None and value != "all" and not (value.isdecimal() and len(value) < 4 and int(value)):
+    if value is None:
+        return None
+    if value == "all":
+        return _ALL_LEVELS
+    if not (value.isdecimal() and len(value) < 4 and int(value)):
         raise click.BadParameter("give a whole number from 1, or all.")
-    return None if value is None else 1000 if value == "all" else int(value)
+    return int(value)
 
 
 @click.command()
@@ -42,8 +42,10 @@ def visualize(
     s2s visualize --model run --attention "A dog runs." --output attention.png
     """
     from seq2seq.config.loading import command_defaults
-    from seq2seq.graph.storage import FORMATS
+    from seq2seq.graph.storage import SUFFIXES
     from seq2seq.plots import pictures
+    from seq2seq.plots.attention import attention_of
+    from seq2seq.plots.network import find_graph, find_trained_model
     from seq2seq.storage.protected_files import check_output
 
     if (model is None) == (config is None and not assignments):
@@ -54,38 +56,16 @@ def visualize(
     suffixes = pictures.GRAPH_SUFFIXES if attention is None else pictures.ATTENTION_SUFFIXES
     if path.suffix.lower() not in suffixes:
         raise InputError(f"--output is {output}, but it must end in one of {', '.join(suffixes)}.")
-    if (depth or unfold) and (attention is not None or path.suffix.lower() in FORMATS):
+    if (depth or unfold) and (attention is not None or path.suffix.lower() in SUFFIXES):
         raise InputError("--depth and --unfold are for pictures of a network. A graph file always holds all of it.")
+    if assignments and attention is not None:
+        raise InputError("--attention needs a trained model, so --set does not go with it.")
     check_output(path, [config, model if model and Path(model).expanduser().is_file() else None])
 
     if attention is None:
-        pictures.write_graph(_graph(model, config, assignments), Path(model or "").name, path, depth, not unfold)
+        pictures.write_graph(find_graph(model, config, assignments), Path(model or "").name, path, depth, not unfold)
         click.echo(f"Wrote {path}.", err=True)
     else:
-        from seq2seq.config.loading import check, read_config
-        from seq2seq.config.settings import Settings
-        from seq2seq.storage.model_folder import find_model, read_model
-
-        if assignments:
-            raise InputError("--attention needs a trained model, so --set does not go with it.")
-        folder = check(Settings, read_config(config)).output if config else str(model)
-        click.echo(pictures.write_attention(read_model(find_model(folder)), attention, path))
-
-
-def _graph(model: str | None, config: str | None, assignments: tuple[str, ...]) -> Graph:
-    from seq2seq import graph
-    from seq2seq.config.loading import override, read_config
-    from seq2seq.graph.storage import is_graph
-    from seq2seq.plots.network import graph_of, network_of
-    from seq2seq.storage.model_folder import find_model, read_model
-
-    if model is not None:
-        return (
-            graph.load(model) if is_graph(Path(model).expanduser()) else graph_of(read_model(find_model(model)).network)
-        )
-    settings = {} if config is None else read_config(config)
-    if not assignments and isinstance(run := settings.get("output"), str) and Path(run, "model").expanduser().is_dir():
-        return graph_of(read_model(find_model(run)).network)
-    for assignment in assignments:
-        override(settings, assignment)
-    return graph_of(network_of(settings))
+        weights = attention_of(find_trained_model(model, config), attention)
+        pictures.write_attention(weights, path)
+        click.echo(weights.translation)

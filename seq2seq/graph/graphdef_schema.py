@@ -4,14 +4,14 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# In the order of their numbers, from 0. A reference to each type has its number plus 100.
+# The types are listed in the order of their numbers, from 0. A type's _REF variant has its number plus 100.
 DATA_TYPES = """
     INVALID FLOAT DOUBLE INT32 UINT8 INT16 INT8 STRING COMPLEX64 INT64 BOOL QINT8 QUINT8 QINT32 BFLOAT16 QINT16 QUINT16
     UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64
 """.split()  # noqa: SIM905
-UNREAD = "Unread"  # stands for each message whose content is of no use here
+UNREAD = "Unread"  # This empty message stands for every message whose content is not needed.
 
-# Each field's number and type; * is repeated. A map is a list of entries, both in binary and in text.
+# Each field has its number and its type, with * if it is repeated. A map is a list of entries, in binary and in text.
 _ATTRIBUTE = {"s": "2 bytes", "i": "3 int64", "f": "4 float", "b": "5 bool", "type": "6 DataType"} | {
     "shape": "7 TensorShapeProto",
     "tensor": "8 TensorProto",
@@ -61,7 +61,7 @@ _MESSAGES: dict[str, dict[str, str]] = {
         "uint32_val": "16 uint32*",
         "uint64_val": "17 uint64*",
     },
-    # Enough of the two files that hold a GraphDef to tell them by their content.
+    # Two other kinds of file hold a GraphDef. These fields are enough to recognise them.
     "MetaGraphDef": {"graph_def": "2 GraphDef"},
     "SavedModel": {"meta_graphs": "2 MetaGraphDef*"},
 }
@@ -75,20 +75,21 @@ def _declare() -> Any:
         types.value.add(name=f"DT_{name}_REF", number=number + 100)
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
-        for field_name, spelt in fields.items():
-            place, kind = spelt.rstrip("*").split()
-            label = "LABEL_REPEATED" if spelt.endswith("*") else "LABEL_OPTIONAL"
-            field = message.field.add(name=field_name, number=int(place), label=label)
+        for field_name, declaration in fields.items():
+            field_number, kind = declaration.rstrip("*").split()
+            label = "LABEL_REPEATED" if declaration.endswith("*") else "LABEL_OPTIONAL"
+            field = message.field.add(name=field_name, number=int(field_number), label=label)
             if kind.islower():
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
             else:
                 field.type = field.TYPE_ENUM if kind == "DataType" else field.TYPE_MESSAGE
                 field.type_name = f".tensorflow.{kind}"
-            if name == "AttrValue":  # so that an attribute of 0 or false is told from none
+            if name == "AttrValue":  # A oneof tells an attribute of 0 or false from a missing one.
                 field.oneof_index = 0
         if name == "AttrValue":
             message.oneof_decl.add(name="value")
-    pool: Any = descriptor_pool.DescriptorPool()  # our own, which cannot clash with TensorFlow's in the same process
+    # A pool of our own cannot clash with TensorFlow's in the same process.
+    pool: Any = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return pool
 
@@ -97,4 +98,5 @@ _POOL = _declare()
 
 
 def new(message: str) -> Any:
+    """Return an empty message of this type, such as "GraphDef"."""
     return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensorflow.{message}"))()

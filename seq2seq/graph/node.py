@@ -1,51 +1,42 @@
-"""What a graph is made of, whichever file it came from."""
+"""The nodes of a graph, the references between them, and the order in which they can run."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from seq2seq.errors import InputError
+from seq2seq.graph.errors import InvalidArgumentError
+from seq2seq.graph.values import Value, type_name
 
-MAX_NODES = 1_000_000
-MAX_ELEMENTS = 250_000_000  # of all a file's tensors, which a few bytes can declare to be of any size
 VARIABLE_OPS = ("VariableV2", "Variable")
+MAX_RANK = 32
+# XML cannot hold these characters, or a terminal would obey them.
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
-Values = NDArray[Any]
-STRING = np.dtype(object)  # of Python strings. Bytes that are not UTF-8 are kept as surrogates
-_NUMBERS = ("float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool")
-TYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in _NUMBERS} | {"string": STRING}
-
-_MAX_RANK = 32
-_NUMBERED = re.compile(r"(.*):([0-9]{1,9})", re.S)
-NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # what XML cannot hold, or a terminal obeys
-
-
-class MalformedError(ValueError):
-    """A check has found a fault in a graph, or in a value given to it.
-
-    The message is a clause. Whoever knows the file or the node completes it, and raises an InputError. No other error
-    is reported in that way, since any other is a fault of ours.
-    """
+_NUMBERED_REFERENCE = re.compile(r"(.*):([0-9]{1,9})", re.S)
 
 
 @dataclass(frozen=True)
 class Shape:
-    """Each size is a number, None if any will do, or a letter that stands for a length. No sizes: any rank."""
+    """A shape that may be known only in part.
+
+    Each size is a number, None if any size will do, or a letter that stands for a length (S for the source's).
+    If `sizes` itself is None, any rank will do.
+    """
 
     sizes: tuple[int | str | None, ...] | None
 
     def __post_init__(self) -> None:
-        sizes = [size for size in self.sizes or () if size is not None]
-        valid = (0 <= size < 2**63 if isinstance(size, int) else len(size) == 1 and size.isalpha() for size in sizes)
-        if len(self.sizes or ()) > _MAX_RANK or not all(valid):
-            raise MalformedError("a shape is impossible")
+        sizes = self.sizes or ()
+        if len(sizes) > MAX_RANK or not all(map(_is_size, sizes)):
+            raise InvalidArgumentError("a shape is impossible")
 
     def admits(self, shape: tuple[int, ...]) -> bool:
+        """Return whether an array of this shape fits."""
         if self.sizes is None:
             return True
         return len(shape) == len(self.sizes) and all(
@@ -54,7 +45,7 @@ class Shape:
 
     @property
     def elements(self) -> int:
-        """0 if not known."""
+        """Return the number of elements, or 0 if it is not known."""
         return 0 if self.sizes is None else math.prod(size if isinstance(size, int) else 0 for size in self.sizes)
 
     def __str__(self) -> str:
@@ -63,9 +54,15 @@ class Shape:
         return " × ".join("?" if size is None else str(size) for size in self.sizes) or "scalar"
 
 
+def _is_size(size: int | str | None) -> bool:
+    if isinstance(size, int):
+        return 0 <= size < 2**63
+    return size is None or (len(size) == 1 and size.isalpha())
+
+
 @dataclass(frozen=True)
 class Foreign:
-    """An attribute of a TensorFlow node that has no meaning here, kept as its bytes so that it can be written back."""
+    """An attribute of a TensorFlow node that has no meaning here. Its bytes are kept, to be written back."""
 
     content: bytes
 
@@ -84,35 +81,23 @@ class Node:
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Contents(NamedTuple):
-    """All that a graph's file holds."""
-
-    nodes: Sequence[Node]
-    values: Mapping[str, Values]  # of the variables that have one
-    about: Mapping[str, Any]  # plain JSON: where the graph came from, and how to draw it
-
-
-def type_name(dtype: np.dtype[Any]) -> str:
-    return "string" if dtype == STRING else dtype.name
-
-
-def split(reference: str) -> tuple[str, int]:
-    """The node that an input names, and which of its results."""
-    numbered = _NUMBERED.fullmatch(reference) if ":" in reference else None
+def split_reference(reference: str) -> tuple[str, int]:
+    """Return the node and the result that a reference names: "a:1" gives ("a", 1), and "a" gives ("a", 0)."""
+    numbered = _NUMBERED_REFERENCE.fullmatch(reference) if ":" in reference else None
     return (numbered[1], int(numbered[2])) if numbered else (reference, 0)
 
 
-def join(name: str, result: int) -> str:
+def join_reference(name: str, result: int) -> str:
     return f"{name}:{result}" if result else name
 
 
-def sources(node: Node) -> list[str]:
-    """The nodes that have to run before this one."""
-    return [*(split(reference)[0] for reference in node.inputs), *node.after]
+def dependencies(node: Node) -> list[str]:
+    """Return the names of the nodes that have to run before this one."""
+    return [*(split_reference(reference)[0] for reference in node.inputs), *node.after]
 
 
 def declared_shape(node: Node) -> Shape:
-    """Of a node's first result, as far as its attributes say."""
+    """Return the shape of a node's first result, as far as its attributes state it."""
     value, shapes = node.attributes.get("value"), node.attributes.get("_output_shapes")
     if node.op == "Const" and isinstance(value, np.ndarray):
         return Shape(value.shape)
@@ -125,53 +110,49 @@ def is_trainable(node: Node) -> bool:
     return node.op in VARIABLE_OPS and isinstance(dtype, np.dtype) and dtype.kind == "f"
 
 
-def check_names(node: Node) -> None:
-    if not node.name or NOT_TEXT.search(node.name) or node.name[0] == "^" or split(node.name)[0] != node.name:
+def check_holds(variable: Node, value: Value) -> None:
+    """Refuse a value that does not have the type and the shape that the variable declares."""
+    dtype = variable.attributes.get("dtype")
+    if not isinstance(dtype, np.dtype) or dtype != value.dtype or not declared_shape(variable).admits(value.shape):
+        raise InvalidArgumentError(f"'{variable.name}' cannot hold {type_name(value.dtype)} of shape {value.shape}")
+
+
+def check_new_node(node: Node, nodes: Mapping[str, Node]) -> None:
+    """Refuse a node that cannot be added to `nodes`, because of its name or that of its operation."""
+    name = node.name
+    if not name or CONTROL_CHARACTERS.search(name) or name[0] == "^" or split_reference(name)[0] != name:
         raise InputError(
-            f"{node.name[:200]!r} cannot name a node: a name has no control characters, no ^ first and no :N last."
+            f"{name[:200]!r} cannot name a node: a name has no control characters, no ^ first and no :N last."
         )
-    if not node.op or NOT_TEXT.search(node.op):
-        raise InputError(f"The node '{node.name}' does not name its operation.")
+    if not node.op or CONTROL_CHARACTERS.search(node.op):
+        raise InputError(f"The node '{name}' does not name its operation.")
+    if name in nodes:
+        raise InputError(f"The name '{name}' is given to two nodes.")
 
 
-def check_count(nodes: int) -> None:
-    if nodes > MAX_NODES:
-        raise InputError(f"The graph has more than the limit of {MAX_NODES:,} nodes.")
+def topological_order(wanted: Iterable[str], dependencies_of: Callable[[str], Iterable[str]]) -> list[str]:
+    """Return the wanted nodes and all that they depend on, each after its dependencies. Refuse a cycle.
 
-
-class Allowance:
-    """Counts the elements of a file's tensors, before any memory is spent on them."""
-
-    def __init__(self) -> None:
-        self._left = MAX_ELEMENTS
-
-    def spend(self, shape: Sequence[int]) -> int:
-        # NumPy cannot make even an empty array if its other sizes multiply to more bytes than it can count.
-        if len(shape) > _MAX_RANK or any(size < 0 for size in shape) or math.prod(filter(None, shape)) >= 2**60:
-            raise MalformedError("a tensor has an impossible shape")
-        self._left -= math.prod(shape)
-        if self._left < 0:
-            raise InputError(f"The graph's tensors have more than the limit of {MAX_ELEMENTS:,} elements.")
-        return math.prod(shape)
-
-
-def in_order(wanted: Iterable[str], sources_of: Callable[[str], Iterable[str]]) -> list[str]:
-    """The wanted nodes and all that they need, each after its sources. Not recursive, so any depth will do."""
+    The depth-first search keeps its own stack, so a graph of any depth will do.
+    """
     done: dict[str, None] = {}
     for root in wanted:
-        path = {} if root in done else {root: iter(sources_of(root))}
+        # The nodes from the root to the current one, each with the dependencies that are still to be visited.
+        path = {} if root in done else {root: iter(dependencies_of(root))}
         while path:
-            waiting = next(reversed(path.values()))
-            source = next((source for source in waiting if source not in done), None)
-            if source is None:
-                done[path.popitem()[0]] = None
-            elif source in path:
-                raise _cycle([*path][[*path].index(source) :][::-1])
+            unvisited = next(reversed(path.values()))
+            dependency = next((name for name in unvisited if name not in done), None)
+            if dependency is None:
+                finished, _ = path.popitem()
+                done[finished] = None
+            elif dependency in path:
+                names = list(path)
+                raise _cycle_error(names[names.index(dependency) :][::-1])
             else:
-                path[source] = iter(sources_of(source))
+                path[dependency] = iter(dependencies_of(dependency))
     return list(done)
 
 
-def _cycle(names: list[str]) -> InputError:
+def _cycle_error(names: list[str]) -> InputError:
     shown = names if len(names) <= 6 else [*names[:5], "..."]
     return InputError(f"The graph has a cycle: {' -> '.join([*shown, names[0]])}. Loops are not supported.")

@@ -1,6 +1,7 @@
-"""The operations that a graph can run. They have TensorFlow's names and attributes, and the core does their work."""
+"""The operations that a graph can run. They have TensorFlow's names and attributes, and `autodiff` computes them."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,211 +12,307 @@ from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.tape import derive
 from seq2seq.autodiff.tensor import as_tensors
 from seq2seq.errors import InputError
+from seq2seq.graph.checks import (
+    as_scalar,
+    as_vector,
+    call_numpy,
+    check_axes,
+    check_broadcast,
+    check_concatenation,
+    check_has_maximum,
+)
 from seq2seq.graph.definition import (
     ANY_TYPE,
     NO_BOOL,
     Attributes,
     Compute,
     Operation,
-    as_vector,
     attribute,
     flag_attribute,
     type_attribute,
 )
-from seq2seq.graph.node import TYPES, MalformedError, Values
-from seq2seq.graph.values import Value, array_of, convert
+from seq2seq.graph.errors import InvalidArgumentError
+from seq2seq.graph.values import TYPES, Array, Value, convert, to_numpy
 
 
-def _selecting(op: str, select: np.ufunc, prefers_first: np.ufunc) -> Compute:
-    """Maximum or Minimum, with TensorFlow's gradient.
-
-    At a tie all of it goes to the first input. The other input gets 0, even if the gradient is infinite.
-    """
-
-    def compute(_: Attributes, a: Value, b: Value) -> Any:
-        if not isinstance(a, Tensor) and not isinstance(b, Tensor):
-            return select(a, b)
-        a, b = as_tensors(a, b)
-        first = prefers_first(a._data, b._data)
-        to_a, to_b = (lambda grad: np.where(first, grad, 0)), (lambda grad: np.where(first, 0, grad))
-        return derive(op, select(a._data, b._data), (a, to_a), (b, to_b))
-
-    return compute
+def _backend(x: Value) -> Any:
+    """Return `autodiff` for a Tensor and NumPy for an array. The functions used here have the same names in both."""
+    return autodiff if isinstance(x, Tensor) else np
 
 
-def _sqrt(_: Attributes, x: Value) -> Tensor:
-    """As in TensorFlow, a gradient of 0 stays 0 at x = 0, where the slope is infinite."""
-    (x,) = as_tensors(x)
-    y = np.sqrt(x._data)
-    return derive("sqrt", y, (x, lambda grad: np.where(grad == 0, 0, grad / (2 * y))))
+def _in_numpy(function: Callable[..., Any]) -> Compute:
+    """Make an operation of a NumPy function whose result no gradient flows through, such as a comparison."""
+    return lambda _, *inputs: call_numpy(function, *map(to_numpy, inputs))
 
 
-def _plain(function: Callable[..., Any]) -> Compute:
-    """For a result that small changes of the inputs leave as it is."""
-    return lambda _, *inputs: function(*map(array_of, inputs))
+def _without_gradient(op: str, result: Array, *inputs: Value) -> Value:
+    """Return a result whose gradient is not implemented. Asking for it is an error, where 0 would be wrong."""
 
-
-def _without_gradient(op: str, result: Values, *inputs: Value) -> Value:
-    def refuse(grad: Values) -> Values:
+    def refuse(grad: Array) -> Array:
         raise InputError(f"The gradient would have to pass through {op}, which has none here.")
 
     floats = [(value, refuse) for value in inputs if isinstance(value, Tensor)]
     return derive(op, result, *floats) if floats else result
 
 
-def _of(x: Value) -> Any:
-    """The module whose functions suit `x`; the two agree on these functions' names."""
-    return autodiff if isinstance(x, Tensor) else np
+def _constant(attributes: Attributes) -> Array:
+    if not isinstance(value := attributes.get("value"), np.ndarray):
+        raise InvalidArgumentError(f"it has no value, or its type is not one of {', '.join(TYPES)}")
+    return value
 
 
-def _dividing(op: str, function: Callable[[Values, Values], Values]) -> Compute:
-    def compute(_: Attributes, a: Value, b: Value) -> Value:
-        if not isinstance(b, Tensor) and not b.all():
-            raise MalformedError("it divides a whole number by zero")
-        return _without_gradient(op, function(array_of(a), array_of(b)), a, b)
+def _cast(attributes: Attributes, x: Value) -> Value:
+    result = call_numpy(to_numpy(x).astype, type_attribute(attributes, "DstT"))
+    return derive("cast", result, (x, np.positive)) if isinstance(x, Tensor) and result.dtype.kind == "f" else result
+
+
+# Arithmetic
+
+
+def _elementwise(function: Callable[[Any, Any], Any]) -> Compute:
+    """Make an operation that broadcasts its inputs, and combines them by `function` from left to right."""
+
+    def compute(_: Attributes, *inputs: Value) -> Any:
+        check_broadcast(*inputs)
+        return functools.reduce(function, inputs)
 
     return compute
 
 
-def _power(_: Attributes, base: Value, exponent: Value) -> Value:
+def _extremum(op: str, select: np.ufunc, prefers_first: np.ufunc) -> Compute:
+    """Make Maximum or Minimum, with TensorFlow's gradient.
+
+    At a tie, the whole gradient goes to the first input. The other input gets 0, even if the gradient is infinite.
+    """
+
+    def choose(a: Value, b: Value) -> Any:
+        if not isinstance(a, Tensor) and not isinstance(b, Tensor):
+            return select(a, b)
+        a, b = as_tensors(a, b)
+        is_first = prefers_first(to_numpy(a), to_numpy(b))
+        return derive(
+            op,
+            select(to_numpy(a), to_numpy(b)),
+            (a, lambda grad: np.where(is_first, grad, 0)),
+            (b, lambda grad: np.where(is_first, 0, grad)),
+        )
+
+    return _elementwise(choose)
+
+
+def _floor_division(op: str, function: np.ufunc) -> Compute:
+    """Make FloorDiv or FloorMod."""
+
+    def divide(a: Value, b: Value) -> Value:
+        if not isinstance(b, Tensor) and not b.all():
+            raise InvalidArgumentError("it divides a whole number by zero")
+        return _without_gradient(op, function(to_numpy(a), to_numpy(b)), a, b)
+
+    return _elementwise(divide)
+
+
+def _power(base: Value, exponent: Value) -> Any:
+    x, n = to_numpy(base), to_numpy(exponent)
     if not isinstance(base, Tensor) or not isinstance(exponent, Tensor):
-        return np.power(array_of(base), array_of(exponent))
-    x, n = base._data, exponent._data
+        return call_numpy(np.power, x, n)  # NumPy refuses negative powers of whole numbers.
     y = x**n
     return derive(
         "power",
         y,
-        (base, lambda grad: grad * n * x ** (n - (n != 0))),
+        (base, lambda grad: grad * n * x ** (n - (n != 0))),  # With n = 0 this is 0, even at x = 0.
         (exponent, lambda grad: grad * y * np.log(np.where(x > 0, x, 1))),
     )
 
 
-def _cast(attributes: Attributes, x: Value) -> Value:
-    result = array_of(x).astype(type_attribute(attributes, "DstT"))
-    return derive("cast", result, (x, np.positive)) if isinstance(x, Tensor) and result.dtype.kind == "f" else result
+def _sqrt(_: Attributes, x: Value) -> Tensor:
+    """Return the square root. As in TensorFlow, a gradient of 0 stays 0 at x = 0, where the slope is infinite."""
+    (x,) = as_tensors(x)
+    y = np.sqrt(to_numpy(x))
+    return derive("sqrt", y, (x, lambda grad: np.where(grad == 0, 0, grad / (2 * y))))
 
 
-def _reduction(name: str) -> Compute:
-    def compute(attributes: Attributes, x: Value, axes: Values) -> Any:
-        along, keep = tuple(axes.reshape(-1).tolist()), flag_attribute(attributes, "keep_dims")
-        if name == "prod":
-            return _without_gradient("Prod", np.prod(array_of(x), along, x.dtype, keepdims=keep), x)
-        result = getattr(_of(x), name)(x, along, keepdims=keep)
-        return result if isinstance(x, Tensor) else result.astype(x.dtype)
-
-    return compute
+# Layers
 
 
 def _matmul(attributes: Attributes, a: Value, b: Value) -> Any:
     if len(a.shape) != 2 or len(b.shape) != 2:
-        raise MalformedError("it takes two matrices")
+        raise InvalidArgumentError("it takes two matrices")
     a = a.T if flag_attribute(attributes, "transpose_a") else a
     b = b.T if flag_attribute(attributes, "transpose_b") else b
     if a.shape[1] != b.shape[0]:
-        raise MalformedError(f"{a.shape[1]} columns cannot be multiplied by {b.shape[0]} rows")
+        raise InvalidArgumentError(f"{a.shape[1]} columns cannot be multiplied by {b.shape[0]} rows")
     return a @ b
 
 
 def _conv2d(attributes: Attributes, images: Tensor, filters: Tensor) -> Tensor:
     layout, padding = attribute(attributes, "data_format", str, "NHWC"), attribute(attributes, "padding", str)
     if layout not in ("NHWC", "NCHW") or padding not in ("SAME", "VALID"):
-        raise MalformedError("its data_format must be NHWC or NCHW, and its padding SAME or VALID")
-    order = [layout.index(axis) for axis in "NHWC"]
-    steps = [
-        attribute(attributes, "strides", int, listed=True),
-        attribute(attributes, "dilations", int, [1] * 4, listed=True),
-    ]
-    if any(len(four) != 4 for four in steps):
-        raise MalformedError("its strides and dilations must be four numbers each")
-    strides, dilations = (np.take(four, order) for four in steps)
-    if (strides[::3] != 1).any() or (dilations[::3] != 1).any():
-        raise MalformedError("its strides and dilations must be 1 along the batch and the channels")
-    result = autodiff.conv2d(
-        images if layout == "NHWC" else autodiff.transpose(images, order),
-        filters,
-        stride=(strides[1], strides[2]),
-        dilation=(dilations[1], dilations[2]),
-        padding=padding.lower(),
-    )
+        raise InvalidArgumentError("its data_format must be NHWC or NCHW, and its padding SAME or VALID")
+    to_nhwc = [layout.index(axis) for axis in "NHWC"]
+    stride = _height_and_width(attribute(attributes, "strides", int, listed=True), to_nhwc)
+    dilation = _height_and_width(attribute(attributes, "dilations", int, [1] * 4, listed=True), to_nhwc)
+    if len(images.shape) != 4 or len(filters.shape) != 4 or images.shape[to_nhwc[3]] != filters.shape[2]:
+        raise InvalidArgumentError("its images and filters must have four axes each, and the same input channels")
+    if layout == "NCHW":
+        images = autodiff.transpose(images, to_nhwc)
+    for size, filter_size, spacing in zip(images.shape[1:3], filters.shape[:2], dilation, strict=True):
+        span = (filter_size - 1) * spacing + 1
+        if span < 0 or (span > size and (padding == "VALID" or size == 0)):
+            raise InvalidArgumentError("its filters do not fit in its images")
+    result = autodiff.conv2d(images, filters, stride=stride, dilation=dilation, padding=padding.lower())
     return result if layout == "NHWC" else autodiff.transpose(result, (0, 3, 1, 2))
 
 
+def _height_and_width(steps: list[int], to_nhwc: list[int]) -> tuple[int, int]:
+    """Return the two of a convolution's four strides, or four dilations, that apply to the image's axes."""
+    if len(steps) != 4:
+        raise InvalidArgumentError("its strides and dilations must be four numbers each")
+    batch, height, width, channels = (int(steps[axis]) for axis in to_nhwc)
+    if batch != 1 or channels != 1:
+        raise InvalidArgumentError("its strides and dilations must be 1 along the batch and the channels")
+    if height < 1 or width < 1:
+        raise InvalidArgumentError("its strides and dilations must be at least 1")
+    return height, width
+
+
 def _bias_add(attributes: Attributes, x: Value, bias: Value) -> Any:
-    trailing = len(x.shape) - 2 if attribute(attributes, "data_format", str, "NHWC") == "NCHW" else 0
-    return x + bias.reshape((-1, *[1] * trailing))
+    axes_after_channels = len(x.shape) - 2 if attribute(attributes, "data_format", str, "NHWC") == "NCHW" else 0
+    bias = bias.reshape((-1, *[1] * axes_after_channels))
+    check_broadcast(x, bias)
+    return x + bias
 
 
-def _cross_entropy(_: Attributes, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's loss, and that loss's gradient against the row's logits."""
-    log_probs = autodiff.log_softmax(logits)
+def _softmax(_: Attributes, x: Value) -> Tensor:
+    check_has_maximum(x, [-1] if x.shape else [])
+    return autodiff.softmax(x)
+
+
+def _log_softmax(_: Attributes, x: Value) -> Tensor:
+    check_has_maximum(x, [-1] if x.shape else [])
+    return autodiff.log_softmax(x)
+
+
+def _cross_entropy(attributes: Attributes, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each row's loss, and the gradient of that loss against the row's logits."""
+    check_broadcast(logits, labels)
+    log_probs = _log_softmax(attributes, logits)
     return -(labels * log_probs).sum(-1), autodiff.exp(log_probs) - labels
 
 
-def _range(_: Attributes, *bounds: Value) -> Value:
-    start, limit, step = (array_of(bound).item() for bound in bounds)
-    if not step:
-        raise MalformedError("its step is zero")
-    return _without_gradient("Range", np.arange(start, limit, step, dtype=bounds[0].dtype), *bounds)
+# Along axes
 
 
-def _tile(_: Attributes, x: Value, times: Values) -> Any:
-    picks = [np.tile(np.arange(size), n) for size, n in zip(x.shape, times.reshape(-1), strict=True)]
-    return x[np.ix_(*picks)]
+def _reduction(name: str) -> Compute:
+    """Make Sum, Mean, Max or Prod from the name of NumPy's function."""
+
+    def compute(attributes: Attributes, x: Value, given_axes: Array) -> Any:
+        axes, keepdims = tuple(given_axes.reshape(-1).tolist()), flag_attribute(attributes, "keep_dims")
+        check_axes(x, axes)
+        if name == "max":
+            check_has_maximum(x, axes)
+        if name == "prod":
+            return _without_gradient("Prod", np.prod(to_numpy(x), axes, x.dtype, keepdims=keepdims), x)
+        result = getattr(_backend(x), name)(x, axes, keepdims=keepdims)
+        return result if isinstance(x, Tensor) else result.astype(x.dtype)
+
+    return compute
 
 
-def _slice(_: Attributes, x: Value, begin: Values, sizes: Values) -> Any:
+def _argmax(attributes: Attributes, x: Value, axis: Array) -> Any:
+    return call_numpy(to_numpy(x).argmax, as_scalar(axis)).astype(type_attribute(attributes, "output_type"))
+
+
+# Shapes. NumPy reshapes and transposes without copying, so it is asked first whether that can be done.
+
+
+def _measure(function: Callable[[Array], Sequence[int] | int]) -> Compute:
+    """Make Shape, Size or Rank."""
+    return lambda attributes, x: convert(function(to_numpy(x)), type_attribute(attributes, "out_type"))
+
+
+def _reshape(_: Attributes, x: Value, shape: Array) -> Value:
+    return x.reshape(call_numpy(to_numpy(x).reshape, shape.reshape(-1).tolist()).shape)
+
+
+def _expand_dims(_: Attributes, x: Value, axis: Array) -> Value:
+    return x.reshape(call_numpy(np.expand_dims, to_numpy(x), as_scalar(axis)).shape)
+
+
+def _squeeze(attributes: Attributes, x: Value) -> Value:
+    axes = attribute(attributes, "squeeze_dims", int, [], listed=True)
+    return x.reshape(call_numpy(to_numpy(x).squeeze, tuple(axes) or None).shape)
+
+
+def _transpose(_: Attributes, x: Value, order: Array) -> Any:
+    axes = as_vector(order)
+    call_numpy(to_numpy(x).transpose, axes)
+    return _backend(x).transpose(x, axes)
+
+
+def _slice(_: Attributes, x: Value, begin: Array, sizes: Array) -> Any:
+    """Return the part of `x` that starts at `begin` and has these sizes. A size of -1 reaches to the end."""
+    check_broadcast(np.array(x.shape), begin, sizes)
     end = np.where(sizes == -1, x.shape, begin + sizes)
     if not begin.shape == end.shape == (len(x.shape),) or not ((begin >= 0) & (begin <= end) & (end <= x.shape)).all():
-        raise MalformedError(f"the part from {begin.tolist()} to {end.tolist()} lies outside its input")
+        raise InvalidArgumentError(f"the part from {begin.tolist()} to {end.tolist()} lies outside its input")
     return x[tuple(map(slice, begin, end))]
 
 
-def _stitch(_: Attributes, *inputs: Any) -> Any:
-    """result[indices[n][i]] = parts[n][i], where a later one wins."""
+def _tile(_: Attributes, x: Value, multiples: Array) -> Any:
+    if multiples.size != len(x.shape):
+        raise InvalidArgumentError("it needs one multiple for each axis")
+    indices = [call_numpy(np.tile, np.arange(size), n) for size, n in zip(x.shape, multiples.flat, strict=True)]
+    return x[np.ix_(*indices)]
+
+
+def _pack(attributes: Attributes, *parts: Value) -> Any:
+    axis = attribute(attributes, "axis", int, 0)
+    check_concatenation([call_numpy(np.expand_dims, to_numpy(part), axis) for part in parts], axis)
+    return _backend(parts[0]).stack(parts, axis)
+
+
+def _concatenate(_: Attributes, *inputs: Value) -> Any:
+    parts, axis = inputs[:-1], as_scalar(inputs[-1])
+    check_concatenation(parts, axis)
+    return _backend(parts[0]).concatenate(parts, axis)
+
+
+def _dynamic_stitch(_: Attributes, *inputs: Any) -> Any:
+    """Return the array with result[indices[n][i]] = parts[n][i]. Where an index is repeated, the last one wins."""
     indices, parts = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
-    rows = [part.reshape((index.size, *part.shape[index.ndim :])) for index, part in zip(indices, parts, strict=True)]
-    places = np.concatenate([index.reshape(-1) for index in indices]).astype(int)
-    if places.min(initial=0) < 0:
-        raise MalformedError("an index is negative")
-    last = np.zeros(places.max(initial=-1) + 1, int)
-    np.maximum.at(last, places, np.arange(len(places)))
-    return _of(parts[0]).concatenate(rows)[last]
+    rows = [
+        _reshape({}, part, np.array([index.size, *part.shape[index.ndim :]]))
+        for index, part in zip(indices, parts, strict=True)
+    ]
+    check_concatenation(rows, 0)
+    destinations = np.concatenate([index.reshape(-1) for index in indices]).astype(int)
+    if destinations.min(initial=0) < 0:
+        raise InvalidArgumentError("an index is negative")
+    last_row = np.zeros(destinations.max(initial=-1) + 1, int)  # for each row of the result
+    np.maximum.at(last_row, destinations, np.arange(len(destinations)))
+    return _backend(parts[0]).concatenate(rows)[last_row]
 
 
-def _broadcast_axes(_: Attributes, first: Values, second: Values) -> tuple[Values, ...]:
-    """For each of two shapes that were broadcast together, the axes along which to sum its gradient."""
-    given = as_vector(array_of(first)), as_vector(array_of(second))
+def _broadcast_gradient_args(_: Attributes, first: Array, second: Array) -> tuple[Array, ...]:
+    """Return, for each of two shapes that were broadcast together, the axes along which to sum its gradient."""
+    given = as_vector(to_numpy(first)), as_vector(to_numpy(second))
     rank = max(map(len, given))
     shapes = [[1] * (rank - len(shape)) + shape for shape in given]
     same = np.array_equal(first, second)
     return tuple(np.array([] if same else np.flatnonzero(np.equal(shape, 1)), first.dtype) for shape in shapes)
 
 
-def _measure(function: Callable[[Values], Sequence[int] | int]) -> Compute:
-    return lambda attributes, x: convert(function(array_of(x)), type_attribute(attributes, "out_type"))
+def _range(_: Attributes, *bounds: Value) -> Value:
+    start, limit, step = map(as_scalar, bounds)
+    if not step:
+        raise InvalidArgumentError("its step is zero")
+    return _without_gradient("Range", call_numpy(np.arange, start, limit, step, dtype=bounds[0].dtype), *bounds)
 
 
-def _argmax(attributes: Attributes, x: Value, axis: Values) -> Any:
-    return array_of(x).argmax(axis.item()).astype(type_attribute(attributes, "output_type"))
-
-
-def _squeeze(attributes: Attributes, x: Value) -> Value:
-    axes = attribute(attributes, "squeeze_dims", int, [], listed=True)
-    return x.reshape(array_of(x).squeeze(tuple(axes) or None).shape)
-
-
-def _fill(_: Attributes, shape: Values, x: Value) -> Any:
-    return x.reshape((1,))[np.zeros(as_vector(np.atleast_1d(shape)), np.int8)]
-
-
-def _pack(attributes: Attributes, *parts: Value) -> Any:
-    return _of(parts[0]).stack(parts, attribute(attributes, "axis", int, 0))
-
-
-def _constant(attributes: Attributes) -> Values:
-    if not isinstance(value := attributes.get("value"), np.ndarray):
-        raise MalformedError(f"it has no value, or its type is not one of {', '.join(TYPES)}")
-    return value
+def _fill(_: Attributes, shape: Array, x: Value) -> Any:
+    """Return an array of this shape that is filled with `x`. Indexing does it, so that `x` gets its gradient."""
+    as_scalar(x)
+    return x.reshape((1,))[call_numpy(np.zeros, as_vector(np.atleast_1d(shape)), np.int8)]
 
 
 OPERATIONS = {
@@ -223,38 +320,38 @@ OPERATIONS = {
     "NoOp": Operation("", "", lambda _: ()),
     "Identity": Operation("T", "T", lambda _, x: x, ANY_TYPE),
     "PlaceholderWithDefault": Operation("dtype", "dtype", lambda _, x: x, ANY_TYPE),
-    "StopGradient": Operation("T", "T", _plain(np.asarray), ANY_TYPE),
+    "StopGradient": Operation("T", "T", _in_numpy(np.asarray), ANY_TYPE),
     "Cast": Operation("SrcT", "DstT", _cast, ANY_TYPE),
     # Arithmetic
-    "Add": Operation("T T", "T", lambda _, a, b: a + b, ANY_TYPE),
-    "AddV2": Operation("T T", "T", lambda _, a, b: a + b, ANY_TYPE),
-    "AddN": Operation("T*", "T", lambda _, *terms: functools.reduce(lambda a, b: a + b, terms), ANY_TYPE),
-    "Sub": Operation("T T", "T", lambda _, a, b: a - b, NO_BOOL),
-    "Mul": Operation("T T", "T", lambda _, a, b: a * b),
-    "RealDiv": Operation("T T", "T", lambda _, a, b: a / b),
-    "FloorDiv": Operation("T T", "T", _dividing("FloorDiv", np.floor_divide)),
-    "FloorMod": Operation("T T", "T", _dividing("FloorMod", np.mod)),
-    "Pow": Operation("T T", "T", _power),
-    "Maximum": Operation("T T", "T", _selecting("maximum", np.maximum, np.greater_equal), ANY_TYPE),
-    "Minimum": Operation("T T", "T", _selecting("minimum", np.minimum, np.less_equal), ANY_TYPE),
+    "Add": Operation("T T", "T", _elementwise(operator.add), ANY_TYPE),
+    "AddV2": Operation("T T", "T", _elementwise(operator.add), ANY_TYPE),
+    "AddN": Operation("T*", "T", _elementwise(operator.add), ANY_TYPE),
+    "Sub": Operation("T T", "T", _elementwise(operator.sub), NO_BOOL),
+    "Mul": Operation("T T", "T", _elementwise(operator.mul)),
+    "RealDiv": Operation("T T", "T", _elementwise(operator.truediv)),
+    "FloorDiv": Operation("T T", "T", _floor_division("FloorDiv", np.floor_divide)),
+    "FloorMod": Operation("T T", "T", _floor_division("FloorMod", np.mod)),
+    "Pow": Operation("T T", "T", _elementwise(_power)),
+    "Maximum": Operation("T T", "T", _extremum("maximum", np.maximum, np.greater_equal), ANY_TYPE),
+    "Minimum": Operation("T T", "T", _extremum("minimum", np.minimum, np.less_equal), ANY_TYPE),
     "Neg": Operation("T", "T", lambda _, x: -x, NO_BOOL),
     "Abs": Operation("T", "T", lambda _, x: abs(x)),
     "Square": Operation("T", "T", lambda _, x: x * x),
     "Sqrt": Operation("T", "T", _sqrt),
     "Exp": Operation("T", "T", lambda _, x: autodiff.exp(x)),
     "Log": Operation("T", "T", lambda _, x: autodiff.log(x)),
-    "Equal": Operation("T T", "bool", _plain(np.equal), ANY_TYPE),
-    "Greater": Operation("T T", "bool", _plain(np.greater), ANY_TYPE),
-    "Less": Operation("T T", "bool", _plain(np.less), ANY_TYPE),
+    "Equal": Operation("T T", "bool", _in_numpy(np.equal), ANY_TYPE),
+    "Greater": Operation("T T", "bool", _in_numpy(np.greater), ANY_TYPE),
+    "Less": Operation("T T", "bool", _in_numpy(np.less), ANY_TYPE),
     # Layers
     "MatMul": Operation("T T", "T", _matmul),
     "Conv2D": Operation("T T", "T", _conv2d),
     "BiasAdd": Operation("T T", "T", _bias_add),
-    "Relu": Operation("T", "T", lambda _, x: _of(x).maximum(x, 0)),
+    "Relu": Operation("T", "T", lambda _, x: _backend(x).maximum(x, 0)),
     "Tanh": Operation("T", "T", lambda _, x: autodiff.tanh(x)),
     "Sigmoid": Operation("T", "T", lambda _, x: autodiff.sigmoid(x)),
-    "Softmax": Operation("T", "T", lambda _, x: autodiff.softmax(x)),
-    "LogSoftmax": Operation("T", "T", lambda _, x: autodiff.log_softmax(x)),
+    "Softmax": Operation("T", "T", _softmax),
+    "LogSoftmax": Operation("T", "T", _log_softmax),
     "SoftmaxCrossEntropyWithLogits": Operation("T T", "T T", _cross_entropy),
     # Along axes
     "Sum": Operation("T Tidx", "T", _reduction("sum")),
@@ -266,21 +363,17 @@ OPERATIONS = {
     "Shape": Operation("T", "out_type", _measure(np.shape), ANY_TYPE),
     "Size": Operation("T", "out_type", _measure(np.size), ANY_TYPE),
     "Rank": Operation("T", "int32", _measure(np.ndim), ANY_TYPE),
-    "Reshape": Operation("T Tshape", "T", lambda _, x, shape: x.reshape(shape.reshape(-1).tolist()), ANY_TYPE),
-    "ExpandDims": Operation(
-        "T Tdim", "T", lambda _, x, axis: x.reshape(np.expand_dims(array_of(x), axis.item()).shape), ANY_TYPE
-    ),
+    "Reshape": Operation("T Tshape", "T", _reshape, ANY_TYPE),
+    "ExpandDims": Operation("T Tdim", "T", _expand_dims, ANY_TYPE),
     "Squeeze": Operation("T", "T", _squeeze, ANY_TYPE),
-    "Transpose": Operation("T Tperm", "T", lambda _, x, order: _of(x).transpose(x, as_vector(order)), ANY_TYPE),
+    "Transpose": Operation("T Tperm", "T", _transpose, ANY_TYPE),
     "Slice": Operation("T Index Index", "T", _slice, ANY_TYPE),
     "Tile": Operation("T Tmultiples", "T", _tile, ANY_TYPE),
     "Pack": Operation("T*", "T", _pack, ANY_TYPE),
-    "ConcatV2": Operation(
-        "T* Tidx", "T", lambda _, *inputs: _of(inputs[0]).concatenate(inputs[:-1], inputs[-1].item()), ANY_TYPE
-    ),
-    "DynamicStitch": Operation("int32* T*", "T", _stitch, ANY_TYPE),
-    "BroadcastGradientArgs": Operation("T T", "T T", _broadcast_axes),
+    "ConcatV2": Operation("T* Tidx", "T", _concatenate, ANY_TYPE),
+    "DynamicStitch": Operation("int32* T*", "T", _dynamic_stitch, ANY_TYPE),
+    "BroadcastGradientArgs": Operation("T T", "T T", _broadcast_gradient_args),
     "Range": Operation("Tidx Tidx Tidx", "Tidx", _range),
     "Fill": Operation("int32 T", "T", _fill, ANY_TYPE),
-    "ZerosLike": Operation("T", "T", _plain(np.zeros_like), ANY_TYPE),
+    "ZerosLike": Operation("T", "T", _in_numpy(np.zeros_like), ANY_TYPE),
 }

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.tape import observing
-from seq2seq.graph.node import TYPES, Contents, Node, Shape, join
+from seq2seq.graph.contents import Contents
+from seq2seq.graph.node import Node, Shape, join_reference
+from seq2seq.graph.values import TYPES
 from seq2seq.nn.module import Module
 
 
@@ -158,7 +160,7 @@ class _Writer:
 
     def _reference(self, tensor: Tensor) -> str:
         maker, result = self._makers[tensor]
-        return join(self._names[maker], result)
+        return join_reference(self._names[maker], result)
 
     def _shape(self, tensor: Tensor) -> Shape:
         letters = {tokens.length: tokens.letter for tokens in self._inputs}

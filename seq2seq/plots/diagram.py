@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from seq2seq.errors import InputError
-from seq2seq.graph import Graph, Node
-from seq2seq.graph.node import VARIABLE_OPS, declared_shape, is_trainable, split
+from seq2seq.graph.contents import Contents
+from seq2seq.graph.node import VARIABLE_OPS, Node, declared_shape, is_trainable, split_reference
 
 MAX_NODES = 200_000
 MAX_SHOWN = 1500  # boxes at once, past which laying them out takes minutes
@@ -124,21 +124,22 @@ class Diagram:
         return [line for line in lines if line]
 
 
-def diagram(graph: Graph, title: str, fold: bool) -> Diagram:
+def make_diagram(graph: Contents, title: str, fold: bool) -> Diagram:
     """`title` serves if the graph has none of its own."""
     if len(graph.nodes) > MAX_NODES:
         raise InputError(f"The graph has {len(graph.nodes):,} nodes, past the limit of {MAX_NODES:,} for a picture.")
-    trace = graph._about.get("trace")
+    trace = graph.about.get("trace")
     traced = isinstance(trace, dict)
     about: dict[str, Any] = trace if isinstance(trace, dict) else {}
-    leaves = _operations(graph.nodes, traced)
+    nodes = {node.name: node for node in graph.nodes}
+    leaves = _operations(nodes, traced)
     root = Box("", str(about.get("title", title)))
     _nest(root, leaves, _texts(about.get("boxes")))
     arrows = [
         Arrow(leaves[source], leaves[name], kind)
         for name in leaves
-        for kind, references in _links(graph.nodes[name])
-        for source, _ in map(split, references)
+        for kind, references in _links(nodes[name])
+        for source, _ in map(split_reference, references)
         if source in leaves
     ]
     order = {box: place for place, box in enumerate(leaves.values())}
@@ -176,7 +177,7 @@ def _links(node: Node) -> list[tuple[Any, list[str]]]:
 
 def _operations(nodes: Mapping[str, Node], traced: bool) -> dict[str, Box]:
     """Constants, and a model's weights, are written in the operations that use them."""
-    used = {split(reference)[0] for node in nodes.values() for reference in node.inputs}
+    used = {split_reference(reference)[0] for node in nodes.values() for reference in node.inputs}
     inline = {name for name in used if nodes[name].op in (VARIABLE_OPS if traced else ("Const",))}
     boxes, counted = {}, set()
     for name, node in nodes.items():
@@ -189,7 +190,7 @@ def _operations(nodes: Mapping[str, Node], traced: bool) -> dict[str, Box]:
             box.own = shape.elements
         elif node.op == "Const":
             box.notes.append(_constant(node))
-        for source in (nodes[source] for source, _ in map(split, node.inputs) if source in inline):
+        for source in (nodes[source] for source, _ in map(split_reference, node.inputs) if source in inline):
             if source.op == "Const":
                 box.notes.append(_constant(source))
                 continue

@@ -2,28 +2,54 @@
 
 import itertools
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from seq2seq import models
 from seq2seq.autodiff.tensor import array_of
 from seq2seq.config import choices, sizing
-from seq2seq.config.loading import Tree, check, flatten
+from seq2seq.config.loading import Tree, check, flatten, override, read_config
 from seq2seq.config.model_choices import model_config_for
 from seq2seq.config.settings import Settings, SideTokenizer
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.tokenizers.pair import reuse
 from seq2seq.data.tokenizers.subwords import DEFAULT_VOCAB_SIZE
 from seq2seq.errors import InputError
-from seq2seq.graph.graph import Graph, assemble
+from seq2seq.graph import storage
+from seq2seq.graph.contents import Contents
 from seq2seq.graph.tracing import Tokens, trace
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network, Regularization
+from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.model_folder import find_model, read_model
 
 log = logging.getLogger(__name__)
 
 MAX_PARAMETERS = 500_000_000  # of a network that is built only to be drawn
 _USUAL_CHARACTERS = 100
+
+
+def find_graph(model: str | None, config: str | None, assignments: Sequence[str]) -> Contents:
+    """Return the graph that `s2s visualize` draws for its options --model, --config and --set.
+
+    `model` is a graph file or a model. A config stands for the model that it has trained, if there is one and no
+    setting is overridden. Otherwise it stands for the network that training would start with.
+    """
+    if model is not None:
+        path = Path(model).expanduser()
+        return storage.read(path) if storage.is_graph(path) else graph_of(read_model(find_model(model)).network)
+    settings = {} if config is None else read_config(config)
+    run = settings.get("output")
+    if not assignments and isinstance(run, str) and Path(run, "model").expanduser().is_dir():
+        return graph_of(read_model(find_model(run)).network)
+    for assignment in assignments:
+        override(settings, assignment)
+    return graph_of(network_of(settings))
+
+
+def find_trained_model(model: str | None, config: str | None) -> LoadedModel:
+    """Load the model that `config` has trained, or else the one at the path `model`."""
+    return read_model(find_model(check(Settings, read_config(config)).output if config else str(model)))
 
 
 def network_of(config: Tree) -> Network:
@@ -56,7 +82,7 @@ def network_of(config: Tree) -> Network:
     return network
 
 
-def graph_of(network: Network) -> Graph:
+def graph_of(network: Network) -> Contents:
     # Lengths that no width could be taken for, so that they can be shown as letters.
     widths = {size for parameter in network.parameters().values() for size in parameter.shape}
     lengths = (length for length in itertools.count(3) if length not in widths)
@@ -71,7 +97,7 @@ def graph_of(network: Network) -> Graph:
     def forward() -> None:
         network.logits(network._teacher_force(batch, Regularization()))
 
-    return assemble(trace(network, forward, inputs, network.config.describe()))
+    return trace(network, forward, inputs, network.config.describe())
 
 
 def _vocab_size(tokenizer: SideTokenizer, what: str) -> int:

@@ -10,7 +10,7 @@ import pytest
 
 from helpers import ROOT, needs
 from seq2seq import InputError, graph
-from seq2seq.graph import document, node
+from seq2seq.graph import contents, json_format
 
 SUFFIXES = (".graphml", ".json", ".pb", ".pbtxt")
 SAMPLES = sorted((ROOT / "tests/formats").glob("graphs-*/sample.*"))
@@ -58,7 +58,9 @@ def test_what_any_release_saved_still_opens(sample):
 
 
 def test_the_current_version_has_samples():
-    assert {path.suffix for path in SAMPLES if path.parent.name == f"graphs-{document.FORMAT_VERSION}"} == {*SUFFIXES}
+    assert {path.suffix for path in SAMPLES if path.parent.name == f"graphs-{json_format.FORMAT_VERSION}"} == {
+        *SUFFIXES
+    }
 
 
 def test_a_loaded_graph_can_grow(path):
@@ -168,7 +170,7 @@ def test_numbers_out_of_range_in_a_graphdef(tmp_path, value, message):
 @pytest.mark.parametrize("error", [ValueError, OverflowError])
 def test_a_fault_of_ours_is_not_blamed_on_the_file(path, monkeypatch, error):
     varied().save(path)
-    monkeypatch.setattr(node.Allowance, "spend", Mock(side_effect=error))
+    monkeypatch.setattr(contents.ElementBudget, "spend", Mock(side_effect=error))
     with pytest.raises(error) as raised:
         graph.load(path)
     assert not isinstance(raised.value, InputError)

@@ -150,12 +150,13 @@ def test_mistakes_are_named(mistake, message):
         mistake(line())
 
 
-@pytest.mark.parametrize("error", [TypeError, AttributeError, KeyError, IndexError, ZeroDivisionError])
+@pytest.mark.parametrize("error", [ValueError, TypeError, AttributeError, KeyError, IndexError, ZeroDivisionError])
 def test_a_fault_of_the_core_is_not_blamed_on_the_graph(monkeypatch, error):
     monkeypatch.setattr(autodiff, "tanh", Mock(side_effect=error))
     g = graph.Graph()
-    with pytest.raises(error):
+    with pytest.raises(error) as raised:
         g.run([g.op("Tanh", 1)])
+    assert not isinstance(raised.value, InputError)
 
 
 def test_a_run_that_lacks_a_feed_changes_nothing():

@@ -190,6 +190,7 @@ def test_a_saved_model_s_folder_is_refused(tmp_path):
 
 def test_without_protobuf(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "seq2seq.graph.graphdef", raising=False)
+    monkeypatch.delattr(graph, "graphdef", raising=False)
     monkeypatch.setitem(sys.modules, "google.protobuf", None)
     with pytest.raises(InputError, match=r"protobuf.*pip install.*graphdef"):
         graph.Graph().save(tmp_path / "g.pb")

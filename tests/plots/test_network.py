@@ -10,9 +10,9 @@ from lxml import etree
 
 from helpers import needs, s2s, small_network, snapshot
 from seq2seq import InputError, graph
-from seq2seq.graph.node import Shape, sources
+from seq2seq.graph.node import Shape, dependencies
 from seq2seq.plots import diagram as diagrams
-from seq2seq.plots.diagram import diagram
+from seq2seq.plots.diagram import make_diagram
 from seq2seq.plots.network import graph_of, network_of
 
 SMALL = {"encoder_layers": 3, "decoder_layers": 3, "dim": 8, "ffn_dim": 12, "heads": 2}
@@ -39,6 +39,10 @@ def drawn(tmp_path, kind, name, *options):
     return tmp_path / name
 
 
+def nodes_of(network):
+    return {node.name: node for node in graph_of(network).nodes}
+
+
 def texts(svg):
     return [element.text.replace("\xa0", " ") for element in etree.fromstring(svg).iter("{*}text")]
 
@@ -54,17 +58,17 @@ def awkward_graph(path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_trace_has_every_weight_once_and_all_leads_to_the_logits(kind):
     network = network_of(config(kind))
-    g = graph_of(network)
+    g, nodes = graph_of(network), nodes_of(network)
     weights = [
-        (n.attributes["_parameter"], n.attributes["shape"].sizes) for n in g.nodes.values() if n.op == "VariableV2"
+        (n.attributes["_parameter"], n.attributes["shape"].sizes) for n in nodes.values() if n.op == "VariableV2"
     ]
     assert sorted(weights) == sorted((name, parameter.shape) for name, parameter in network.parameters().items())
-    assert g.nodes.keys() - {source for node in g.nodes.values() for source in sources(node)} == {"logits"}
-    assert g.nodes["logits"].attributes["_output_shapes"] == [Shape(("T", 50))]
+    assert nodes.keys() - {source for node in nodes.values() for source in dependencies(node)} == {"logits"}
+    assert nodes["logits"].attributes["_output_shapes"] == [Shape(("T", 50))]
 
     total = sum(parameter.numpy().size for parameter in network.parameters().values())
     for fold in (False, True):
-        root = diagram(g, "", fold).root
+        root = make_diagram(g, "", fold).root
         assert root.own == total
         assert all(
             box.own == sum(part.own * part.repeats for part in box.children) for box in root.walk() if box.children
@@ -74,7 +78,7 @@ def test_a_trace_has_every_weight_once_and_all_leads_to_the_logits(kind):
 def test_a_network_as_others_build_it():
     """With norms after the sums, and a bias on the logits."""
     network = small_network(pre_norm=False, norm="layer", bias=True, output_bias=True, tied_output=False)
-    whole = diagram(graph_of(network), "", True)
+    whole = make_diagram(graph_of(network), "", True)
     assert whole.root.own == sum(parameter.numpy().size for parameter in network.parameters().values())
     first = next(box for box in whole.root.walk() if box.title == "self attention residual")
     assert [box.title for box in first.children] == ["self attention", "add", "norm"]
@@ -83,7 +87,7 @@ def test_a_network_as_others_build_it():
 
 def test_a_transformer_s_boxes_and_ops():
     network = network_of(config("transformer"))
-    nodes = graph_of(network).nodes
+    nodes = nodes_of(network)
     box = "decoder/layers.2/cross_attention_residual/cross_attention/"
     assert nodes[box + "attention"].inputs == (box + "query/linear", box + "key_value/linear")
     assert nodes[box + "key_value/linear"].inputs == ("encoder/norm/rms_norm", box + "key_value/weight")
@@ -95,7 +99,7 @@ def test_a_transformer_s_boxes_and_ops():
 
 
 def test_a_recurrent_decoder_shows_one_step():
-    nodes = graph_of(network_of(config("lstm"))).nodes
+    nodes = nodes_of(network_of(config("lstm")))
     assert Counter(node.op for node in nodes.values() if node.name.startswith("decoder"))["lstm_cell"] == 3
     cell = "decoder/attending/lstm_cell"
     assert set(nodes[cell].attributes["_from_last_step"]) == {
@@ -116,8 +120,8 @@ def test_a_recurrent_decoder_shows_one_step():
 def test_only_layers_that_are_alike_are_folded(kind, folded):
     """The first recurrent layer has no residual sum."""
     g = graph_of(network_of(config(kind)))
-    assert [box.heading for box in diagram(g, "", True).root.walk() if box.repeats > 1] == folded
-    assert all(box.repeats == 1 for box in diagram(g, "", False).root.walk())
+    assert [box.heading for box in make_diagram(g, "", True).root.walk() if box.repeats > 1] == folded
+    assert all(box.repeats == 1 for box in make_diagram(g, "", False).root.walk())
 
 
 @pytest.mark.parametrize("kind", ["transformer", "lstm", "language"])
@@ -239,7 +243,7 @@ _FAULTS = """() => {
 @pytest.mark.parametrize("kind", ["transformer", "lstm", "language"])
 def test_no_box_in_the_page_lies_on_another_or_under_an_arrow(kind, tmp_path, open_page):
     page = open_page(drawn(tmp_path, kind, "g.html", "--unfold"))
-    whole = diagram(graph_of(network_of(config(kind))), "", False)
+    whole = make_diagram(graph_of(network_of(config(kind))), "", False)
     for depth in whole.depths():
         page.locator(f"[data-depth='{depth}']").click()
         assert page.evaluate(_FAULTS) == [len(set(whole.shown(depth).values())), 0, 0]
