@@ -1,6 +1,5 @@
-"""Optimizers. docs/python.md has an example."""
+"""Optimizers for `seq2seq.autodiff` variables. docs/python.md has an example."""
 
-from seq2seq.optim.muon import Muon
-from seq2seq.optim.optimizers import SGD, Adam
+from seq2seq.optim.optimizers import SGD, Adam, Muon
 
 __all__ = ["SGD", "Adam", "Muon"]

@@ -1,4 +1,4 @@
-"""A running mean of the weights, which is smoother than the weights themselves, and usually better."""
+"""An exponential moving average (EMA) of the weights. It is smoother than the weights, and usually scores better."""
 
 from collections.abc import Iterable
 
@@ -9,17 +9,25 @@ from seq2seq.kernels import Workers
 
 
 class EMA:
-    """An exponential mean over about `horizon` steps; early in a run, over about the last tenth of it."""
+    """average = (1 - rate) * average + rate * weights, where rate = max(1 / horizon, 10 / (step + 9)).
 
-    def __init__(self, live: Iterable[Variable], means: Iterable[Variable], horizon: int, workers: Workers) -> None:
-        self._pairs, self._horizon, self._workers = list(zip(live, means, strict=True)), horizon, workers
+    So the average covers about the last `horizon` steps, or the last tenth of the run while that is shorter.
+    """
+
+    def __init__(
+        self, weights: Iterable[Variable], averages: Iterable[Variable], horizon: int, workers: Workers
+    ) -> None:
+        self._pairs = list(zip(weights, averages, strict=True))
+        self._horizon = horizon
+        self._workers = workers
 
     def update(self, step: int) -> None:
-        share = max(1 / self._horizon, 10 / (step + 9))
+        """Blend the current weights in, after the update with this number. The first is number 1."""
+        rate = max(1 / self._horizon, 10 / (step + 9))
 
         def blend(pair: tuple[Variable, Variable]) -> None:
-            live, mean = array_of(pair[0]).reshape(-1), array_to_update(pair[1])
-            mean *= 1 - share
-            kernels.of(mean).add_scaled(live, share, mean)
+            weights, average = array_of(pair[0]).reshape(-1), array_to_update(pair[1])
+            average *= 1 - rate
+            kernels.of(average).add_scaled(weights, rate, average)
 
         self._workers.map(blend, self._pairs)

@@ -1,30 +1,75 @@
-"""Update rules, and the clipping that comes before them."""
+"""The public optimizers. They check a user's arguments, and leave the arithmetic to an update rule."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence, Sized
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from seq2seq import kernels
 from seq2seq.autodiff import Variable
-from seq2seq.autodiff.tensor import array_of, array_to_update, kernels_of
-from seq2seq.errors import ArgumentTypeError, InputError
+from seq2seq.errors import InputError
 from seq2seq.kernels import Array
-from seq2seq.optim.arguments import as_variables, check_number
+from seq2seq.optim import arguments
+from seq2seq.optim.muon import MuonRule
+from seq2seq.optim.rules import AdamRule, SGDRule, UpdateRule
 
 
-class Piece(NamedTuple):
-    """A run of one variable's elements: the unit in which threads share an update."""
+class Optimizer:
+    """Updates variables in place. Set `learning_rate` to change it between steps.
 
-    variable: Variable
-    inside: slice  # of the flattened variable
-    flat: slice  # of the flat buffers that hold the gradient and the optimizer's state
+    `clip_norm` limits the norm of all gradients together, and `clip_value` then limits each element. Weight decay is
+    decoupled from the gradient, and leaves out vectors (gains and biases).
+    """
+
+    def __init__(self, update_rule: UpdateRule, learning_rate: float) -> None:
+        arguments.check_number("learning_rate", learning_rate)
+        self.learning_rate = learning_rate
+        self._update_rule = update_rule
+
+    def step(self, gradients: Sequence[ArrayLike]) -> None:
+        """Update each variable by its gradient. If any is not finite, raise FloatingPointError and change nothing."""
+        rule, layout = self._update_rule, self._update_rule.layout
+        gradient = arguments.as_flat_gradient(gradients, layout.variables)
+        learning_rate = float(self.learning_rate)
+        scale = rule.begin_step(math.sqrt(layout.kernels.squared_norm(gradient)))
+        for chunk in rule.chunks(layout.size):
+            rule.update(chunk, gradient[chunk.in_buffer], scale, learning_rate)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return a copy of all that changes between steps, apart from the variables themselves.
+
+        The keys are `optimizer` (its name), `steps` and `learning_rate`. Adam and Muon add the arrays `0.mean`,
+        `0.variance`, `1.mean` and so on, numbered by variable. `numpy.savez(path, **state)` can store the result.
+        """
+        rule = self._update_rule
+        arrays = {key: np.array(kernels.to_host(view)) for key, view in _numbered_state(rule).items()}
+        return {"optimizer": rule.name, "steps": rule.steps, "learning_rate": float(self.learning_rate), **arrays}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continue from the `state_dict()` of an optimizer of this kind, whose variables had the same shapes.
+
+        A state that does not fit raises InputError and changes nothing.
+        """
+        rule, views = self._update_rule, _numbered_state(self._update_rule)
+        arguments.check_state_keys(state_dict, rule.name, views.keys())
+        steps = arguments.as_count("state_dict['steps']", state_dict["steps"])
+        learning_rate = state_dict["learning_rate"]
+        arguments.check_number("state_dict['learning_rate']", learning_rate)
+        arrays = {}
+        for key, view in views.items():
+            arrays[key] = arguments.as_finite_array(f"state_dict['{key}']", state_dict[key], like=view)
+            if key.endswith(".variance") and (arrays[key] < 0).any():
+                raise InputError(f"state_dict['{key}'] has a negative value, which no variance can have.")
+
+        rule.steps, self.learning_rate = steps, float(learning_rate)
+        for key, view in views.items():
+            kernels.copy_into(view, arrays[key])
 
 
-class Optimizer(ABC):
-    """Weight decay is decoupled from the gradient, and spares vectors (gains and biases)."""
+class SGD(Optimizer):
+    """Plain gradient descent."""
 
     def __init__(
         self,
@@ -35,84 +80,13 @@ class Optimizer(ABC):
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> None:
-        self._variables = as_variables("variables", variables)
-        if not self._variables:
-            raise ArgumentTypeError("An optimizer takes one or more Variables.")
-        if len({variable.dtype for variable in self._variables}) > 1:
-            raise ArgumentTypeError("An optimizer's variables must all be float32 or all float64.")
-        check_number("learning_rate", learning_rate)
-        check_number("weight_decay", weight_decay)
-        check_number("clip_norm", 0 if clip_norm is None else clip_norm)
-        check_number("clip_value", 0 if clip_value is None else clip_value)
-        self.learning_rate = learning_rate
-        self._weight_decay, self._clip_norm, self._clip_value = weight_decay, clip_norm, clip_value or math.inf
-        self._kernels = kernels_of(self._variables[0])
-        self._starts = np.cumsum([0, *(array_of(variable).size for variable in self._variables)]).tolist()
-        self._steps = 0
-        self._whole: set[Variable] = set()  # those that cannot be updated in pieces
-        self._state: dict[str, Array] = {}  # flat buffers
-
-    def step(self, gradients: Sequence[ArrayLike]) -> None:
-        """Update the variables in place. A gradient that is not finite raises FloatingPointError and changes none."""
-        try:
-            arrays = [np.asarray(gradient, self._kernels.dtype) for gradient in gradients]
-        except (TypeError, ValueError) as error:
-            raise ArgumentTypeError(f"gradients must be a list of arrays of numbers: {error}") from error
-        if [array.shape for array in arrays] != [variable.shape for variable in self._variables]:
-            raise InputError("Each variable needs one gradient, of its own shape.")
-        gradient = np.concatenate([array.reshape(-1) for array in arrays])
-        scale = self._begin_step(math.sqrt(self._kernels.squared_norm(gradient)))
-        for piece in self._pieces(len(gradient)):
-            self._update(piece, gradient[piece.flat], scale)
-
-    def _flat_zeros(self) -> Array:
-        return self._kernels.asarray(np.full(self._starts[-1], 0, self._kernels.dtype))  # np.zeros claims no pages yet
-
-    def _views(self, flat: Array) -> dict[Variable, Array]:
-        parts = np.split(flat, self._starts[1:-1])
-        return {variable: part.reshape(variable.shape) for variable, part in zip(self._variables, parts, strict=True)}
-
-    def _pieces(self, largest: int) -> list[Piece]:
-        pieces = []
-        for variable, offset in zip(self._variables, self._starts, strict=False):
-            length = max(array_of(variable).size if variable in self._whole else largest, 1)
-            for start in range(0, array_of(variable).size, length):
-                stop = min(start + length, array_of(variable).size)
-                pieces.append(Piece(variable, slice(start, stop), slice(offset + start, offset + stop)))
-        return pieces
-
-    def _begin_step(self, gradient_norm: float) -> float:
-        """Count a step, and return the factor by which clipping shrinks its gradient."""
-        if not math.isfinite(gradient_norm):
-            raise FloatingPointError("the gradient is not finite")
-        self._steps += 1
-        return self._clip_norm / gradient_norm if self._clip_norm and gradient_norm > self._clip_norm else 1.0
-
-    def _keep(self, variable: Variable) -> float:
-        return 1 - self.learning_rate * self._weight_decay if len(variable.shape) > 1 else 1.0
-
-    def _clip(self, gradient: Array, scale: float) -> None:
-        gradient *= scale
-        if self._clip_value < math.inf:
-            gradient[:] = np.clip(gradient, -self._clip_value, self._clip_value)
-
-    @abstractmethod
-    def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
-        """Update one piece by `gradient * scale`. The gradient may be overwritten."""
-
-
-class SGD(Optimizer):
-    """Plain gradient descent."""
-
-    def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
-        weights = array_to_update(piece.variable)[piece.inside]
-        weights *= self._keep(piece.variable)
-        self._clip(gradient, scale)
-        self._kernels.add_scaled(gradient, -self.learning_rate, weights)
+        trainable = arguments.as_trainable(variables)
+        hyperparameters = arguments.as_hyperparameters(weight_decay, clip_norm, clip_value)
+        super().__init__(SGDRule(trainable, hyperparameters), learning_rate)
 
 
 class Adam(Optimizer):
-    """Adam (Kingma and Ba, 2015); with weight decay, AdamW (Loshchilov and Hutter, 2019)."""
+    """Adam (Kingma and Ba, 2015). With weight decay, it is AdamW (Loshchilov and Hutter, 2019)."""
 
     def __init__(
         self,
@@ -125,32 +99,35 @@ class Adam(Optimizer):
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> None:
-        super().__init__(
-            variables, learning_rate, weight_decay=weight_decay, clip_norm=clip_norm, clip_value=clip_value
-        )
-        if not isinstance(betas, Sized) or len(betas) != 2:
-            raise ArgumentTypeError(f"betas must be two numbers, not {betas!r:.80}.")
-        for beta in betas:
-            check_number("Each of betas", beta, below=1)
-        check_number("epsilon", epsilon)
-        if not epsilon:
-            raise InputError("epsilon must be above 0.")
-        self._betas, self._epsilon = betas, epsilon
-        self._state = {"mean": self._flat_zeros(), "variance": self._flat_zeros()}
+        trainable = arguments.as_trainable(variables)
+        hyperparameters = arguments.as_hyperparameters(weight_decay, clip_norm, clip_value, betas, epsilon)
+        super().__init__(AdamRule(trainable, hyperparameters), learning_rate)
 
-    def _update(self, piece: Piece, gradient: Array, scale: float) -> None:
-        beta1, beta2 = self._betas
-        correction = math.sqrt(1 - beta2**self._steps)
-        self._kernels.adam(
-            array_to_update(piece.variable)[piece.inside],
-            gradient,
-            self._state["mean"][piece.flat],
-            self._state["variance"][piece.flat],
-            scale,
-            self._clip_value,
-            self.learning_rate * correction / (1 - beta1**self._steps),
-            beta1,
-            beta2,
-            self._epsilon * correction,
-            self._keep(piece.variable),
-        )
+
+class Muon(Adam):
+    """Muon (Jordan et al., 2024), which orthogonalises the step of each matrix. Adam updates the other variables.
+
+    List embedding tables in `embeddings`, so that Adam updates them too: their rows are nearly unrelated.
+    """
+
+    def __init__(
+        self,
+        variables: Iterable[Variable],
+        learning_rate: float = 1e-2,
+        *,
+        embeddings: Iterable[Variable] = (),
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        trainable = arguments.as_trainable(variables)
+        hyperparameters = arguments.as_hyperparameters(weight_decay, clip_norm, clip_value, betas, epsilon)
+        rule = MuonRule(trainable, hyperparameters, arguments.as_variables("embeddings", embeddings))
+        Optimizer.__init__(self, rule, learning_rate)  # Adam's constructor would make a second rule
+
+
+def _numbered_state(rule: UpdateRule) -> dict[str, Array]:
+    """Return views of the rule's state, under keys such as `0.mean`."""
+    return {f"{index}.{kind}": view for kind, views in rule.state().items() for index, view in enumerate(views)}

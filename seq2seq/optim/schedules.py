@@ -1,10 +1,13 @@
-"""Learning rates, as shares of the peak."""
+"""Learning-rate schedules: a linear warm-up, and then a decay."""
 
 import math
 
 
 def rate_factor(schedule: str, step: int, warmup_steps: int, progress: float) -> float:
-    """For the update numbered `step`, from 1. `progress` goes from 0 at the end of warm-up to 1 at the run's limit."""
+    """Return the learning rate of an update as a fraction of the peak rate.
+
+    The first update has `step` 1. `progress` goes from 0 at the end of the warm-up to 1 at the run's limit.
+    """
     if step <= warmup_steps:
         return step / warmup_steps
     progress = min(max(progress, 0.0), 1.0)

@@ -1,1 +1,4 @@
-"""A training run. `run` sets one up, `trainer` is the loop, and each other module is a part that the loop calls."""
+"""Training. `run` starts or resumes a run, `assembly` builds the trainer, and `trainer` is the loop.
+
+The other modules are the parts that those three call. `distributed` has the ranks and devices.
+"""

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def back_up(folder: RunFolder, progress: Progress) -> None:
-    """Copy the weights in model/, and note their checksum in `progress`."""
+    """Copy the weights in model/ to the backup file, and store their checksum in `progress`."""
     _copy(folder.model / WEIGHTS, folder.backup)
     progress.best_checksum = files.checksum(folder.backup)
 
@@ -35,18 +35,18 @@ def repair(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint) -> N
     if progress.best is None and not model.exists():
         return
     loaded = model_folder.read_model(newest.path)
-    if not _holds(model, loaded):
+    if not _has_same_small_files(model, loaded):
         _repair_small_files(model, loaded)
     if not _are_intact(model / WEIGHTS, loaded, progress):
         _repair_weights(folder, checkpoints, newest, loaded)
-        newest.restate(newest.state.recipe, progress)
+        newest.update_state(newest.state.recipe, progress)
 
 
-def _holds(model: Path, loaded: LoadedModel) -> bool:
-    """Whether the folder opens, and has the architecture and the tokenizers of `bundle`."""
+def _has_same_small_files(model: Path, loaded: LoadedModel) -> bool:
+    """Return whether the folder opens, and has the config and the tokenizers of `loaded`."""
     try:
         return model_folder.read_model(model).small_files() == loaded.small_files()
-    except NewerFormatError:
+    except NewerFormatError:  # A newer format, or a plugin that is not loaded, is not damage.
         raise
     except InputError:
         return False
@@ -66,7 +66,7 @@ def _repair_small_files(model: Path, loaded: LoadedModel) -> None:
 
 
 def _are_intact(weights: Path, loaded: LoadedModel, progress: Progress) -> bool:
-    """Whether the file holds finite weights for the run's model, and is not known to have changed."""
+    """Return whether the file holds finite weights for the run's model, and is not known to have changed."""
     if not weights.is_file() or weights.is_symlink():
         return False
     checksum = files.checksum(weights)  # If the file may not be read, this raises, since that is not damage.
@@ -77,17 +77,18 @@ def _are_intact(weights: Path, loaded: LoadedModel, progress: Progress) -> bool:
     except MalformedFileError:
         return False
     with safetensors.safe_open(weights, "numpy") as file:
-        noted = (file.metadata() or {}).get("best")
+        stored = (file.metadata() or {}).get("best")
     try:
-        best = Best.model_validate_json(noted) if noted else None
+        best = Best.model_validate_json(stored) if stored else None
     except ValidationError:
         return False
     # After a kill, or a fall back to an older checkpoint, the file can be newer than the checksum in `progress`.
-    return best is None or best != progress.best or progress.best_checksum in (None, checksum)
+    checksum_applies = best is not None and best == progress.best and progress.best_checksum is not None
+    return not checksum_applies or checksum == progress.best_checksum
 
 
 def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint, loaded: LoadedModel) -> None:
-    """Take the best weights from wherever they still are. Only if they are nowhere, take the newest."""
+    """Restore the best weights from the backup or from their checkpoint. If neither is left, use the newest."""
     progress, weights = newest.state.progress, folder.model / WEIGHTS
     # A link in model/ may lead to good weights, but a model folder has to hold its files itself.
     source = next((path for path in (weights.resolve(), folder.backup) if _are_intact(path, loaded, progress)), None)
@@ -108,6 +109,7 @@ def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpo
 
 
 def _set_aside(path: Path) -> None:
+    """Move a damaged file out of model/ into the run folder, if it exists."""
     if path.exists() or path.is_symlink():
         aside = name_for_damaged(path, path.parent.parent)
         path.rename(aside)
@@ -115,5 +117,5 @@ def _set_aside(path: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with files.replacing(target) as spare:
-        shutil.copyfile(source, spare)
+    with files.replacing(target) as temporary:
+        shutil.copyfile(source, temporary)

@@ -1,4 +1,8 @@
-"""Checkpoints, as docs/formats.md describes them: whole or absent, checked when read, and rotated."""
+"""Writing, reading and deleting checkpoints. docs/formats.md describes their files.
+
+A checkpoint is written to a temporary folder that is then renamed, so it is either whole or absent. Checksums detect
+later damage, and a damaged checkpoint is passed over for an older one.
+"""
 
 import json
 import logging
@@ -26,64 +30,80 @@ from seq2seq.training.train_state import TrainState
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
-_STATE, _OPTIMIZER, _CARRIED = files.CHECKPOINT_STATE, "optimizer.safetensors", "carried.safetensors"
+_STATE = files.CHECKPOINT_STATE
+_OPTIMIZER = "optimizer.safetensors"
+_BPTT_STATE = "carried.safetensors"
+_BPTT_STATE_KEY = "carried"
 
 
 class DamagedCheckpointError(Exception):
-    """The message says what is wrong with the checkpoint."""
+    """A checkpoint cannot be resumed from. The message says what is wrong with it."""
 
 
 class State(BaseModel):
+    """The content of a checkpoint's state.json."""
+
     model_config = ConfigDict(extra="forbid")
 
     format_version: int = Field(default=FORMAT_VERSION, ge=1)
     recipe: Recipe
     progress: Progress
     optimizer_steps: Counter
-    checksums: dict[str, int]  # CRC-32 of each other file
-    checksum: int | None = None  # CRC-32 of the other values here; version 1 has none
+    checksums: dict[str, int]  # the CRC-32 of each of the other files
+    checksum: int | None = None  # the CRC-32 of the other values here; version 1 has none
 
     def to_bytes(self) -> bytes:
-        """Return the content of state.json, in the current version and with its checksum."""
+        """Serialise the state, in the current format version and with its checksum."""
         state = self.model_copy(update={"format_version": FORMAT_VERSION})
-        state.checksum = _checksum(state.model_dump(mode="json"))
-        return state.model_dump_json(indent=2).encode()
+        state.checksum = _checksum(state.model_dump(mode="json", by_alias=True))
+        return state.model_dump_json(indent=2, by_alias=True).encode()
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    step: int  # not state.progress.step, which the trainer goes on counting
+    step: int  # state.progress.step starts out equal, but the trainer goes on counting in it
     state: State
 
-    def restore(self, replica: Replica, carried: Array) -> None:
-        shapes = {name: view.shape for name, view in replica.train_state.state().items()}
+    def restore(self, replica: Replica, bptt_state: Array) -> None:
+        """Load the optimizer's state into the replica, and a recurrent language model's state into `bptt_state`.
+
+        The replica must have been built from this checkpoint's model, which holds the weights.
+        """
+        shapes = {name: view.shape for name, view in replica.train_state.arrays().items()}
         for name, array in _read_arrays(self.path / _OPTIMIZER, shapes):
             replica.restore(name, array, self.state.optimizer_steps)
         try:
-            saved = dict(_read_arrays(self.path / _CARRIED, {"carried": carried.shape}))
+            saved = dict(_read_arrays(self.path / _BPTT_STATE, {_BPTT_STATE_KEY: bptt_state.shape}))
         except DamagedCheckpointError:
             return  # The model carries no state, or the batch size has changed and its streams start afresh.
-        copy_into(carried, saved["carried"])
+        copy_into(bptt_state, saved[_BPTT_STATE_KEY])
 
-    def restate(self, recipe: Recipe, progress: Progress) -> None:
-        """Note what has happened since it was written, with the weights unchanged."""
+    def update_state(self, recipe: Recipe, progress: Progress) -> None:
+        """Write state.json again, to record what has happened without changing the weights, such as a validation."""
         state = self.state.model_copy(update={"recipe": recipe, "progress": progress})
         files.write_bytes(self.path / _STATE, state.to_bytes())
 
+    restate = update_state  # SHIM
+
 
 class Checkpoints:
+    """The folder checkpoints/ of a run."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._damaged: list[Path] = []
 
     def newest(self) -> Checkpoint | None:
-        """The newest that is whole."""
-        return next(filter(None, map(self.open, reversed(self._by_step()))), None)
+        """Return the newest checkpoint that is not damaged, or None."""
+        for step in reversed(self._paths_by_step()):
+            if checkpoint := self.open(step):
+                return checkpoint
+        return None
 
     def open(self, step: int) -> Checkpoint | None:
-        """None if it is absent or damaged."""
-        path = self._by_step().get(step)
+        """Return the checkpoint of this step, or None if it is absent or damaged."""
+        path = self._paths_by_step().get(step)
         if path is None or path in self._damaged:
             return None
         try:
@@ -95,41 +115,50 @@ class Checkpoints:
         return Checkpoint(path, step, state)
 
     def reject(self, path: Path, error: DamagedCheckpointError) -> None:
-        """Name the checkpoint as damaged, and pass it over from now on."""
+        """Warn that the checkpoint is damaged, and pass it over from now on."""
         log.warning("The checkpoint %s is damaged, and is not used: %s.", path, error)
         self._damaged.append(path)
 
     def set_damaged_aside(self) -> None:
-        """So that their steps can be written again."""
+        """Rename the damaged checkpoints, so that new ones can be written for the same steps."""
         for path in self._damaged:
-            log.info("Moved %s to %s.", path, path.rename(name_for_damaged(path)))
+            new_path = path.rename(name_for_damaged(path))
+            log.info("Moved %s to %s.", path, new_path)
         self._damaged.clear()
 
-    def write(self, train_state: TrainState, carried: Array, recipe: Recipe, progress: Progress) -> Checkpoint:
+    def write(self, train_state: TrainState, bptt_state: Array, recipe: Recipe, progress: Progress) -> Checkpoint:
+        """Write the checkpoint of `progress.step`. `bptt_state` is empty unless the model carries any."""
         path = self._folder / f"step-{progress.step}"
         self._folder.mkdir(exist_ok=True)
-        with files.replacing(path) as spare:
-            model_folder.fill_folder(spare, train_state.loaded)
-            saved_files.write_arrays(spare / _OPTIMIZER, train_state.state())
-            if carried.size:
-                saved_files.write_arrays(spare / _CARRIED, {"carried": carried})
-            checksums = {file.name: files.checksum(file) for file in sorted(spare.iterdir())}
+        with files.replacing(path) as temporary:
+            model_folder.fill_folder(temporary, train_state.loaded)
+            saved_files.write_arrays(temporary / _OPTIMIZER, train_state.arrays())
+            if bptt_state.size:
+                saved_files.write_arrays(temporary / _BPTT_STATE, {_BPTT_STATE_KEY: bptt_state})
+            checksums = {file.name: files.checksum(file) for file in sorted(temporary.iterdir())}
             state = State(
-                recipe=recipe, progress=progress, optimizer_steps=train_state.optimizer._steps, checksums=checksums
+                recipe=recipe, progress=progress, optimizer_steps=train_state.optimizer_steps, checksums=checksums
             )
-            (spare / _STATE).write_bytes(state.to_bytes())
+            (temporary / _STATE).write_bytes(state.to_bytes())
         return Checkpoint(path, state.progress.step, state)
 
-    def rotate(self, newest: Checkpoint, keep: int, spared: Collection[int]) -> None:
-        ours = {*newest.state.checksums, _STATE}
-        for step, path in list(self._by_step().items())[:-keep]:
+    def rotate(self, newest: Checkpoint, keep_last: int, permanent_steps: Collection[int]) -> None:
+        """Delete all but the last `keep_last` checkpoints and the permanent ones."""
+        our_files = {*newest.state.checksums, _STATE}
+        for step, path in list(self._paths_by_step().items())[:-keep_last]:
+            if step in permanent_steps:
+                continue
             # A file that someone has put into a checkpoint is not ours to delete.
-            if step not in spared and all(file.name in ours or file.name[0] == "." for file in path.iterdir()):
+            if all(file.name in our_files or file.name.startswith(".") for file in path.iterdir()):
                 files.remove_folder(path)
 
-    def _by_step(self) -> dict[int, Path]:
-        found = ((re.fullmatch(r"step-([0-9]+)", path.name), path) for path in self._folder.glob("step-*"))
-        return dict(sorted((int(match[1]), path) for match, path in found if match and path.is_dir()))
+    def _paths_by_step(self) -> dict[int, Path]:
+        """Return the folder of each checkpoint, from the oldest to the newest."""
+        found = []
+        for path in self._folder.glob("step-*"):
+            if (match := re.fullmatch(r"step-([0-9]+)", path.name)) and path.is_dir():
+                found.append((int(match[1]), path))
+        return dict(sorted(found))
 
 
 def _read_state(path: Path, step: int) -> State:
@@ -142,12 +171,14 @@ def _read_state(path: Path, step: int) -> State:
         raise DamagedCheckpointError(f"{_STATE}: {saved_files.describe(error)}") from None
     if problem := _contradiction(state, step):
         raise DamagedCheckpointError(f"{_STATE}: {problem}")
-    if (state.format_version > 1 or "checksum" in content) and state.checksum != _checksum(content):
+    has_checksum = state.format_version > 1 or "checksum" in content
+    if has_checksum and state.checksum != _checksum(content):
         raise DamagedCheckpointError(f"{_STATE} has changed since it was written")
     return state
 
 
 def _contradiction(state: State, step: int) -> str | None:
+    """Return a description of something in the state that no run can have written, or None."""
     if state.progress.step != step:
         return f"progress.step is {state.progress.step}, in the checkpoint of step {step}"
     if state.optimizer_steps > step:
@@ -177,7 +208,7 @@ def _read_arrays(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[
 
 @contextmanager
 def _reading() -> Iterator[None]:
-    """Wrap one call that reads a checkpoint's file, which may be absent or malformed."""
+    """Wrap one call that reads a checkpoint's file. A missing or malformed file is damage; an unreadable one is not."""
     try:
         yield
     except PermissionError as error:

@@ -11,15 +11,15 @@ import time
 from typing import Self
 
 _INTERVAL = 0.1  # seconds between the thread's readings
-_LEAST_SUSPENSION = 1.0  # seconds; a busy machine can keep a process waiting for less
+_MIN_SUSPENSION = 1.0  # seconds; a shorter gap may just mean that the machine is busy
 
 
 class Clock:
-    """It counts from its creation, and leaves suspensions out inside a `with` block."""
+    """The clock counts from its creation. It detects suspensions only inside a `with` block."""
 
     def __init__(self) -> None:
         self._seconds = 0.0
-        self._last_reading = time.monotonic(), time.process_time()
+        self._last_wall_time, self._last_processor_time = time.monotonic(), time.process_time()
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._watch, name="s2s-clock", daemon=True)
         self._watched = False
@@ -41,10 +41,10 @@ class Clock:
     def seconds(self) -> float:
         """Return the time that the process has been awake since the clock was made."""
         with self._lock:
-            reading = time.monotonic(), time.process_time()
-            elapsed, busy = (now - before for now, before in zip(reading, self._last_reading, strict=True))
-            self._last_reading = reading
-            suspended = self._watched and elapsed - busy > _LEAST_SUSPENSION
+            wall_time, processor_time = time.monotonic(), time.process_time()
+            elapsed, busy = wall_time - self._last_wall_time, processor_time - self._last_processor_time
+            self._last_wall_time, self._last_processor_time = wall_time, processor_time
+            suspended = self._watched and elapsed - busy > _MIN_SUSPENSION
             self._seconds += busy if suspended else elapsed
             return self._seconds
 

@@ -1,4 +1,4 @@
-"""When a run ends, how far along it is, and when it is time for a checkpoint."""
+"""When a run ends, how far along it is, and when its next checkpoint is due."""
 
 import statistics
 from collections import deque
@@ -8,72 +8,97 @@ from seq2seq.config.units import parse_duration
 from seq2seq.training.progress import Limit, Progress
 
 _HOUR = 3600.0
-_EXIT_SECONDS = 0.6  # for starting and ending the process, which its own clock does not see
+_EXIT_SECONDS = 0.6  # the time to start and to end the process, which its own clock does not see
+_TIMED_STEPS = 21  # the speed of training is that of the last so many steps
 
 
 class Limits:
     def __init__(self, settings: TrainSettings, progress: Progress, epoch_size: int, valid_tokens: int) -> None:
-        self._settings, self._progress = settings, progress
-        self._epoch_size, self._valid_tokens = epoch_size, valid_tokens
-        self._recent: deque[tuple[float, int]] = deque(maxlen=21)
-        self._step_seconds = self._token_seconds = 0.0
+        self._settings = settings
+        self._progress = progress
+        self._epoch_size = epoch_size
+        self._valid_tokens = valid_tokens
+        self._recent_steps: deque[tuple[float, int]] = deque(maxlen=_TIMED_STEPS)
+        self._seconds_per_step = self._seconds_per_token = 0.0
 
-    def note_step(self, seconds: float, tokens: int) -> None:
-        # Medians, since one stall or an epoch's tiny last batch must not pull the deadline forward.
-        self._recent.append((seconds, tokens))
-        self._step_seconds = statistics.median(seconds for seconds, _ in self._recent)
-        self._token_seconds = statistics.median(seconds / tokens for seconds, tokens in self._recent)
+    def record_step(self, seconds: float, tokens: int) -> None:
+        """Update the estimates of the training speed."""
+        self._recent_steps.append((seconds, tokens))
+        # These are medians, so that one stall or an epoch's tiny last batch does not bring the deadline forward.
+        self._seconds_per_step = statistics.median(seconds for seconds, _ in self._recent_steps)
+        self._seconds_per_token = statistics.median(seconds / tokens for seconds, tokens in self._recent_steps)
+
+    note_step = record_step  # SHIM
 
     def reached(self) -> Limit | None:
-        """The setting that ends the run now, if one does."""
+        """Return the setting that ends the run now, or None. Only patience can end it before its first step."""
         progress, patience = self._progress, self._settings.patience
-        if patience and progress.stale >= patience:
+        if patience and progress.validations_without_gain >= patience:
             return "patience"
-        return next((name for name, share in self._shares().items() if share >= 1 and progress.step), None)
+        if progress.step == 0:
+            return None
+        return next((limit for limit, fraction in self._fractions().items() if fraction >= 1), None)
 
     def fraction(self) -> float | None:
-        """Of the way to the nearest limit; None if only patience ends the run."""
-        shares = self._shares()
-        return min(1.0, max(shares.values())) if shares else None
+        """Return how far the run is on its way to the nearest limit, from 0 to 1; or None if only patience ends it."""
+        fractions = self._fractions()
+        return min(1.0, max(fractions.values())) if fractions else None
 
     def checkpoint_due(self) -> bool:
-        progress, last, every = self._progress, self._progress.validated, self._settings.checkpoint_every
-        if progress.step == last.step or progress.bad_steps:  # weights that give NaN are not worth coming back to
+        progress, every = self._progress, self._settings.checkpoint_every
+        if progress.step == progress.last_validation.step:
             return False
-        return any(map(self._has_passed, every if isinstance(every, list) else [every]))
+        if progress.consecutive_skips:  # weights that give NaN are not worth coming back to
+            return False
+        intervals = every if isinstance(every, list) else [every]
+        return any(self._has_passed(interval) for interval in intervals)
 
-    def _has_passed(self, every: int | str | None) -> bool:
-        progress, last = self._progress, self._progress.validated
-        if isinstance(every, int):
-            return progress.step // every > last.step // every
-        if every == "epoch":
+    def _has_passed(self, interval: int | str | None) -> bool:
+        """Test one value of train.checkpoint_every: a number of steps, "epoch", a duration, or None for the default."""
+        progress, last = self._progress, self._progress.last_validation
+        if isinstance(interval, int):
+            return progress.step // interval > last.step // interval
+        if interval == "epoch":
             return progress.epoch > last.epoch
+        max_time = self._settings.max_time
+        if max_time and self._deadline(max_time) - progress.seconds < self._checkpoint_seconds():
+            return False  # the final checkpoint is about to come anyway
         waited = progress.seconds - last.seconds
-        if self._settings.max_time and self._deadline(self._settings.max_time) - progress.seconds < self._cost():
-            return False  # the last one is about to come
-        if every:
-            return waited >= parse_duration(every)
-        # Every tenth of the run, but at no more than a tenth of its time. A run with no known end has lasted so far.
-        fraction = self.fraction()
-        tenth_done = waited >= progress.seconds / 10 if fraction is None else abs(fraction - last.fraction) >= 0.1
-        return waited >= _HOUR or (tenth_done and waited >= 10 * self._cost())
+        if interval:
+            return waited >= parse_duration(interval)
+        return self._default_interval_has_passed(waited)
 
-    def _shares(self) -> dict[Limit, float]:
+    def _default_interval_has_passed(self, waited: float) -> bool:
+        """Checkpoint after each tenth of the run, if that takes at most a tenth of the time, and at least hourly."""
+        fraction = self.fraction()
+        if fraction is None:  # the run has no known end, so its length so far stands in
+            tenth_is_done = waited >= self._progress.seconds / 10
+        else:
+            tenth_is_done = abs(fraction - self._progress.last_validation.fraction) >= 0.1
+        return waited >= _HOUR or (tenth_is_done and waited >= 10 * self._checkpoint_seconds())
+
+    def _fractions(self) -> dict[Limit, float]:
+        """Return how much of each limit is used up."""
         settings, progress = self._settings, self._progress
-        shares: dict[Limit, float] = {}
+        fractions: dict[Limit, float] = {}
         if settings.max_steps:
-            shares["max_steps"] = progress.step / settings.max_steps
+            fractions["max_steps"] = progress.step / settings.max_steps
         if settings.max_epochs:
-            shares["max_epochs"] = (progress.epoch + progress.position / self._epoch_size) / settings.max_epochs
+            fractions["max_epochs"] = (progress.epoch + progress.position / self._epoch_size) / settings.max_epochs
         if settings.max_time:
-            shares["max_time"] = progress.seconds / self._deadline(settings.max_time)
-        return shares
+            fractions["max_time"] = progress.seconds / self._deadline(settings.max_time)
+        return fractions
 
     def _deadline(self, max_time: float) -> float:
-        """For the last step to begin, so that it and the last checkpoint end in time even if the machine slows."""
-        return max(max_time / 2, max_time - 2 * (self._cost() + self._step_seconds) - _EXIT_SECONDS)
+        """Return the latest time at which a step may begin.
 
-    def _cost(self) -> float:
-        """Of a checkpoint. Until one is timed: searching a token takes about as long as training on it."""
-        measured = self._progress.validated.cost
-        return 0.1 + self._valid_tokens * self._token_seconds if measured is None else measured
+        That step and the final checkpoint then end within `max_time`, even if the machine slows to half its speed.
+        """
+        reserve = 2 * (self._checkpoint_seconds() + self._seconds_per_step)
+        return max(max_time / 2, max_time - reserve - _EXIT_SECONDS)
+
+    def _checkpoint_seconds(self) -> float:
+        """Return how long a checkpoint takes, with its validation."""
+        if (measured := self._progress.last_validation.cost) is not None:
+            return measured
+        return 0.1 + self._valid_tokens * self._seconds_per_token  # decoding a token takes about as long as training

@@ -1,12 +1,13 @@
-"""The gradient of a batch, in as many parts as memory demands.
+"""The gradient of a batch, computed in as many micro-batches (shards) as memory demands.
 
-Linux kills a process that takes too much memory instead of refusing it, so a batch is split ahead of the limit by an
-estimate of its need, and split further if an allocation fails all the same. Dropout goes by a token's place in the
-whole batch, so every split has the same gradient, but for rounding.
+Linux kills a process that takes too much memory instead of refusing the allocation. So a batch is split beforehand, by
+an estimate of its need, and is split further if an allocation fails all the same. A token's dropout mask depends on its
+place in the whole batch, so every way of splitting gives the same gradient, apart from rounding.
 """
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,101 +18,144 @@ from seq2seq.errors import InputError, memory_errors
 from seq2seq.nn.network import Network, Regularization
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 
-_HEADROOM = 24 * 2**20  # for all that is not an array of the step: validation's text, the logs, Python's own growth
-_POOL_SLACK = 1.3  # the pool rounds sizes up, and keeps some idle blocks
-_DEVICE_SLACK = 2  # its kernels keep several blocks of logits, and pad sentences for attention
-_CAUTIOUS_STEPS = 50  # after an allocation fails, before coarser splits are tried again
+_HEADROOM = 24 * 2**20  # bytes for all but the step's arrays: the validation text, the logs, Python's own growth
+_POOL_SLACK = 1.3  # the memory pool rounds sizes up, and keeps some idle blocks
+_DEVICE_SLACK = 2  # a GPU's kernels keep several blocks of logits, and pad sentences for attention
+_BACKOFF_STEPS = 50  # after an allocation has failed, larger shards are not tried again for this many steps
 
 
-class Computed(NamedTuple):
-    loss: float
-    tokens: int  # zero if there is no gradient
-    factor: int  # times as many shards as there would be with memory to spare
-    dropped: int  # pairs that do not fit even alone
+class StepResult(NamedTuple):
+    """What came of computing the gradient of a batch."""
+
+    loss: float  # summed over the tokens
+    tokens: int  # the target tokens that are in the gradient; 0 if there is no gradient
+    split_factor: int = 1  # how many times more shards there were than with memory to spare
+    skipped_pairs: int = 0  # those that do not fit in memory even alone
+
+    @classmethod
+    def total(cls, parts: Iterable["StepResult"]) -> "StepResult":
+        """Combine the results for the parts of one batch."""
+        losses, tokens, split_factors, skipped_pairs = zip(*parts, strict=True)
+        return cls(sum(losses), sum(tokens), max(split_factors), sum(skipped_pairs))
+
+
+NO_GRADIENT = StepResult(loss=0.0, tokens=0)
+
+
+class _Split(NamedTuple):
+    """One way to compute a batch."""
+
+    factor: int
+    workers: int
+    shards: list[Batch]
 
 
 class MicroBatcher:
-    def __init__(self, network: Network, update: ShardedUpdate, threads: int, limit: int | None, sharing: int) -> None:
-        """Without a `limit`, the free memory is divided among the replicas that are `sharing` it."""
-        self._network, self._update, self._threads = network, update, threads
-        kernels.release_memory()
-        if (free := network.kernels.free_memory()) is None:
-            self._budget = machine.free_memory(limit) // (1 if limit else sharing) - _HEADROOM
-        else:
-            self._budget = min(free // sharing, limit or free) // _DEVICE_SLACK
-        self._least_factor, self._cautious_for, self._workers, self._passes = 1, 0, threads, 1
-        if (short := self._need(1, 2, 2) - self._budget) > 0:
-            allowed = "train.memory_limit allows" if limit else "this process may use"
+    def __init__(
+        self, network: Network, update: ShardedUpdate, threads: int, memory_limit: int | None, ranks_sharing_memory: int
+    ) -> None:
+        """Set the memory budget from what is free now. Raise InputError if it is too small for any batch."""
+        self._network = network
+        self._update = update
+        self._threads = threads
+        self._budget = _memory_budget(network, memory_limit, ranks_sharing_memory)
+        self._last_workers = threads
+        self._passes = 1  # forward passes over each batch
+        self._backoff_factor, self._backoff_steps_left = 1, 0
+        missing_bytes = self._bytes_needed(workers=1, source_tokens=2, target_tokens=2) - self._budget
+        if missing_bytes > 0:
+            allowed = "train.memory_limit allows" if memory_limit else "this process may use"
             raise InputError(
-                f"This model needs about {short // 10**6 + 1} MB more memory than {allowed}, even for one short pair. "
-                "Allow more, or choose fewer threads or a smaller model."
+                f"This model needs about {missing_bytes // 10**6 + 1} MB more memory than {allowed}, even for one "
+                "short pair. Allow more, or choose fewer threads or a smaller model."
             )
 
-    def search_tokens(self) -> int:
-        """How many source tokens each thread of a greedy search can be given at once."""
+    def max_search_tokens(self) -> int:
+        """Return how many source tokens each thread of a greedy search can be given at once."""
         shape = self._network.config
         # Its logits, if every sentence is short; and a cache that may be a few times its length, with room to grow.
         floats = shape.vocab_size // 2 + 20 * shape.decoder_layers * shape.dim + shape.ffn_dim
-        spare = self._budget - (self._workers + 1) * self._update.gradient_bytes  # the one more is packed weights
-        return max(1, int(spare / (self._threads * 4 * floats * _POOL_SLACK)))
+        # Each worker keeps its gradient buffer during validation, and decoding adds a packed copy of the weights.
+        spare_bytes = self._budget - self._last_workers * self._update.gradient_bytes - self._weight_bytes()
+        return max(1, int(spare_bytes / (self._threads * 4 * floats * _POOL_SLACK)))
 
-    def compute(self, batch: Batch, regularization: Regularization) -> Computed:
-        self._cautious_for -= 1
+    def compute(self, batch: Batch, regularization: Regularization) -> StepResult:
+        """Compute the batch's gradient into the sharded update, by the fastest split that fits in memory."""
         self._passes = 2 if regularization.consistency else 1
-        least_factor = self._least_factor if self._cautious_for > 0 else 1
-        for factor, workers, shards in self._plans(batch):
-            if factor < least_factor or not all(self._fits(shard, workers) for shard in shards):
+        self._backoff_steps_left -= 1
+        min_factor = self._backoff_factor if self._backoff_steps_left > 0 else 1
+        for factor, workers, shards in self._splits(batch):
+            if factor < min_factor or not all(self._fits(shard, workers) for shard in shards):
                 continue
             loss = self._attempt(shards, workers, regularization)
             if loss is not None:
-                return Computed(loss, len(batch.target.ids), factor, 0)
-            self._least_factor, self._cautious_for = 2 * factor, _CAUTIOUS_STEPS
-        self._cautious_for = 0  # one outsize pair should not slow the batches to come
-        return self._pair_by_pair(batch, regularization)
+                return StepResult(loss, len(batch.target.ids), factor)
+            self._backoff_factor, self._backoff_steps_left = 2 * factor, _BACKOFF_STEPS
+        self._backoff_steps_left = 0  # one huge pair should not slow down the batches after it
+        return self._compute_pair_by_pair(batch, regularization)
 
-    def _pair_by_pair(self, batch: Batch, regularization: Regularization) -> Computed:
-        """The last resort, which goes on without the pairs that do not fit even alone."""
-        factor = 1 << (len(batch) - 1).bit_length()
-        pairs = [pair for pair in batch.split(len(batch)) if self._fits(pair, 1)]
+    def _compute_pair_by_pair(self, batch: Batch, regularization: Regularization) -> StepResult:
+        """Compute one pair at a time, and skip those that do not fit even alone. This is the last resort."""
+        factor = 1 << (len(batch) - 1).bit_length()  # the next power of two
+        pairs = [pair for pair in batch.split(len(batch)) if self._fits(pair, workers=1)]
         while pairs:
-            begun: list[Batch] = []
-            loss = self._attempt(pairs, 1, regularization, begun)
+            started: list[Batch] = []
+            loss = self._attempt(pairs, 1, regularization, started)
             if loss is not None:
-                return Computed(loss, sum(len(pair.target.ids) for pair in pairs), factor, len(batch) - len(pairs))
-            del pairs[max(len(begun) - 1, 0)]
-        return Computed(0.0, 0, factor, len(batch))
+                tokens = sum(len(pair.target.ids) for pair in pairs)
+                return StepResult(loss, tokens, factor, skipped_pairs=len(batch) - len(pairs))
+            del pairs[max(len(started) - 1, 0)]  # memory ran out in the pair that was started last
+        return StepResult(0.0, 0, factor, skipped_pairs=len(batch))
 
     def _attempt(
-        self, shards: list[Batch], workers: int, regularization: Regularization, begun: list[Batch] | None = None
+        self, shards: list[Batch], workers: int, regularization: Regularization, started: list[Batch] | None = None
     ) -> float | None:
-        """The loss, or None if memory ran out. Each shard is added to `begun` as its turn comes."""
+        """Compute the gradient and return the loss, or None if memory ran out. Add each shard to `started` in turn."""
 
         def loss(shard: Batch) -> Tensor:
-            if begun is not None:
-                begun.append(shard)
+            if started is not None:
+                started.append(shard)
             return self._network.loss(shard, regularization)
 
-        if workers != self._workers:  # memory is pooled by thread, and each thread's allowance has changed
+        if workers != self._last_workers:  # each thread has its own memory pool, and its share has just changed
             kernels.release_memory()
-        self._workers = workers
+        self._last_workers = workers
         with suppress(MemoryError), memory_errors():
             return self._update.compute(loss, shards, workers)
-        kernels.release_memory()  # only now: the exception kept the failed pass's arrays alive
+        # This has to wait until the exception is gone, since that keeps the arrays of the failed pass alive.
+        kernels.release_memory()
         return None
 
-    def _plans(self, batch: Batch) -> Iterator[tuple[int, int, list[Batch]]]:
-        """Factor, workers and shards, from the fastest to the most frugal: finer shards, then fewer workers."""
-        most = useful_workers(len(batch.target.ids), self._threads)
-        for halvings in range(most.bit_length()):
-            for power in itertools.count(halvings):
-                shards = batch.split(most << power)
-                yield 1 << power, most >> halvings, shards
-                if len(shards) == len(batch):
+    def _splits(self, batch: Batch) -> Iterator[_Split]:
+        """Yield the splits from the fastest to the most frugal: ever smaller shards, then again on half the workers."""
+        max_workers = useful_workers(len(batch.target.ids), self._threads)
+        for halvings in range(max_workers.bit_length()):
+            workers = max_workers // 2**halvings
+            for doublings in itertools.count(halvings):
+                factor = 2**doublings
+                shards = batch.split(max_workers * factor)
+                yield _Split(factor, workers, shards)
+                if len(shards) == len(batch):  # each shard is a single pair
                     break
 
     def _fits(self, shard: Batch, workers: int) -> bool:
-        return self._need(workers, len(shard.source.ids), len(shard.target.ids)) <= self._budget
+        return self._bytes_needed(workers, len(shard.source.ids), len(shard.target.ids)) <= self._budget
 
-    def _need(self, workers: int, source_tokens: int, target_tokens: int) -> int:
+    def _bytes_needed(self, workers: int, source_tokens: int, target_tokens: int) -> int:
+        """Estimate the memory that these workers need, if each has a shard of this size."""
         activations = self._network.training_bytes(self._passes * source_tokens, self._passes * target_tokens)
         return workers * (self._update.gradient_bytes + int(_POOL_SLACK * activations))
+
+    def _weight_bytes(self) -> int:
+        return sum(4 * math.prod(parameter.shape) for parameter in self._network.parameters().values())
+
+
+def _memory_budget(network: Network, limit: int | None, ranks_sharing_memory: int) -> int:
+    """Return the bytes that this rank's steps may use. `limit` is for one rank, whereas free memory is shared."""
+    kernels.release_memory()
+    device_memory = network.kernels.free_memory()
+    if device_memory is not None:
+        return min(device_memory // ranks_sharing_memory, limit or device_memory) // _DEVICE_SLACK
+    if limit:
+        return machine.free_memory(limit) - _HEADROOM
+    return machine.free_memory(None) // ranks_sharing_memory - _HEADROOM

@@ -1,4 +1,7 @@
-"""Where a run stands: with the weights and the optimizer, all that resuming needs."""
+"""The counters of a run. Together with the weights and the optimizer's state, they are all that resuming needs.
+
+A checkpoint stores them in state.json. Where a field has an alias, that is its key in the file.
+"""
 
 from typing import Annotated, Literal
 
@@ -6,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Limit = Literal["max_steps", "max_epochs", "max_time", "patience"]
 
-# The bounds are checked when a checkpoint is read. No run comes near the upper ones, and no sum within them overflows.
+# Reading a checkpoint checks these bounds. No run comes near the upper ones, and no sum within them overflows.
 Counter = Annotated[int, Field(ge=0, lt=2**62)]
 Seconds = Annotated[float, Field(ge=0, lt=1e10)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -14,6 +17,8 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class LossSum(BaseModel):
+    """The training loss of several steps, summed over their target tokens."""
+
     nats: Annotated[float, Field(gt=-1e50, lt=1e50)] = 0.0
     tokens: Annotated[float, Field(ge=0, lt=1e50)] = 0
 
@@ -21,76 +26,103 @@ class LossSum(BaseModel):
         self.nats += nats
         self.tokens += tokens
 
-    def fade(self, keep: float) -> None:
-        self.nats *= keep
-        self.tokens *= keep
+    def decay(self, factor: float) -> None:
+        """Give the steps so far less weight. Doing this before each `add` makes the mean a moving average."""
+        self.nats *= factor
+        self.tokens *= factor
 
-    def take_mean(self) -> float | None:
-        mean = self.nats / self.tokens if self.tokens else None
+    def mean(self) -> float | None:
+        """Return the loss for each token, or None if there has been no step."""
+        return self.nats / self.tokens if self.tokens else None
+
+    def pop_mean(self) -> float | None:
+        """Return the mean, and start again from nothing."""
+        mean = self.mean()
         self.nats, self.tokens = 0.0, 0
         return mean
 
 
-class Mark(BaseModel):
-    """The run's last validation."""
+class LastValidation(BaseModel):
+    """When the run was last validated. The time of the next validation is worked out from this."""
 
     step: Counter = 0
     epoch: Counter = 0
     seconds: Seconds = 0.0
-    fraction: Fraction = 0.0  # of the run
-    cost: Seconds | None = None  # seconds that it took, with its checkpoint
+    fraction: Fraction = 0.0  # how much of the run was done
+    cost: Seconds | None = None  # how long the validation and its checkpoint took
+
+
+Mark = LastValidation  # SHIM
 
 
 class Best(BaseModel):
+    """The score of the weights at one step. A run keeps the best of these."""
+
     step: Counter
-    metric: str  # with no validation set, "loss" is the training loss
+    metric: str  # with no validation set this is "loss", and means the training loss
     score: Finite
     loss: Finite
 
     def as_metadata(self) -> dict[str, str]:
-        """To be noted beside the weights in model/."""
+        """Return the metadata to store with these weights in model/."""
         return {"best": self.model_dump_json()}
 
     def beats(self, other: "Best | None") -> bool:
-        """Between equal scores, such as a BLEU of zero early on, the lower loss wins."""
+        """Compare by score. Between equal scores, such as a BLEU of zero early in a run, the lower loss wins."""
+        if other is None:
+            return True
         sign = -1 if self.metric == "loss" else 1
-        return other is None or (sign * self.score, -self.loss) > (sign * other.score, -other.loss)
+        return (sign * self.score, -self.loss) > (sign * other.score, -other.loss)
 
 
 class Progress(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    step: Counter = 0  # batches taken, skipped ones too
-    epoch: Counter = 0  # whole ones behind us
-    position: Counter = 0  # in this epoch's order
-    tokens: Counter = 0
+    step: Counter = 0  # the number of batches taken, including skipped ones
+    epoch: Counter = 0  # the number of epochs completed
+    position: Counter = 0  # the number of examples taken in the current epoch
+    tokens: Counter = 0  # the number of target tokens trained on
     seconds: Seconds = 0.0
-    warm_fraction: Fraction = 0.0  # of the run that warm-up took
-    learning_rate: Finite = 0.0  # of the last step
-    bad_steps: Counter = 0  # skipped in a row
+    warmup_fraction: Fraction = Field(default=0.0, alias="warm_fraction")  # how much of the run the warm-up took
+    learning_rate: Finite = 0.0  # that of the last step
+    consecutive_skips: Counter = Field(default=0, alias="bad_steps")
 
     since_log: LossSum = LossSum()
     smoothed: LossSum = LossSum()
     since_validation: LossSum = LossSum()
-    validated: Mark = Mark()
+    last_validation: LastValidation = Field(default=LastValidation(), alias="validated")
     best: Best | None = None
-    best_checksum: int | None = None  # CRC-32 of the weights in model/, when `best` was found
-    stale: Counter = 0  # validations since the best
+    best_checksum: int | None = None  # the CRC-32 of the weights in model/ when `best` was found
+    validations_without_gain: Counter = Field(default=0, alias="stale")
 
-    kept_for_good: dict[Counter, Counter] = {}  # a checkpoint's step, by span of keep_every
-    metrics_bytes: Counter = 0  # of metrics.jsonl that belong to this state
+    # The step of the checkpoint that is never deleted, for each period of train.keep_every.
+    permanent_checkpoints: dict[Counter, Counter] = Field(default={}, alias="kept_for_good")
+    metrics_bytes: Counter = 0  # the size of metrics.jsonl when this state was saved
     stopped_by: Limit | None = None  # the setting that ended the run
 
+    @property
+    def stale(self) -> int:  # SHIM
+        return self.validations_without_gain
+
+    @property
+    def validated(self) -> LastValidation:  # SHIM
+        return self.last_validation
+
+    @validated.setter
+    def validated(self, value: LastValidation) -> None:  # SHIM
+        self.last_validation = value
+
     def contradiction(self) -> str | None:
-        """Say which of the values cannot go together, if any cannot."""
+        """Return a description of values that no run can have together, or None. It uses their keys in state.json."""
+        last = self.last_validation
         for name, value, bound_name, bound in (
             ("epoch", self.epoch, "step", self.step),
-            ("bad_steps", self.bad_steps, "step", self.step),
-            ("stale", self.stale, "step", self.step + 1),  # A fine-tuned model is validated at step 0 too.
+            ("bad_steps", self.consecutive_skips, "step", self.step),
+            ("stale", self.validations_without_gain, "step", self.step + 1),  # fine-tuning validates at step 0 too
             ("best.step", self.best.step if self.best else 0, "step", self.step),
-            ("validated.step", self.validated.step, "step", self.step),
-            ("validated.epoch", self.validated.epoch, "epoch", self.epoch),
-            ("validated.seconds", self.validated.seconds, "seconds", self.seconds),
+            ("validated.step", last.step, "step", self.step),
+            ("validated.epoch", last.epoch, "epoch", self.epoch),
+            ("validated.seconds", last.seconds, "seconds", self.seconds),
         ):
             if value > bound:
                 return f"progress.{name} is too high for progress.{bound_name}"

@@ -1,4 +1,4 @@
-"""The folder that a run owns."""
+"""A run's output folder: the paths in it, the lock on it, and its log file."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ from seq2seq import files
 from seq2seq.errors import InputError
 
 _LOG_TITLE = b"s2s training log\n"
-# The files that show a folder to be a run even if its log has been emptied, each with a key that its JSON has.
+# Any of these files shows that a folder is a run, even if its log has been emptied, if it has the given JSON key.
 _EVIDENCE = {
     files.RUN_RECORD: b'"starts"',
     "data/manifest.json": b'"made_from"',
@@ -24,30 +24,27 @@ _EVIDENCE = {
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.config, self.log, self.metrics = path / "config.yaml", path / files.RUN_LOG, path / "metrics.jsonl"
-        self.model, self.checkpoints, self.data = path / "model", path / "checkpoints", path / "data"
-        self.tensorboard, self.samples, self.record = path / "tensorboard", path / "samples", path / files.RUN_RECORD
-        self.backup = path / "best.safetensors"
+        self.config = path / "config.yaml"
+        self.log = path / files.RUN_LOG
+        self.metrics = path / "metrics.jsonl"
+        self.record = path / files.RUN_RECORD
+        self.model = path / "model"  # the best model so far
+        self.backup = path / "best.safetensors"  # a copy of its weights
+        self.checkpoints = path / "checkpoints"
+        self.data = path / "data"  # the corpus as token ids
+        self.pairs = path / "pairs"  # the pairs that a program gave in memory
+        self.samples = path / "samples"
+        self.tensorboard = path / "tensorboard"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Hold the folder against other trainings. The system lets go of the lock if this process is killed."""
+        """Create the folder and lock out other trainings. The system releases the lock if this process is killed."""
         lock = filelock.FileLock(self.path / ".lock", timeout=0)
         try:
-            if self.path.exists() and not self.path.is_dir():
-                raise InputError(f"output: {self.path} is a file. Name a new or empty folder.")
-            if not files.is_empty(self.path) and not self._is_ours():
-                name = min(path.name for path in self.path.iterdir() if path.name[0] != ".")
-                raise InputError(
-                    f"output: {self.path} holds other files ({name}), and is no s2s run. Name a new or empty folder."
-                )
+            self._require_empty_or_run()
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
-            if not self.log.exists():
-                files.write_bytes(self.log, _LOG_TITLE)
-            elif not self.log.stat().st_size:
-                with self.log.open("ab") as file:  # The shell may have it open too, as this process's output.
-                    file.write(_LOG_TITLE)
+            self._start_log()
         except filelock.Timeout:
             raise InputError(f"Another training is running in {self.path}. Stop it, or name another output.") from None
         except OSError as error:
@@ -76,18 +73,32 @@ class RunFolder:
             handler.close()
 
     def tidy(self) -> None:
-        """Clear away what a killed process was writing."""
-        for folder in (
-            self.path,
-            self.data,
-            self.model,
-            self.samples,
-            self.checkpoints,
-            *self.checkpoints.glob("step-*"),
-        ):
+        """Remove the temporary files that a killed process left behind."""
+        folders = (self.path, self.data, self.pairs, self.model, self.samples, self.checkpoints)
+        for folder in (*folders, *self.checkpoints.glob("step-*")):
             files.remove_unfinished(folder)
 
-    def _is_ours(self) -> bool:
+    def _require_empty_or_run(self) -> None:
+        """Refuse a folder with a user's files, since training overwrites and deletes files in it."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"output: {self.path} is a file. Name a new or empty folder.")
+        if not files.is_empty(self.path) and not self._was_written_by_training():
+            name = min(path.name for path in self.path.iterdir() if not path.name.startswith("."))
+            raise InputError(
+                f"output: {self.path} holds other files ({name}), and is no s2s run. Name a new or empty folder."
+            )
+
+    def _start_log(self) -> None:
+        """Give a missing or empty log its title line, which marks the folder as a run."""
+        if not self.log.exists():
+            files.write_bytes(self.log, _LOG_TITLE)
+        elif not self.log.stat().st_size:
+            # The file is not replaced, since the shell may have it open as this process's output.
+            with self.log.open("ab") as file:
+                file.write(_LOG_TITLE)
+
+    def _was_written_by_training(self) -> bool:
+        """Look for proof in the content of the files. `files.is_run` goes by their names, which others use too."""
         if _beginning(self.log).startswith(_LOG_TITLE):
             return True
         return any(key in _beginning(path) for pattern, key in _EVIDENCE.items() for path in self.path.glob(pattern))
@@ -103,6 +114,7 @@ def name_for_damaged(path: Path, folder: Path | None = None) -> Path:
 
 
 def _beginning(path: Path) -> bytes:
+    """Return the first 16 MB of a file, or nothing if there is no such file."""
     if not path.is_file():
         return b""
     with path.open("rb") as file:
@@ -110,7 +122,7 @@ def _beginning(path: Path) -> bytes:
 
 
 class _LogFile(logging.FileHandler):
-    """A full disk is reported once, by the checkpoint that fails, and not with a traceback for each line."""
+    """Ignores write errors. The next checkpoint reports a full disk once, instead of a traceback for each line."""
 
     def handleError(self, record: logging.LogRecord) -> None:
         pass

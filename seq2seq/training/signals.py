@@ -1,4 +1,4 @@
-"""SIGINT, SIGTERM and SIGUSR1 wait until the run has been saved."""
+"""SIGINT, SIGTERM and SIGUSR1 are held back until the run has been saved."""
 
 import signal
 import threading
@@ -8,54 +8,59 @@ from types import FrameType
 from typing import Any, Self
 
 
-class StopRequest:
-    """Holds the signals back inside a `with` block, and does at its end what they would have done."""
+class Stopped(BaseException):
+    """A signal has asked the run to stop, and the run is saved."""
 
-    def __init__(self, deferred: bool = True) -> None:
-        """If they are not `deferred`, they are only noted."""
-        self._deferred = deferred
+
+class StopRequest:
+    """Inside a `with` block, a signal to stop is only noted in `signal`. It takes effect when the block ends."""
+
+    def __init__(self, raise_on_exit: bool = True) -> None:
+        """Without `raise_on_exit`, the signal has no effect even when the block ends."""
         self.signal: signal.Signals | None = None
-        self._handlers: dict[signal.Signals, Any] = {}
-        self._at_once = False
+        self._raise_on_exit = raise_on_exit
+        self._previous_handlers: dict[signal.Signals, Any] = {}
+        self._interrupting = False
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():  # no other may handle signals
-            self._handlers = {kind: signal.signal(kind, self._receive) for kind in _stopping_signals()}
+        if threading.current_thread() is threading.main_thread():  # Python lets no other thread handle signals
+            self._previous_handlers = {kind: signal.signal(kind, self._receive) for kind in _stop_signals()}
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        for kind, handler in self._handlers.items():
+    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        for kind, handler in self._previous_handlers.items():
             signal.signal(kind, signal.SIG_DFL if handler is None else handler)
-        if self.signal and self._deferred and failure is None:
-            raise (KeyboardInterrupt() if self.signal == signal.SIGINT else SystemExit(128 + self.signal)) from None
+        if self.signal and self._raise_on_exit and error_type is None:
+            if self.signal == signal.SIGINT:
+                raise KeyboardInterrupt from None
+            raise SystemExit(128 + self.signal) from None
 
     @contextmanager
-    def at_once(self) -> Iterator[None]:
-        """For work that may be cut short, since all is saved: here a signal raises Stopped."""
-        self._at_once = True
+    def interrupting(self) -> Iterator[None]:
+        """Wrap work that may be cut short because the run is already saved. Here a signal raises Stopped at once."""
+        self._interrupting = True
         try:
             if self.signal:
                 raise Stopped
             yield
         finally:
-            self._at_once = False
+            self._interrupting = False
 
     def _receive(self, kind: int, frame: FrameType | None) -> None:
         # A repeated signal changes nothing: `timeout` and job schedulers send one to the process and one to its group.
         if self.signal is None:
             self.signal = signal.Signals(kind)
-            if self._at_once:
+            if self._interrupting:
                 raise Stopped
 
 
-def _stopping_signals() -> list[signal.Signals]:
-    """Open MPI kills its ranks soon after SIGINT or SIGTERM, but passes SIGUSR1 on and leaves them time to save."""
+def _stop_signals() -> list[signal.Signals]:
+    """Return the signals that stop a run.
+
+    Open MPI kills its ranks soon after SIGINT or SIGTERM, but it passes SIGUSR1 on and leaves them time to save.
+    """
     kinds = [signal.SIGINT, signal.SIGTERM]
     # Windows has no SIGUSR1, and a program that has its own handler for it means something else by it.
     if hasattr(signal, "SIGUSR1") and not callable(signal.getsignal(signal.SIGUSR1)):
         kinds.append(signal.SIGUSR1)
     return kinds
-
-
-class Stopped(BaseException):
-    """The run has been saved, and is to end."""

@@ -1,67 +1,79 @@
-"""The weights in training, with all else that an update changes and a checkpoint has to keep."""
+"""Everything that a training step changes: the weights, the optimizer's state, and the average of the weights."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 
-from seq2seq import optim
+from seq2seq import kernels
 from seq2seq.autodiff.tensor import array_of
-from seq2seq.config.settings import Settings
+from seq2seq.config.settings import Settings, TrainSettings
 from seq2seq.kernels import Array, Workers
-from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.layers import Table
 from seq2seq.nn.module import Parameter
-from seq2seq.nn.network import Network
 from seq2seq.optim.ema import EMA
-from seq2seq.optim.optimizers import Optimizer
+from seq2seq.optim.muon import MuonRule
+from seq2seq.optim.rules import AdamRule, Hyperparameters, SGDRule, UpdateRule
 from seq2seq.optim.sharded import ShardedUpdate
 from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.training import freezing
 
 
 class TrainState:
-    """`network` is trained, and `bundle` is validated and saved. They differ only if the weights are averaged."""
+    """`network` is what the optimizer updates, and `loaded` is the model that is validated and saved.
+
+    They share their weights, unless `train.average_steps` is set. Then `loaded` holds a moving average of them.
+    Frozen weights are left out of the optimizer and of the average, so they get no gradient and never change.
+    """
 
     def __init__(self, settings: Settings, loaded: LoadedModel, workers: Workers) -> None:
-        self.network, self.loaded, self._average = loaded.network, loaded, None
-        if horizon := settings.train.average_steps:
+        train = settings.train
+        self.network, self.loaded = loaded.network, loaded
+        self._trainable = freezing.trainable_parameters(self.network, settings)
+        self._ema: EMA | None = None
+        if train.average_steps:
             self.loaded = replace(loaded, network=copy.deepcopy(loaded.network))
-        frozen = _frozen(settings, self.network)
-        self._trained = {name: one for name, one in self.network.parameters().items() if one not in frozen}
-        if horizon:
-            means = self.loaded.network.parameters()
-            self._average = EMA(self._trained.values(), (means[name] for name in self._trained), horizon, workers)
-        self.optimizer = _optimizer(settings, list(self._trained.values()))
-        self.update = ShardedUpdate(self.optimizer, workers, settings.train.precision == "bfloat16")
+            averages = self.loaded.network.parameters()
+            trainable_averages = [averages[name] for name in self._trainable]
+            self._ema = EMA(self._trainable.values(), trainable_averages, train.average_steps, workers)
+        self._rule = _update_rule(train, list(self._trainable.values()))
+        self.update = ShardedUpdate(self._rule, workers, bfloat16=train.precision == "bfloat16")
 
-    def apply(self, scale: float) -> None:
-        self.update.apply(scale)
-        if self._average:
-            self._average.update(self.optimizer._steps)
+    @property
+    def optimizer_steps(self) -> int:
+        """The number of updates so far. Skipped batches do not count."""
+        return self._rule.steps
 
-    def state(self) -> dict[str, Array]:
-        """Views of what `bundle` lacks, named by their parameters so that files do not depend on the flat order."""
-        views = {kind: self.optimizer._views(flat) for kind, flat in self.optimizer._state.items()}
-        if self._average:
-            views["live"] = {parameter: array_of(parameter) for parameter in self._trained.values()}
-        return {f"{name}.{kind}": views[kind][parameter] for name, parameter in self._trained.items() for kind in views}
+    def apply(self, scale: float, learning_rate: float) -> None:
+        """Update the weights by the gradient in `update` times `scale`, and then update their average."""
+        self.update.apply(scale, learning_rate)
+        if self._ema:
+            self._ema.update(self.optimizer_steps)
+
+    def arrays(self) -> dict[str, Array]:
+        """Return views of the arrays that a checkpoint needs besides the weights in `loaded`.
+
+        Their names, such as `embedding.weight.mean`, keep the file independent of the order of the flat buffers.
+        """
+        views = self._rule.state()
+        if self._ema:
+            views["live"] = [array_of(parameter) for parameter in self._trainable.values()]
+        return {f"{name}.{kind}": views[kind][index] for index, name in enumerate(self._trainable) for kind in views}
+
+    def restore(self, name: str, array: Array, optimizer_steps: int) -> None:
+        """Set one of the `arrays`, and the count of steps. Taking a checkpoint one array at a time spares memory."""
+        kernels.copy_into(self.arrays()[name], array)
+        self._rule.steps = optimizer_steps
+
+    def frozen_summary(self) -> str | None:
+        """Return a sentence for the log that says which weights are frozen, or None if all are trained."""
+        return freezing.summary(self.network, self._trainable)
 
 
-def _frozen(settings: Settings, network: Network) -> set[Parameter]:
-    vectors, frozen = settings.model.vectors, set[Parameter]()
-    if vectors.freeze and vectors.target:
-        frozen.add(network.embedding.weight)
-    if vectors.freeze and vectors.source and isinstance(network, EncoderDecoder):
-        frozen.add(network.source_embedding.weight)
-    return frozen
-
-
-def _optimizer(settings: Settings, parameters: list[Parameter]) -> Optimizer:
-    train = settings.train
-    decay, norm, value = train.weight_decay, train.clip_norm, train.clip_value
+def _update_rule(train: TrainSettings, parameters: Sequence[Parameter]) -> UpdateRule:
+    hyperparameters = Hyperparameters(train.weight_decay, train.clip_norm, train.clip_value, train.betas)
     if train.optimizer == "sgd":
-        return optim.SGD(parameters, train.learning_rate, weight_decay=decay, clip_norm=norm, clip_value=value)
+        return SGDRule(parameters, hyperparameters)
     if train.optimizer == "adam":
-        return optim.Adam(parameters, betas=train.betas, weight_decay=decay, clip_norm=norm, clip_value=value)
-    tables = [parameter for parameter in parameters if isinstance(parameter, Table)]
-    return optim.Muon(
-        parameters, embeddings=tables, betas=train.betas, weight_decay=decay, clip_norm=norm, clip_value=value
-    )
+        return AdamRule(parameters, hyperparameters)
+    embeddings = [parameter for parameter in parameters if isinstance(parameter, Table)]
+    return MuonRule(parameters, hyperparameters, embeddings)

@@ -1,4 +1,4 @@
-"""Judging the weights at a checkpoint, and keeping the best in model/."""
+"""Scoring the weights at each checkpoint, and saving the best in model/."""
 
 import logging
 from contextlib import suppress
@@ -8,6 +8,7 @@ from seq2seq import kernels
 from seq2seq.errors import TrainingError
 from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.perplexity import TextScores
+from seq2seq.storage.events import EventKind
 from seq2seq.storage.loaded_model import WEIGHTS
 from seq2seq.storage.model_folder import read_metadata, write_model
 from seq2seq.training.distributed.replica import Replica
@@ -21,78 +22,96 @@ _BATCH_TOKENS = 2048
 
 class Validator:
     def __init__(self, replica: Replica, metric: str, model_folder: Path) -> None:
-        self._replica, self._metric, self._model_folder = replica, metric, model_folder
-        self._loaded, self.tokens = replica.train_state.loaded, replica.evaluator.tokens
+        """`metric` names the score that decides which weights are best."""
+        self.tokens = replica.evaluator.tokens  # the target tokens in the validation set; 0 if there is no such set
+        self._replica = replica
+        self._loaded = replica.train_state.loaded
+        self._metric = metric
+        self._model_folder = model_folder
 
-    def validate(self, progress: Progress, metrics: Metrics, most_tokens: int) -> None:
-        step, training_loss = progress.step, progress.since_validation.take_mean()
+    def validate(self, progress: Progress, metrics: Metrics) -> None:
+        """Score the current weights, write the events, and update the best model and the count for early stopping."""
+        step, training_loss = progress.step, progress.since_validation.pop_mean()
         scores, samples, result = None, [], None
         try:
             if self.tokens:
-                scores = self._evaluate(min(_BATCH_TOKENS, most_tokens), step, metrics)
+                scores = self._score(step, metrics)
                 log.info("Validation at step %d: %s", step, scores)
             samples = self._replica.evaluator.show_samples(step)
             result = self._result(step, scores, training_loss)
         except FloatingPointError as error:
             log.warning("Step %d cannot be validated: %s.", step, error)
-        best = result if result and result.beats(progress.best) else progress.best
-        if scores:
-            self._record(metrics, step, scores, samples, best)
-        if result is None or best is not result:
-            progress.stale += 1
+
+        new_best = result if result and result.beats(progress.best) else None
+        if scores or not self.tokens:
+            self._write_events(metrics, step, scores, samples, new_best or progress.best)
+        if new_best is None:
+            progress.validations_without_gain += 1
             return
-        progress.best, progress.stale = result, 0
-        # After a fall back to an older checkpoint, model/ can be ahead of all that this run remembers.
-        if result.beats(self.kept()):
-            write_model(self._model_folder, self._loaded, result.as_metadata())
+        progress.best, progress.validations_without_gain = new_best, 0
+        # After a fall back to an older checkpoint, model/ may hold better weights than any that `progress` knows of.
+        if new_best.beats(self.saved_best()):
+            write_model(self._model_folder, self._loaded, new_best.as_metadata())
             log.info("This is the best so far, and is kept in %s.", self._model_folder)
 
-    def kept(self) -> Best | None:
-        """The result of the weights in model/, if they have been judged."""
-        noted = read_metadata(self._model_folder).get("best")
-        return Best.model_validate_json(noted) if noted else None
+    def saved_best(self) -> Best | None:
+        """Return the score of the weights in model/, or None if there are none or they were never validated."""
+        stored = read_metadata(self._model_folder).get("best")
+        return Best.model_validate_json(stored) if stored else None
+
+    kept = saved_best  # SHIM
 
     def has_model(self) -> bool:
         return (self._model_folder / WEIGHTS).exists()
 
-    def keep_if_first(self) -> None:
-        """For a run that stops before it has validated."""
+    def save_if_no_model(self) -> None:
+        """Save the current weights if model/ has none, so that a run that stops before it has validated is usable."""
         if not self.has_model():
             write_model(self._model_folder, self._loaded)
 
+    def _score(self, step: int, metrics: Metrics) -> Scores | TextScores:
+        """Score the validation set. Whenever memory runs out, start again with batches of half the size."""
+        batch_tokens, split_factor = min(_BATCH_TOKENS, self._replica.max_search_tokens()), 1
+        while split_factor <= batch_tokens:
+            with suppress(MemoryError):
+                return self._replica.score(batch_tokens // split_factor)
+            kernels.release_memory()
+            split_factor *= 2
+            metrics.write(EventKind.SPLIT, step, factor=split_factor, during="validation")
+            log.info("Out of memory in validation: its batches are split %d ways.", split_factor)
+        raise TrainingError("There is not enough memory to validate even one sentence. The checkpoint is saved.")
+
     def _result(self, step: int, scores: Scores | TextScores | None, training_loss: float | None) -> Best | None:
-        """With no validation set, the weights are judged by the training loss."""
-        score = loss = training_loss
+        """Return what the weights are compared by: the validation metric, or the training loss if there is no set."""
         if scores:
-            score, loss = getattr(scores, self._metric) or 0.0, scores.loss or 0.0
-        if score is None or loss is None:
-            return None
-        return Best(step=step, metric=self._metric, score=score, loss=loss)
+            score = getattr(scores, self._metric)
+            return Best(step=step, metric=self._metric, score=score or 0.0, loss=scores.loss or 0.0)
+        if training_loss is not None:
+            return Best(step=step, metric=self._metric, score=training_loss, loss=training_loss)
+        return None
 
-    def _record(
-        self, metrics: Metrics, step: int, scores: Scores | TextScores, samples: list[dict[str, str]], best: Best | None
+    def _write_events(
+        self,
+        metrics: Metrics,
+        step: int,
+        scores: Scores | TextScores | None,
+        samples: list[dict[str, str]],
+        best: Best | None,
     ) -> None:
-        """A `valid` event has just the keys of `s2s valid --json`, so a report's other facts go in a `summary` event.
+        """Write a `summary` event, and a `valid` event if there is a validation set.
 
-        That one is written first, since scripts take a finished run's scores from its last line.
+        A `valid` event has exactly the keys of `s2s valid --json`, so the other facts for a report go in the summary.
+        The summary comes first, because scripts take a finished run's scores from the last line.
         """
         metrics.write(
-            "summary",
+            EventKind.SUMMARY,
             step,
             metric=self._metric,
             best_step=best.step if best else None,
             model=self._loaded.summary().removesuffix("."),
-            text_sha256=self._replica.evaluator.text_sha256,
-            target_tokens=self.tokens,
+            text_sha256=self._replica.evaluator.text_sha256 if scores else None,
+            target_tokens=self.tokens if scores else None,
             samples=samples,
         )
-        metrics.write("valid", step, **scores._asdict())
-
-    def _evaluate(self, batch_tokens: int, step: int, metrics: Metrics) -> Scores | TextScores:
-        for halvings in range(batch_tokens.bit_length()):
-            with suppress(MemoryError):
-                return self._replica.score(batch_tokens >> halvings)
-            kernels.release_memory()
-            metrics.write("split", step, factor=2 << halvings, during="validation")
-            log.info("Out of memory in validation: its batches are split %d ways.", 2 << halvings)
-        raise TrainingError("There is not enough memory to validate even one sentence. The checkpoint is saved.")
+        if scores:
+            metrics.write(EventKind.VALID, step, **scores._asdict())

@@ -5,6 +5,7 @@ from helpers import needs, random_batch, small_network
 from seq2seq import autodiff, optim
 from seq2seq.kernels import Workers
 from seq2seq.nn.network import Regularization
+from seq2seq.optim.rules import AdamRule, Hyperparameters
 from seq2seq.optim.schedules import rate_factor
 from seq2seq.optim.sharded import ShardedUpdate
 
@@ -53,7 +54,7 @@ def test_schedules():
 
 def sharded_gradient(threads, parts):
     network, regularization = small_network(), Regularization(0.2, 0.1, "step")
-    update = ShardedUpdate(optim.Adam(network.parameters().values()), Workers(threads))
+    update = ShardedUpdate(AdamRule(list(network.parameters().values()), Hyperparameters()), Workers(threads))
     update.compute(lambda shard: network.loss(shard, regularization), random_batch(9, seed=5).split(parts), threads)
     loss = update.compute(lambda shard: network.loss(shard, regularization), random_batch(40).split(parts), threads)
     return loss, update.gradient

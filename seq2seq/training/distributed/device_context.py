@@ -1,6 +1,6 @@
 """The kernels and the threads with which one rank computes."""
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 from seq2seq import kernels, machine
@@ -8,49 +8,54 @@ from seq2seq.config import sizing
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 from seq2seq.kernels import KernelSet, Workers
-from seq2seq.training.distributed.process_group import ProcessGroup
+from seq2seq.training.distributed.process_group import ProcessGroup, raise_first
 
 
 class DeviceContext(NamedTuple):
-    """Where one member of a team computes."""
-
     group: ProcessGroup
     kernels: KernelSet
     workers: Workers
-    threads: int  # of the whole team
-    sharing_memory: int  # members, this one included
+    threads: int  # the workers of all ranks together
+    ranks_sharing_memory: int  # the number of ranks that use this one's memory, itself included
+    description: str  # for the log and run.json, such as "avx2" or "cuda:0,1"
 
     @classmethod
     def find(cls, group: ProcessGroup, settings: Settings) -> "DeviceContext":
-        """By the leader's settings, and this member's machine."""
+        """Apply rank 0's settings to this rank's machine. All ranks call this, and all raise if any of them fails."""
         failure = None
         try:
-            sets = kernels.on_devices(settings.device)
-            workers = Workers(settings.threads or max(1, machine.usable_cores() // group.sharing_cores))
-            workers = workers if settings.device == "cpu" else Workers(1)
-            workers.warm_up()
+            devices = kernels.on_devices(settings.device)
+            kernel_set = devices[group.local_rank % len(devices)]
+            workers = _start_workers(kernel_set, settings.threads, group)
         except InputError as error:
             failure = error
-        _raise_first(group.gather(failure))
-        chosen = sets[group.rank_on_host % len(sets)]
-        names, counts = zip(*group.gather((chosen.name.partition(":")[0], workers.count)), strict=True)
-        if len(set(names)) > 1:
+        raise_first(group.gather(failure))
+
+        kinds, worker_counts = zip(*group.gather((kernel_set.kind, workers.count)), strict=True)
+        if len(set(kinds)) > 1:
             raise InputError(
-                f"The ranks have different kernels ({', '.join(sorted(set(names)))}), so their copies of the model "
+                f"The ranks have different kernels ({', '.join(sorted(set(kinds)))}), so their copies of the model "
                 "would drift apart. Set S2S_KERNELS to one that all of them have."
             )
-        on_gpu = chosen.name.startswith("cuda")
-        return cls(group, chosen, workers, sum(counts), -(-group.on_host // len(sets)) if on_gpu else group.on_host)
+        has_own_memory = kernel_set.free_memory() is not None
+        ranks_sharing_memory = math.ceil(group.local_size / len(devices)) if has_own_memory else group.local_size
+        description = kernel_set.name if kernel_set.on_host else settings.device
+        return cls(group, kernel_set, workers, sum(worker_counts), ranks_sharing_memory, description)
 
-    def describe(self, device: str) -> str:
-        return self.kernels.name if device == "cpu" else device
+    def describe(self, device: str) -> str:  # SHIM
+        return self.description
 
     @property
     def power(self) -> int:
-        """In threads of a CPU."""
+        """The speed of all ranks together, counted in threads of a CPU. The size of a new model goes by it."""
         return sizing.power(self.threads, self.kernels.name)
 
 
-def _raise_first(failures: Sequence[BaseException | None]) -> None:
-    for failure in filter(None, failures):
-        raise failure
+def _start_workers(kernel_set: KernelSet, threads: int | None, group: ProcessGroup) -> Workers:
+    """Start the threads that were asked for, or else this rank's share of the cores. A device needs just one."""
+    count = 1
+    if kernel_set.on_host:
+        count = threads or max(1, machine.usable_cores() // group.ranks_sharing_cores)
+    workers = Workers(count)
+    workers.warm_up()
+    return workers
