@@ -1,43 +1,35 @@
-"""The manual's examples run, and it names all that there is."""
+"""The manual names all that there is, and nothing else. The tests in manual/ run its examples."""
 
 import re
-import shlex
 
 import pytest
 
-from helpers import ROOT, s2s, toy_pairs, write_tsv
+from helpers import ROOT
 from s2s_cli.main import main
-from seq2seq import autodiff
-from seq2seq.config.loading import check, flatten, read_config
+from seq2seq import autodiff, plugins
+from seq2seq.config.loading import check, read_config
 from seq2seq.config.settings import Settings
 
 PAGES = {path: path.read_text("utf-8") for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
 
 
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", PAGES[ROOT / "docs" / page], re.S)
-    assert found
-    return found
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
+def test_the_recipes_are_valid(path):
+    plugins.load_file(ROOT / "configs/plugins/pointer.py")
+    assert check(Settings, read_config(path)).output.startswith("runs/")
 
 
-def test_the_python_examples(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_tsv(tmp_path / "pairs.tsv", toy_pairs(50))
-    for code in blocks("python.md", "python"):
-        exec(code, {})
+def test_each_page_has_a_test_that_runs_its_examples():
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests/manual").glob("*.py"))
+    names = {page.relative_to(ROOT).as_posix() for page in PAGES}
+    # The only example of this page runs the tests.
+    assert {name for name in names if name not in tests} == {"docs/architecture.md"}
 
 
-def test_the_corpus_examples(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    for line in blocks("corpora.md", "sh")[0].splitlines():
-        assert s2s(*shlex.split(line)[1:]).stdout.startswith("8 usable pairs")
-
-
-def test_the_recipes_are_valid_and_every_setting_is_described(tmp_path):
-    (tmp_path / "example.yaml").write_text(blocks("configuration.md", "yaml")[0])
-    for path in (tmp_path / "example.yaml", *(ROOT / "configs").iterdir()):
-        keys = flatten(check(Settings, read_config(path)))
-    assert [key for key in keys if f"`{key}`" not in PAGES[ROOT / "docs/configuration.md"]] == []
+def test_the_files_that_the_architecture_page_names_exist():
+    paths = re.findall(r"`([\w/]*\w/(?:\w+\.\w+)?)`", PAGES[ROOT / "docs/architecture.md"])
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / "seq2seq" / path).exists() and not (ROOT / path).exists()] == []
 
 
 def test_every_op_and_option_is_described():
