@@ -54,7 +54,9 @@ class BiLSTMEncoder(nn.Module):
         super().__init__()
         directions = ("forwards", "backwards")
         self.layers: Any = nn.ModuleList(
-            nn.ModuleDict({name: Recurrent("lstm", config.dim, config.dim // 2, config.layer_norm) for name in directions})
+            nn.ModuleDict(
+                {name: Recurrent("lstm", config.dim, config.dim // 2, config.layer_norm) for name in directions}
+            )
             for _ in range(config.encoder_layers)
         )
         self.norm, self.dropout = norm, nn.Dropout(dropout)
@@ -85,7 +87,10 @@ class Attention(nn.Module):
 class AttentionLSTM(Recurrent):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__("lstm", config.dim, config.dim, config.layer_norm)
-        self.context_weight, self.attention = _parameter(4 * config.dim, config.dim), Attention(config.dim, config.coverage)
+        self.context_weight, self.attention = (
+            _parameter(4 * config.dim, config.dim),
+            Attention(config.dim, config.coverage),
+        )
 
     def attend(self, x: Tensor, source: Tensor, blocked: Tensor) -> State:
         hidden = memory = context = x.new_zeros(len(x), self.width)
@@ -120,7 +125,9 @@ class RecurrentStack(nn.Module):
     def __init__(self, config: ModelConfig, dropout: float, norm: nn.Module) -> None:
         super().__init__()
         depths = range(config.decoder_layers)
-        self.layers = nn.ModuleList(Recurrent(config.decoder, config.dim, config.dim, config.layer_norm) for _ in depths)
+        self.layers = nn.ModuleList(
+            Recurrent(config.decoder, config.dim, config.dim, config.layer_norm) for _ in depths
+        )
         self.norm, self.dropout = norm, nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor, source: None) -> Tensor:

@@ -49,8 +49,8 @@ def foreign_private_names(sources):
                     defined[package].add(node.attr)
                 used.append((path, node.attr))
             elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("seq2seq"):
-                if package_of(node.module.replace(".", "/")) != package.removesuffix(".py"):
-                    found += [(path, alias.name) for alias in node.names if is_private(alias.name)]
+                is_foreign = package_of(node.module.replace(".", "/")) != package.removesuffix(".py")
+                found += [(path, alias.name) for alias in node.names if is_foreign and is_private(alias.name)]
     return found + [(path, name) for path, name in used if is_private(name) and name not in defined[package_of(path)]]
 
 

@@ -6,7 +6,7 @@ On the way they are kept in dicts by dotted key, such as {"train.max_time": "10m
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from seq2seq.config import sizing
 from seq2seq.config.loading import Tree, flatten, unflatten
@@ -163,19 +163,3 @@ def _check_combinations(settings: Settings) -> None:
         raise InputError("train.batch_tokens and train.batch_sentences are both given. Keep one of them.")
     if train.schedule in ("linear", "cosine") and not (train.max_steps or train.max_epochs or train.max_time):
         raise InputError(f"train.schedule is {train.schedule}, which needs one of {', '.join(HARD_LIMITS)} to end at.")
-
-
-# SHIM, until plots/network.py and `s2s check` have moved.
-if not TYPE_CHECKING:
-    _choose, _resolve = choose, resolve
-
-    def _task(given):
-        return __import__("seq2seq.tasks").tasks.named(given.get("task", "translation"))
-
-    def choose(asked, task, parent=None, measured=None):
-        return _choose(asked, task, parent, measured) if task else defaults(asked, _task(asked))
-
-    def resolve(given, automatic, task=None):
-        return _resolve(given, automatic, task) if task else _resolve(given, automatic, _task(given)).settings
-
-    sizing.shape_for_width = sizing.sizes_for_dim

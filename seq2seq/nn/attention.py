@@ -56,7 +56,9 @@ class SelfAttention(Module):
         self.heads, self.causal, self.scale = heads, causal, scale
         self._sinusoids = Sinusoids(width // heads) if rotary else None
 
-    def __call__(self, x: Tensor, offsets: Offsets, past: Past | None = None, *, position_bias: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, x: Tensor, offsets: Offsets, past: Past | None = None, *, position_bias: Tensor | None = None
+    ) -> Tensor:
         """Attend within whole sentences; or, given a history, from the newest token of each hypothesis.
 
         `position_bias` is [2R + 1, heads]. Its row R + d is added to the score of a key that lies d tokens after the
@@ -71,7 +73,9 @@ class SelfAttention(Module):
             return self.output(context)
         if past:
             past.cache.add(projected)
-        context = autodiff.self_attention(projected, offsets, heads=self.heads, causal=self.causal, scale=self.scale, position_bias=position_bias)
+        context = autodiff.self_attention(
+            projected, offsets, heads=self.heads, causal=self.causal, scale=self.scale, position_bias=position_bias
+        )
         return self.output(context)
 
 
@@ -82,7 +86,9 @@ class CrossAttention(Module):
     and the newest tokens of its hypotheses in a search. `head_dim` and `scale` are as in SelfAttention.
     """
 
-    def __init__(self, dim: int, heads: int, *, bias: bool = False, head_dim: int | None = None, scale: float | None = None) -> None:
+    def __init__(
+        self, dim: int, heads: int, *, bias: bool = False, head_dim: int | None = None, scale: float | None = None
+    ) -> None:
         width = _width(dim, heads, head_dim)
         self.query = Linear(dim, width, bias)
         self.key_value = Linear(dim, 2 * width, bias)
@@ -101,13 +107,17 @@ class CrossAttention(Module):
     def with_weights(self, x: Tensor, offsets: Offsets, memory: Memory) -> tuple[Tensor, Tensor]:
         """Return the output, and the weights as [rows, heads, longest source], which are zero past a sentence's end."""
         query, source = self.query(x), memory.source
-        weights = attention_weights(query, memory.key_value, offsets, source.offsets, heads=self.heads, scale=self.scale)
+        weights = attention_weights(
+            query, memory.key_value, offsets, source.offsets, heads=self.heads, scale=self.scale
+        )
         if source.attention is not None:
             source.attention.append(weights)
         return self._attend(query, offsets, memory), weights
 
     def _attend(self, query: Tensor, offsets: Offsets, memory: Memory) -> Tensor:
-        context = autodiff.attention(query, memory.key_value, offsets, memory.source.offsets, heads=self.heads, scale=self.scale)
+        context = autodiff.attention(
+            query, memory.key_value, offsets, memory.source.offsets, heads=self.heads, scale=self.scale
+        )
         return self.output(context)
 
 

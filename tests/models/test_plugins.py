@@ -105,7 +105,8 @@ def test_a_head_that_only_gives_logits_has_the_loss_and_gradients_of_the_fused_o
             return self.head(*arguments)
 
     network, batch, results = disturbed(output_bias=True), random_batch(5), []
-    for network.head in (network.head, Wrapper(network.head)):
+    for head in (network.head, Wrapper(network.head)):
+        network.head = head
         with autodiff.Tape() as tape:
             loss = network.loss(batch, Regularization(0.2, 0.1, "seed", None, r_drop))
         gradients = map(kernels.to_host, tape.gradients(loss, list(network.parameters().values())))
