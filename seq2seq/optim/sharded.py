@@ -31,9 +31,6 @@ class ShardedUpdate:
 
     def __init__(self, rule: UpdateRule, workers: Workers, bfloat16: bool = False) -> None:
         """With `bfloat16`, the matrix products of the forward and backward passes may use that precision."""
-        if not isinstance(rule, UpdateRule):  # SHIM
-            self.optimizer: Any = rule  # type: ignore[unreachable,unused-ignore]
-            rule = rule._update_rule
         self._rule = rule
         self._workers = workers
         self._bfloat16 = bfloat16
@@ -84,10 +81,8 @@ class ShardedUpdate:
         (squared_norm,) = self._kernels.to_floats(self._add_to_gradient([]))
         self._gradient_norm = math.sqrt(squared_norm)
 
-    def apply(self, scale: float, learning_rate: float = -1) -> None:
+    def apply(self, scale: float, learning_rate: float) -> None:
         """Update the variables by `gradient * scale`. If that is not finite, raise FloatingPointError instead."""
-        if learning_rate == -1:  # SHIM
-            learning_rate = self.optimizer.learning_rate
         scale *= self._rule.begin_step(self._gradient_norm * scale)
 
         def update(chunk: Chunk) -> None:

@@ -18,6 +18,11 @@ def named(name: str) -> Task:
     return _TASKS[name]
 
 
+def for_settings(settings: Settings) -> Task:
+    """Return the task that these settings name."""
+    return named(settings.task)
+
+
 def of(loaded: LoadedModel) -> Task:
     """Return the task that this model was made for."""
     return named(loaded.network.config.task)
@@ -25,4 +30,4 @@ def of(loaded: LoadedModel) -> Task:
 
 def settings_without_corpus(asked: Settings) -> Settings:
     """Return the settings of a model that is only to be drawn, for which no corpus is read."""
-    return choices.choose_without_corpus(asked, named(asked.task))
+    return choices.choose_without_corpus(asked, for_settings(asked))

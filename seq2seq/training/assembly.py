@@ -3,7 +3,7 @@
 import logging
 from contextlib import ExitStack, closing
 
-from seq2seq import files, machine
+from seq2seq import files, machine, tasks
 from seq2seq.config import sizing
 from seq2seq.config.choices import LIMITS, Choices, Measurements
 from seq2seq.config.loading import Tree, to_yaml
@@ -79,16 +79,18 @@ def assemble(
     files.write_bytes(folder.config, to_yaml(recipe.in_force()).encode())
     record = Record(folder.path, plan, loaded, context, progress.step)
     log.info("Model: %s", loaded.summary())
+    if frozen := replica.train_state.frozen_summary():
+        log.info("%s", frozen)
     _log_recipe(settings, metric)
     _log_limits(choices, recipe, context)
-    launchers.advise(context.group, settings.device)
+    launchers.advise(context)
 
     return Trainer(
         settings=settings,
         recipe=recipe,
         progress=progress,
         replica=replica,
-        order=sampler,
+        sampler=sampler,
         limits=Limits(settings.train, progress, sampler.epoch_size, replica.evaluator.tokens),
         validator=Validator(replica, metric, folder.model),
         checkpoints=checkpoints,
@@ -99,12 +101,14 @@ def assemble(
         folder=folder,
         clock=clock,
         earlier_seconds=progress.seconds,
+        logs_smoothed_loss=tasks.for_settings(settings).logs_smoothed_loss,
     )
 
 
 def _prepare(plan: Plan, folder: RunFolder, origin: TokenizerOrigin) -> TrainingData:
     settings = plan.choices.settings
-    return plan.task.prepare(settings, plan.corpora, folder.data, origin, settings.threads or machine.usable_cores())
+    threads = settings.threads or machine.usable_cores()
+    return tasks.for_settings(settings).prepare(settings, plan.corpora, folder.data, origin, threads)
 
 
 def _tokenizer_origin(plan: Plan, context: DeviceContext) -> TokenizerOrigin:
@@ -195,4 +199,4 @@ def _log_limits(choices: Choices, recipe: Recipe, context: DeviceContext) -> Non
     if not any(key in choices.given for key in LIMITS):
         limits += " (no limit was given; --time sets one)"
     threads = f"{context.threads} over {context.group.size} replicas" if context.group.size > 1 else context.threads
-    log.info("Training until %s. Threads: %s. Kernels: %s.", limits, threads, context.describe(choices.settings.device))
+    log.info("Training until %s. Threads: %s. Kernels: %s.", limits, threads, context.description)

@@ -12,10 +12,9 @@ import safetensors
 from pydantic import ValidationError
 
 from seq2seq import files
-from seq2seq.errors import InputError, MalformedFileError
+from seq2seq.errors import InputError, MalformedFileError, NewerFormatError
 from seq2seq.storage import model_folder, saved_files
 from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
-from seq2seq.storage.saved_files import NewerFormatError
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.progress import Best, Progress
 from seq2seq.training.run_folder import RunFolder, name_for_damaged

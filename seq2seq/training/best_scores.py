@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
+from seq2seq import tasks
 from seq2seq.kernels import workers_for
+from seq2seq.storage.events import EventKind
 from seq2seq.storage.model_folder import read_metadata, read_model
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Best
@@ -19,11 +21,12 @@ def best_scores(plan: Plan, folder: RunFolder) -> dict[str, Any]:
     settings = plan.choices.settings
     if settings.data.valid == []:
         return {}
-    names, recorded = plan.task.score_names, _recorded_scores(folder)
+    task = tasks.for_settings(settings)
+    names, recorded = task.score_names, _recorded_scores(folder)
     if recorded.keys() >= set(names):
         return {name: recorded[name] for name in names}
     workers = workers_for("cpu", settings.threads)
-    scores = plan.task.validate_again(read_model(folder.model), workers, settings, plan.corpora, folder.data)
+    scores = task.validate_again(read_model(folder.model), workers, settings, plan.corpora, folder.data)
     if scores:
         return scores._asdict()
     # If something was recorded, the held-out set has since been deleted.
@@ -37,7 +40,7 @@ def _recorded_scores(folder: RunFolder) -> dict[str, Any]:
         return {}
     best = Best.model_validate_json(noted)
     # The step is not enough: after a fall back to an older checkpoint, a step is done again, with other weights.
-    wanted = {"event": "valid", "step": best.step, best.metric: best.score}
+    wanted = {"event": EventKind.VALID, "step": best.step, best.metric: best.score}
     for line in reversed(folder.metrics.read_bytes().splitlines()):
         try:
             event = json.loads(line)

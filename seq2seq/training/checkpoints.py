@@ -22,8 +22,8 @@ from seq2seq.kernels import Array, copy_into
 from seq2seq.storage import model_folder, saved_files
 from seq2seq.storage.loaded_model import CONFIG, WEIGHTS
 from seq2seq.training.distributed.replica import Replica
-from seq2seq.training.plan import Recipe
 from seq2seq.training.progress import Counter, Progress
+from seq2seq.training.recipe import Recipe
 from seq2seq.training.run_folder import name_for_damaged
 from seq2seq.training.train_state import TrainState
 
@@ -83,8 +83,6 @@ class Checkpoint:
         """Write state.json again, to record what has happened without changing the weights, such as a validation."""
         state = self.state.model_copy(update={"recipe": recipe, "progress": progress})
         files.write_bytes(self.path / _STATE, state.to_bytes())
-
-    restate = update_state  # SHIM
 
 
 class Checkpoints:

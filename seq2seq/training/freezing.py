@@ -17,8 +17,7 @@ from fnmatch import fnmatchcase
 
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
-from seq2seq.nn.encoder_decoder import EncoderDecoder
-from seq2seq.nn.module import Module, Parameter, _walk
+from seq2seq.nn.module import Module, Parameter, walk
 from seq2seq.nn.network import Network
 
 _MAX_NAMES_SHOWN = 8
@@ -42,7 +41,8 @@ def matching_parameters(module: Module, patterns: Sequence[str]) -> set[Paramete
     A shared weight has several names, of which `s2s inspect` lists the first. A pattern that matches only the others is
     refused unless that weight is frozen anyway, because freezing it also freezes a part that the pattern does not name.
     """
-    every_name, listed = dict(_walk("", module)), module.parameters()
+    listed = module.parameters()
+    every_name = {name: member for name, member in walk(module) if isinstance(member, Parameter)}
     names_by_pattern = {pattern: _matching_names(pattern, every_name) for pattern in patterns}
     matched = {listed[name] for names in names_by_pattern.values() for name in names if name in listed}
     for pattern, names in names_by_pattern.items():
@@ -72,12 +72,11 @@ def summary(module: Module, trainable: Collection[str]) -> str | None:
 
 def _frozen_vectors(network: Network, settings: Settings) -> set[Parameter]:
     """Return the embeddings that start from pretrained word vectors, if those are to stay as they are."""
-    vectors, frozen = settings.model.vectors, set[Parameter]()
-    if vectors.freeze and vectors.target:
-        frozen.add(network.embedding.weight)
-    if vectors.freeze and vectors.source and isinstance(network, EncoderDecoder):
-        frozen.add(network.source_embedding.weight)
-    return frozen
+    vectors = settings.model.vectors
+    if not vectors.freeze:
+        return set()
+    paths = {"source": vectors.source, "target": vectors.target}
+    return {embedding.weight for side, embedding in network.embeddings().items() if paths[side]}
 
 
 def _matching_names(pattern: str, names: Collection[str]) -> list[str]:

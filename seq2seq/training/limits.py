@@ -28,8 +28,6 @@ class Limits:
         self._seconds_per_step = statistics.median(seconds for seconds, _ in self._recent_steps)
         self._seconds_per_token = statistics.median(seconds / tokens for seconds, tokens in self._recent_steps)
 
-    note_step = record_step  # SHIM
-
     def reached(self) -> Limit | None:
         """Return the setting that ends the run now, or None. Only patience can end it before its first step."""
         progress, patience = self._progress, self._settings.patience

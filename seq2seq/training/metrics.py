@@ -59,7 +59,7 @@ class Metrics:
 def _size_at_checkpoint(content: bytes, checkpoint_bytes: int, step: int) -> int:
     """Return the end of the last whole event that was written before the checkpoint.
 
-    The file may have been cut off or edited since, so `checkpoint_bytes` only decides among the events of `step` itself.
+    The file may have been cut off or edited since, so `checkpoint_bytes` only decides among the events of `step`.
     """
     end = len(content)
     while end:

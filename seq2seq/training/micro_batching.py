@@ -11,16 +11,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from seq2seq import kernels, machine
+from seq2seq import kernels
 from seq2seq.autodiff import Tensor
 from seq2seq.data.batch import Batch
 from seq2seq.errors import InputError, memory_errors
 from seq2seq.nn.network import Network, Regularization
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
+from seq2seq.training.distributed.device_context import DeviceContext
 
-_HEADROOM = 24 * 2**20  # bytes for all but the step's arrays: the validation text, the logs, Python's own growth
 _POOL_SLACK = 1.3  # the memory pool rounds sizes up, and keeps some idle blocks
-_DEVICE_SLACK = 2  # a GPU's kernels keep several blocks of logits, and pad sentences for attention
 _BACKOFF_STEPS = 50  # after an allocation has failed, larger shards are not tried again for this many steps
 
 
@@ -52,14 +51,14 @@ class _Split(NamedTuple):
 
 class MicroBatcher:
     def __init__(
-        self, network: Network, update: ShardedUpdate, threads: int, memory_limit: int | None, ranks_sharing_memory: int
+        self, network: Network, update: ShardedUpdate, context: DeviceContext, memory_limit: int | None
     ) -> None:
         """Set the memory budget from what is free now. Raise InputError if it is too small for any batch."""
         self._network = network
         self._update = update
-        self._threads = threads
-        self._budget = _memory_budget(network, memory_limit, ranks_sharing_memory)
-        self._last_workers = threads
+        self._threads = context.workers.count
+        self._budget = context.memory_budget(memory_limit)
+        self._last_workers = self._threads
         self._passes = 1  # forward passes over each batch
         self._backoff_factor, self._backoff_steps_left = 1, 0
         missing_bytes = self._bytes_needed(workers=1, source_tokens=2, target_tokens=2) - self._budget
@@ -72,16 +71,14 @@ class MicroBatcher:
 
     def max_search_tokens(self) -> int:
         """Return how many source tokens each thread of a greedy search can be given at once."""
-        shape = self._network.config
-        # Its logits, if every sentence is short; and a cache that may be a few times its length, with room to grow.
-        floats = shape.vocab_size // 2 + 20 * shape.decoder_layers * shape.dim + shape.ffn_dim
+        floats = self._network.decoding_floats_per_token()
         # Each worker keeps its gradient buffer during validation, and decoding adds a packed copy of the weights.
         spare_bytes = self._budget - self._last_workers * self._update.gradient_bytes - self._weight_bytes()
         return max(1, int(spare_bytes / (self._threads * 4 * floats * _POOL_SLACK)))
 
     def compute(self, batch: Batch, regularization: Regularization) -> StepResult:
         """Compute the batch's gradient into the sharded update, by the fastest split that fits in memory."""
-        self._passes = 2 if regularization.consistency else 1
+        self._passes = 2 if regularization.r_drop else 1
         self._backoff_steps_left -= 1
         min_factor = self._backoff_factor if self._backoff_steps_left > 0 else 1
         for factor, workers, shards in self._splits(batch):
@@ -148,14 +145,3 @@ class MicroBatcher:
 
     def _weight_bytes(self) -> int:
         return sum(4 * math.prod(parameter.shape) for parameter in self._network.parameters().values())
-
-
-def _memory_budget(network: Network, limit: int | None, ranks_sharing_memory: int) -> int:
-    """Return the bytes that this rank's steps may use. `limit` is for one rank, whereas free memory is shared."""
-    kernels.release_memory()
-    device_memory = network.kernels.free_memory()
-    if device_memory is not None:
-        return min(device_memory // ranks_sharing_memory, limit or device_memory) // _DEVICE_SLACK
-    if limit:
-        return machine.free_memory(limit) - _HEADROOM
-    return machine.free_memory(None) // ranks_sharing_memory - _HEADROOM

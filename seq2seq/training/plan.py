@@ -1,4 +1,4 @@
-"""All that is known of a run before its corpus is read: its task, a draft of its settings, and where its data is."""
+"""What is known of a run before its corpus is read: a draft of its settings, its parent, and where its data is."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,12 +11,10 @@ from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.model_folder import find_model, read_model
-from seq2seq.tasks.base import Corpora, Task
+from seq2seq.tasks.base import Corpora
 from seq2seq.training import resuming
 from seq2seq.training.recipe import Recipe
 from seq2seq.training.saved_pairs import pairs_as_files
-
-__all__ = ["Plan", "Recipe", "plan_new_run", "plan_resumed_run"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,6 @@ class Plan:
     """Making a plan finds the mistakes that show without a whole pass over the corpora, and writes nothing."""
 
     asked: Settings  # with the names of files in place of pairs in memory
-    task: Task
     choices: Choices  # a new run's are a draft
     corpora: Corpora
     pairs_to_save: Mapping[Path, Pairs]
@@ -33,27 +30,27 @@ class Plan:
 
     def final_choices(self, measured: Measurements) -> Choices:
         """Return a new run's settings, now that its corpus is known."""
-        return choose(self.asked, self.task, _inheritance(self.parent), measured)
+        return choose(self.asked, tasks.for_settings(self.asked), _inheritance(self.parent), measured)
 
 
 def plan_new_run(given: Settings) -> Plan:
     asked, pairs_to_save = pairs_as_files(given)
-    task, parent = tasks.named(asked.task), _read_parent(asked)
+    task, parent = tasks.for_settings(asked), _read_parent(asked)
     draft = choose(asked, task, _inheritance(parent))
     corpora = task.open_corpora(draft.settings.data.with_corpora_of(given.data))
     _check_other_files(given)
-    return Plan(asked, task, draft, corpora, pairs_to_save, parent=parent)
+    return Plan(asked, draft, corpora, pairs_to_save, parent=parent)
 
 
 def plan_resumed_run(given: Settings, earlier: Recipe, resumed: LoadedModel) -> Plan:
     asked, pairs_to_save = pairs_as_files(given)
-    task = tasks.named(asked.task)
+    task = tasks.for_settings(asked)
     choices = resuming.earlier_choices(asked, task, earlier)
     corpora = task.open_corpora(choices.settings.data.with_corpora_of(given.data))
     for side, digests in ((corpora.train, earlier.train_digests), (corpora.valid, earlier.valid_digests or [])):
         for corpus, digest in zip(side, digests, strict=False):
             corpus.read_as_before(digest)
-    return Plan(asked, task, choices, corpora, pairs_to_save, resumed=resumed)
+    return Plan(asked, choices, corpora, pairs_to_save, resumed=resumed)
 
 
 def _check_other_files(settings: Settings) -> None:

@@ -52,9 +52,6 @@ class LastValidation(BaseModel):
     cost: Seconds | None = None  # how long the validation and its checkpoint took
 
 
-Mark = LastValidation  # SHIM
-
-
 class Best(BaseModel):
     """The score of the weights at one step. A run keeps the best of these."""
 
@@ -99,18 +96,6 @@ class Progress(BaseModel):
     permanent_checkpoints: dict[Counter, Counter] = Field(default={}, alias="kept_for_good")
     metrics_bytes: Counter = 0  # the size of metrics.jsonl when this state was saved
     stopped_by: Limit | None = None  # the setting that ended the run
-
-    @property
-    def stale(self) -> int:  # SHIM
-        return self.validations_without_gain
-
-    @property
-    def validated(self) -> LastValidation:  # SHIM
-        return self.last_validation
-
-    @validated.setter
-    def validated(self, value: LastValidation) -> None:  # SHIM
-        self.last_validation = value
 
     def contradiction(self) -> str | None:
         """Return a description of values that no run can have together, or None. It uses their keys in state.json."""

@@ -39,7 +39,7 @@ class Record:
                 valid=_data_files(settings.data.valid or [], plan.corpora.valid),
             ),
             parent=parent,
-            starts=(*earlier.starts, _start(step, context, settings.device)),
+            starts=(*earlier.starts, _start(step, context)),
         )
         write_run_record(folder, self._record)
 
@@ -68,12 +68,12 @@ def _data_files(settings: list[CorpusSettings], corpora: list[Corpus]) -> tuple[
     return tuple(listed)
 
 
-def _start(step: int, context: DeviceContext, device: str) -> dict[str, Any]:
+def _start(step: int, context: DeviceContext) -> dict[str, Any]:
     return {
         "step": step,
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
         "platform": platform.platform(),
-        "kernels": context.describe(device),
+        "kernels": context.description,
         "threads": context.threads,
         "replicas": context.group.size,
     }

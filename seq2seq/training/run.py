@@ -19,14 +19,15 @@ from seq2seq.training.assembly import assemble
 from seq2seq.training.best_scores import best_scores
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
 from seq2seq.training.clock import Clock
+from seq2seq.training.distributed.follower import follow
 from seq2seq.training.distributed.process_group import ProcessGroup, launched_group
-from seq2seq.training.distributed.rank_zero import RankZero, follow, leading
+from seq2seq.training.distributed.rank_zero import RankZero, as_rank_zero
 from seq2seq.training.plan import Plan, plan_new_run, plan_resumed_run
 from seq2seq.training.progress import Progress
 from seq2seq.training.recipe import Recipe
 from seq2seq.training.run_folder import RunFolder
 from seq2seq.training.saved_pairs import save_pairs
-from seq2seq.training.trainer import DIVERGED
+from seq2seq.training.trainer import DIVERGENCE_ADVICE
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def train_since(clock: Clock, find_config: Callable[[], Config]) -> Run:
     asked = _agree_on_settings(group, find_config)
     if group.rank:
         return cast(Run, follow(group))
-    with leading(group, asked.device) as rank_zero:
+    with as_rank_zero(group, asked.device) as rank_zero:
         rank_zero.result = run = _start_or_resume(asked, rank_zero, clock)
     return run
 
@@ -150,7 +151,7 @@ def _limit_is_raised(progress: Progress, settings: Settings, changes: Mapping[st
         "max_steps": progress.step,
         "max_epochs": progress.epoch,
         "max_time": progress.seconds,
-        "patience": progress.stale,
+        "patience": progress.validations_without_gain,
     }
     allowed = getattr(settings.train, limit)
     return allowed is None or allowed > used[limit]
@@ -167,7 +168,7 @@ def _train(
         trainer = assemble(plan, folder, checkpoints, saved, rank_zero, clock, stack)
         trainer.run()
 
-        progress, best = trainer.progress, trainer.validator.kept()
+        progress, best = trainer.progress, trainer.validator.saved_best()
         log.info(
             "Finished by %s after %d steps and %s. The best model, of step %d, is in %s.",
             progress.stopped_by,
@@ -191,7 +192,9 @@ def _explaining_failures(folder: RunFolder) -> Iterator[None]:
             "best model are whole. Put that right, and run the same command to resume."
         ) from None
     except FloatingPointError as error:
-        raise TrainingError(f"The run has diverged, and this state is not saved: {error}. {DIVERGED}") from None
+        raise TrainingError(
+            f"The run has diverged, and this state is not saved: {error}. {DIVERGENCE_ADVICE}"
+        ) from None
 
 
 def _note_move(saved: Checkpoint, output: str) -> None:
@@ -200,4 +203,4 @@ def _note_move(saved: Checkpoint, output: str) -> None:
     if recipe.settings["output"] != output:
         log.info("This run was last trained as %s, and goes on in %s.", recipe.settings["output"], output)
         moved = recipe.model_copy(update={"settings": recipe.settings | {"output": output}})
-        saved.restate(moved, saved.state.progress)
+        saved.update_state(moved, saved.state.progress)

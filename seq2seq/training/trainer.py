@@ -18,8 +18,8 @@ from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.limits import Limits
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.micro_batching import NO_GRADIENT, StepResult
-from seq2seq.training.plan import Recipe
 from seq2seq.training.progress import LastValidation, Limit, Progress
+from seq2seq.training.recipe import Recipe
 from seq2seq.training.record import Record
 from seq2seq.training.run_folder import RunFolder
 from seq2seq.training.signals import Stopped
@@ -28,7 +28,6 @@ from seq2seq.training.validation import Validator
 log = logging.getLogger(__name__)
 
 DIVERGENCE_ADVICE = "Lower train.learning_rate, raise train.warmup_steps, or set train.clip_norm."
-DIVERGED = DIVERGENCE_ADVICE  # SHIM
 _MAX_CONSECUTIVE_SKIPS = 20
 _MAX_FINAL_SKIPS = 3  # a run that ends with this many has diverged, but too late to reach the limit above
 _SMOOTHED_LOSS_DECAY = 0.99  # at each step
@@ -40,8 +39,7 @@ class Trainer:
     recipe: Recipe
     progress: Progress
     replica: Replica
-    order: TrainingSampler | None = None  # SHIM
-    sampler: TrainingSampler = None  # type: ignore[assignment]  # SHIM
+    sampler: TrainingSampler
     limits: Limits
     validator: Validator
     checkpoints: Checkpoints
@@ -52,13 +50,11 @@ class Trainer:
     folder: RunFolder
     clock: Clock
     earlier_seconds: float  # the time that the run had taken before it was resumed
-    logs_smoothed_loss: bool = False  # whether a moving average of the loss is logged beside the loss
+    logs_smoothed_loss: bool  # whether a moving average of the loss is logged beside the loss
     _last_split_factor: int = field(default=1, init=False)
 
     def run(self) -> None:
         """Train until a limit is reached. On a signal to stop, save the run and then let the signal take effect."""
-        if self.order:  # SHIM
-            self.sampler, self.logs_smoothed_loss = self.order, self.settings.task == "lm"
         with self.replica.stop:
             try:
                 limit = self._train_to_limit()

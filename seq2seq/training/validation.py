@@ -11,13 +11,12 @@ from seq2seq.inference.perplexity import TextScores
 from seq2seq.storage.events import EventKind
 from seq2seq.storage.loaded_model import WEIGHTS
 from seq2seq.storage.model_folder import read_metadata, write_model
+from seq2seq.tasks.base import VALIDATION_BATCH_TOKENS
 from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Best, Progress
 
 log = logging.getLogger(__name__)
-
-_BATCH_TOKENS = 2048
 
 
 class Validator:
@@ -59,8 +58,6 @@ class Validator:
         stored = read_metadata(self._model_folder).get("best")
         return Best.model_validate_json(stored) if stored else None
 
-    kept = saved_best  # SHIM
-
     def has_model(self) -> bool:
         return (self._model_folder / WEIGHTS).exists()
 
@@ -71,7 +68,7 @@ class Validator:
 
     def _score(self, step: int, metrics: Metrics) -> Scores | TextScores:
         """Score the validation set. Whenever memory runs out, start again with batches of half the size."""
-        batch_tokens, split_factor = min(_BATCH_TOKENS, self._replica.max_search_tokens()), 1
+        batch_tokens, split_factor = min(VALIDATION_BATCH_TOKENS, self._replica.max_search_tokens()), 1
         while split_factor <= batch_tokens:
             with suppress(MemoryError):
                 return self._replica.score(batch_tokens // split_factor)

@@ -95,7 +95,7 @@ def test_settings_that_are_newer_than_a_run_come_from_its_model(tmp_path):
     older = saved.state.recipe.model_copy(deep=True)
     for key in ("model.type", "model.norm", "model.pre_norm", "model.bias"):
         del older.settings[key], older.automatic[key]
-    saved.restate(older, saved.state.progress)
+    saved.update_state(older, saved.state.progress)
 
     run = seq2seq.train(changed(config, train__max_steps=2))
     assert (model_settings(run)["norm"], model_settings(run)["bias"]) == ("layer", True)

@@ -26,7 +26,7 @@ from seq2seq import kernels
 from seq2seq.config.settings import TrainSettings
 from seq2seq.inference import evaluation
 from seq2seq.training.limits import Limits
-from seq2seq.training.progress import Mark, Progress
+from seq2seq.training.progress import LastValidation, Progress
 
 
 def scripted_bleu(monkeypatch, *scores):
@@ -160,7 +160,7 @@ def test_checkpoints_by_the_clock(settings, cost, longest_gap, count):
         progress.step, progress.seconds = progress.step + 1, progress.seconds + 1
         if limits.checkpoint_due():
             progress.seconds += cost
-            progress.validated = Mark(
+            progress.last_validation = LastValidation(
                 step=progress.step, seconds=progress.seconds, fraction=limits.fraction(), cost=cost
             )
             times.append(progress.seconds)
@@ -209,7 +209,7 @@ def test_one_stall_or_tiny_batch_does_not_end_a_timed_run_early():
     progress = Progress(step=1, seconds=120)
     limits = Limits(TrainSettings(max_time="3m"), progress, 1, valid_tokens=20_000)
     for seconds, tokens in [(0.04, 1000)] * 20 + [(5, 1000), (0.01, 4)]:
-        limits.note_step(seconds, tokens)
+        limits.record_step(seconds, tokens)
         assert limits.fraction() == pytest.approx(2 / 3, abs=0.02)
 
 

@@ -5,7 +5,7 @@ the trainer. It broadcasts a command before each thing that it does with its rep
 with theirs. So the ranks cannot disagree on when to stop, save or skip, and only rank 0 needs any files.
 
     process_group    broadcast, gather and all-reduce among the ranks
-    device_context   the kernels and threads of one rank
+    device_context   the kernels, threads and memory of one rank
     replica          one copy of the model, which is all that a run on a single rank needs
     data_parallel    a replica that shares each step and each validation with the other ranks
     commands         the messages from rank 0

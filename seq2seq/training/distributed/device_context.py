@@ -1,4 +1,7 @@
-"""The kernels and the threads with which one rank computes."""
+"""The kernels, the threads and the memory with which one rank computes.
+
+What differs between a CPU and a GPU is settled here, so that the trainer never has to ask which it has.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,6 +12,9 @@ from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 from seq2seq.kernels import KernelSet, Workers
 from seq2seq.training.distributed.process_group import ProcessGroup, raise_first
+
+_HEADROOM = 24 * 2**20  # bytes for all but the step's arrays: the validation text, the logs, Python's own growth
+_DEVICE_SLACK = 2  # a GPU's kernels keep several blocks of logits, and pad sentences for attention
 
 
 class DeviceContext(NamedTuple):
@@ -42,13 +48,20 @@ class DeviceContext(NamedTuple):
         description = kernel_set.name if kernel_set.on_host else settings.device
         return cls(group, kernel_set, workers, sum(worker_counts), ranks_sharing_memory, description)
 
-    def describe(self, device: str) -> str:  # SHIM
-        return self.description
-
     @property
     def power(self) -> int:
         """The speed of all ranks together, counted in threads of a CPU. The size of a new model goes by it."""
         return sizing.power(self.threads, self.kernels.name)
+
+    def memory_budget(self, limit: int | None) -> int:
+        """Return the bytes that this rank's steps may use. `limit` is for one rank, whereas free memory is shared."""
+        kernels.release_memory()
+        device_memory = self.kernels.free_memory()
+        if device_memory is not None:
+            return min(device_memory // self.ranks_sharing_memory, limit or device_memory) // _DEVICE_SLACK
+        if limit:
+            return machine.free_memory(limit) - _HEADROOM
+        return machine.free_memory(None) // self.ranks_sharing_memory - _HEADROOM
 
 
 def _start_workers(kernel_set: KernelSet, threads: int | None, group: ProcessGroup) -> Workers:

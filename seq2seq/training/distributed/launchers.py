@@ -10,16 +10,16 @@ from seq2seq.training.distributed.process_group import ProcessGroup
 log = logging.getLogger(__name__)
 
 
-def advise(context: DeviceContext | ProcessGroup, device: str = "") -> None:  # SHIM
-    cores_matter = getattr(context, "kernels", None).on_host if not device else device == "cpu"  # type: ignore
-    group = context if device else context.group  # type: ignore
+def advise(context: DeviceContext) -> None:
+    """Log how to stop a job of Open MPI, and warn if the launcher has left a rank too few cores to compute on."""
+    group, cores_matter = context.group, context.kernels.on_host
     if "OMPI_COMM_WORLD_SIZE" in os.environ:
         log.info(
             "To save and stop, send SIGUSR1 to mpiexec. After SIGTERM or Ctrl-C, Open MPI does not wait for a save."
         )
         if cores_matter:
-            _check_open_mpi_binding(group)  # type: ignore
-    elif group.size == 1 and machine.in_slurm_shell():  # type: ignore
+            _check_open_mpi_binding(group)
+    elif group.size == 1 and machine.in_slurm_shell():
         log.info("This is the shell of srun --pty, so one process trains alone. Use srun or mpiexec to start ranks.")
     elif "SLURM_STEP_NUM_TASKS" in os.environ and cores_matter:
         _check_slurm_binding()

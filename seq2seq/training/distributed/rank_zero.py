@@ -19,7 +19,6 @@ from seq2seq.nn.network import Regularization
 from seq2seq.training.distributed.commands import BuildReplica, Command, FindContext, Finish, Restore, Score, Step
 from seq2seq.training.distributed.data_parallel import DataParallelReplica
 from seq2seq.training.distributed.device_context import DeviceContext
-from seq2seq.training.distributed.follower import follow as follow  # SHIM
 from seq2seq.training.distributed.follower import obey_commands
 from seq2seq.training.distributed.process_group import COLLECTIVE_ERRORS, ProcessGroup
 from seq2seq.training.distributed.replica import Replica, ReplicaSpec
@@ -71,8 +70,8 @@ class RankZeroReplica(DataParallelReplica):
 
 
 @contextmanager
-def leading(group: ProcessGroup, device: str) -> Iterator[RankZero]:
-    """Lead the other ranks until the block ends, and then tell them how it ended.
+def as_rank_zero(group: ProcessGroup, device: str) -> Iterator[RankZero]:
+    """Command the other ranks until the block ends, and then tell them how it ended.
 
     If there is no launcher and `device` names several, as "cuda:0,1" does, this starts a thread for each further one.
     """
