@@ -1,18 +1,19 @@
 """What any release has saved opens for ever. The samples here are never changed: a new format gets a new folder.
 
 Each folder holds corpora, configs with their runs, and what those runs computed. Those in v1 are models and checkpoints
-alone. Those in v1-0.1.0 are whole run folders and a graph, which `record.py` wrote with that release. These tests use
-only public names, so that they hold however the code is arranged.
+alone. Those in v1-0.1.0 are whole run folders and a graph, which `record.py` wrote with that release. The one in
+v2-plugin is a user's own model. These tests use only public names, so that they hold however the code is arranged.
 """
 
 import json
+import runpy
 import shutil
 from pathlib import Path
 
 import pytest
 
 import seq2seq
-from seq2seq import graph, optim, plugins
+from seq2seq import graph, optim
 
 HERE = Path(__file__).parent
 RUNS = sorted(path.with_suffix("") for path in HERE.glob("v*/*.json"))
@@ -36,6 +37,14 @@ def resume(run):
     lines = (seq2seq.train(config).path / "metrics.jsonl").read_text().splitlines()
     later = [event for event in map(json.loads, lines) if event["step"] > steps]
     return ([event["loss"] for event in later if event["event"] == kind] for kind in ("train", "valid"))
+
+
+@pytest.fixture(autouse=True)
+def _with_its_plugin(request):
+    """Register the model types of a sample that has a plugin beside it, as importing that file would."""
+    run = request.node.callspec.params.get("run") if hasattr(request.node, "callspec") else None
+    if run and (plugin := run.with_name("plugin.py")).exists():
+        runpy.run_path(str(plugin))
 
 
 @pytest.fixture
