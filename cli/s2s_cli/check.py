@@ -46,7 +46,7 @@ def check(**given: Any) -> None:
     if isinstance(data := config.get("data", {}), dict) and "train" not in data:
         raise InputError("Give --config, or --source with --target, or --data.")
     settings = loading.check(Settings, {"output": "unused"} | config)
-    result = tasks.named(settings.task).audit(settings)
+    result = tasks.for_settings(settings).audit(settings)
     with outputs.writing() as write:
         write([json.dumps(_as_json(result))] if given["as_json"] else _as_text(result))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from xopen import xopen
 
 import seq2seq
 from examples import blocks, follow
@@ -40,8 +41,9 @@ def test_models(tmp_path):
 
     ((_, text),) = blocks("docs/models.md", "yaml")
     vectors = yaml.safe_load(text)["model"]["vectors"]
-    Path(vectors["source"]).write_text("one 1 0 0\n")
-    Path(vectors["target"]).write_text("eins 0 1 0\n")
+    for side, line in {"source": "one 1 0 0", "target": "eins 0 1 0"}.items():
+        with xopen(vectors[side], "w") as file:
+            file.write(f"{line}\n")
     run = seq2seq.train(toy_config(tmp_path, model__vectors=vectors, data__tokenizer=None, train__max_steps=1))
     assert architecture(run)["embedding_dim"] == 3
 
