@@ -12,7 +12,7 @@ from seq2seq.errors import InputError
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.model_folder import find_model, read_model
 from seq2seq.tasks.base import Corpora
-from seq2seq.training import resuming
+from seq2seq.training import freezing, resuming
 from seq2seq.training.recipe import Recipe
 from seq2seq.training.saved_pairs import pairs_as_files
 
@@ -73,6 +73,8 @@ def _read_parent(asked: Settings) -> LoadedModel | None:
     tasks.of(parent).check_fine_tuning(asked, parent)
     if "lowercase" in asked.data.model_fields_set and asked.data.lowercase != parent.text.lowercase:
         raise InputError("data.lowercase differs from that of the model in train.init_from. Remove the setting.")
+    if not asked.train.extend_vocabulary:  # An extension may give the model a source embedding that its parent lacks.
+        freezing.trainable_parameters(parent.network, asked)  # A wrong pattern shows before the corpus is read.
     return parent
 
 
