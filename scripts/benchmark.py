@@ -1,9 +1,10 @@
-"""Training speed beside a PyTorch twin, and as a share of the machine's matrix-product peak.
+"""Compare the training speed with that of the same model in PyTorch, and with the machine's matrix-product peak.
 
     python scripts/benchmark.py --source train.en --target train.de --preset tiny
 
-Each round runs us and then the peer, each in a process of its own, and the medians are printed. Our side is the real
-`s2s train`, read from its metrics. Both use a joint BPE of 8,000, 2,048 target tokens a batch, Adam and dropout 0.1.
+Each round runs s2s and then the peer, each in a process of its own, and the medians are printed. The time of s2s comes
+from the metrics of a real `s2s train`. Both use a joint BPE of 8,000, 2,048 target tokens a batch, Adam and
+dropout 0.1.
 """
 
 import argparse
@@ -38,7 +39,7 @@ class Result(NamedTuple):
 
 
 def measured(command: list[str]) -> tuple[str, float]:
-    """A command's output, and its peak resident memory in MB."""
+    """Run a command, and return its output and its peak resident memory in MB."""
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
         _, status, usage = os.wait4(process.pid, 0)
@@ -82,7 +83,7 @@ def open_run(run: Path) -> tuple[ModelConfig, TokenStore]:
 
 
 def train_twin(run: Path, steps: int, threads: int) -> float:
-    """On the same tokens, at its best: batches sorted by length, fused attention, fused Adam."""
+    """Return PyTorch's tokens a second on the run's data, with batches sorted by length, fused attention and Adam."""
     import torch
 
     from torch_twin import Twin, pad
@@ -110,7 +111,7 @@ def train_twin(run: Path, steps: int, threads: int) -> float:
 
 
 def flop_per_token(run: Path) -> float:
-    """Of the weight products alone: 2 for each multiply-add, once forward and twice backward."""
+    """Count the operations in the products with weights: 2 for each multiply-add, once forward and twice backward."""
     config, store = open_run(run)
     square, feed_forward = config.dim**2, 2 * config.dim * config.ffn_dim
     source = config.encoder_layers * (4 * square + feed_forward) + config.decoder_layers * 2 * square
@@ -121,7 +122,7 @@ def flop_per_token(run: Path) -> float:
 
 
 def peak_gflops(kernel_set: kernels.KernelSet, threads: int) -> float:
-    """The best of several tries, with one large product on each thread."""
+    """Return the best speed of several tries, in which each thread computes large matrix products."""
     rows, size, repeats = 1536, 512, 20
     a, b = np.ones((rows, size), np.float32), np.ones((size, size), np.float32)
 

@@ -26,7 +26,7 @@ def start(config: str, run: Path) -> "subprocess.Popen[bytes]":
 
 
 def saving(run: Path) -> bool:
-    """Whether a checkpoint, its state or the best model is half written."""
+    """Tell whether a checkpoint, its state or the best model is half written."""
     patterns = ("checkpoints/.s2s-unfinished-*", "checkpoints/*/.s2s-unfinished-*", "model/.s2s-unfinished-*")
     try:
         return any(any(run.glob(pattern)) for pattern in patterns)
