@@ -12,7 +12,6 @@ from seq2seq.errors import InputError
 
 if TYPE_CHECKING:
     from seq2seq import Model
-    from seq2seq.kernels import Workers
     from seq2seq.storage.loaded_model import LoadedModel
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -225,14 +224,10 @@ def _model_paths(options: Options) -> Sequence[str]:
 
 
 def read_models(options: Options) -> LoadedModel:
-    return open_model(options)[0]
+    """Return the networks and tokenizers of the model that --model or --config names."""
+    from seq2seq.inference.model import loaded_of
 
-
-def open_model(options: Options) -> tuple[LoadedModel, Workers]:
-    from seq2seq.inference.model import loaded_of, workers_of
-
-    model = load_model(options)
-    return loaded_of(model), workers_of(model)
+    return loaded_of(load_model(options))
 
 
 def with_config_defaults(options: Options, *names: str) -> Options:
@@ -251,6 +246,3 @@ def decoding_arguments(options: Options) -> dict[str, Any]:
     from seq2seq.inference.keywords import NAMES
 
     return {name: options[name] for name in NAMES if options.get(name) is not None}
-
-
-search_options = decoding_arguments

@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from s2s_cli import options, outputs, test_sets
+from s2s_cli import options, outputs
+from seq2seq.errors import InputError
 
 
 @click.command()
@@ -14,13 +15,11 @@ def score(**given: Any) -> None:
 
     It is in nats, summed over the target's tokens and the end-of-sentence token.
     """
-    from seq2seq.inference.model import loaded_of, workers_of
-    from seq2seq.inference.scoring import score_corpus
-
     model = options.load_model(given)
-    loaded = loaded_of(model)
-    loaded.translation_model()  # which refuses a language model
-    corpus = options.one(test_sets.open_files(given, loaded.text).corpora, "--target")
+    files = options.one(options.corpus_paths(given["source"], given["target"], given["data"]), "--target")
+    if files is None:
+        raise InputError("Give the pairs to score: --source with --target, or --data.")
+    log_probs = model.score_corpus(*files.values(), **{name: given[name] for name in options.READING})
     with outputs.writing() as write:
-        for log_probs in score_corpus(loaded, workers_of(model), corpus):
-            write(f"{log_prob:.6f}" for log_prob in log_probs)
+        for log_prob in log_probs:
+            write([f"{log_prob:.6f}"])

@@ -35,9 +35,8 @@ def valid(**given: Any) -> None:
     s2s valid --model run --source test.en --target test.de
     """
     from seq2seq import tasks
-    from seq2seq.inference.corpus_translation import translate_corpus
     from seq2seq.inference.evaluation import EvaluationRequest
-    from seq2seq.inference.model import loaded_of, workers_of
+    from seq2seq.inference.model import loaded_of, translate_corpus, workers_of
 
     if given["format"] == "jsonl" and not given["output"]:
         raise InputError("--format jsonl writes the result for each item to a file. Name that file with --output.")
@@ -48,6 +47,7 @@ def valid(**given: Any) -> None:
     translate = functools.partial(translate_corpus, model, keywords=decoding)
     request = EvaluationRequest(test_files, translate, given["bleu_tokenizer"])
 
+    # The task decides whether the files hold pairs or running text. For pairs it does what Model.evaluate_corpus does.
     if given["output"]:
         loaded.translation_model()  # which refuses a language model, since that has no translations to keep
         inputs = [*(file for corpus in test_files.corpora for file in corpus.files), *options.files_read(given)]

@@ -1,35 +1,23 @@
-"""Translating the sources of a test set exactly as `s2s test` would, so that its scores are those a user gets."""
+"""Translating a test set that is a catalogue as if to fill it in, so that its scores are those a user gets."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from seq2seq.data.corpus import Corpus, Origin, Pair
 from seq2seq.documents.base import Source
-from seq2seq.documents.formats import catalogues_in, has_catalogues
+from seq2seq.documents.formats import catalogues_in
 from seq2seq.inference.entries import translate_sources
-from seq2seq.inference.keywords import Keywords, decoding_options, with_languages
-from seq2seq.inference.model import Model, translator_of
+from seq2seq.inference.keywords import Keywords, decoding_options
 from seq2seq.inference.reporting import log_entry_warnings, warn_if_read_backwards
 from seq2seq.inference.translator import Translator
 from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.text.normalization import normalize
 
 
-def translate_corpus(model: Model, corpora: Sequence[Corpus], pairs: Sequence[Pair], keywords: Keywords) -> list[str]:
-    """Return a translation for each of the pairs, which were read from these corpora.
-
-    The entries of a catalogue keep their placeholders and line breaks while they are translated, as in filling it in.
-    """
-    if keywords.get("glossary") or keywords.get("memory"):
-        keywords = with_languages(keywords, corpora[0].direction())
-    if any(map(has_catalogues, corpora)):
-        return _translate_entries(translator_of(model, keywords), corpora, pairs, keywords)
-    return model.translate([pair.source for pair in pairs], **keywords)
-
-
-def _translate_entries(
+def translate_entries(
     translator: Translator, corpora: Sequence[Corpus], pairs: Sequence[Pair], keywords: Keywords
 ) -> list[str]:
+    """Return a translation for each pair. Its placeholders and line breaks are kept while it is translated."""
     lowercase = translator.loaded.text.lowercase
     options = decoding_options(keywords, translator.loaded.text, for_catalogue=True)
     # A pair has only normalised text, so its source is looked up in the catalogue that it came from.

@@ -1,4 +1,4 @@
-"""Scoring a translation model on a test set, for `s2s valid`, `Model.evaluate` and validation during training."""
+"""Scoring a translation model on a test set, for `s2s valid`, `Model` and validation during training."""
 
 import logging
 import statistics
@@ -43,6 +43,10 @@ class Evaluation(NamedTuple):
     scores: dict[str, Any]  # for programs
     summary: str  # for people
     items: Sequence[ItemResult] = ()
+
+    def as_dict(self, with_items: bool) -> dict[str, Any]:
+        """Return what `Model.evaluate` does: the scores, and if asked the result for each item under `items`."""
+        return self.scores | ({"items": [item._asdict() for item in self.items]} if with_items else {})
 
 
 class TestSet:
@@ -112,7 +116,13 @@ class TestSet:
         log_prob = sum(scoring.log_probs(self._loaded, workers, self._pairs, batch_tokens))
         return self._metrics.score(hypotheses, loss=-log_prob / self.target_tokens if self._pairs else None)
 
-    def item_results(self, hypotheses: Sequence[str]) -> list[ItemResult]:
+    def report(self, hypotheses: Sequence[str], workers: Workers) -> Evaluation:
+        """Return the scores of these translations, with a summary and the result for each item."""
+        scores = self.evaluate(hypotheses, workers)
+        summary = f"{scores}\n{scores.sentences} sentences; {scores.signature}"
+        return Evaluation(scores._asdict(), summary, self._item_results(hypotheses))
+
+    def _item_results(self, hypotheses: Sequence[str]) -> list[ItemResult]:
         rows = zip(self.sources, hypotheses, self._metrics.nearest(hypotheses), *self.references, strict=True)
         return [
             ItemResult(source, nearest, hypothesis, distance == 0, distance, references)
@@ -124,7 +134,4 @@ def evaluate_translation(loaded: LoadedModel, workers: Workers, request: Evaluat
     """Read the test files as pairs, translate their sources, and score the translations."""
     pairs, references = request.files.read_pairs()
     test_set = TestSet(loaded, [pair.source for pair in pairs], references, request.bleu_tokenizer)
-    hypotheses = request.translate(request.files.corpora, pairs)
-    scores = test_set.evaluate(hypotheses, workers)
-    summary = f"{scores}\n{scores.sentences} sentences; {scores.signature}"
-    return Evaluation(scores._asdict(), summary, test_set.item_results(hypotheses))
+    return test_set.report(request.translate(request.files.corpora, pairs), workers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import os
@@ -12,7 +13,15 @@ from seq2seq.arguments import as_path, as_texts, is_iterable
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.inference import scoring
 from seq2seq.inference.generation import continue_text
-from seq2seq.inference.keywords import DecodingKeywords, Keywords, TranslateKeywords, check_keywords, decoding_options
+from seq2seq.inference.keywords import (
+    Columns,
+    DecodingKeywords,
+    Keywords,
+    TranslateKeywords,
+    check_keywords,
+    decoding_options,
+    with_languages,
+)
 from seq2seq.inference.loading import check_precision, int8_copy, read_ensemble
 from seq2seq.inference.results import Result
 from seq2seq.inference.translator import Translator
@@ -24,6 +33,7 @@ from seq2seq.storage.model_folder import write_model
 from seq2seq.storage.protected_files import belongs_to_run
 
 if TYPE_CHECKING:
+    from seq2seq.data.corpus import Corpus, Pair
     from seq2seq.optim.sharded import ShardedUpdate
 
 PathLike = str | os.PathLike[str]
@@ -97,23 +107,65 @@ class Model:
         references: Iterable[str] | Iterable[Sequence[str]] | None = None,
         *,
         bleu_tokenizer: str | None = None,
+        items: bool = False,
         **options: Unpack[DecodingKeywords],
     ) -> dict[str, Any]:
         """Translate the sources and score the result. Return a dict with the keys of `s2s valid --json`.
 
+        `items=True` adds the key `items`, which has a dict for each source with the keys of `s2s valid --format jsonl`.
         A language model takes no references, and is scored by its loss on the texts in `sources`.
         """
         from seq2seq.inference.evaluation import TestSet
 
         sources = as_texts(sources)
         if references is None:
-            return self._evaluate_texts(sources, options)
+            return self._evaluate_texts(sources, {**options, "items": items} if items else options)
         test_set = TestSet.from_texts(self._translator(options).loaded, sources, references, bleu_tokenizer)
-        return test_set.evaluate(self.translate(sources, **options), self._workers)._asdict()
+        return test_set.report(self.translate(sources, **options), self._workers).as_dict(items)
+
+    def evaluate_corpus(
+        self,
+        path: PathLike,
+        *targets: PathLike,
+        columns: Columns | None = None,
+        bleu_tokenizer: str | None = None,
+        items: bool = False,
+        **options: Unpack[DecodingKeywords],
+    ) -> dict[str, Any]:
+        """Do what `evaluate` does, on the pairs in a file or folder of any format, as `s2s valid --data` does.
+
+        With `targets`, `path` has a source on each line, and each target file has one version of the references.
+        """
+        from seq2seq.inference.evaluation import EvaluationRequest, evaluate_translation
+        from seq2seq.inference.test_files import TestFiles
+
+        check_keywords(options)
+        self._loaded.translation_model()  # This refuses a language model.
+        files = TestFiles.from_arguments(path, targets, {**options, "columns": columns}, self._loaded.text)
+        request = EvaluationRequest(files, functools.partial(translate_corpus, self, keywords=options), bleu_tokenizer)
+        return evaluate_translation(self._loaded, self._workers, request).as_dict(items)
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """Return the log-probability of each target given its source, summed over its tokens and EOS."""
         return scoring.log_probs(self._loaded, self._workers, self._encode(sources, targets))
+
+    def score_corpus(
+        self,
+        path: PathLike,
+        target: PathLike | None = None,
+        *,
+        columns: Columns | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        encoding: str | Sequence[str] | None = None,
+    ) -> Iterator[float]:
+        """Yield the `score` of each pair in a file or folder, or in two parallel files. They may be of any size."""
+        from seq2seq.inference.test_files import TestFiles
+
+        self._loaded.translation_model()  # This refuses a language model.
+        reading = {"columns": columns, "source_lang": source_lang, "target_lang": target_lang, "encoding": encoding}
+        files = TestFiles.from_arguments(path, [] if target is None else [target], reading, self._loaded.text)
+        return scoring.score_corpus(self._loaded, self._workers, files.corpora[0])
 
     def sample(
         self,
@@ -144,7 +196,7 @@ class Model:
 
     def learn(self, sources: Iterable[str], targets: Iterable[str], *, learning_rate: float = 3e-4) -> float:
         """Make one Adam update on these pairs. Return their loss before it, in nats per target token."""
-        from seq2seq.optim import Adam
+        from seq2seq.optim.rules import AdamRule, Hyperparameters
         from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 
         pairs = self._encode(sources, targets)
@@ -153,16 +205,15 @@ class Model:
         self._check_can_learn()
         network, batch = self._loaded.network, scoring.as_batch(pairs)
         if self._update is None:
-            optimizer = Adam(network.parameters().values(), betas=(0.9, 0.98), clip_norm=1.0)
-            self._update = ShardedUpdate(optimizer, self._workers)
-        self._update.optimizer.learning_rate = learning_rate
+            rule = AdamRule(list(network.parameters().values()), Hyperparameters(clip_norm=1.0, betas=(0.9, 0.98)))
+            self._update = ShardedUpdate(rule, self._workers)
         tokens = len(batch.target.ids)
         workers = useful_workers(tokens, self._workers.count)
         shards = batch.split(workers * (tokens // (_SHARD_TOKENS * workers) + 1))
         loss = self._update.compute(lambda shard: network.loss(shard, Regularization()), shards, workers)
         if not math.isfinite(loss):
             raise FloatingPointError("the loss is not finite")
-        self._update.apply(1 / tokens)
+        self._update.apply(1 / tokens, float(learning_rate))
         self._translators.pop("int8", None)  # It has a copy of the old weights.
         return loss / tokens
 
@@ -253,5 +304,13 @@ def workers_of(model: Model) -> Workers:
     return model._workers
 
 
-def translator_of(model: Model, options: Keywords) -> Translator:
-    return model._translator(options)
+def translate_corpus(model: Model, corpora: Sequence[Corpus], pairs: Sequence[Pair], keywords: Keywords) -> list[str]:
+    """Translate the sources of the pairs, which were read from these corpora, exactly as `s2s test` would."""
+    from seq2seq.documents.formats import has_catalogues
+    from seq2seq.inference.corpus_translation import translate_entries
+
+    if keywords.get("glossary") or keywords.get("memory"):
+        keywords = with_languages(keywords, corpora[0].direction())
+    if any(map(has_catalogues, corpora)):
+        return translate_entries(model._translator(keywords), corpora, pairs, keywords)
+    return model.translate([pair.source for pair in pairs], **keywords)

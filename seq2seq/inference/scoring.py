@@ -59,11 +59,11 @@ def log_probs(
     return [value for result in results for value in result.tolist()]
 
 
-def score_corpus(loaded: LoadedModel, workers: Workers, corpus: Corpus) -> Iterator[list[float]]:
-    """Yield the `log_probs` of a corpus a window at a time, so that a corpus of any size fits in memory."""
+def score_corpus(loaded: LoadedModel, workers: Workers, corpus: Corpus) -> Iterator[float]:
+    """Yield the `log_probs` of a corpus. It is read a window at a time, so that it may be larger than memory."""
     pairs = corpus.pairs(Skips())
     while window := list(islice(pairs, _WINDOW_PAIRS)):
         encoded = encode_pairs(loaded, [pair.source for pair in window], [pair.target for pair in window])
         for pair, ids in zip(window, encoded, strict=True):
             require_scorable(ids, f"{pair.file}, line {pair.line}")
-        yield log_probs(loaded, workers, encoded)
+        yield from log_probs(loaded, workers, encoded)

@@ -11,9 +11,8 @@ from seq2seq.data.lines import read_lines
 from seq2seq.errors import InputError
 from seq2seq.evaluation.comparison import Recipe, System, compare
 from seq2seq.evaluation.metrics import References
-from seq2seq.inference.corpus_translation import translate_corpus
 from seq2seq.inference.keywords import Keywords
-from seq2seq.inference.model import Model, loaded_of
+from seq2seq.inference.model import Model, loaded_of, translate_corpus
 from seq2seq.inference.test_files import TestFiles
 from seq2seq.storage.loaded_model import TextProfile
 from seq2seq.storage.model_folder import find_model

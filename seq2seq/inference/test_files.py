@@ -1,9 +1,11 @@
 """Finding and reading the files of a test set."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
+from seq2seq.arguments import as_path
 from seq2seq.caching import cached_property
 from seq2seq.config.loading import check
 from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
@@ -44,6 +46,14 @@ class TestFiles:
             reading |= data.model_dump(include=_READING_KEYS, exclude_unset=True)
         reading |= {key: flags[key] for key in _READING_KEYS if flags.get(key)}
         self.reading = check(ReadingSettings, reading, "--")
+
+    @classmethod
+    def from_arguments(cls, path: Any, targets: Sequence[Any], flags: Mapping[str, Any], text: TextProfile) -> Self:
+        """Check a program's paths. `path` holds both sides, or only the sources if there are `targets`."""
+        for one in (path, *targets):
+            as_path(one)  # which refuses anything else
+        paths = [{"source": os.fspath(path), "target": os.fspath(target)} for target in targets]
+        return cls(paths or [{"path": os.fspath(path)}], flags, text)
 
     @cached_property
     def corpora(self) -> list[Corpus]:

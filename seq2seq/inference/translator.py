@@ -19,7 +19,7 @@ from seq2seq.errors import InputError
 from seq2seq.inference import checks, glossary, protection, segmentation
 from seq2seq.inference.decoding import BatchDecoder
 from seq2seq.inference.lines import Line, Piece, unanswered
-from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
+from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.reporting import StreamReport
 from seq2seq.inference.results import Result
 from seq2seq.kernels import Workers
@@ -27,10 +27,6 @@ from seq2seq.storage.loaded_model import LoadedModel
 
 if TYPE_CHECKING:
     from seq2seq.inference.constraints import ConstrainedDecoder
-
-__all__ = ["SPARE_TOKENS", "SearchOptions", "Translator"]
-
-SearchOptions = DecodingOptions
 
 
 class Translator:

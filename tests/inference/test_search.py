@@ -7,7 +7,7 @@ import pytest
 
 import seq2seq
 from catalogues import header
-from helpers import ROOT, s2s, toy_pairs, write_lines, write_tsv
+from helpers import ROOT, SAMPLES, s2s, toy_pairs, write_lines, write_tsv
 from s2s_cli.main import main
 from seq2seq.inference.keywords import NAMES
 
@@ -97,6 +97,38 @@ def test_evaluate_gives_the_scores_of_valid(untrained, tmp_path):
     assert model.evaluate(SOURCES, [TARGETS, others], beam=2) == both
 
 
+def valid(model, folder, *options):
+    """Return the scores of `s2s valid`, with the objects of its file of items under `items`."""
+    printed = s2s("valid", "--model", model, "--json", "--format=jsonl", "--output", folder / "items", *options).stdout
+    items = (folder / "items").read_text("utf-8").splitlines()
+    return json.loads(printed) | {"items": [json.loads(item) for item in items]}
+
+
+def test_evaluate_gives_the_items_of_valid_from_lists_and_from_files(untrained, tmp_path):
+    model, others = seq2seq.load(untrained), TARGETS[::-1]
+    source, first, second = (
+        write_lines(tmp_path / name, lines) for name, lines in {"s": SOURCES, "t": TARGETS, "u": others}.items()
+    )
+    expected = valid(untrained, tmp_path, "--beam=2", "--source", source, "--target", first, "--target", second)
+    assert model.evaluate(SOURCES, [TARGETS, others], beam=2, items=True) == expected
+    assert model.evaluate_corpus(source, first, second, beam=2, items=True) == expected
+    del expected["items"]
+    assert model.evaluate_corpus(source, first, second, beam=2) == expected
+
+
+def test_evaluate_corpus_keeps_the_placeholders_of_a_catalogue_as_valid_does(untrained, tmp_path):
+    scores = seq2seq.load(untrained).evaluate_corpus(SAMPLES / "sample.po", items=True)
+    assert scores == valid(untrained, tmp_path, "--data", SAMPLES / "sample.po")
+    assert [item["translation"].count("%d") for item in scores["items"] if "%d" in item["source"]] == [1, 1]
+
+
+def test_a_corpus_is_read_by_the_columns_and_the_encoding_that_are_given(trained, tmp_path):
+    model, table = seq2seq.load(trained), tmp_path / "reversed.tsv"
+    table.write_text("".join(f"{t}\t{s}\n" for s, t in zip(SOURCES, TARGETS, strict=True)), "latin-1")
+    assert list(model.score_corpus(table, columns=(2, 1), encoding="latin-1")) == model.score(SOURCES, TARGETS)
+    assert model.evaluate_corpus(table, columns="2,1", encoding="latin-1") == model.evaluate(SOURCES, TARGETS)
+
+
 def test_evaluate_scores_a_language_model_on_lines_of_text(tmp_path):
     printed = s2s("valid", "--model", LANGUAGE_MODEL, "--data", write_lines(tmp_path / "text", SOURCES), "--json")
     assert seq2seq.load(LANGUAGE_MODEL).evaluate(SOURCES) == json.loads(printed.stdout)
@@ -165,6 +197,10 @@ def test_a_wrong_option_is_refused_before_any_line_is_read(untrained, options, m
         (lambda run: list(seq2seq.load(run).search_stream(["one"])), "list of strings"),
         (lambda run: seq2seq.load(run).evaluate(["one"]), "needs references"),
         (lambda run: seq2seq.load(run).evaluate(["one"], ["a", "b", "c"], baem=1), "Did you mean 'beam'"),
+        (lambda run: seq2seq.load(run).evaluate_corpus(["one"], ["eins"]), "must be a string or a Path"),
+        (lambda run: seq2seq.load(run).evaluate_corpus("nowhere.tsv", baem=1), "Did you mean 'beam'"),
+        (lambda run: seq2seq.load(run).score_corpus("nowhere.tsv"), "does not exist"),
+        (lambda run: seq2seq.load(run).score_corpus(SAMPLES / "sample.po", columns=5), "columns"),
         (lambda run: seq2seq.load(run).translate_document("nowhere.po"), "does not exist"),
         (lambda run: seq2seq.load(run).translate_document(run / "train.log"), "is not a catalogue"),
         (lambda run: seq2seq.load(run).translate_document(ROOT / "corpora/samples/sample.po", sample=True), "--sample"),
@@ -173,6 +209,9 @@ def test_a_wrong_option_is_refused_before_any_line_is_read(untrained, options, m
         (lambda run: seq2seq.load(LANGUAGE_MODEL).search(["one"]), "does not translate"),
         (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], ["a"]), "does not translate"),
         (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], beam=2), "Leave out beam"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], items=True), "Leave out items"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate_corpus(SAMPLES / "sample.po"), "does not translate"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).score_corpus(SAMPLES / "sample.po"), "does not translate"),
         (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate([]), "no text to score"),
     ],
 )
