@@ -1,0 +1,32 @@
+"""The commands of docs/localisation.md run as they stand, but for their length."""
+
+import re
+import shutil
+from pathlib import Path
+
+import polib
+
+from examples import follow
+from helpers import SAMPLES, write_tsv
+
+
+def test_the_guide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("old.po", "reviewed.po"):
+        shutil.copy(SAMPLES / "sample.po", name)
+    Path("new.po").write_text('msgid "The kettle is on the stove."\nmsgstr ""\n\nmsgid "The bridge"\nmsgstr ""\n')
+    xliff = (SAMPLES / "sample.xlf").read_text("utf-8").replace("Open the window", "Open :count windows")
+    Path("new.xlf").write_text(re.sub("<target.*</target>", "", xliff), "utf-8")
+    write_tsv(Path("terms.tsv"), [("bridge", "Brücke")])
+
+    *_, scored, with_placeholders, with_term = follow("docs/localisation.md")
+
+    recalled, drafted = polib.pofile("filled.po")
+    assert recalled.msgstr == "Der Kessel steht auf dem Herd."
+    assert "Brücke" in drafted.msgstr
+    assert recalled.fuzzy
+    assert drafted.fuzzy
+    assert re.search('<target state="needs-review-translation">.*:count', Path("filled.xlf").read_text("utf-8"))
+    assert "8 sentences" in scored.stdout
+    assert [with_placeholders.stdout.count(one) for one in ("%d", "{folder}")] == [1, 1]
+    assert "Brücke" in with_term.stdout
