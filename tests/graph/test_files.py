@@ -178,7 +178,7 @@ def test_a_fault_of_ours_is_not_blamed_on_the_file(path, monkeypatch, error):
 
 def test_limits(path, monkeypatch):
     varied().save(path)
-    monkeypatch.setattr(node, "MAX_NODES", 5)
+    monkeypatch.setattr(contents, "MAX_NODES", 5)
     with pytest.raises(InputError, match="limit of 5 nodes"):
         graph.load(path)
     with path.open("r+b") as file:
