@@ -1,15 +1,19 @@
 """The log-probability that a model gives to translations that already exist."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from seq2seq.data.batch import Batch, PackedSequences, group_by_tokens
-from seq2seq.data.corpus import Corpus, Skips
 from seq2seq.errors import InputError
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.normalization import normalize
+
+if TYPE_CHECKING:
+    from seq2seq.data.corpus import Corpus
 
 MAX_TOKENS = 4096  # on each side of a pair, since the time that attention takes grows with the square of the length
 _BATCH_TOKENS = 2048
@@ -61,6 +65,8 @@ def log_probs(
 
 def score_corpus(loaded: LoadedModel, workers: Workers, corpus: Corpus) -> Iterator[float]:
     """Yield the `log_probs` of a corpus. It is read a window at a time, so that it may be larger than memory."""
+    from seq2seq.data.corpus import Skips  # Imported here, so that translating a line does not wait for the readers.
+
     pairs = corpus.pairs(Skips())
     while window := list(islice(pairs, _WINDOW_PAIRS)):
         encoded = encode_pairs(loaded, [pair.source for pair in window], [pair.target for pair in window])
