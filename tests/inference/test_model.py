@@ -10,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 import seq2seq
 from helpers import ROOT, s2s, snapshot, toy_pairs
 from seq2seq import kernels
+from seq2seq.storage.migrations import FORMAT_VERSION
 
 SOURCES, TARGETS = zip(*toy_pairs(40, seed=3), strict=True)
 
@@ -86,7 +87,7 @@ def link_out(folder):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (edit_config(format_version=2), "newer than this s2s can read"),
+        (edit_config(format_version=FORMAT_VERSION + 1), "newer than this s2s can read"),
         (edit_config(format_version=None), "another program wrote it"),
         (edit_config(dim=2**20, ffn_dim=2**20, encoder_layers=1000), "disagree"),
         (edit_config(dim=64), "is not a finite float32 array of shape"),
