@@ -1,4 +1,4 @@
-"""Whether the scores of several runs can be compared. That goes by the content of their validation text."""
+"""Deciding whether the scores of several runs can be compared, from the content of their validation text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,23 +7,22 @@ from itertools import combinations
 
 @dataclass(frozen=True)
 class ValidationSet:
-    """What a run tells of the text that it was validated on. Any part may be missing. Texts and files are SHA-256s."""
+    """What a run has recorded about its validation text. Any field may be empty. Texts and files are SHA-256 hashes."""
 
-    text: str | None  # as it was scored; the first release did not record it
+    text: str | None  # The text is hashed as it was scored. Release 0.1.0 did not record this.
     given_files: tuple[str, ...]
     held_out_files: tuple[str, ...]
     held_out_from: tuple[str, ...]  # the training files, if no validation files were given
     reading: tuple[str | None, ...]  # the settings that decide which text is taken from those files
-    lowercase: str | None
-    task: str | None
+    decisive_settings: tuple[str | None, ...]  # the settings that change the scored text, whatever the files hold
     sentences: int | None
     target_tokens: float | None
 
     def is_same_text(self, other: "ValidationSet") -> bool | None:
-        """Return None if nothing tells."""
+        """Tell whether both runs were validated on the same text. Return None if they have not recorded enough."""
         if self.text and other.text:
             return self.text == other.text
-        for own, others in ((self.task, other.task), (self.lowercase, other.lowercase)):
+        for own, others in zip(self.decisive_settings, other.decisive_settings, strict=True):
             if own and others and own != others:
                 return False
         if self.sentences and other.sentences and self.sentences != other.sentences:
@@ -39,11 +38,11 @@ class ValidationSet:
 
 
 def verdict(runs: Mapping[str, ValidationSet | None]) -> str:
-    """Say in a line whether the scores of these runs, given by name, are comparable. One run alone needs no line."""
+    """Say in one line whether the scores of these runs are comparable. Return "" if fewer than two have scores."""
     sets = {name: validation for name, validation in runs.items() if validation}
     if len(sets) < 2:
         return ""
-    groups: list[list[str]] = []
+    groups: list[list[str]] = []  # The runs of a group are known to have the same text.
     for name, validation in sets.items():
         same = next((group for group in groups if any(validation.is_same_text(sets[one]) for one in group)), None)
         if same:
@@ -57,12 +56,12 @@ def verdict(runs: Mapping[str, ValidationSet | None]) -> str:
     def differ(first: list[str], second: list[str]) -> bool:
         return any(sets[one].is_same_text(sets[other]) is False for one in first for other in second)
 
-    open_pairs = [pair for pair in combinations(groups, 2) if not differ(*pair)]
-    unknown = [group for group in groups if any(group in pair for pair in open_pairs)]
+    undecided = [pair for pair in combinations(groups, 2) if not differ(*pair)]
+    unknown = [group for group in groups if any(group in pair for pair in undecided)]
     alike = "".join(f" {_listed(group)} share one." for group in groups if len(group) > 1)
     if not unknown:
         return f"Scores are not comparable: the runs were validated on {len(groups)} different texts.{alike}"
-    if len(open_pairs) == len(groups) * (len(groups) - 1) // 2:
+    if len(undecided) == len(groups) * (len(groups) - 1) // 2:
         return f"Whether scores are comparable is unknown: nothing tells if the runs had one validation text.{alike}"
     names = _listed([name for group in unknown for name in group])
     return (
@@ -72,7 +71,7 @@ def verdict(runs: Mapping[str, ValidationSet | None]) -> str:
 
 
 def _verdict_on_one_text(who: str, sets: Sequence[ValidationSet]) -> str:
-    """A loss is a mean over tokens, so it also takes the same number of those."""
+    """Judge runs that share a text. A loss is a mean over tokens, so it compares only if their counts are equal."""
     counts = {validation.target_tokens for validation in sets}
     if len(counts - {None}) > 1:
         if any(validation.sentences for validation in sets):

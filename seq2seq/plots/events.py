@@ -1,4 +1,4 @@
-"""The events of metrics.jsonl. The file may be growing, may have been cut off, or may come from an earlier release."""
+"""Reading metrics.jsonl. The file may be growing, may have been cut off, or may come from an earlier release."""
 
 import logging
 from pathlib import Path
@@ -8,29 +8,32 @@ import webencodings
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from seq2seq.errors import InputError
+from seq2seq.storage.events import EventKind
 from seq2seq.storage.saved_files import describe
 
 log = logging.getLogger(__name__)
 
-# Held to what an axis can show: a loss may be rounded to just below zero, and a diverged perplexity is vast.
+# A value is clipped to what an axis can show. A loss may round to below zero, and a diverged perplexity is huge.
 Number = Annotated[float, Field(allow_inf_nan=False), AfterValidator(lambda value: min(max(value, 0), 1e99))] | None
-Step = Annotated[int, Field(ge=0, le=2**53)]
+MAX_STEP = 2**53  # A float holds each step up to this one exactly.
+Step = Annotated[int, Field(ge=0, le=MAX_STEP)]
 
-_EVENT_START = '{"event"'  # which no string inside an event can hold, since its quotes would be escaped
+_EVENT_START = '{"event"'  # This cannot occur inside an event's strings, where the quotes would be escaped.
+INCIDENTS = (EventKind.SPLIT, EventKind.SKIP)  # Only these kinds can occur several times in one step.
 
 
 class Sample(BaseModel):
-    source: str = ""  # a language model has only an output
+    source: str = ""  # A language model's sample has only an output.
     reference: str = ""
     output: str
 
 
 class Event(BaseModel):
-    """A line of metrics.jsonl. Keys that a later release adds are passed over."""
+    """A line of metrics.jsonl. Keys that a later release adds are ignored."""
 
     model_config = ConfigDict(frozen=True)
 
-    event: str
+    event: str  # an EventKind, or a kind that a later release has added
     step: Step
     epoch: Number = None
     loss: Number = None
@@ -56,7 +59,7 @@ class Event(BaseModel):
 def read_events(path: Path) -> tuple[list[Event], bool]:
     """Return the events in the order of their steps, and whether a line before the last is cut off.
 
-    The last line of a run that is going on, or was killed, may well be half written.
+    The last line does not count, since it is often half written if the run is going on or was killed.
     """
     events: dict[object, Event] = {}
     cut_lines = []
@@ -67,12 +70,12 @@ def read_events(path: Path) -> tuple[list[Event], bool]:
         event = _parse(line, path, number)
         if event is None:
             cut_lines.append(number)
-            # Where more was appended to a line that was cut off, that line ends with a whole event.
+            # If the run appended to a line that was cut off, that line ends with a whole event.
             if (start := line.rfind(_EVENT_START)) > 0:
                 event = _parse(line[start:], path, number)
         if event is not None:
-            # A step that was done again counts as it was last. Only splits and skips come several to a step.
-            events[number if event.event in ("split", "skip") else (event.event, event.step)] = event
+            # If a step was done again after a resume, its later events replace the earlier ones.
+            events[number if event.event in INCIDENTS else (event.event, event.step)] = event
     if len(cut_lines) == 1:
         log.warning("%s, line %d is not whole. The report does without what is lost.", path, cut_lines[0])
     elif cut_lines:
@@ -84,7 +87,7 @@ def read_events(path: Path) -> tuple[list[Event], bool]:
 
 
 def read_text(path: Path) -> str:
-    """Return the text of one of a run's files, or nothing if it is missing. It may end in the middle of a character."""
+    """Return the text of one of a run's files, or "" if it is missing. The file may end within a character."""
     try:
         content = path.read_bytes() if path.is_file() else b""
     except OSError as error:
@@ -94,7 +97,7 @@ def read_text(path: Path) -> str:
 
 
 def _parse(text: str, path: Path, number: int) -> Event | None:
-    """Return None if the text is not whole JSON."""
+    """Return the event on line `number`, or None if the text is not whole JSON."""
     try:
         return Event.model_validate_json(text)
     except ValidationError as error:

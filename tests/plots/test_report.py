@@ -2,18 +2,21 @@ import json
 import random
 import re
 import shutil
+import signal
 
 import pytest
 from lxml import html
 
 import seq2seq
-from helpers import changed, checkpoint_steps, events, s2s, toy_config, toy_pairs, write_lines, write_tsv
+from helpers import ROOT, changed, checkpoint_steps, events, s2s, toy_config, toy_pairs, write_lines, write_tsv
 from properties import for_random_cases
 from seq2seq.plots.charts import Axis, Line, line_chart
+from seq2seq.training.metrics import Metrics
 
 MARKED = "<script>alert(1)</script> &amp; 猫"
 LONG = (" ".join(["one two"] * 30) + " six", " ".join(["eins zwei"] * 30) + " sechs")
-THREE_FILES = ("metrics.jsonl", "config.yaml", "train.log")
+THREE_FILES = ("metrics.jsonl", "config.yaml", "run.json")
+RELEASED = ROOT / "tests/formats/v1-0.1.0"
 
 
 @pytest.fixture(scope="module")
@@ -47,12 +50,12 @@ def handmade(folder, *lines):
 
 
 def copied(run, folder, *names, first_release=False):
-    """Copy these files of a run. The first release wrote no summary events, and cut its samples off with no mark."""
+    """Copy these files of a run. The first release wrote no summary events."""
     folder.mkdir(parents=True)
     for name in names:
         text = (run / name).read_text("utf-8")
         if first_release:
-            text = re.sub(r'^\{"event": "summary".*\n|… \[cut\]', "", text, flags=re.M)
+            text = re.sub(r'^\{"event": "summary".*\n', "", text, flags=re.M)
         (folder / name).write_text(text, "utf-8")
     return folder
 
@@ -139,7 +142,7 @@ def test_runs_of_one_name_are_told_apart_and_may_be_empty(tmp_path):
 
 def test_a_run_that_was_copied_through_windows_while_it_wrote(runs, tmp_path):
     copy = shutil.copytree(runs[1], tmp_path / "second")
-    for name in ("metrics.jsonl", "train.log", "config.yaml"):
+    for name in THREE_FILES:
         (copy / name).write_text((copy / name).read_text("utf-8"), "utf-8-sig", newline="\r\n")
     with (copy / "metrics.jsonl").open("a") as file:
         file.write('{"event": "tra')
@@ -180,12 +183,57 @@ def test_any_curve_stays_inside_its_chart():
         assert 2 <= len(labels) == len(set(labels)) <= 8
 
 
-def test_a_long_sample_is_whole_or_marked_as_cut(runs, tmp_path):
+def test_a_long_sample_is_whole(runs, tmp_path):
     assert set(LONG) <= set(report(tmp_path, runs[0]).xpath("//dd/text()"))
-    marked = {f"{text[:200]}… [cut]" for text in LONG}
-    assert all(text in (runs[0] / "train.log").read_text("utf-8") for text in marked)
-    old = copied(runs[0], tmp_path / "old", *THREE_FILES, first_release=True)
-    assert {MARKED, *marked} <= set(report(tmp_path, old).xpath("//dd/text()"))
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "score"),
+    [
+        ("transformer", "Transformer of", ("BLEU", "92.12")),
+        ("lstm", "BiLSTM to LSTM", ("BLEU", "100.00")),
+        ("word-list", " layers, dim ", ("Exact, %", "100.00")),
+        ("language-model", "language model", ("Perplexity", "2.61")),
+    ],
+)
+def test_a_run_of_the_first_release(name, model, score, tmp_path):
+    page = report(tmp_path, RELEASED / name)
+    shown = summary_of(page)
+    assert shown["Run"].startswith(f"{name} finished by max_steps")
+    assert model in shown["Run"]
+    assert (shown["Best step"], shown["Steps"], shown[score[0]]) == ("600", "600", score[1])
+    assert len(tips(page, "Learning rate")) == 3
+    assert bool(page.find_class("prose")) == (name == "language-model")
+
+
+def test_the_log_is_not_read(runs, tmp_path):
+    copy = shutil.copytree(runs[1], tmp_path / "second")
+    (copy / "run.json").unlink()
+    with_log = html.tostring(report(tmp_path, copy))
+    (copy / "train.log").unlink()
+    assert html.tostring(report(tmp_path, copy)) == with_log
+
+
+def test_a_run_that_is_stopped_and_resumed(tmp_path, monkeypatch):
+    config, statuses = toy_config(tmp_path, train__max_steps=4, train__log_every=1), []
+    write = Metrics.write
+
+    def status():
+        return report(tmp_path, config["output"]).xpath("string(//table[@class='numbers']//small)")
+
+    def write_and_interrupt(self, event, step, **values):
+        write(self, event, step, **values)
+        if (event, step) == ("train", 2):
+            signal.raise_signal(signal.SIGINT)
+        elif (event, step) == ("train", 3):
+            statuses.append(status())
+
+    monkeypatch.setattr(Metrics, "write", write_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        seq2seq.train(config)
+    statuses.append(status())
+    seq2seq.train(config)
+    assert [*statuses, status()] == ["stopped", "not finished", "finished by max_steps"]
 
 
 @pytest.mark.parametrize("first_release", [False, True])
@@ -215,14 +263,10 @@ def test_a_run_with_no_validation_set(tmp_path):
     assert shown == summary_of(report(tmp_path, run))
 
 
-@pytest.mark.parametrize("damage", ["emptied log", "no log", "emptied config"])
-def test_the_events_are_enough(damage, runs, language_run, tmp_path):
+def test_a_report_does_without_the_config(runs, language_run, tmp_path):
     for run in (runs[0], language_run):
-        copy = copied(run, tmp_path / run.name, *THREE_FILES, "run.json")
-        if damage == "no log":
-            (copy / "train.log").unlink()
-        else:
-            (copy / ("train.log" if damage == "emptied log" else "config.yaml")).write_text("")
+        copy = copied(run, tmp_path / run.name, *THREE_FILES)
+        (copy / "config.yaml").write_text("")
         bare, whole = report(tmp_path, copy), report(tmp_path, run)
         assert summary_of(bare) == summary_of(whole)
         assert bare.xpath("//dd[@dir]/text()") == whole.xpath("//dd[@dir]/text()") != []
@@ -299,8 +343,8 @@ def test_one_line_says_whether_scores_are_comparable(names, expected, validated,
     ],
 )
 def test_runs_of_the_first_release_are_compared_by_what_they_have(names, files, expected, validated, tmp_path):
-    names = names.split()
-    old = [copied(validated / name, tmp_path / name, *THREE_FILES, *files, first_release=True) for name in names]
+    names, files = names.split(), ["metrics.jsonl", "config.yaml", *files]
+    old = [copied(validated / name, tmp_path / name, *files, first_release=True) for name in names]
     assert expected in verdict(tmp_path, *old)
 
 
