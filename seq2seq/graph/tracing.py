@@ -1,9 +1,9 @@
-"""A model's real forward pass, watched op by op and kept as a graph whose names nest by module."""
+"""Tracing a model's forward pass into a graph. A node's name is the path of its modules, such as encoder/norm/add."""
 
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,11 +12,15 @@ from seq2seq.autodiff.tape import observing
 from seq2seq.graph.contents import Contents
 from seq2seq.graph.node import Node, Shape, join_reference
 from seq2seq.graph.values import TYPES
-from seq2seq.nn.module import Module
+from seq2seq.nn.module import Module, walk
 
 
 class Tokens(NamedTuple):
-    """One of a model's inputs. Ids are not tensors, so their use is told by the table read and the number of rows."""
+    """One of a model's inputs.
+
+    Token ids are not tensors, so the trace cannot follow them. It recognises the op that reads them by its embedding
+    table and by the number of rows that it returns.
+    """
 
     name: str
     length: int
@@ -29,14 +33,14 @@ class Tokens(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Where an op was applied, and how."""
+    """The modules from which an op was called, and its options."""
 
-    modules: list[Module]  # whose methods were running, outermost first
-    options: dict[str, int]  # its keyword arguments that are counts or true, such as `heads`
+    modules: list[Module]  # the modules whose methods were running, outermost first
+    options: dict[str, int]  # the op's keyword arguments that are integers or True, such as `heads`
 
 
 def current_call(op: str) -> Call:
-    """For an observer. Reading the stack costs the models nothing while nobody watches."""
+    """Find the call of this op on the Python stack. Since only an observer does this, it costs training nothing."""
     modules: list[Module] = []
     options: dict[str, int] = {}
     frame = inspect.currentframe()
@@ -60,7 +64,7 @@ class _Op:
 
 
 def trace(model: Module, forward: Callable[[], object], inputs: Sequence[Tokens], title: str) -> Contents:
-    """The ops that `forward` applies. Those of a recurrent layer's steps are kept once."""
+    """Call `forward`, and return the graph of the ops that it applies. A recurrent layer's step is kept only once."""
     ops: dict[object, _Op] = {}
     makers: dict[Tensor, tuple[_Op, int]] = {}
     parameters = {parameter: name for name, parameter in model.parameters().items()}
@@ -68,8 +72,8 @@ def trace(model: Module, forward: Callable[[], object], inputs: Sequence[Tokens]
     def observe(op: str, given: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> None:
         tensors = [tensor for tensor in given if tensor is not None]
         weights = tuple(tensor for tensor in tensors if tensor in parameters)
-        # The same weights, used in the same way on one row at a time, are a loop over time.
-        key = (op, weights) if weights and len(outputs[0]) == 1 else len(ops)
+        # An op that applies the same weights again and again to a single row is a step of a loop over time.
+        key = (op, weights) if weights and outputs[0].shape[:1] == (1,) else len(ops)
         if key in ops:
             ops[key].carried += tensors
         else:
@@ -89,9 +93,10 @@ class _Writer:
     ) -> None:
         self._model, self._ops, self._makers, self._inputs = model, ops, makers, inputs
         self._parameters: dict[Tensor, str] = {parameter: name for name, parameter in model.parameters().items()}
-        self._paths = {module: path for path, module in reversed(list(_modules("", model)))}
-        # A module's box is inside that of its caller. A part that works ahead of its turn, as a layer's keys for the
-        # source do, has fewer callers then, and stays with the rest.
+        # A module that is shared keeps the first of its paths.
+        self._paths = {module: path for path, module in reversed(list(walk(model)))}
+        # A module's box lies inside the box of its caller. A module may also be called from further out, as when
+        # cross-attention computes its keys ahead of time. Its longest chain of callers decides where it is drawn.
         self._callers: dict[Module, list[Module]] = {}
         for op in ops:
             modules = [module for module in op.call.modules if module is not model]
@@ -106,8 +111,9 @@ class _Writer:
         for tokens in self._inputs:
             attributes = {"dtype": TYPES["int32"], "shape": Shape((tokens.letter,))}
             self._nodes[tokens.name] = Node(tokens.name, "Placeholder", attributes=attributes)
-        boxes = {op: self._box(op) for op in self._ops}
-        self._adopt(boxes)
+        *inner, logits = self._ops
+        boxes = {op: self._box(op) for op in inner} | {logits: ""}  # The output is outside all boxes, like the inputs.
+        self._move_into_layers(boxes)
         self._used.update(self._kinds.keys())
         for op, box in boxes.items():
             self._names[op] = self._free_name(box + self._own_name(op))
@@ -118,8 +124,8 @@ class _Writer:
             list(self._nodes.values()), {}, {"trace": {"title": title, "letters": letters, "boxes": self._kinds}}
         )
 
-    def _adopt(self, boxes: dict[_Op, str]) -> None:
-        """Move into a numbered layer what its stack does for it: joining its inputs, and the residual sum."""
+    def _move_into_layers(self, boxes: dict[_Op, str]) -> None:
+        """Move the concatenation before a numbered layer, and the residual sum after it, into that layer's box."""
 
         def is_layer(inner: str, outer: str) -> bool:
             return re.fullmatch(rf"{re.escape(outer)}[^/]*\.\d+/", inner) is not None
@@ -141,7 +147,7 @@ class _Writer:
         for tensor in op.inputs:
             if tensor in self._parameters:
                 inputs.append(self._variable(tensor, box))
-            elif tensor in self._makers:  # anything else is a fixed table, or the zeros that a state starts as
+            elif tensor in self._makers:  # Any other tensor is a constant, such as a state's first zeros.
                 inputs.append(self._reference(tensor))
         attributes: dict[str, Any] = op.call.options | {"_output_shapes": [self._shape(one) for one in op.outputs]}
         later = dict.fromkeys(self._reference(tensor) for tensor in op.carried if tensor in self._makers)
@@ -167,7 +173,7 @@ class _Writer:
         return Shape(tuple(letters.get(size, size) for size in tensor.shape))
 
     def _tokens(self, op: _Op) -> Tokens | None:
-        """The input that this op helps to embed. One module may embed both sides, and is then drawn twice."""
+        """Return the input that this op helps to embed, if any. A module that embeds both sides is drawn twice."""
         inside = (tokens for tokens in self._inputs if tokens.embedding in op.call.modules)
         return next((tokens for tokens in inside if tokens.length == len(op.outputs[0])), None)
 
@@ -177,7 +183,7 @@ class _Writer:
         return "logits" if op is self._ops[-1] else op.op
 
     def _box(self, op: _Op) -> str:
-        """The start of its name, up to a slash."""
+        """Return the path of the box that holds this op, such as "encoder/layers.0/"."""
         chain = [module for module in op.call.modules if module is not self._model][-1:]
         while chain and self._callers[chain[0]]:
             chain.insert(0, self._callers[chain[0]][-1])
@@ -193,11 +199,3 @@ class _Writer:
     def _free_name(self, name: str) -> str:
         self._used[name] += 1
         return name if self._used[name] == 1 else f"{name}_{self._used[name]}"
-
-
-def _modules(path: str, value: object) -> Iterator[tuple[str, Module]]:
-    if isinstance(value, Module):
-        yield path, value
-    if isinstance(value, Module | list):
-        for name, child in enumerate(value) if isinstance(value, list) else vars(value).items():
-            yield from _modules(f"{path}.{name}" if path else str(name), child)

@@ -1,4 +1,4 @@
-"""Where a model looks in a sentence as it writes each token of the translation."""
+"""The attention weights between a sentence and its translation, with a label for each row and column."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -6,46 +6,45 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seq2seq import autodiff
-from seq2seq.autodiff import Tensor
-from seq2seq.autodiff.tape import observing
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Array, Workers
-from seq2seq.nn.network import Network
 from seq2seq.plots.markup import writable
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.normalization import normalize
 
-MAX_TOKENS = 120  # of the sentence, past which no label could be read
-END = "</s>"
+MAX_TOKENS = 120  # The labels of a longer sentence would be too small to read.
+EOS_LABEL = "</s>"
 
-_LONGEST_CHARACTER = 4  # in tokens, if it is spelt as bytes
+_MAX_BYTE_TOKENS = 4  # A character that is spelt as UTF-8 bytes takes at most this many tokens.
 
 
 class Attention(NamedTuple):
+    """The fields are the keys of the JSON output."""
+
     sentence: str
     translation: str
-    source: list[str]  # the tokens' labels
+    source: list[str]  # the labels of the source tokens
     target: list[str]
     weights: Array  # [layers, heads, target, source]; each row sums to 1
 
 
 def attention_of(loaded: LoadedModel, sentence: str) -> Attention:
-    """The translation is that of `s2s test`."""
-    if loaded.network.config.encoder is None:
-        raise InputError("--attention is between a sentence and its translation, but this is a language model.")
-    text, tokenizers = loaded.text.as_source(writable(sentence.replace("\n", " "))), loaded.tokenizers
-    (source,) = tokenizers.source.encode([text])
+    """Translate the sentence as `s2s test` would, and return the attention weights of that translation."""
+    model, tokenizers = loaded.translation_model(), loaded.tokenizers
+    text = loaded.text.as_source(writable(sentence.replace("\n", " ")))
     if not text:
         raise InputError("--attention needs a sentence to translate.")
+    (source,) = tokenizers.source.encode([text])
     if len(source) > MAX_TOKENS:
         raise InputError(f"The sentence has {len(source):,} tokens, past the limit of {MAX_TOKENS} for --attention.")
     best = Translator(loaded, Workers(1)).tokens_for(source)
     target = [*best, tokenizers.target.end]
-    weights = weights_of(loaded.network, source, target)
+    weights = model.attention_weights(Batch(PackedSequences.of([source]), PackedSequences.of([target])))[0]
+
+    # Tokens that share a label are merged: their columns are summed, and their rows are averaged.
     columns, rows = _labels(tokenizers.source, source), _labels(tokenizers.target, target)
     weights = np.add.reduceat(np.add.reduceat(weights, list(columns), 3), list(rows), 2)
     weights /= weights.sum(3, keepdims=True)
@@ -53,50 +52,34 @@ def attention_of(loaded: LoadedModel, sentence: str) -> Attention:
     return Attention(text, translation, list(columns.values()), list(rows.values()), weights)
 
 
-def weights_of(network: Network, source: Sequence[int], target: Sequence[int]) -> Array:
-    """[layers, heads, target, source]. No op stores them, so they are worked out from what the ops take and give."""
-    layers: list[Array] = []
-    steps: list[Array] = []
-
-    def observe(op: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> None:
-        if op == "attention":
-            heads = network.config.heads
-            query, key_value = (np.asarray(tensor) for tensor in inputs)
-            query, key = query.reshape(len(target), heads, -1), key_value.reshape(len(source), 2, heads, -1)[:, 0]
-            layers.append(autodiff.softmax(np.einsum("thd,shd->hts", query, key) / query.shape[2] ** 0.5).numpy())
-        elif op == "additive_attention":
-            coverage = inputs[2]  # if there is one, the op gives the weights added to it
-            steps.append(outputs[1].numpy()[0] - (0 if coverage is None else coverage.numpy()[0]))
-
-    with observing(observe):
-        network.token_log_probs(Batch(PackedSequences.of([source]), PackedSequences.of([target])))
-    return np.array(layers) if layers else np.array([[steps]])
-
-
 def _labels(tokenizer: Tokenizer, ids: Sequence[int]) -> dict[int, str]:
-    """By the first token of each. The bytes of one character share a label, as do a letter and its accents."""
+    """Return the labels of a sentence that ends with EOS, each by the index of its first token.
+
+    The bytes of one character share a label, and so do a letter and its accents. A hyphen marks a word that goes on.
+    """
 
     def text(start: int, stop: int) -> str:
         return unicodedata.normalize("NFC", tokenizer.decode(ids[start:stop]))
 
-    starts = [0] if len(ids) > 1 else []
-    for place in range(1, len(ids) - 1):
-        before, own, both = text(starts[-1], place), text(place, place + 1), text(starts[-1], place + 1)
-        unfinished = before.endswith("\N{REPLACEMENT CHARACTER}") and place - starts[-1] < _LONGEST_CHARACTER
-        joins = len(both) < len(before) + len(own) or (own and unicodedata.category(own[0]).startswith("M"))
-        if not (unfinished or joins or (not before and tokenizer.type != "char")):  # a lone mark of a space is empty
-            starts.append(place)
+    eos = len(ids) - 1
+    starts = [0] if eos else []
+    for index in range(1, eos):
+        before, own, both = text(starts[-1], index), text(index, index + 1), text(starts[-1], index + 1)
+        lacks_bytes = before.endswith("\N{REPLACEMENT CHARACTER}") and index - starts[-1] < _MAX_BYTE_TOKENS
+        combines = len(both) < len(before) + len(own) or (own and unicodedata.category(own[0]).startswith("M"))
+        follows_space = not before and tokenizer.type != "char"  # SentencePiece's lone "▁" decodes to nothing.
+        if not (lacks_bytes or combines or follows_space):
+            starts.append(index)
+
     labels = {}
-    for start, stop, after in zip(
-        starts, [*starts[1:], len(ids) - 1], [*starts[2:], *[len(ids) - 1] * 2], strict=False
-    ):
-        own, following = text(start, stop), text(stop, after)
-        inside_word = tokenizer.type != "char" and text(start, after) == own + following
-        hyphen = "-" if inside_word and _is_narrow_letter(own[-1:]) and _is_narrow_letter(following[:1]) else ""
+    for start, stop, next_stop in zip(starts, [*starts[1:], eos], [*starts[2:], eos, eos], strict=False):
+        own, following = text(start, stop), text(stop, next_stop)
+        inside_word = tokenizer.type != "char" and text(start, next_stop) == own + following
+        hyphen = "-" if inside_word and _takes_hyphen(own[-1:]) and _takes_hyphen(following[:1]) else ""
         labels[start] = (own.strip() or "\N{OPEN BOX}") + hyphen
-    return labels | {len(ids) - 1: END}
+    return labels | {eos: EOS_LABEL}
 
 
-def _is_narrow_letter(character: str) -> bool:
-    """Scripts of wide letters do not hyphenate."""
+def _takes_hyphen(character: str) -> bool:
+    """Tell whether this is a letter of a script that hyphenates. Those with wide letters, such as Chinese, do not."""
     return character.isalpha() and unicodedata.east_asian_width(character) not in "WF"

@@ -1,4 +1,4 @@
-"""What a picture of a graph shows, whatever draws it: boxes within boxes, their captions, and the arrows."""
+"""Turning a graph into a diagram of nested boxes, captions and arrows. dot.py and explorer.py both draw it."""
 
 import itertools
 import re
@@ -14,31 +14,31 @@ from seq2seq.graph.contents import Contents
 from seq2seq.graph.node import VARIABLE_OPS, Node, declared_shape, is_trainable, split_reference
 
 MAX_NODES = 200_000
-MAX_SHOWN = 1500  # boxes at once, past which laying them out takes minutes
-_SCREEN_ROWS, _SCREEN_BOXES = 12, 40
-_DEEPEST = 12  # slashes in a name, after which the rest is one title
+MAX_SHOWN = 1500  # Laying out more boxes than this at once takes minutes.
+_SCREEN_ROWS, _SCREEN_BOXES = 12, 40  # About this many rows and boxes fit on a screen.
+_MAX_NESTING = 12  # Further slashes in a node's name open no more scopes.
 
 Role = Literal["input", "trainable", "plain"]
 
 
 @dataclass(eq=False)
 class Box:
-    """An operation, or a scope of names with boxes inside it."""
+    """One operation, or a scope such as `encoder/` that has other boxes inside it."""
 
     name: str
     title: str
-    kind: str = ""  # its operation or class
-    shape: str = ""  # of what it gives
+    kind: str = ""  # the name of its op, or of its module's class
+    shape: str = ""  # the shape of its result
     notes: list[str] = field(default_factory=list)
-    own: int = 0  # parameters, in one of its repeats
-    shared: int = 0  # parameters that are counted in another box
+    parameters: int = 0  # the number of parameters that are counted here, for one of its repeats
+    shared_parameters: int = 0  # the number of parameters that it uses, but that are counted in another box
     is_input: bool = False
-    repeats: int = 1
+    repeats: int = 1  # the number of identical layers that it stands for
     children: list["Box"] = field(default_factory=list)
 
     @property
     def role(self) -> Role:
-        return "trainable" if self.own or self.shared else "input" if self.is_input else "plain"
+        return "trainable" if self.parameters or self.shared_parameters else "input" if self.is_input else "plain"
 
     @property
     def heading(self) -> str:
@@ -46,14 +46,14 @@ class Box:
 
     @property
     def counts(self) -> list[str]:
-        """The lines that give its parameters. The counts of the boxes inside a box add up to that box's own."""
-        if not self.own:
-            return [f"shares {self.shared:,} parameters"] if self.shared and self.children else []
-        count = f"{self.own:,} parameters" if self.own > 1 else "1 parameter"
-        return [f"{count} each", f"{self.own * self.repeats:,} in all"] if self.repeats > 1 else [count]
+        """The lines that state its number of parameters. The counts of a box's children add up to its own."""
+        if not self.parameters:
+            return [f"shares {self.shared_parameters:,} parameters"] if self.shared_parameters and self.children else []
+        count = f"{self.parameters:,} parameters" if self.parameters > 1 else "1 parameter"
+        return [f"{count} each", f"{self.parameters * self.repeats:,} in all"] if self.repeats > 1 else [count]
 
     def lines(self) -> list[str]:
-        """Below its heading, when it is closed."""
+        """Return the lines that stand below its heading while it is closed."""
         first = " → ".join(filter(None, (self.kind, self.shape)))
         return list(filter(None, [first, *self.notes, *self.counts]))
 
@@ -72,14 +72,14 @@ class Arrow(NamedTuple):
 @dataclass
 class Diagram:
     root: Box
-    arrows: list[Arrow]  # between operations
-    letters: Mapping[str, str]
+    arrows: list[Arrow]  # Each joins two single operations.
+    letters: Mapping[str, str]  # the meaning of each letter in the shapes, such as S for the source tokens
 
     def depths(self) -> range:
         return range(1, max(_height(self.root), 1) + 1)
 
-    def openings(self) -> dict[Box, int]:
-        """The depth at which each box opens. Those that hold single operations wait for the last."""
+    def opening_depths(self) -> dict[Box, int]:
+        """Return the depth at which each scope opens. One that holds only operations opens at the last depth."""
         found, level, last = {self.root: 0}, self.root.children, self.depths()[-1]
         for depth in range(2, last + 1):
             found |= {box: depth if _height(box) > 1 else last for box in level if box.children}
@@ -87,11 +87,11 @@ class Diagram:
         return found
 
     def shown(self, depth: int) -> dict[Box, Box]:
-        """For each operation, the box that stands for it at this depth."""
-        openings, boxes = self.openings(), [self.root]
+        """Map each operation to the box that is visible in its place at this depth."""
+        opens_at, boxes = self.opening_depths(), [self.root]
         for _ in self.depths():
             boxes = [
-                part for box in boxes for part in (box.children if openings.get(box, depth + 1) <= depth else [box])
+                part for box in boxes for part in (box.children if opens_at.get(box, depth + 1) <= depth else [box])
             ]
         return {inner: box for box in boxes for inner in box.walk() if not inner.children}
 
@@ -101,31 +101,34 @@ class Diagram:
         return [arrow for arrow in arrows if arrow.source is not arrow.target or arrow.kind == "recurrent"]
 
     def overview_depth(self) -> int:
-        """The deepest that fits on a screen."""
+        """Return the greatest depth at which the diagram fits on a screen."""
 
         def fits(depth: int) -> bool:
-            last_row = max(rows(self.arrows_at(depth), self.root).values(), default=0)
+            last_row = max(ranks(self.arrows_at(depth), self.root).values(), default=0)
             return last_row < _SCREEN_ROWS and len(set(self.shown(depth).values())) <= _SCREEN_BOXES
 
         return max(filter(fits, self.depths()), default=1)
 
     def legend(self) -> list[str]:
-        """In short lines."""
+        """Return short lines that explain the colours, letters and arrows that this diagram has."""
         kinds = {arrow.kind for arrow in self.arrows}
         keys = [f"{letter}: {meaning}." for letter, meaning in self.letters.items()]
         arrows = {
             "recurrent": "Dashed arrows lead to the next time step.",
             "control": "Dotted arrows only set the order.",
         }
-        lines = [" ".join(["Yellow: trainable.", *keys] if self.root.own else keys)]
-        if any(box.shared for box in self.root.children):
+        lines = [" ".join(["Yellow: trainable.", *keys] if self.root.parameters else keys)]
+        if any(box.shared_parameters for box in self.root.children):
             lines.append("A shared weight counts once.")
         lines += [text for kind, text in arrows.items() if kind in kinds]
         return [line for line in lines if line]
 
 
 def make_diagram(graph: Contents, title: str, fold: bool) -> Diagram:
-    """`title` serves if the graph has none of its own."""
+    """Build the diagram of a graph. With `fold`, a sequence of identical layers becomes one box with a count.
+
+    `title` is used unless the graph is the trace of a model, which has a title of its own.
+    """
     if len(graph.nodes) > MAX_NODES:
         raise InputError(f"The graph has {len(graph.nodes):,} nodes, past the limit of {MAX_NODES:,} for a picture.")
     trace = graph.about.get("trace")
@@ -142,9 +145,9 @@ def make_diagram(graph: Contents, title: str, fold: bool) -> Diagram:
         for source, _ in map(split_reference, references)
         if source in leaves
     ]
-    order = {box: place for place, box in enumerate(leaves.values())}
+    order = {box: index for index, box in enumerate(leaves.values())}
     root.children = [_summarise(child, order, traced) for child in root.children]
-    root.own = sum(child.own for child in root.children)
+    root.parameters = sum(child.parameters for child in root.children)
     for box in itertools.islice(root.walk(), 1, None) if traced else ():
         _retitle(box)
     if fold:
@@ -152,16 +155,17 @@ def make_diagram(graph: Contents, title: str, fold: bool) -> Diagram:
     return Diagram(root, list(dict.fromkeys(arrows)), _texts(about.get("letters")))
 
 
-def rows(arrows: list[Arrow], root: Box) -> Counter[Box]:
-    """About how many boxes stand above each."""
-    place, found = {box: number for number, box in enumerate(root.walk())}, Counter[Box]()
-    for source, target, kind in sorted(arrows, key=lambda arrow: place[arrow.target]):
+def ranks(arrows: list[Arrow], root: Box) -> Counter[Box]:
+    """Estimate the row of each box in the layout, as the length of the longest chain of arrows that leads to it."""
+    order, found = {box: number for number, box in enumerate(root.walk())}, Counter[Box]()
+    for source, target, kind in sorted(arrows, key=lambda arrow: order[arrow.target]):
         if kind != "recurrent":
             found[target] = max(found[target], found[source] + 1)
     return found
 
 
 def _height(box: Box) -> int:
+    """Count the levels of boxes inside this one."""
     return 1 + max(map(_height, box.children), default=-1)
 
 
@@ -170,13 +174,14 @@ def _texts(mapping: object) -> dict[str, str]:
 
 
 def _links(node: Node) -> list[tuple[Any, list[str]]]:
+    """Return the references that lead into a node, for each kind of arrow."""
     carried = node.attributes.get("_from_last_step")
     earlier = [str(reference) for reference in carried] if isinstance(carried, list) else []
     return [("data", list(node.inputs)), ("control", list(node.after)), ("recurrent", earlier)]
 
 
 def _operations(nodes: Mapping[str, Node], traced: bool) -> dict[str, Box]:
-    """Constants, and a model's weights, are written in the operations that use them."""
+    """Make a box for each node. A constant or a model's weight gets none, and is a note in the boxes that use it."""
     used = {split_reference(reference)[0] for node in nodes.values() for reference in node.inputs}
     inline = {name for name in used if nodes[name].op in (VARIABLE_OPS if traced else ("Const",))}
     boxes, counted = {}, set()
@@ -187,7 +192,7 @@ def _operations(nodes: Mapping[str, Node], traced: bool) -> dict[str, Box]:
         box = boxes[name] = Box(name, "", _kind(node, traced), "" if shape.sizes is None else str(shape))
         box.is_input = node.op == "Placeholder"
         if is_trainable(node):
-            box.own = shape.elements
+            box.parameters = shape.elements
         elif node.op == "Const":
             box.notes.append(_constant(node))
         for source in (nodes[source] for source, _ in map(split_reference, node.inputs) if source in inline):
@@ -196,23 +201,29 @@ def _operations(nodes: Mapping[str, Node], traced: bool) -> dict[str, Box]:
                 continue
             size, first = declared_shape(source), source.name not in counted
             counted.add(source.name)
-            box.own, box.shared = box.own + size.elements * first, box.shared + size.elements * (not first)
+            if first:
+                box.parameters += size.elements
+            else:
+                box.shared_parameters += size.elements
             label = str(source.attributes.get("_parameter", source.name)).rpartition(".")[2].replace("_", " ")
             box.notes.append(f"{'' if first else 'shared '}{label} {size}")
     return boxes
 
 
 def _kind(node: Node, traced: bool) -> str:
+    """Name a node's op. A model's op also lists its options, as in "self attention, 4 heads, causal"."""
     if not traced:
         return node.op
     if node.op == "Placeholder":
         return "token ids"
     options = [
-        key if value is True else f"{value} {key}"
+        key if value is True else f"{value} {key.removesuffix('s') if value == 1 else key}"
         for key, value in node.attributes.items()
         if type(value) in (int, bool)
     ]
-    return ", ".join([node.op.replace("_", " "), *options, *["one step"] * ("_from_last_step" in node.attributes)])
+    if "_from_last_step" in node.attributes:
+        options.append("one step")
+    return ", ".join([node.op.replace("_", " "), *options])
 
 
 def _constant(node: Node) -> str:
@@ -225,8 +236,11 @@ def _constant(node: Node) -> str:
 
 
 def _nest(root: Box, leaves: Mapping[str, Box], kinds: Mapping[str, str]) -> None:
-    """A slash in a name opens a scope. A node with a scope's own name, as TensorFlow has, goes inside that scope."""
-    paths = {name: tuple(name.split("/", _DEEPEST)) for name in leaves}
+    """Put the operations into scopes, by the slashes in their names.
+
+    In TensorFlow's graphs, a node may have the same name as a scope. It then goes inside that scope.
+    """
+    paths = {name: tuple(name.split("/", _MAX_NESTING)) for name in leaves}
     needed = {path[:length] for path in paths.values() for length in range(1, len(path))}
     scopes: dict[tuple[str, ...], Box] = {(): root}
     for name, path in paths.items():
@@ -240,22 +254,22 @@ def _nest(root: Box, leaves: Mapping[str, Box], kinds: Mapping[str, str]) -> Non
 
 
 def _summarise(box: Box, order: dict[Box, int], traced: bool) -> Box:
-    """Add up what a box holds. One that holds a single operation is replaced by it."""
+    """Sort a box's children and add up their parameters. A scope with a single operation is replaced by that one."""
     box.children = sorted((_summarise(child, order, traced) for child in box.children), key=order.__getitem__)
     if len(box.children) == 1 and not (only := box.children[0]).children:
         only.title = box.title if traced else f"{box.title}/{only.title}"
         return only
     if box.children:
-        box.own = sum(child.own for child in box.children)
-        box.shared = sum(child.shared for child in box.children)
+        box.parameters = sum(child.parameters for child in box.children)
+        box.shared_parameters = sum(child.shared_parameters for child in box.children)
         box.shape = box.children[-1].shape if traced else ""
         order[box] = order[box.children[-1]]
     return box
 
 
 def _retitle(box: Box) -> None:
-    """From a model's attribute names to words, with nothing said twice."""
-    box.title = re.sub(r"s?\.(?=\d)|[._]", " ", box.title)  # layers.0 is layer 0
+    """Turn the name of a model's attribute into words, and drop the box's kind if that would only repeat them."""
+    box.title = re.sub(r"s?\.(?=\d)|[._]", " ", box.title)  # "layers.0" becomes "layer 0".
     op, _, options = box.kind.partition(", ")
     if not box.children and re.fullmatch(rf"{re.escape(op)}( \d+)?", box.title):
         box.title, box.kind = op, options
@@ -264,35 +278,37 @@ def _retitle(box: Box) -> None:
 
 
 def _fold(root: Box, arrows: list[Arrow]) -> list[Arrow]:
-    """Draw a run of numbered boxes that are alike, each of which feeds the next, as its first with a count."""
-    stand_in: dict[Box, tuple[Box, Box]] = {}  # for each operation in a run: its twin in the first box, and its own box
+    """Replace each chain of identical numbered layers by its first layer, with a count. Return the arrows that stay."""
+    # This maps each box within a chain to its counterpart in the first layer, and to the layer that it is in.
+    stand_in: dict[Box, tuple[Box, Box]] = {}
 
-    def likeness(box: Box) -> object:
+    def signature(box: Box) -> object:
+        """Return a value that is equal for layers that differ only in their number."""
         numbered = re.fullmatch(r"(.*\D)\d+", box.title)
-        inside = [(part.kind, part.shape, part.notes, part.own, len(part.children)) for part in box.walk()]
-        return (numbered[1], inside) if numbered and box.own else box
+        inside = [(part.kind, part.shape, part.notes, part.parameters, len(part.children)) for part in box.walk()]
+        return (numbered[1], inside) if numbered and box.parameters else box
 
     users: dict[Box, set[Box]] = {}
     for arrow in arrows:
         users.setdefault(arrow.source, set()).add(arrow.target)
 
     def feeds(earlier: Box, later: Box) -> bool:
-        """And nothing else, or the picture would not say from which repeat an arrow leaves."""
+        """Tell whether `earlier` feeds only `later`. Otherwise a folded box would hide which layer an arrow leaves."""
         fed = {user for part in earlier.walk() for user in users.get(part, ())}.difference(earlier.walk())
         return bool(fed) and fed.issubset(later.walk())
 
     waiting = [root]
     while waiting:
         parent = waiting.pop()
-        runs: list[list[Box]] = []
-        for _, alike in itertools.groupby(parent.children, likeness):
-            for place, box in enumerate(alike):
-                if place and feeds(runs[-1][-1], box):
-                    runs[-1].append(box)
+        chains: list[list[Box]] = []
+        for _, alike in itertools.groupby(parent.children, signature):
+            for index, box in enumerate(alike):
+                if index and feeds(chains[-1][-1], box):
+                    chains[-1].append(box)
                 else:
-                    runs.append([box])
-        parent.children = [run[0] for run in runs]
-        for first, *rest in runs:
+                    chains.append([box])
+        parent.children = [chain[0] for chain in chains]
+        for first, *rest in chains:
             if not rest:
                 waiting.append(first)
                 continue
@@ -303,9 +319,9 @@ def _fold(root: Box, arrows: list[Arrow]) -> list[Arrow]:
             first.repeats = 1 + len(rest)
 
     def folded(arrow: Arrow) -> Iterator[Arrow]:
-        (source, giver), (target, taker) = (stand_in.get(end, (end, None)) for end in arrow[:2])
-        between_repeats = giver and taker and giver is not taker and stand_in[giver][0] is stand_in[taker][0]
-        if not between_repeats:
+        (source, source_layer), (target, target_layer) = (stand_in.get(end, (end, None)) for end in arrow[:2])
+        in_one_chain = source_layer and target_layer and stand_in[source_layer][0] is stand_in[target_layer][0]
+        if not in_one_chain or source_layer is target_layer:  # An arrow from one repeat to the next is dropped.
             yield Arrow(source, target, arrow.kind)
 
     return [one for arrow in arrows for one in folded(arrow)]

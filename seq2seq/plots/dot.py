@@ -1,4 +1,4 @@
-"""A diagram in Graphviz's language, and Graphviz's picture of it."""
+"""Writing a diagram in the DOT language, and running Graphviz to turn that into an image."""
 
 import html
 import subprocess
@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from seq2seq.errors import InputError
-from seq2seq.plots.diagram import MAX_SHOWN, Arrow, Box, Diagram, rows
+from seq2seq.plots.diagram import MAX_SHOWN, Arrow, Box, Diagram, ranks
 from seq2seq.plots.markup import writable
 
-_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _FONT = "Arial,Helvetica,sans-serif"
 _INK, _FAINT = "#1f2933", "#5b6673"
 _COLOURS = {"trainable": ("#fdeec8", "#d9a23b"), "input": ("#dcebfa", "#5b93cf"), "plain": ("#ffffff", "#9aa5b1")}
@@ -24,12 +24,13 @@ _STYLE = f"""\
 
 
 def source(diagram: Diagram, depth: int) -> str:
+    """Return the DOT source of the diagram at this depth. A closed box is a node, and an open box is a cluster."""
     root, closed, arrows = diagram.root, set(diagram.shown(depth).values()), diagram.arrows_at(depth)
     ids = {box: f"n{number}" for number, box in enumerate(root.walk())}
     if len(closed) <= MAX_SHOWN:
         for box in root.children:
             arrows = _through_captions(box, closed, arrows)
-    spine, entered = _spine(arrows, root), {arrow.target for arrow in arrows} - closed
+    straight, entered = _straight_arrows(arrows, root), {arrow.target for arrow in arrows} - closed
 
     def statements(box: Box, level: int) -> Iterator[str]:
         indent, id, tip = "  " * level, ids[box], f"tooltip={_quoted(box.name)}"
@@ -49,9 +50,9 @@ def source(diagram: Diagram, depth: int) -> str:
 
     def edge(arrow: Arrow) -> str:
         tail, head = ids[arrow.source], ids[arrow.target]
-        style = ["weight=1000" if arrow in spine else _ARROWS[arrow.kind]]
+        style = ["weight=1000" if arrow in straight else _ARROWS[arrow.kind]]
         if arrow.source in entered:
-            tail, style = f"{tail}:dot:{'c' if arrow in spine else 'e'}", [*style, "tailclip=false"]
+            tail, style = f"{tail}:dot:{'c' if arrow in straight else 'e'}", [*style, "tailclip=false"]
         if arrow.target in entered:
             head, style = f"{head}:dot:n", [*style, "headclip=false, arrowhead=none"]
         return f"  {tail} -> {head} [{', '.join(filter(None, style))}];".replace(" []", "")
@@ -62,21 +63,23 @@ def source(diagram: Diagram, depth: int) -> str:
 
 
 def picture(diagram: Diagram, depth: int, kind: str) -> bytes:
-    """`kind` is svg, pdf or png."""
+    """Run Graphviz, and return its image in the format `kind`: svg, pdf or png."""
     if (count := len(set(diagram.shown(depth).values()))) > MAX_SHOWN:
         raise InputError(
             f"The picture would have {count:,} boxes, past the limit of {MAX_SHOWN:,}. Lower --depth, or write .dot."
         )
     command = ["dot", f"-T{kind}", *(["-Gdpi=144", "-Gsize=60,100"] if kind == "png" else [])]
     try:
-        done = subprocess.run(command, input=source(diagram, depth).encode(), capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(
+            command, input=source(diagram, depth).encode(), capture_output=True, timeout=_TIMEOUT_SECONDS
+        )
     except FileNotFoundError:
         raise InputError(
             f"A .{kind} picture needs Graphviz: `apt install graphviz`, `brew install graphviz` or "
             "`winget install graphviz`. An .html one needs nothing."
         ) from None
     except subprocess.TimeoutExpired:
-        raise InputError(f"Graphviz took over {_SECONDS} seconds. Lower --depth, or write .html.") from None
+        raise InputError(f"Graphviz took over {_TIMEOUT_SECONDS} seconds. Lower --depth, or write .html.") from None
     if done.returncode:
         raise OSError(
             f"Graphviz failed; .html does without it. It said: {done.stderr.decode(errors='replace').strip()}"
@@ -85,20 +88,20 @@ def picture(diagram: Diagram, depth: int, kind: str) -> bytes:
 
 
 def _through_captions(box: Box, closed: set[Box], arrows: list[Arrow]) -> list[Arrow]:
-    """Lead a box's main input through its caption, and let it fork there.
+    """Return the arrows, with the main input of each open box routed through its caption and branching out from there.
 
-    Graphviz runs arrows over a cluster's label. So the caption becomes a node, with a dot beside its text for the
-    arrow to pass through.
+    Graphviz draws arrows across a cluster's label. So the caption becomes a node instead, with a dot beside its text
+    that the arrow passes through.
     """
     if box in closed:
         return arrows
-    place = {part: number for number, part in enumerate(box.walk())}
+    order = {part: number for number, part in enumerate(box.walk())}
     entering = [
-        arrow for arrow in arrows if arrow.kind == "data" and arrow.target in place and arrow.source not in place
+        arrow for arrow in arrows if arrow.kind == "data" and arrow.target in order and arrow.source not in order
     ]
     if entering:
         uses = Counter(arrow.source for arrow in entering)
-        main = min(reversed(entering), key=lambda a: (-_shared_scopes(a), place[a.target], -uses[a.source])).source
+        main = min(reversed(entering), key=lambda a: (-_shared_scopes(a), order[a.target], -uses[a.source])).source
         fan = {arrow for arrow in entering if arrow.source is main}
         arrows = [*(Arrow(box, a.target, "data") if a in fan else a for a in arrows), Arrow(main, box, "data")]
     for child in box.children:
@@ -106,14 +109,14 @@ def _through_captions(box: Box, closed: set[Box], arrows: list[Arrow]) -> list[A
     return arrows
 
 
-def _spine(arrows: list[Arrow], root: Box) -> set[Arrow]:
-    """The arrows to keep straight, at most one into a box and one out: those of the longest path within each scope."""
-    # One from afar into the middle of a box, as from the encoder to the decoder, would pull both out of line.
+def _straight_arrows(arrows: list[Arrow], root: Box) -> set[Arrow]:
+    """Choose the arrows to draw straight: those on the longest path in each scope. A box has one in and one out."""
+    # An arrow from outside into the middle of a box, as from the encoder to the decoder, would pull both out of line.
     arrows = [a for a in arrows if _shared_scopes(a) or "/" not in a.target.name]
-    row = rows(arrows, root)
+    rank = ranks(arrows, root)
 
     def detour(arrow: Arrow) -> tuple[int, int]:
-        return -_shared_scopes(arrow), row[arrow.target] - row[arrow.source]
+        return -_shared_scopes(arrow), rank[arrow.target] - rank[arrow.source]
 
     leaving: dict[Box, Arrow] = {}
     entered: set[Box] = set()
@@ -125,6 +128,7 @@ def _spine(arrows: list[Arrow], root: Box) -> set[Arrow]:
 
 
 def _shared_scopes(arrow: Arrow) -> int:
+    """Count the boxes that enclose both ends of the arrow."""
     pairs = zip(arrow.source.name.split("/"), arrow.target.name.split("/"), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
@@ -137,7 +141,7 @@ def _label(heading: str, lines: list[str], align: str = "center") -> str:
 
 
 def _caption(box: Box) -> str:
-    """The arrows meet inside a dot, which hides the gap that Graphviz leaves around a port."""
+    """Return the label of a caption node. Its arrows meet in a dot, which hides the gap that Graphviz leaves there."""
     text = _label(box.heading, box.counts, "right")[1:-1]
     size = 'fixedsize="true" width="6" height="6"'
     dot = f'<table border="0" cellspacing="2" cellpadding="0" style="rounded" bgcolor="{_FAINT}" {size}>'
@@ -148,7 +152,7 @@ def _caption(box: Box) -> str:
 
 
 def _text(text: str) -> str:
-    """Graphviz reads entities and backslashes in labels, and gives up on very long ones."""
+    """Escape and shorten a label. Graphviz interprets entities and backslashes, and fails on very long labels."""
     short = text if len(text) <= 200 else text[:199] + "…"
     return html.escape(writable(short)).replace("\\", "\\\\")
 

@@ -1,4 +1,4 @@
-"""A diagram as a page in which boxes open and close. Its script lays them out, so it needs no Graphviz."""
+"""Writing a diagram as an HTML page whose boxes open and close. A script lays it out, so it needs no Graphviz."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ from seq2seq.plots.markup import data_script, page, tag
 
 
 def explorer(diagram: Diagram, depth: int) -> bytes:
+    """Return the page, which at first shows the diagram at this depth."""
     root = diagram.root
     if (most := max(len(box.children) for box in root.walk())) > MAX_SHOWN:
         raise InputError(f"The graph has {most:,} boxes side by side, past the limit of {MAX_SHOWN:,}. Write .dot.")
-    openings = diagram.openings()
+    opening_depths = diagram.opening_depths()
     ids = {box: number for number, box in enumerate(root.walk())}
 
     def described(box: Box) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def explorer(diagram: Diagram, depth: int) -> bytes:
         return text | {
             "id": ids[box],
             "role": box.role,
-            "opens": openings.get(box),
+            "opens": opening_depths.get(box),
             "children": [*map(described, box.children)],
         }
 

@@ -1,4 +1,4 @@
-"""Attention as a figure, by matplotlib: one panel for each decoder layer."""
+"""Drawing attention weights with matplotlib, as one heat map for each layer that attends to the source."""
 
 import io
 import logging
@@ -14,13 +14,14 @@ from seq2seq.plots.markup import writable
 
 log = logging.getLogger(__name__)
 
-_FONT, _POINTS = "DejaVu Sans", 9  # the font that comes with matplotlib
-_CELL, _GAP, _WIDEST = 0.22, 0.25, 12.0  # inches
-_LONGEST_LABEL = 30
+_FONT, _POINTS = "DejaVu Sans", 9  # This font comes with matplotlib.
+# These are in inches: the side of a cell, the gap between two panels, and the width of a row of panels.
+_CELL, _GAP, _MAX_WIDTH = 0.22, 0.25, 12.0
+_MAX_LABEL_LENGTH = 30
 
 
 def heatmap(attention: Attention, kind: str) -> bytes:
-    """`kind` is png, svg or pdf. An SVG's labels are text, which its viewer finds the fonts for."""
+    """Return an image of the format `kind`: png, svg or pdf. An SVG keeps its labels as text, in the viewer's fonts."""
     source, target = ([_label(token) for token in side] for side in (attention.source, attention.target))
     families, missing = _fonts_for("".join(source + target))
     if missing and kind != "svg":
@@ -42,10 +43,11 @@ def heatmap(attention: Attention, kind: str) -> bytes:
 def _figure(attention: Attention, source: list[str], target: list[str]) -> Figure:
     layers, heads = attention.weights.shape[:2]
     width, height = _CELL * len(source), _CELL * len(target)
-    rows = -(-layers // max(1, int(_WIDEST // width)))
+    rows = -(-layers // max(1, int(_MAX_WIDTH // width)))
     columns = -(-layers // rows)
-    upright = _extent(source) < _CELL
-    heading = (0.2 if upright else _extent(source) * 0.87 + 0.1) + 0.3  # the source's labels, and the panel's title
+    upright = _label_width(source) < _CELL
+    # Above a panel stand its title and the source's labels, which slant by 60° (sine 0.87) unless they fit upright.
+    heading = (0.2 if upright else _label_width(source) * 0.87 + 0.1) + 0.3
     whole = columns * (width + _GAP), rows * (height + heading)
     figure = Figure(figsize=whole)
     for layer, weights in enumerate(attention.weights.mean(1)):
@@ -70,18 +72,18 @@ def _figure(attention: Attention, source: list[str], target: list[str]) -> Figur
 
 
 def _label(token: str) -> str:
-    return writable(token if len(token) <= _LONGEST_LABEL else token[: _LONGEST_LABEL - 1] + "…")
+    return writable(token if len(token) <= _MAX_LABEL_LENGTH else token[: _MAX_LABEL_LENGTH - 1] + "…")
 
 
-def _extent(labels: list[str]) -> float:
-    """Of the longest label but the end mark, in inches."""
+def _label_width(labels: list[str]) -> float:
+    """Return the width of the widest label apart from EOS, in inches."""
     font = font_manager.FontProperties()
     widths = (text_to_path.get_text_width_height_descent(label, font, False)[0] for label in labels[:-1])
     return float(max(widths, default=0)) / 72
 
 
 def _fonts_for(text: str) -> tuple[list[str], set[str]]:
-    """Font families that between them have these characters, and the characters that none has."""
+    """Return font families that together cover this text, and the characters that no installed font has."""
     families, missing = [_FONT], _lacking(font_manager.findfont(_FONT), set(text))
     # The system is asked anew, since matplotlib's own list does not notice a font that has just been installed.
     paths = font_manager.findSystemFonts() if missing else []
@@ -96,6 +98,6 @@ def _fonts_for(text: str) -> tuple[list[str], set[str]]:
 def _lacking(font: str, characters: set[str]) -> set[str]:
     try:
         face = font_manager.get_font(font)
-    except (OSError, RuntimeError):  # as for fonts of coloured bitmaps
+    except (OSError, RuntimeError):  # FreeType cannot open some fonts, such as those of coloured bitmaps.
         return characters
     return {character for character in characters if not face.get_char_index(ord(character))}

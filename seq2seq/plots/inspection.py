@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
-from seq2seq import kernels, machine
+from seq2seq import kernels, machine, tasks
 from seq2seq.graph import storage
 from seq2seq.graph.node import VARIABLE_OPS, Node, declared_shape, dependencies, is_trainable
 from seq2seq.graph.running import result_count
@@ -42,9 +42,7 @@ def _model_rows(path: str) -> Iterator[Row]:
     network = loaded.network
     yield "model", folder
     yield from network.config.model_dump(exclude_none=True).items()
-    yield from loaded.text.model_dump(
-        exclude_none=True, include=None if network.config.encoder else {"lowercase"}
-    ).items()
+    yield from tasks.of(loaded).text_fields(loaded).items()
     for side, tokenizer in loaded.tokenizers.sides().items():
         yield f"{side} tokenizer", f"{tokenizer.type}, {tokenizer.size} tokens"
     yield "operations", _counts_text(network.operations().items())

@@ -1,14 +1,13 @@
-"""The graph of one of our networks: from the tokens to the logits."""
+"""Finding or building the network that `s2s visualize` draws, and tracing its forward pass into a graph."""
 
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from seq2seq import models
+from seq2seq import models, tasks
 from seq2seq.autodiff.tensor import array_of
-from seq2seq.config import choices, sizing
-from seq2seq.config.loading import Tree, check, flatten, override, read_config
+from seq2seq.config.loading import Tree, check, override, read_config
 from seq2seq.config.model_choices import model_config_for
 from seq2seq.config.settings import Settings, SideTokenizer
 from seq2seq.data.batch import Batch, PackedSequences
@@ -18,15 +17,14 @@ from seq2seq.errors import InputError
 from seq2seq.graph import storage
 from seq2seq.graph.contents import Contents
 from seq2seq.graph.tracing import Tokens, trace
-from seq2seq.nn.encoder_decoder import EncoderDecoder
-from seq2seq.nn.network import Network, Regularization
+from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.model_folder import find_model, read_model
 
 log = logging.getLogger(__name__)
 
-MAX_PARAMETERS = 500_000_000  # of a network that is built only to be drawn
-_USUAL_CHARACTERS = 100
+MAX_PARAMETERS = 500_000_000  # A network that is built only to be drawn may have this many parameters.
+_CHARACTER_VOCAB_SIZE = 100  # A vocabulary of characters is drawn with this size, since no corpus is read.
 
 
 def find_graph(model: str | None, config: str | None, assignments: Sequence[str]) -> Contents:
@@ -53,27 +51,23 @@ def find_trained_model(model: str | None, config: str | None) -> LoadedModel:
 
 
 def network_of(config: Tree) -> Network:
-    """The network that training would start with. No corpus is read, or has to be named."""
+    """Build the network that training would start with. No corpus is read, and the config need not name one."""
     data = config.get("data", {})
-    filled = config | {"data": {"train": "unread"} | data} if isinstance(data, dict) else config
-    asked = check(Settings, {"output": "unwritten"} | filled)
+    with_corpus = config | {"data": {"train": "unread"} | data} if isinstance(data, dict) else config
+    asked = check(Settings, {"output": "unwritten"} | with_corpus)
     if asked.train.init_from:
         return read_model(find_model(asked.train.init_from)).network
-    given = flatten(asked, given_only=True)
-    settings = choices.resolve(given, chosen := choices.choose(given, None))
-    if settings.model.preset == "auto":
-        settings = choices.resolve(given, chosen | sizing.shape_for_width(settings))
-        if "model.dim" not in given:
-            log.info("The model is drawn at its smallest. With a large corpus and much time, training chooses more.")
-    tokenizer = settings.data.tokenizer
+    settings = tasks.settings_without_corpus(asked)
+    if settings.model.preset == "auto" and "dim" not in asked.model.model_fields_set:
+        log.info("The model is drawn at its smallest. With a large corpus and much time, training chooses more.")
+
+    tokenizer, source_size = settings.data.tokenizer, None
     if tokenizer.source or tokenizer.target:
         source_size = _vocab_size(tokenizer.source or tokenizer, "source vocabulary")
-        shape = model_config_for(
-            settings, _vocab_size(tokenizer.target or tokenizer, "target vocabulary"), source_size, 0
-        )
+        vocab_size = _vocab_size(tokenizer.target or tokenizer, "target vocabulary")
     else:
-        shape = model_config_for(settings, _vocab_size(tokenizer, "vocabulary"), None, 0)
-    network = models.build(shape)
+        vocab_size = _vocab_size(tokenizer, "vocabulary")
+    network = models.build(model_config_for(settings, vocab_size, source_size, start_token=0))
     if (count := sum(array_of(parameter).size for parameter in network.parameters().values())) > MAX_PARAMETERS:
         raise InputError(
             f"The model has {count:,} parameters, past the limit of {MAX_PARAMETERS:,} for drawing a config."
@@ -83,26 +77,30 @@ def network_of(config: Tree) -> Network:
 
 
 def graph_of(network: Network) -> Contents:
-    # Lengths that no width could be taken for, so that they can be shown as letters.
-    widths = {size for parameter in network.parameters().values() for size in parameter.shape}
-    lengths = (length for length in itertools.count(3) if length not in widths)
-    embedding = network.embedding
-    if isinstance(network, EncoderDecoder):
-        source = Tokens("source", next(lengths), network.source_embedding, network.source_embedding.weight)
-        inputs = [source, Tokens("target", next(lengths), embedding, embedding.weight)]
-    else:
-        inputs = [Tokens("text", min(next(lengths), network.config.context or 1), embedding, embedding.weight)]
+    """Trace the forward pass of one dummy example, from the token ids to the logits."""
+    embeddings, context = network.embeddings(), network.config.context
+    inputs = [
+        Tokens(side if len(embeddings) > 1 else "text", min(length, context or length), embedding, embedding.weight)
+        for (side, embedding), length in zip(embeddings.items(), _unused_sizes(network), strict=False)
+    ]
     batch = Batch(PackedSequences.of([[0] * inputs[0].length]), PackedSequences.of([[0] * inputs[-1].length]))
+    return trace(network, lambda: network.logits(batch), inputs, network.config.describe())
 
-    def forward() -> None:
-        network.logits(network._teacher_force(batch, Regularization()))
 
-    return trace(network, forward, inputs, network.config.describe())
+def _unused_sizes(network: Network) -> Iterator[int]:
+    """Yield numbers that are not the size of a weight's axis, or a setting such as the number of heads.
+
+    The dummy example has these lengths. So an axis of such a size is the sequence's, and is shown as a letter.
+    """
+    used = {size for parameter in network.parameters().values() for size in parameter.shape}
+    used |= {value for value in network.config.model_dump().values() if isinstance(value, int)}
+    return (size for size in itertools.count(3) if size not in used)
 
 
 def _vocab_size(tokenizer: SideTokenizer, what: str) -> int:
+    """Return the size of the tokenizer's file if it has one, and otherwise log the size that is assumed."""
     if tokenizer.path and (path := Path(tokenizer.path).expanduser()).is_file():
         return reuse(path, tokenizer.type).size
-    size = tokenizer.vocab_size or (_USUAL_CHARACTERS if tokenizer.type == "char" else DEFAULT_VOCAB_SIZE)
+    size = tokenizer.vocab_size or (_CHARACTER_VOCAB_SIZE if tokenizer.type == "char" else DEFAULT_VOCAB_SIZE)
     log.info("The %s is drawn with %s tokens. With a corpus it may have another size.", what, f"{size:,}")
     return size

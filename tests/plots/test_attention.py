@@ -11,7 +11,7 @@ from seq2seq.autodiff.tape import observing
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import SymbolTokenizer
-from seq2seq.plots.attention import Attention, _labels, weights_of
+from seq2seq.plots.attention import Attention, _labels
 from seq2seq.plots.network import network_of
 
 SOURCE, TARGET = [5, 6, 7, 8, 2], [9, 10, 2]
@@ -20,11 +20,12 @@ SOURCE, TARGET = [5, 6, 7, 8, 2], [9, 10, 2]
 @pytest.mark.parametrize("model", [{}, {"decoder": "lstm"}, {"decoder": "lstm", "encoder": "bilstm", "coverage": True}])
 def test_the_weights_are_those_that_the_model_mixed_its_values_by(model):
     network, seen = network_of({"model": {"dim": 8, "heads": 2, "decoder_layers": 3} | model}), []
+    batch = Batch(PackedSequences.of([SOURCE]), PackedSequences.of([TARGET]))
     with observing(
         lambda op, inputs, outputs: op in ("attention", "additive_attention") and seen.append((inputs, outputs))
     ):
-        network.token_log_probs(Batch(PackedSequences.of([SOURCE]), PackedSequences.of([TARGET])))
-    weights = weights_of(network, SOURCE, TARGET)
+        network.token_log_probs(batch)
+    weights = network.attention_weights(batch)
     assert weights.shape == ((1, 1, 3, 5) if model else (3, 2, 3, 5))
     assert len(seen) == 3
     for place, (inputs, outputs) in enumerate(seen):  # the steps of an LSTM, or the layers of a Transformer

@@ -69,9 +69,11 @@ def test_a_trace_has_every_weight_once_and_all_leads_to_the_logits(kind):
     total = sum(parameter.numpy().size for parameter in network.parameters().values())
     for fold in (False, True):
         root = make_diagram(g, "", fold).root
-        assert root.own == total
+        assert root.parameters == total
         assert all(
-            box.own == sum(part.own * part.repeats for part in box.children) for box in root.walk() if box.children
+            box.parameters == sum(part.parameters * part.repeats for part in box.children)
+            for box in root.walk()
+            if box.children
         )
 
 
@@ -79,7 +81,7 @@ def test_a_network_as_others_build_it():
     """With norms after the sums, and a bias on the logits."""
     network = small_network(pre_norm=False, norm="layer", bias=True, output_bias=True, tied_output=False)
     whole = make_diagram(graph_of(network), "", True)
-    assert whole.root.own == sum(parameter.numpy().size for parameter in network.parameters().values())
+    assert whole.root.parameters == sum(parameter.numpy().size for parameter in network.parameters().values())
     first = next(box for box in whole.root.walk() if box.title == "self attention residual")
     assert [box.title for box in first.children] == ["self attention", "add", "norm"]
     assert whole.root.children[-1].notes == ["output 37 × 24", "output bias 37"]

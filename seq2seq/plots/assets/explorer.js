@@ -2,7 +2,7 @@
 // Draws the diagram, and draws it again when a box opens or closes. All text goes in through textContent.
 
 const PADDING = 14, HEADER = 26, LINE = 15, LOOP = 30, SIGN = 23;
-const DRAG = 4;  // pixels that the pointer may move between press and release in a click
+const DRAG = 4;  // A click counts as a drag if the pointer moves by more pixels than this.
 const {root, arrows, depth} = JSON.parse(document.getElementById("diagram").textContent);
 const ruler = document.createElement("canvas").getContext("2d");
 
@@ -21,7 +21,7 @@ function textWidth(text, heading) {
   return ruler.measureText(text).width;
 }
 
-// The outermost closed box around an operation, or the operation itself.
+// Returns the outermost closed box around an operation, or the operation itself if all boxes around it are open.
 function shown(box) {
   let found = box;
   for (let outer = box; outer; outer = outer.parent) if (!outer.open) found = outer;
@@ -63,7 +63,7 @@ function route() {
   return [...loops.values()];
 }
 
-// From the outside in, so that the arrows cross an open box's border in the order that they have outside it.
+// Orders the rows from the outside in, so that arrows cross a box's border in the order that they have outside it.
 function orderInside(box) {
   const links = [...box.links.values()];
   box.rows = order([...box.children, ...box.ports.values()], links);
@@ -141,14 +141,14 @@ function drawPath(layers, d, kind, arrives) {
   return add(layers.arrows, "path", {d, class: kind, ...(arrives ? {"marker-end": "url(#head)"} : {})});
 }
 
-// Straight down through each row, and bent only in the gaps between rows.
+// Returns the path of a link. It runs straight down through each row, and bends only in the gaps between rows.
 function curve(box, {from, to, fromX, toX, bends}, left, top) {
   let x = from.x + fromX, y = from.rowBottom;
   let d = `M${left + x} ${from.port ? box.pageTop : top + from.y + from.height} V${top + y}`;
   const lean = to.port || to.open ? 0 : Math.max(-1, Math.min(1, ((bends.at(-1)?.x ?? x) - to.x) / 60));
   for (const next of [...bends, to]) {
     const nextX = next === to ? to.x + toX + lean * to.width * 0.28 : next.x, middle = top + (y + next.rowTop - 5) / 2;
-    const end = top + next.rowTop - (next === to ? 6 : 0);  // an arrowhead needs a straight piece
+    const end = top + next.rowTop - (next === to ? 6 : 0);  // An arrowhead needs a straight piece.
     d += ` C${left + x} ${middle} ${left + nextX} ${middle} ${left + nextX} ${end}`;
     [x, y] = [nextX, next.rowBottom];
     d += ` V${next !== to ? top + y : to.port ? box.pageTop + box.height : top + to.y}`;
@@ -156,7 +156,7 @@ function curve(box, {from, to, fromX, toX, bends}, left, top) {
   return d;
 }
 
-// Back up, around the right-hand side.
+// Returns the path of an arrow that leads back up, around the right-hand side of its boxes.
 function loop(from, to) {
   const [x1, y1] = [from.left + from.width, from.pageTop + from.height / 2 + 8];
   const [x2, y2] = [to.left + to.width, to.pageTop + to.height / 2 - (from === to ? 8 : 16)];
@@ -168,7 +168,7 @@ function light(box, paths) {
   for (const [path, ends] of paths) path.classList.toggle("lit", ends.has(box));
 }
 
-// The part of an open box that closes it: the sign and the heading. No arrow runs through it.
+// Returns the width of the sign and the heading, where a click closes an open box. No arrow runs through them.
 function handleWidth(box) {
   return SIGN + textWidth(box.heading, true) + 6;
 }
@@ -181,7 +181,7 @@ function makeButton(box, group) {
   }
   group.onclick = event => {
     const dragged = pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) > DRAG;
-    if (!event.detail) toggle(box);  // a screen reader's click, which has no pointer
+    if (!event.detail) toggle(box);  // This is a screen reader's click, which has no pointer.
     else if (!dragged && (!box.open || event.target.matches(".handle, .heading, .sign"))) toggle(box, event.clientX);
   };
   group.onkeydown = event => {
@@ -191,12 +191,12 @@ function makeButton(box, group) {
   };
 }
 
-// Where a box's heading is in the picture: the middle of its text, and the top of its box.
+// Returns the point of a box's heading in the picture: the middle of its text, at the top of its box.
 function headingOf(box) {
   return {x: box.left + (box.open ? SIGN + textWidth(box.heading, true) / 2 : box.width / 2), y: box.pageTop};
 }
 
-// The heading stays where it is on the screen. It moves sideways only as far as it must to stay under the pointer.
+// Opens or closes a box. Its heading keeps its place on the screen, and moves sideways only to stay under the pointer.
 function toggle(box, pointerX) {
   let place = onScreen(headingOf(box));
   box.open = !box.open;
@@ -213,13 +213,13 @@ function toggle(box, pointerX) {
   box.element.focus({preventScroll: true});
 }
 
-// The box that the reader is looking at: the one in the view's middle, unless they have hardly scrolled since another
-// was kept in place.
+// Guesses which box the reader is looking at. It is the box that was last kept in place, if the reader has hardly
+// scrolled since. Otherwise it is the box nearest to the middle of the view.
 function boxInSight() {
   const stayed = followed && Math.abs(view.scrollTop - followed.scrollTop) < view.clientHeight / 4;
   if (stayed && isInView(onScreen(headingOf(shown(followed.box))))) return followed.box;
   const middle = middleOfView(), top = onScreen({x: 0, y: 0}).y;
-  if (!view.scrollTop) middle.y = top;  // a reader who has not scrolled is at the start
+  if (!view.scrollTop) middle.y = top;  // A reader who has not scrolled is looking at the top.
   const distance = box => {
     const {x, y} = onScreen({x: box.left + box.width / 2, y: box.pageTop + box.height / 2});
     return Math.hypot(x - middle.x, y - middle.y);

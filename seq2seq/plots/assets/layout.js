@@ -37,7 +37,7 @@ function arrange(rows) {
   return {width, height: y};
 }
 
-// An input that would float beside a tall box comes down to what it feeds, and so does a chain of them.
+// Moves an input, or a chain of inputs, down to the box that it feeds. Otherwise it would float beside a tall box.
 function lowerFeeders(rows) {
   const items = rows.flat().filter(item => !item.bend && !item.port);
   for (const item of items) item.feeder = item.down.length === 1 && item.up.every(tie => tie.item.feeder);
@@ -73,7 +73,7 @@ function intoRows(items, links) {
     item.rank = item.entering.reduce((rank, link) => Math.max(rank, link.from.rank + 1), item.port ? 0 : first);
   }
   const last = items.reduce((rank, item) => Math.max(rank, item.port ? 0 : item.rank + 1), 0);
-  // Neighbours are counted and not links, since opening a box can part one link into several.
+  // Neighbours are counted and not links, since opening a box can split one link into several.
   const neighbours = ends => new Set(ends.map(end => end.port ?? end)).size;
   for (const item of sorted) {
     const below = neighbours(item.leaving.map(link => link.to));
@@ -87,13 +87,13 @@ function intoRows(items, links) {
   const rows = [];
   const add = item => (rows[item.rank] ??= []).push(item);
   items.forEach(add);
-  // A tie joins two neighbouring rows. It knows the link that it is the first or the last piece of.
+  // A tie is the segment of a link between two neighbouring rows. A link's first and last ties refer back to it.
   const tie = (above, below, leaving, arriving) => {
     above.down.push({item: below, leaving, arriving});
     below.up.push({item: above, leaving, arriving});
   };
   for (const item of items) {
-    const trunks = new Map();  // links that leave one point share their bends until they part
+    const trunks = new Map();  // Links that leave one point share their bends until they branch.
     for (const link of item.leaving) {
       if (!trunks.has(link.outlet)) trunks.set(link.outlet, []);
       const trunk = trunks.get(link.outlet), passed = link.to.rank - item.rank - 1;
@@ -152,7 +152,7 @@ function placeAcross(rows) {
   };
   for (const item of rows.flat()) item.x = 0;
   sweep(rows, (row, side) => {
-    // The nearest places to those wished for that keep the order and the gaps: neighbours that collide move as one.
+    // Each item goes as near to its preferred x as the order and the gaps allow. Neighbours that collide move as one.
     const groups = [];
     let offset = 0;
     row.forEach((item, place) => {

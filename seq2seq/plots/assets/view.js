@@ -27,7 +27,7 @@ function isInView({x, y}) {
   return x >= left && x <= right && y >= top && y <= bottom;
 }
 
-// The nearest place in the view that has this much room below it.
+// Returns the nearest place in the view that has this much room below it.
 function broughtIntoView({x, y}, room) {
   const {left, top, right, bottom} = viewBounds();
   return {x: x < left || x > right ? (left + right) / 2 : x, y: clamp(y, top, bottom - room)};
