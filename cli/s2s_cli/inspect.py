@@ -4,7 +4,10 @@ import click
 @click.command()
 @click.argument("path", required=False)
 def inspect(path: str | None) -> None:
-    """Describe a model or a graph file; or, with no PATH, this installation."""
+    """Describe a model, a graph file or this installation.
+
+    PATH is a run, a model folder, a checkpoint or a graph file. With no PATH, the installation is described.
+    """
     from seq2seq.plots.inspection import describe
 
     rows = describe(path)

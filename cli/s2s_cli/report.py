@@ -11,7 +11,7 @@ from seq2seq.errors import InputError
 def report(runs: tuple[str, ...], output: str) -> None:
     """Write one page about one or several runs.
 
-    It has their curves, checkpoints, samples and settings, and needs no network. A run may still be going on.
+    The page shows their curves, checkpoints, samples and settings, and works offline. A run may still be going on.
 
     \b
     s2s report runs/* --output report.html

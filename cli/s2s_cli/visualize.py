@@ -19,12 +19,14 @@ def _depth(context: click.Context, option: click.Parameter, value: str | None) -
 
 @click.command()
 @click.option("--model", metavar="PATH", help="A run folder, its model folder, a checkpoint, or a graph file.")
-@click.option("--config", metavar="FILE", help="In place of --model: the model that it has trained, or would.")
-@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="A setting, over those of --config.")
-@click.option("--output", metavar="FILE", help="Ends in .html, .svg, .png, .pdf, .dot, .graphml or .json.")
+@click.option("--config", metavar="FILE", help="Draw the model that this config has trained, or would train.")
+@click.option(
+    "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Change a setting, with or without --config."
+)
+@click.option("--output", metavar="FILE", help="The file to write: .html, .svg, .png, .pdf, .dot, .graphml or .json.")
 @click.option("--depth", metavar="N|all", callback=_depth, help="Levels of boxes to show.  [default: one screenful]")
-@click.option("--unfold", is_flag=True, help="Draw each of several layers that are alike.")
-@click.option("--attention", metavar="SENTENCE", help="Draw the attention between this and its translation instead.")
+@click.option("--unfold", is_flag=True, help="Draw every layer, even if several are identical.")
+@click.option("--attention", metavar="SENTENCE", help="Translate this sentence, and draw the attention instead.")
 def visualize(
     model: str | None,
     config: str | None,
