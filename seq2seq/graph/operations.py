@@ -312,7 +312,8 @@ def _range(_: Attributes, *bounds: Value) -> Value:
 def _fill(_: Attributes, shape: Array, x: Value) -> Any:
     """Return an array of this shape that is filled with `x`. Indexing does it, so that `x` gets its gradient."""
     as_scalar(x)
-    return x.reshape((1,))[call_numpy(np.zeros, as_vector(np.atleast_1d(shape)), np.int8)]
+    indices: Array = call_numpy(np.zeros, as_vector(np.atleast_1d(shape)), np.int8)
+    return x.reshape((1,))[indices]
 
 
 OPERATIONS = {

@@ -59,6 +59,7 @@ def _graph_rows(path: str) -> Iterator[Row]:
     if unknown := dict.fromkeys(node.op for node in nodes if result_count(node) is None):
         yield "cannot run", ", ".join(unknown)
 
+    # The ends are the nodes that no other node uses, and so are the graph's likely outputs.
     used = {name for node in nodes for name in dependencies(node)}
     ends = [node.name for node in nodes if node.name not in used]
     unlisted = len(ends) - _MAX_LISTED_ENDS
