@@ -17,7 +17,6 @@ from seq2seq.data.batch import Batch
 from seq2seq.errors import InputError, memory_errors
 from seq2seq.nn.network import Network, Regularization
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
-from seq2seq.training.distributed.device_context import DeviceContext
 
 _POOL_SLACK = 1.3  # the memory pool rounds sizes up, and keeps some idle blocks
 _BACKOFF_STEPS = 50  # after an allocation has failed, larger shards are not tried again for this many steps
@@ -50,20 +49,18 @@ class _Split(NamedTuple):
 
 
 class MicroBatcher:
-    def __init__(
-        self, network: Network, update: ShardedUpdate, context: DeviceContext, memory_limit: int | None
-    ) -> None:
-        """Set the memory budget from what is free now. Raise InputError if it is too small for any batch."""
+    def __init__(self, network: Network, update: ShardedUpdate, threads: int, budget: int, limit_is_set: bool) -> None:
+        """Raise InputError if no batch fits in `budget` bytes. `limit_is_set` says if train.memory_limit gave them."""
         self._network = network
         self._update = update
-        self._threads = context.workers.count
-        self._budget = context.memory_budget(memory_limit)
-        self._last_workers = self._threads
+        self._threads = threads
+        self._budget = budget
+        self._last_workers = threads
         self._passes = 1  # forward passes over each batch
         self._backoff_factor, self._backoff_steps_left = 1, 0
         missing_bytes = self._bytes_needed(workers=1, source_tokens=2, target_tokens=2) - self._budget
         if missing_bytes > 0:
-            allowed = "train.memory_limit allows" if memory_limit else "this process may use"
+            allowed = "train.memory_limit allows" if limit_is_set else "this process may use"
             raise InputError(
                 f"This model needs about {missing_bytes // 10**6 + 1} MB more memory than {allowed}, even for one "
                 "short pair. Allow more, or choose fewer threads or a smaller model."

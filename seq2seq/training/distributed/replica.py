@@ -40,7 +40,11 @@ class Replica:
         self._normalize_by_tokens = train.gradient_per == "token"
         # This comes last, since it takes the memory that is free now as its budget.
         self._micro_batcher = MicroBatcher(
-            self.train_state.network, self.train_state.update, context, train.memory_limit
+            self.train_state.network,
+            self.train_state.update,
+            context.workers.count,
+            context.memory_budget(train.memory_limit),
+            limit_is_set=bool(train.memory_limit),
         )
 
     def step(self, batch: Batch, regularization: Regularization, learning_rate: float) -> StepResult:
