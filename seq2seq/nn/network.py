@@ -24,10 +24,6 @@ class Regularization(NamedTuple):
     input_dropout: float | None = None  # This rate is for the embeddings. If it is None, they get `dropout`.
     r_drop: float = 0.0  # the weight of R-Drop's KL term (Liang et al., 2021)
 
-    @property
-    def consistency(self) -> float:  # SHIM
-        return self.r_drop
-
     def dropout_for(self, side: str, sequences: PackedSequences) -> Dropout:
         return Dropout(self.dropout, f"{self.seed}/{side}", sequences.first_row)
 
@@ -63,9 +59,6 @@ class Network(Module, ABC):
             passes.append(self.teacher_force(batch, with_other_dropout))
         total = self.head.loss(passes, batch.target.ids, regularization.label_smoothing, regularization.r_drop)
         return total / 2 if regularization.r_drop else total
-
-    def _teacher_force(self, batch: Batch, regularization: Regularization) -> Batch:  # SHIM
-        return batch
 
     def logits(self, batch: Batch) -> Tensor:
         """Return the logits for each target token, given the true tokens before it: [target tokens, vocab]."""

@@ -10,8 +10,7 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from seq2seq import files, kernels
-from seq2seq.errors import MalformedFileError
-from seq2seq.errors import NewerFormatError as NewerFormatError  # SHIM
+from seq2seq.errors import MalformedFileError, NewerFormatError
 from seq2seq.kernels import Array
 
 
