@@ -56,10 +56,11 @@ class TimeMajorIndex:
         if len(self.slices) == 1:
             return steps[0]
 
-        def backward(grad: Array, *gradients: Gradient) -> None:
+        def backward(grad: Array, *gradients: Gradient | None) -> None:
             by_time = _gather(grad, self._rows)
             for gradient, rows in zip(gradients, self.slices, strict=True):
-                gradient.take(by_time[rows])
+                if gradient:  # With a frozen decoder, the first step may depend on nothing that is trained.
+                    gradient.take(by_time[rows])
 
         stacked = _stack([step._data for step in steps])
         return record("by_sentence", _gather(stacked, self._inverse), steps, backward)

@@ -68,10 +68,7 @@ def test_a_shared_weight_is_frozen_by_the_name_that_inspect_lists():
     [
         {"tied_output": False, "output_bias": True},
         {"norm": "layer", "bias": True, "pre_norm": False, "positions": "rotary"},
-        pytest.param(
-            {"encoder": "bilstm", "decoder": "lstm", "layer_norm": True, "coverage": True},
-            marks=pytest.mark.xfail(strict=True, reason="by_sentence expects a gradient for every step"),
-        ),
+        {"encoder": "bilstm", "decoder": "lstm", "layer_norm": True, "coverage": True},
         {"encoder": None, "encoder_layers": 0, "context": 8, "decoder": "gru"},
         {"encoder": None, "encoder_layers": 0, "context": 8, "positions": "learned"},
     ],
