@@ -1,7 +1,7 @@
 """Sequence-to-sequence models on an ordinary CPU. docs/python.md describes this API.
 
-What `seq2seq`, `seq2seq.nn`, `seq2seq.autodiff`, `seq2seq.optim` and `seq2seq.graph` list in `__all__` is public.
-Nothing else is.
+What `seq2seq`, `seq2seq.nn`, `seq2seq.autodiff`, `seq2seq.optim` and `seq2seq.graph` list in `__all__` is public, with
+the members that the manual describes. Nothing else is.
 """
 
 import importlib
@@ -27,9 +27,16 @@ _HOMES = {
     "Run": "training.run",
     "train": "training.run",
 }
+_PUBLIC_PACKAGES = ("autodiff", "graph", "nn", "optim")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_PUBLIC_PACKAGES})
 
 
 def __getattr__(name: str) -> object:
+    if name in _PUBLIC_PACKAGES:
+        return importlib.import_module(f"seq2seq.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'seq2seq' has no attribute '{name}'")
     return getattr(importlib.import_module(f"seq2seq.{_HOMES[name]}"), name)

@@ -21,17 +21,17 @@ ENTRY_POINT_GROUP = "seq2seq.plugins"
 TYPE_NAME = r"[\w.-]{1,100}"
 
 _model_types: dict[str, Any] = {}  # The values are subclasses of nn.EncoderDecoder, which lies above this module.
+_origins: dict[str, str] = {}  # the class and the file that registered each type
 _loaded_files: set[Path] = set()
 
 
 def add_model_type(name: str, model: type) -> None:
-    """Register a class. It may replace one of the same name, as when a notebook's cell is run again."""
-    earlier = _model_types.get(name, model)
-    if earlier.__qualname__ != model.__qualname__:
-        raise InputError(
-            f"The model type {name} is already registered, by {earlier.__qualname__}. Choose another name."
-        )
-    _model_types[name] = model
+    """Register a class. The same class may come again: from a notebook's cell that is run twice, or a file's copy."""
+    file = getattr(sys.modules.get(model.__module__), "__file__", None)
+    origin = f"{model.__qualname__} in {Path(file).name}" if file else model.__qualname__
+    if name in _model_types and _origins[name] != origin:
+        raise InputError(f"The model type {name} is already registered, by {_origins[name]}. Choose another name.")
+    _model_types[name], _origins[name] = model, origin
 
 
 def has_model_type(name: str) -> bool:
@@ -44,9 +44,10 @@ def model_type(name: str) -> Any:
     """Return the class that is registered under this name, or raise UnknownModelTypeError."""
     if not has_model_type(name):
         known = f" The registered types are: {', '.join(_model_types)}." if _model_types else ""
+        failures = "".join(f" {failure}" for failure in _load_entry_points())
         raise UnknownModelTypeError(
             f"The model type '{name}' needs a plugin that is not loaded. Give --plugin with the file that registers "
-            f"'{name}', or in Python, import that file first.{known}"
+            f"'{name}', or in Python, import that file first.{known}{failures}"
         )
     return _model_types[name]
 
@@ -73,13 +74,21 @@ def load_file(path: str | os.PathLike[str]) -> None:
 
 
 @functools.cache
-def _load_entry_points() -> None:
-    """Import the installed plugins. This waits until a type is looked for, so that no other command is slowed."""
+def _load_entry_points() -> list[InputError]:
+    """Import the installed plugins, and return the errors of those that fail, which must not block the others.
+
+    This waits until a type is looked for, so that no other command is slowed.
+    """
     from importlib.metadata import entry_points
 
+    failures = []
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
-        with _reporting(f"{entry_point.name} ({entry_point.value})"):
-            entry_point.load()
+        try:
+            with _reporting(f"{entry_point.name} ({entry_point.value})"):
+                entry_point.load()
+        except InputError as error:
+            failures.append(error)
+    return failures
 
 
 @contextmanager

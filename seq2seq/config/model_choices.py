@@ -1,5 +1,6 @@
 """From a run's settings to the config of its model. Settings are given by dotted key, as in `model.dim`."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,9 +33,10 @@ def with_type_defaults(given: Mapping[str, Any]) -> Tree:
     declared = config_class(name).model_fields
     if given.get("train.init_from"):
         return dict(given)
-    changed = [
-        key for key in ModelFields.model_fields if declared[key].default != ModelFields.model_fields[key].default
-    ]
+    # A field that the type declares again counts even if its default is the usual one, which a rule might replace.
+    own_classes = [cls for cls in config_class(name).__mro__ if cls not in ModelConfig.__mro__]
+    redeclared = {key for cls in own_classes for key in inspect.get_annotations(cls)}
+    changed = [key for key in ModelFields.model_fields if key in redeclared]
     preset = PRESETS[given.get("model.preset", "auto")]
     defaults = {
         f"model.{key}": to_jsonable_python(declared[key].get_default(call_default_factory=True))

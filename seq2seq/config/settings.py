@@ -161,6 +161,8 @@ class DataSettings(ReadingSettings):
 
 
 class TrainSettings(Section):
+    """choices.py and sizing.py replace several of these defaults for a new run, such as the optimizer and its rate."""
+
     batch_tokens: Count | None = 1024
     batch_sentences: Count | None = None
     optimizer: Literal["adam", "muon", "sgd"] = "adam"

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from seq2seq import plugins
 from seq2seq.config.model import ModelConfig
 from seq2seq.errors import ArgumentTypeError, InputError
+from seq2seq.models.checks import check_attributes, check_decoding
 from seq2seq.models.language_model import LanguageModel
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network
@@ -31,7 +32,8 @@ def register_model(name: str) -> Callable[[ModelClass], ModelClass]:
                 f"The Config of the model type {name} must be a subclass of seq2seq.nn.ModelConfig."
             )
         for field, declared in model.Config.model_fields.items():
-            if declared.is_required() and field not in ModelConfig.model_fields:
+            inherited = ModelConfig.model_fields.get(field)
+            if declared.is_required() and not (inherited and inherited.is_required()):
                 raise InputError(f"The field {field} in the Config of the model type {name} needs a default.")
         plugins.add_model_type(name, model)
         return model
@@ -41,5 +43,17 @@ def register_model(name: str) -> Callable[[ModelClass], ModelClass]:
 
 def build(config: ModelConfig) -> Network:
     """Return the network that the config describes. Its weights have yet to be initialised or loaded."""
-    model: type[Network] = plugins.model_type(config.type) if config.type else _BUILT_IN[config.task]
-    return model(config)
+    if not config.type:
+        return _BUILT_IN[config.task](config)
+    model: EncoderDecoder = plugins.model_type(config.type)(config)
+    check_attributes(model, config.type)
+    return model
+
+
+def build_new(config: ModelConfig, seed: int) -> Network:
+    """Return the network with its starting weights. A registered one is first tried on a few made-up pairs."""
+    network = build(config)
+    network.initialize(seed)
+    if config.type:
+        check_decoding(cast(EncoderDecoder, network), config.type)
+    return network

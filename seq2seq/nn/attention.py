@@ -25,6 +25,37 @@ class Past(NamedTuple):
     history: Ids | None
 
 
+class SelfAttentionState:
+    """The past of each hypothesis in a search, for one self-attention layer or for all those of a decoder.
+
+    The caches only grow. To follow the beam, `select` reorders each hypothesis's list of its rows, and not the rows.
+    """
+
+    def __init__(self, layers: int, sentences: int) -> None:
+        self._caches = [KeyValueCache() for _ in range(layers)]
+        self._history: Ids = np.empty((sentences, 0), np.int32)  # [hypotheses, steps]
+        self._cached_rows = 0
+
+    def advance(self) -> list[Past]:
+        """Give each hypothesis a new row in the caches, and return each layer's past."""
+        rows = np.arange(self._cached_rows, self._cached_rows + len(self._history), dtype=np.int32)
+        self._history = np.column_stack([self._history, rows])
+        self._cached_rows += len(rows)
+        return [Past(cache, self._history) for cache in self._caches]
+
+    def prompt(self, tokens: int) -> list[Past]:
+        """Give a single hypothesis a row for each token of its prompt, and return each layer's past."""
+        self._history, self._cached_rows = np.arange(tokens, dtype=np.int32)[None], tokens
+        return [Past(cache, None) for cache in self._caches]
+
+    @property
+    def is_new(self) -> bool:
+        return not self._cached_rows
+
+    def select(self, hypotheses: Ids) -> None:
+        self._history = self._history[hypotheses]
+
+
 class Memory(NamedTuple):
     """The source sentences, with the keys and values that one cross-attention layer has computed from them."""
 
@@ -57,26 +88,41 @@ class SelfAttention(Module):
         self._sinusoids = Sinusoids(width // heads) if rotary else None
 
     def __call__(
-        self, x: Tensor, offsets: Offsets, past: Past | None = None, *, position_bias: Tensor | None = None
+        self, x: Tensor, offsets: Offsets, position_bias: Tensor | None = None, *, past: Past | None = None
     ) -> Tensor:
-        """Attend within whole sentences; or, given a history, from the newest token of each hypothesis.
+        """Attend within whole sentences. The built-in decoder also passes `past`, which all its layers advance at once.
 
         `position_bias` is [2R + 1, heads]. Its row R + d is added to the score of a key that lies d tokens after the
         query, where d is clipped to the range from -R to R.
         """
-        projected, history = self.query_key_value(x), past.history if past else None
+        if past and past.history is not None:
+            return self._attend_to_past(x, past.cache, past.history, position_bias)
+        projected = self.query_key_value(x)
         if self._sinusoids:
-            positions = offsets.positions if history is None else np.full(len(x), history.shape[1] - 1, np.int32)
-            projected = rotary(projected, self._sinusoids.table_for(positions, x), positions)
-        if past and history is not None:
-            context = past.cache.attend(projected, history, self.heads, scale=self.scale, position_bias=position_bias)
-            return self.output(context)
+            projected = rotary(projected, self._sinusoids.table_for(offsets.positions, x), offsets.positions)
         if past:
             past.cache.add(projected)
         context = autodiff.self_attention(
             projected, offsets, heads=self.heads, causal=self.causal, scale=self.scale, position_bias=position_bias
         )
         return self.output(context)
+
+    def start(self, source: EncodedSource) -> SelfAttentionState:
+        """Return the state for `step`, with an empty past for each sentence."""
+        return SelfAttentionState(1, len(source.offsets.lengths))
+
+    def step(self, x: Tensor, state: SelfAttentionState, position_bias: Tensor | None = None) -> Tensor:
+        """Attend from the newest token of each hypothesis to itself and to its past, and add it to that past."""
+        ((cache, history),) = state.advance()
+        assert history is not None
+        return self._attend_to_past(x, cache, history, position_bias)
+
+    def _attend_to_past(self, x: Tensor, cache: KeyValueCache, history: Ids, position_bias: Tensor | None) -> Tensor:
+        projected = self.query_key_value(x)
+        if self._sinusoids:
+            positions = np.full(len(x), history.shape[1] - 1, np.int32)
+            projected = rotary(projected, self._sinusoids.table_for(positions, x), positions)
+        return self.output(cache.attend(projected, history, self.heads, scale=self.scale, position_bias=position_bias))
 
 
 class CrossAttention(Module):

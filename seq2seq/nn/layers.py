@@ -60,16 +60,9 @@ class FeedForward(Module):
         return self.down(_ACTIVATIONS[self.activation](self.up(x)))
 
 
-class Table(Parameter):
-    """A weight with one row for each token or position. It starts with the standard deviation 1 / sqrt(width).
-
-    It has a class of its own so that Muon can tell it from the matrices that it orthogonalises.
-    """
-
-    __slots__ = ()
-
-    def __init__(self, rows: int, width: int) -> None:
-        super().__init__(rows, width, std=width**-0.5)
+def lookup_table(rows: int, width: int) -> Parameter:
+    """Return a weight with one row for each token or position, which starts with the deviation 1 / sqrt(width)."""
+    return Parameter(rows, width, std=width**-0.5, table=True)
 
 
 class Sinusoids:
@@ -111,9 +104,9 @@ class Embedding(Module):
         learned_positions: int | None = None,
     ) -> None:
         width = width or dim
-        self.weight = Table(vocab_size, width)
+        self.weight = lookup_table(vocab_size, width)
         self.projection = Linear(width, dim, bias=False, gain=1.0) if width != dim else None
-        self.positions = Table(learned_positions, dim) if learned_positions else None
+        self.positions = lookup_table(learned_positions, dim) if learned_positions else None
         self._sinusoids = Sinusoids(dim)
         self._scale = width**0.5 if scaled else 1.0
 
@@ -136,7 +129,7 @@ class Dropout:
     or ranks has the same gradient as the whole one.
     """
 
-    def __init__(self, rate: float = 0.0, seed: str = "", first_row: int = 0) -> None:
+    def __init__(self, *, rate: float = 0.0, seed: str = "", first_row: int = 0) -> None:
         self._rate, self._seed, self._first_row = rate, seed, first_row
         self._calls = 0
 

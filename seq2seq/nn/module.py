@@ -14,22 +14,26 @@ from seq2seq.kernels import KernelSet
 class Parameter(Variable):
     """A float32 weight of the given shape. It starts as `fill` plus uniform noise of the standard deviation `std`.
 
-    It takes no memory until it is initialised or assigned, so a model's shapes can be checked before it is loaded.
+    A `table` is a matrix whose rows are looked up and not multiplied by, so Muon leaves it to Adam. A parameter takes
+    no memory until it is initialised or assigned, so a model's shapes can be checked before it is loaded.
     """
 
-    __slots__ = ("_std",)
+    __slots__ = ("_fill", "_is_initialized", "_std", "is_table")
 
-    def __init__(self, *shape: int, fill: float = 0.0, std: float = 0.0) -> None:
+    def __init__(self, *shape: int, fill: float = 0.0, std: float = 0.0, table: bool = False) -> None:
         super().__init__(fill)
         set_array(self, np.broadcast_to(array_of(self), shape))
-        self._std = std
+        self._fill, self._std, self._is_initialized = fill, std, False
+        self.is_table = table
 
     def initialize(self, random: np.random.Generator) -> None:
         values = random.random(self.shape, np.float32)
         values -= 0.5
         values *= self._std * math.sqrt(12)  # Uniform noise over a range of 1 has the variance 1/12.
-        values += array_of(self)
+        # The first time, the array holds `fill`, or else the starting values that a constructor has assigned.
+        values += self._fill if self._is_initialized else array_of(self)
         set_array(self, values)
+        self._is_initialized = True
 
 
 class Module:

@@ -11,7 +11,7 @@ from seq2seq.config.model import ModelConfig
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.kernels import Array, KernelSet
 from seq2seq.nn.heads import DecoderOutput, OutputHead, SoftmaxHead
-from seq2seq.nn.layers import Dropout, Embedding, Table
+from seq2seq.nn.layers import Dropout, Embedding, lookup_table
 from seq2seq.nn.module import Module, Parameter
 
 
@@ -25,7 +25,7 @@ class Regularization(NamedTuple):
     r_drop: float = 0.0  # the weight of R-Drop's KL term (Liang et al., 2021)
 
     def dropout_for(self, side: str, sequences: PackedSequences) -> Dropout:
-        return Dropout(self.dropout, f"{self.seed}/{side}", sequences.first_row)
+        return Dropout(rate=self.dropout, seed=f"{self.seed}/{side}", first_row=sequences.first_row)
 
 
 class Network(Module, ABC):
@@ -43,7 +43,7 @@ class Network(Module, ABC):
             learned_positions=config.context if config.positions == "learned" else None,
         )
         # The head's weights are attributes of the network too, since model folders store them under these names.
-        self.output = self.embedding.weight if config.tied_output else Table(config.vocab_size, config.dim)
+        self.output = self.embedding.weight if config.tied_output else lookup_table(config.vocab_size, config.dim)
         self.output_bias = Parameter(config.vocab_size) if config.output_bias else None
         self.head: OutputHead = SoftmaxHead(self.output, self.output_bias)
 

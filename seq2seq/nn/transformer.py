@@ -2,14 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from seq2seq.autodiff import Tensor
-from seq2seq.autodiff.attend import KeyValueCache
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.config.model import ModelConfig
-from seq2seq.kernels import Ids
-from seq2seq.nn.attention import CrossAttention, Memory, Past, SelfAttention
+from seq2seq.nn.attention import CrossAttention, Memory, Past, SelfAttention, SelfAttentionState
 from seq2seq.nn.encoded_source import EncodedSource
 from seq2seq.nn.layers import Dropout, FeedForward, Norm
 from seq2seq.nn.module import Module
@@ -53,7 +49,7 @@ class DecoderLayer(Module):
     def __call__(
         self, x: Tensor, offsets: Offsets, memory: Memory | None, past: Past | None, dropout: Dropout
     ) -> Tensor:
-        x = self.self_attention_residual(x, lambda y: self.self_attention(y, offsets, past), dropout)
+        x = self.self_attention_residual(x, lambda y: self.self_attention(y, offsets, past=past), dropout)
         if memory:
             x = self.cross_attention_residual(x, lambda y: self.cross_attention(y, offsets, memory), dropout)
         return self.feed_forward_residual(x, self.feed_forward, dropout)
@@ -73,36 +69,12 @@ class TransformerEncoder(Module):
         return self.norm(x) if self.norm else x
 
 
-class TransformerState:
-    """The decoder's state in a search. It keeps the source once for each sentence, and a past for each hypothesis.
-
-    The caches only grow. To follow the beam, `select` reorders each hypothesis's list of its rows, and not the rows.
-    """
+class TransformerState(SelfAttentionState):
+    """The decoder's state in a search. It keeps the source once for each sentence, and a past for each hypothesis."""
 
     def __init__(self, memories: Sequence[Memory | None], sentences: int) -> None:
+        super().__init__(len(memories), sentences)
         self.memories = memories
-        self._caches = [KeyValueCache() for _ in memories]
-        self._history: Ids = np.empty((sentences, 0), np.int32)  # [hypotheses, steps]
-        self._cached_rows = 0
-
-    def advance(self) -> list[Past]:
-        """Give each hypothesis a new row in the caches, and return each layer's past."""
-        rows = np.arange(self._cached_rows, self._cached_rows + len(self._history), dtype=np.int32)
-        self._history = np.column_stack([self._history, rows])
-        self._cached_rows += len(rows)
-        return [Past(cache, self._history) for cache in self._caches]
-
-    def prompt(self, tokens: int) -> list[Past]:
-        """Give a single hypothesis a row for each token of its prompt, and return each layer's past."""
-        self._history, self._cached_rows = np.arange(tokens, dtype=np.int32)[None], tokens
-        return [Past(cache, None) for cache in self._caches]
-
-    @property
-    def is_new(self) -> bool:
-        return not self._cached_rows
-
-    def select(self, hypotheses: Ids) -> None:
-        self._history = self._history[hypotheses]
 
 
 class TransformerDecoder(Module):

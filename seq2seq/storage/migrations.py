@@ -7,11 +7,27 @@ as version 1, which every release can open.
 from typing import Any
 
 from seq2seq.config.model import ModelConfig
+from seq2seq.errors import MalformedFileError
 
 FORMAT_VERSION = 2
 
-# A file of version 1 may leave these fields out, and then means these values, which are not today's defaults.
-_VERSION_1_DEFAULTS = {"positions": "sinusoidal", "layer_norm": False, "coverage": False}
+_REQUIRED = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
+
+# A file may leave these fields out, and then means these values, whatever the defaults for a new model are.
+_IMPLIED = {
+    "encoder": "transformer",
+    "decoder": "transformer",
+    "norm": "rms",
+    "pre_norm": True,
+    "bias": False,
+    "activation": "relu",
+    "positions": "sinusoidal",
+    "layer_norm": False,
+    "coverage": False,
+    "scale_embeddings": True,
+    "tied_output": True,
+    "output_bias": False,
+}
 
 
 def version_for(config: ModelConfig) -> int:
@@ -22,6 +38,8 @@ def version_for(config: ModelConfig) -> int:
 def migrate(content: dict[str, Any]) -> dict[str, Any]:
     """Return the content of a config.json of any version, with the meaning of each field as it is today."""
     architecture = content.get("architecture")
-    if content["format_version"] == 1 and isinstance(architecture, dict):
-        return content | {"architecture": _VERSION_1_DEFAULTS | architecture}
-    return content
+    if not isinstance(architecture, dict):
+        return content  # The schema refuses it.
+    if missing := [field for field in _REQUIRED if field not in architecture]:
+        raise MalformedFileError(f"its config.json lacks architecture.{missing[0]}")
+    return content | {"architecture": _IMPLIED | architecture}

@@ -45,8 +45,8 @@ def new_model(settings: Settings, data: TrainingData, vectors: Mapping[str, Vect
     """Return a model with random weights, but for the rows of the words that have pretrained vectors."""
     tokenizers = data.tokenizers
     source_size = None if tokenizers.source is tokenizers.target else tokenizers.source.size
-    network = models.build(model_config_for(settings, tokenizers.target.size, source_size, data.start_token))
-    network.initialize(settings.seed)
+    config = model_config_for(settings, tokenizers.target.size, source_size, data.start_token)
+    network = models.build_new(config, settings.seed)
     for side, (ids, rows) in vectors.items():
         weight = network.embeddings()[side].weight
         array_to_update(weight).reshape(weight.shape)[ids] = rows

@@ -8,7 +8,6 @@ from seq2seq import kernels
 from seq2seq.autodiff.tensor import array_of
 from seq2seq.config.settings import Settings, TrainSettings
 from seq2seq.kernels import Array, Workers
-from seq2seq.nn.layers import Table
 from seq2seq.nn.module import Parameter
 from seq2seq.optim.ema import EMA
 from seq2seq.optim.muon import MuonRule
@@ -75,5 +74,5 @@ def _update_rule(train: TrainSettings, parameters: Sequence[Parameter]) -> Updat
         return SGDRule(parameters, hyperparameters)
     if train.optimizer == "adam":
         return AdamRule(parameters, hyperparameters)
-    embeddings = [parameter for parameter in parameters if isinstance(parameter, Table)]
+    embeddings = [parameter for parameter in parameters if parameter.is_table]
     return MuonRule(parameters, hyperparameters, embeddings)

@@ -120,3 +120,13 @@ def test_a_graph_computes_and_trains_on_as_it_did(path):
     for cost in saved["costs"]:
         assert g.run(["cost"], saved["feeds"]) == [pytest.approx(cost, rel=1e-5)]
         optimizer.step(g.gradients("cost", feeds=saved["feeds"]))
+
+
+@pytest.mark.parametrize("size", ["encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads"])
+def test_a_missing_size_is_never_replaced_by_a_default(tmp_path, size):
+    folder = shutil.copytree(HERE / "v1-0.1.0/transformer/model", tmp_path / "model")
+    config = read_json(folder / "config.json")
+    del config["architecture"][size]
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(seq2seq.InputError, match=f"architecture.{size}"):
+        seq2seq.load(folder)

@@ -1,6 +1,7 @@
 """The README, and the pages on models and saved files."""
 
 import json
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -57,6 +58,20 @@ def test_custom_models(monkeypatch):
     assert "CopyHead" in Path("pointer.html").read_text("utf-8")
     assert {"type": "gated", "gate_dim": 32, "encoder_layers": 2}.items() <= architecture("gated").items()
     assert plugins.model_type("gated").__module__ == "gated"
+
+    @seq2seq.register_model("one-layer")
+    class OneLayer(nn.EncoderDecoder):
+        def __init__(self, config):
+            super().__init__(config)
+            self.decoder = runpy.run_path("one_layer.py")["OneLayerDecoder"](config)
+
+    run = seq2seq.train(toy_config(Path("toy"), model__type="one-layer", train__max_steps=20))
+    assert "step by step" not in (run.path / "train.log").read_text("utf-8")
+    model = seq2seq.load(run)
+    (result,) = model.search(["one two three"], nbest=3, length_penalty=0)
+    texts, scores = [one.text for one in result.nbest], [one.score for one in result.nbest]
+    assert model.score(["one two three"] * 3, texts) == pytest.approx(scores, rel=1e-4)
+
     page = (ROOT / "docs/custom-models.md").read_text("utf-8")
     assert [name for name in nn.__all__ if name not in page] == []
 

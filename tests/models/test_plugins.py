@@ -4,10 +4,13 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import seq2seq
 from helpers import (
@@ -53,6 +56,7 @@ def _with_the_two_plugins_only(monkeypatch):
 
 
 def write_plugin(path, code):
+    path.parent.mkdir(exist_ok=True)
     path.write_text(code)
     return path
 
@@ -196,6 +200,7 @@ def test_wrong_settings_are_named(tmp_path, settings, message):
         (SMALLEST.replace("nn.EncoderDecoder", "nn.Module"), "subclass of seq2seq.nn.EncoderDecoder"),
         (SMALLEST.replace("(nn.ModelConfig)", ""), "subclass of seq2seq.nn.ModelConfig"),
         (SMALLEST.replace(" = 3", ""), "extra .* needs a default"),
+        (SMALLEST.replace("extra: int = 3", "dim: int"), "dim .* needs a default"),
         (SMALLEST.replace('"mine"', '"pointer"'), "already registered"),
     ],
 )
@@ -205,16 +210,16 @@ def test_a_wrong_plugin_is_named(tmp_path, code, message):
 
 
 def test_a_plugin_that_has_changed_its_weights_does_not_cost_the_checkpoints(tmp_path):
-    plugins.load_file(write_plugin(tmp_path / "first.py", SMALLEST))
+    plugins.load_file(write_plugin(tmp_path / "first/mine.py", SMALLEST))
     config = toy_config(tmp_path, model__type="mine", train__max_steps=2)
     seq2seq.train(config)
     more, before = changed(config, train__max_steps=4), snapshot(tmp_path / "run/checkpoints")
-    plugins.load_file(write_plugin(tmp_path / "renamed.py", SMALLEST.replace("spare", "other")))
+    plugins.load_file(write_plugin(tmp_path / "renamed/mine.py", SMALLEST.replace("spare", "other")))
     with pytest.raises(seq2seq.InputError, match="as its plugin now defines it"):
         seq2seq.train(more)
     assert snapshot(tmp_path / "run/checkpoints") == before
 
-    plugins.load_file(write_plugin(tmp_path / "grown.py", SMALLEST.replace("= 3", "= 3\n        new: int = 1")))
+    plugins.load_file(write_plugin(tmp_path / "grown/mine.py", SMALLEST.replace("= 3", "= 3\n        new: int = 1")))
     seq2seq.train(more)
     assert checkpoint_steps(tmp_path / "run") == [2, 4]
 
@@ -223,10 +228,14 @@ def test_an_installed_package_needs_no_flag(tmp_path):
     run = seq2seq.train(toy_config(tmp_path, model__type="pointer", train__max_steps=1))
     (info := tmp_path / "site/copying-1.0.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: copying\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[seq2seq.plugins]\nanything = copying\n")
+    (info / "entry_points.txt").write_text("[seq2seq.plugins]\nabsent = no_such_module\nanything = copying\n")
     shutil.copy(POINTER, info.parent / "copying.py")
     process = spawn("test", "--model", Path(run), env=os.environ | {"PYTHONPATH": str(info.parent)})
     assert process.communicate(b"one two\n")[0].decode() == seq2seq.load(run).translate(["one two"])[0] + "\n"
+
+    (info.parent / "copying.py").write_text("1 / 0")
+    process = spawn("test", "--model", Path(run), env=os.environ | {"PYTHONPATH": str(info.parent)})
+    assert re.search("'pointer' needs a plugin.*anything .*ZeroDivisionError", process.communicate(b"")[1].decode())
 
 
 def test_parameters_are_found_in_containers_and_a_bare_variable_is_refused():
@@ -236,3 +245,98 @@ def test_parameters_are_found_in_containers_and_a_bare_variable_is_refused():
     module.scale = autodiff.Variable(1.0)
     with pytest.raises(seq2seq.InputError, match="scale is a Variable"):
         module.parameters()
+
+
+def test_two_files_cannot_register_one_name(tmp_path):
+    first, second = (write_plugin(tmp_path / name, SMALLEST) for name in ("first.py", "second.py"))
+    error = s2s("inspect", "--plugin", first, "--plugin", second, status=2).stderr
+    assert "already registered, by Mine in first.py" in error
+
+
+def test_a_default_counts_even_if_it_is_the_usual_one(tmp_path):
+    depths = "encoder_layers: int = 3\n        decoder_layers: int = 2\n        extra: int = 3"
+    plugins.load_file(write_plugin(tmp_path / "mine.py", SMALLEST.replace("extra: int = 3", depths)))
+    model = {"type": "mine", "encoder": "bilstm", "decoder": "lstm", "dim": 8}
+    run = seq2seq.train(toy_config(tmp_path, model=model, train__max_steps=1))
+    saved = json.loads((run.path / "model/config.json").read_text())["architecture"]
+    assert (saved["encoder_layers"], saved["decoder_layers"]) == (3, 2)
+
+
+class Narrow(nn.OutputHead):
+    def __call__(self, hidden, offsets, memory):
+        return hidden[:, :2]
+
+
+@pytest.mark.parametrize(
+    ("attribute", "part", "message"),
+    [
+        ("output", nn.Linear(2, 2), "self.output must be an nn.Parameter, and not a Linear"),
+        ("encoder", object(), "self.encoder must be an nn.Module"),
+        ("head", nn.Linear(2, 2), "self.head must be an nn.OutputHead"),
+        ("logits", nn.Linear(2, 2), "self.logits hides a method"),
+        ("head", Narrow(), r"must return \[rows, vocab_size\].* returns \[9, 2\]"),
+    ],
+)
+def test_a_part_that_breaks_the_contract_is_named(tmp_path, attribute, part, message):
+    @seq2seq.register_model("mine")
+    class Mine(nn.EncoderDecoder):
+        def __init__(self, config):
+            super().__init__(config)
+            setattr(self, attribute, part)
+
+    with pytest.raises(seq2seq.InputError, match=message):
+        seq2seq.train(toy_config(tmp_path, model__type="mine"))
+
+
+@pytest.mark.parametrize("mistake", [None, "looks ahead", "attends across the beam", "does not select"])
+def test_a_decoder_whose_steps_disagree_with_its_full_pass_gets_a_warning(tmp_path, mistake):
+    class State:
+        def __init__(self, past):
+            self.past = past
+
+        def select(self, rows):
+            self.past.select(np.sort(rows) if mistake == "does not select" else rows)
+
+    class Decoder(nn.Module):
+        def __init__(self, config):
+            self.attention = nn.SelfAttention(config.dim, 2, causal=mistake != "looks ahead", rotary=True)
+            self.distances = nn.Parameter(3, 2, std=1, table=True)
+
+        def start(self, source):
+            return State(self.attention.start(source))
+
+        def __call__(self, x, offsets, state, dropout):
+            return self.attention(x, offsets, self.distances)
+
+        def step(self, x, offsets, state):
+            if mistake == "attends across the beam":
+                return self.attention(x, offsets, self.distances)
+            return self.attention.step(x, state.past, self.distances)
+
+    @seq2seq.register_model("mine")
+    class Mine(nn.EncoderDecoder):
+        def __init__(self, config):
+            super().__init__(config)
+            self.decoder = Decoder(config)
+
+    run = seq2seq.train(toy_config(tmp_path, model__type="mine", train__max_steps=1, train__optimizer="muon"))
+    assert ("other scores step by step" in (run.path / "train.log").read_text("utf-8")) == bool(mistake)
+    # Only Adam keeps a variance, so this shows that Muon has left the table alone.
+    optimizer = safetensors.numpy.load_file(run.path / "checkpoints/step-1/optimizer.safetensors")
+    assert optimizer["decoder.distances.variance"].any()
+    assert not optimizer["decoder.attention.output.weight.variance"].any()
+
+
+def test_initialising_again_starts_afresh_and_the_first_time_keeps_assigned_values():
+    layer = nn.Linear(3, 2)
+    layer.bias.assign([1, 2])
+    layer.initialize(0)
+    first = layer.weight.numpy()
+    assert layer.bias.numpy().tolist() == [1, 2]
+    layer.initialize(0)
+    np.testing.assert_array_equal(layer.weight.numpy(), first)
+
+
+def test_the_public_packages_need_no_import_of_their_own():
+    code = "import seq2seq; print(seq2seq.nn.Linear.__name__, {'load', 'optim'} <= set(dir(seq2seq)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["Linear", "True"]
