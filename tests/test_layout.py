@@ -18,8 +18,8 @@ ASKS_THE_TASK = re.compile(
     r"""["']lm["']|\.task\b|\.encoder is\b|if [\w.]*config\.encoder\b(?! [=!]=)"""
     r"""|isinstance\([^)]*\b(EncoderDecoder|LanguageModel|\w*Task)\b"""
 )
-# These look a class up by the task, or refuse the wrong kind of model. None of them does a task's work.
-TASK_LOOKUPS = {"seq2seq/models/registry.py", "seq2seq/storage/loaded_model.py"}
+# These look a class up by the task, or refuse the wrong kind of model.
+TASK_LOOKUPS = {"seq2seq/inference/evaluators.py", "seq2seq/models/registry.py", "seq2seq/storage/loaded_model.py"}
 
 
 def package_of(path):

@@ -1,11 +1,10 @@
-import functools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from s2s_cli import options, test_sets
+from s2s_cli import options
 
 _COLUMNS = {"bleu": ("BLEU", ".2f"), "chrf": ("chrF", ".2f"), "accuracy": ("Exact", ".1%")}  # a title and a format
 
@@ -29,9 +28,10 @@ def compare(runs: tuple[str, ...], **given: Any) -> None:
 
     result = compare_systems(
         runs,
-        open_test_files=functools.partial(test_sets.open_files, given),
+        test_paths=options.corpus_arguments(given),
         load=lambda folder: options.load_model(given, [folder]),
         decoding=options.decoding_arguments(given),
+        columns=given["columns"],
         bleu_tokenizer=given["bleu_tokenizer"],
     )
     click.echo(json.dumps(result) if given["as_json"] else "\n".join(_as_table(result)))

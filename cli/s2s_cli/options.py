@@ -93,13 +93,12 @@ precision = click.option(
 )
 
 search = _together(
-    click.option("--beam", metavar="N", default=5, show_default=True, help="Hypotheses kept; 1 is greedy search."),
+    click.option("--beam", metavar="N", type=int, help="Hypotheses kept; 1 is greedy search.  [default: 5]"),
     click.option(
         "--length-penalty",
         metavar="X",
-        default=1.0,
-        show_default=True,
-        help="A hypothesis scores logprob / length ** X, so a higher X favours longer ones.",
+        type=float,
+        help="A hypothesis scores logprob / length ** X, so a higher X favours longer ones.  [default: 1.0]",
     ),
     click.option("--max-length", metavar="N", type=int, help="Most tokens in an output.  [default: by its source]"),
     click.option("--batch-tokens", metavar="N", type=int, help="Source tokens that a thread searches at once."),
@@ -114,8 +113,8 @@ search = _together(
     click.option("--protect", metavar="REGEX", multiple=True, help="Keep what it matches too. Implies --placeholders."),
     click.option("--glossary", metavar="FILE", help="Terms, each with the translation that has to appear."),
     click.option("--memory", metavar="PATH", help="Your own translations. An exact match wins over the model."),
-    click.option("--glossary-columns", metavar="A,B", help="Those of the terms and their translations, in a table."),
-    click.option("--memory-columns", metavar="A,B", help="Likewise, for the memory."),
+    click.option("--glossary-columns", metavar="A,B", help="The glossary's columns: the term and its translation."),
+    click.option("--memory-columns", metavar="A,B", help="The memory's columns: the source and its translation."),
 )
 
 sampling = _together(
@@ -145,6 +144,12 @@ def corpus_paths(
     if data is None and (source is None) == (not targets):
         return [{"source": str(source), "target": target} for target in targets]
     raise InputError(f"Give either {flag}source with {flag}target, or {flag}data.")
+
+
+def corpus_arguments(options: Options) -> list[str]:
+    """Return the paths for `Model.evaluate_corpus`: --data, or --source and each --target, or none."""
+    corpora = corpus_paths(options["source"], options["target"], options["data"])
+    return [*corpora[0].values(), *options["target"][1:]] if corpora else []
 
 
 def one(corpora: list[Any], flag: str) -> Any:
@@ -236,13 +241,20 @@ def with_config_defaults(options: Options, *names: str) -> Options:
         return options
     from seq2seq.config.loading import command_defaults
 
-    source = click.get_current_context().get_parameter_source
-    defaults = command_defaults(options["config"]).items()
-    return {**options, **{name: value for name, value in defaults if name in names and source(name) is _DEFAULT}}
+    context, given = click.get_current_context(), dict(options)
+    for name, value in command_defaults(options["config"]).items():
+        if name in names and context.get_parameter_source(name) is _DEFAULT:
+            given[name] = value
+            context.set_parameter_source(name, click.core.ParameterSource.DEFAULT_MAP)  # It now counts as given.
+    return given
 
 
 def decoding_arguments(options: Options) -> dict[str, Any]:
-    """Return the decoding options among these, as keyword arguments for `Model.search` and its relatives."""
+    """Return the decoding options that the user gave, as keyword arguments for `Model.search` and its relatives.
+
+    The others are left out, so that the library chooses their defaults.
+    """
     from seq2seq.inference.keywords import NAMES
 
-    return {name: options[name] for name in NAMES if options.get(name) is not None}
+    source = click.get_current_context().get_parameter_source
+    return {name: options[name] for name in NAMES if name in options and source(name) is not _DEFAULT}

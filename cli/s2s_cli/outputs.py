@@ -76,6 +76,12 @@ def open_output(name: str, inputs: Inputs, whole: bool = False) -> Iterator[Bina
         yield file
 
 
+def check_not_among(name: str, inputs: Inputs) -> None:
+    """Refuse an --output that is one of these inputs, which became known only after `open_output` was called."""
+    if name != "-":
+        check_output(Path(name), inputs)
+
+
 def json_line(record: object) -> str:
     """Return JSON on one line, with its text readable."""
     line = json.dumps(record, ensure_ascii=False)

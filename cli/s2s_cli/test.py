@@ -46,7 +46,8 @@ def test(**typed: Any) -> None:
     s2s test --model run --input test.en --output test.de
     s2s test --model run --input new.po --output filled.po --memory old.po
     """
-    given = options.with_config_defaults(typed, "input", "output", "beam")
+    from_config = ["input", "output"] if typed["sample"] else ["input", "output", "beam"]  # Sampling has no beam.
+    given = options.with_config_defaults(typed, *from_config)
     if (typed["input"], typed["output"]) != (given["input"], given["output"]):
         click.echo(
             f"By the config, translating {given['input']} to {given['output']}. For a pipe, name - in both.", err=True

@@ -1,15 +1,12 @@
 import functools
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from s2s_cli import options, outputs, test_sets
+from s2s_cli import options, outputs
 from seq2seq.errors import InputError
-
-if TYPE_CHECKING:
-    from seq2seq.inference.evaluation import ItemResult
 
 
 @click.command()
@@ -34,32 +31,38 @@ def valid(**given: Any) -> None:
     \b
     s2s valid --model run --source test.en --target test.de
     """
-    from seq2seq import tasks
-    from seq2seq.inference.evaluation import EvaluationRequest
-    from seq2seq.inference.model import loaded_of, translate_corpus, workers_of
-
-    if given["format"] == "jsonl" and not given["output"]:
+    output = given["output"]
+    if given["format"] == "jsonl" and not output:
         raise InputError("--format jsonl writes the result for each item to a file. Name that file with --output.")
     decoding = options.decoding_arguments(options.with_config_defaults(given, "beam"))
-    model = options.load_model(given)
-    loaded = loaded_of(model)
-    test_files = test_sets.open_files(given, loaded.text, options.read_settings(given))
-    translate = functools.partial(translate_corpus, model, keywords=decoding)
-    request = EvaluationRequest(test_files, translate, given["bleu_tokenizer"])
-
-    # The task decides whether the files hold pairs or running text. For pairs it does what Model.evaluate_corpus does.
-    if given["output"]:
-        loaded.translation_model()  # which refuses a language model, since that has no translations to keep
-        inputs = [*(file for corpus in test_files.corpora for file in corpus.files), *options.files_read(given)]
-        with outputs.open_output(given["output"], inputs, whole=True) as file:
-            evaluation = tasks.of(loaded).evaluate(loaded, workers_of(model), request)
-            file.write(_as_lines(evaluation.items, given["format"]).encode())
+    evaluate = functools.partial(
+        options.load_model(given).evaluate_corpus,
+        *options.corpus_arguments(given),
+        config=options.read_settings(given),
+        columns=given["columns"],
+        bleu_tokenizer=given["bleu_tokenizer"],
+        **decoding,
+    )
+    if output:
+        with outputs.open_output(output, options.files_read(given), whole=True) as file:
+            # Which files of a folder are read depends on the model's languages, so the model has to name them.
+            scores = evaluate(items=True, check_files=functools.partial(outputs.check_not_among, output))
+            file.write(_as_lines(scores.pop("items"), given["format"]).encode())
     else:
-        evaluation = tasks.of(loaded).evaluate(loaded, workers_of(model), request)
-    click.echo(json.dumps(evaluation.scores) if given["as_json"] else evaluation.summary)
+        scores = evaluate()
+    click.echo(json.dumps(scores) if given["as_json"] else _summary(scores))
 
 
-def _as_lines(items: "Iterable[ItemResult]", format: str) -> str:
+def _as_lines(items: Iterable[dict[str, Any]], format: str) -> str:
     if format == "jsonl":
-        return "".join(outputs.json_line(item._asdict()) + "\n" for item in items)
-    return "".join(item.translation + "\n" for item in items)
+        return "".join(outputs.json_line(item) + "\n" for item in items)
+    return "".join(item["translation"] + "\n" for item in items)
+
+
+def _summary(scores: dict[str, Any]) -> str:
+    from seq2seq.evaluation.metrics import Scores
+    from seq2seq.inference.perplexity import TextScores
+
+    if "perplexity" in scores:
+        return str(TextScores(**scores))
+    return f"{Scores(**scores)}\n{scores['sentences']} sentences; {scores['signature']}"

@@ -1,20 +1,37 @@
-"""Translating a test set that is a catalogue as if to fill it in, so that its scores are those a user gets."""
+"""Translating a test set exactly as `s2s test` would, so that its scores are those that a user gets."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from seq2seq.data.corpus import Corpus, Origin, Pair
 from seq2seq.documents.base import Source
-from seq2seq.documents.formats import catalogues_in
+from seq2seq.documents.formats import catalogues_in, has_catalogues
 from seq2seq.inference.entries import translate_sources
-from seq2seq.inference.keywords import Keywords, decoding_options
+from seq2seq.inference.keywords import Keywords, decoding_options, with_languages
 from seq2seq.inference.reporting import log_entry_warnings, warn_if_read_backwards
 from seq2seq.inference.translator import Translator
 from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.text.normalization import normalize
 
 
-def translate_entries(
+def translate_texts(translator: Translator, sources: Sequence[str], keywords: Keywords) -> list[str]:
+    """Return the best translation of each source, and log how many had each warning."""
+    (results,) = translator.stream([sources], decoding_options(keywords, translator.loaded.text))
+    return [result.text for result in results]
+
+
+def translate_corpus(
+    translator: Translator, corpora: Sequence[Corpus], pairs: Sequence[Pair], keywords: Keywords
+) -> list[str]:
+    """Translate the sources of pairs that were read from these corpora. A catalogue's are translated as its entries."""
+    if keywords.get("glossary") or keywords.get("memory"):
+        keywords = with_languages(keywords, corpora[0].direction())
+    if any(map(has_catalogues, corpora)):
+        return _translate_entries(translator, corpora, pairs, keywords)
+    return translate_texts(translator, [pair.source for pair in pairs], keywords)
+
+
+def _translate_entries(
     translator: Translator, corpora: Sequence[Corpus], pairs: Sequence[Pair], keywords: Keywords
 ) -> list[str]:
     """Return a translation for each pair. Its placeholders and line breaks are kept while it is translated."""

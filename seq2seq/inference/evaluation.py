@@ -1,29 +1,19 @@
-"""Scoring a translation model on a test set, for `s2s valid`, `Model` and validation during training."""
+"""Scoring a translation model on a test set, for `Model.evaluate` and validation during training."""
 
 import logging
 import statistics
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 from seq2seq.arguments import as_texts, is_iterable
-from seq2seq.data.corpus import Corpus, Pair
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.evaluation.metrics import References, Scores
 from seq2seq.inference import scoring
-from seq2seq.inference.test_files import TestFiles
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.normalization import normalize
 
 log = logging.getLogger(__name__)
-
-
-class EvaluationRequest(NamedTuple):
-    """What `s2s valid` asks of a model's task."""
-
-    files: TestFiles
-    translate: Callable[[Sequence[Corpus], Sequence[Pair]], list[str]]  # as `s2s test` would, with the user's options
-    bleu_tokenizer: str | None = None
 
 
 class ItemResult(NamedTuple):
@@ -35,18 +25,6 @@ class ItemResult(NamedTuple):
     correct: bool
     edit_distance: int
     references: list[str]
-
-
-class Evaluation(NamedTuple):
-    """A task's answer to an `EvaluationRequest`."""
-
-    scores: dict[str, Any]  # for programs
-    summary: str  # for people
-    items: Sequence[ItemResult] = ()
-
-    def as_dict(self, with_items: bool) -> dict[str, Any]:
-        """Return what `Model.evaluate` does: the scores, and if asked the result for each item under `items`."""
-        return self.scores | ({"items": [item._asdict() for item in self.items]} if with_items else {})
 
 
 class TestSet:
@@ -116,22 +94,10 @@ class TestSet:
         log_prob = sum(scoring.log_probs(self._loaded, workers, self._pairs, batch_tokens))
         return self._metrics.score(hypotheses, loss=-log_prob / self.target_tokens if self._pairs else None)
 
-    def report(self, hypotheses: Sequence[str], workers: Workers) -> Evaluation:
-        """Return the scores of these translations, with a summary and the result for each item."""
-        scores = self.evaluate(hypotheses, workers)
-        summary = f"{scores}\n{scores.sentences} sentences; {scores.signature}"
-        return Evaluation(scores._asdict(), summary, self._item_results(hypotheses))
-
-    def _item_results(self, hypotheses: Sequence[str]) -> list[ItemResult]:
+    def item_results(self, hypotheses: Sequence[str]) -> list[ItemResult]:
+        """Return the result for each of these translations."""
         rows = zip(self.sources, hypotheses, self._metrics.nearest(hypotheses), *self.references, strict=True)
         return [
             ItemResult(source, nearest, hypothesis, distance == 0, distance, references)
             for source, hypothesis, (nearest, distance), *references in rows
         ]
-
-
-def evaluate_translation(loaded: LoadedModel, workers: Workers, request: EvaluationRequest) -> Evaluation:
-    """Read the test files as pairs, translate their sources, and score the translations."""
-    pairs, references = request.files.read_pairs()
-    test_set = TestSet(loaded, [pair.source for pair in pairs], references, request.bleu_tokenizer)
-    return test_set.report(request.translate(request.files.corpora, pairs), workers)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def fill_file(path: Path, translator: Translator, keywords: Keywords) -> bytes:
     """Return the whole content of a PO or XLIFF file, with every entry filled in that can be."""
-    if keywords.get("nbest", 1) != 1 or keywords.get("alignment"):
+    if keywords.get("nbest") not in (None, 1) or keywords.get("alignment"):
         raise InputError("A catalogue keeps its own form, so --nbest and --alignment do not apply to it.")
     profile = translator.loaded.text
     catalogue = open_catalogue(path, reading_settings(keywords, profile))

@@ -4,10 +4,13 @@ Each keyword is an option of `s2s test`, with underscores for its dashes. Errors
 """
 
 import difflib
+import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+import numpy as np
 
 from seq2seq.arguments import as_path, as_texts
 from seq2seq.config.settings import ReadingSettings
@@ -50,10 +53,10 @@ class TranslateKeywords(TypedDict, total=False):
 
 
 class DecodingKeywords(TranslateKeywords, total=False):
-    """All decoding options."""
+    """All decoding options. None stands for an option's default."""
 
-    beam: int
-    length_penalty: float
+    beam: int | None
+    length_penalty: float | None
     max_length: int | None
     batch_tokens: int | None
     no_repeat_ngram: int | None
@@ -85,6 +88,8 @@ def check_keywords(keywords: Keywords) -> None:
     for name, value in keywords.items():
         if name not in NAMES:
             raise ArgumentTypeError(f"There is no decoding option {name!r}. {_advice_for(name)}")
+        if name == "split_sentences" and value is not None and not _is_truth_value(value):
+            raise ArgumentTypeError(f"split_sentences must be True or False, not {value!r:.60}.")
         if name in _TYPES and value is not None:
             expected, description = _TYPES[name]
             if not isinstance(value, expected):
@@ -96,7 +101,7 @@ def decoding_options(keywords: Keywords, profile: TextProfile, for_catalogue: bo
     if for_catalogue and keywords.get("sample"):
         raise InputError("--sample does not apply to a catalogue, whose placeholders need beam search.")
     options = DecodingOptions(
-        **{name: keywords[name] for name in _SEARCH if name in keywords},
+        **{name: keywords[name] for name in _SEARCH if keywords.get(name) is not None},
         alignment=bool(keywords.get("alignment")),
         sampling=_sampling(keywords),
         placeholders=_placeholders(keywords, for_catalogue),
@@ -127,6 +132,11 @@ def reading_settings(keywords: Keywords, profile: TextProfile, columns: Columns 
     )
 
 
+def _is_truth_value(value: object) -> bool:
+    """Accept 0, 1 and NumPy's booleans too, which programs written for release 0.1.0 may pass."""
+    return isinstance(value, numbers.Integral | np.bool_) and int(value) in (0, 1)
+
+
 def _advice_for(unknown: str) -> str:
     if unknown in ("threads", "device"):
         return "Give it to seq2seq.load."
@@ -139,6 +149,8 @@ def _sampling(keywords: Keywords) -> SamplingOptions | None:
     given = {name: keywords[name] for name in _SAMPLING if keywords.get(name) is not None}
     sampling = SamplingOptions(**given)
     if keywords.get("sample"):
+        if keywords.get("beam") is not None:
+            raise InputError("--beam has no effect with --sample. For several samples of each line, give --nbest.")
         return sampling
     for name, value in given.items():
         if value != getattr(SamplingOptions(), name):

@@ -49,7 +49,7 @@ def int8_copy(loaded: LoadedModel) -> LoadedModel:
 def _read_members(paths: Sequence[str | os.PathLike[str]]) -> LoadedModel:
     first, *others = (read_model(find_model(path)) for path in paths)
     for path, other in zip(paths[1:], others, strict=True):
-        other.translation_model()  # This refuses a language model.
+        other.check_translates()
         if other.tokenizers.files() != first.tokenizers.files() or other.text.lowercase != first.text.lowercase:
             raise InputError(
                 f"{path} and {paths[0]} have different tokenizers, so they cannot form an ensemble. Train the members "

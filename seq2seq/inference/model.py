@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from seq2seq.arguments import as_path, as_texts, is_iterable
@@ -20,7 +20,6 @@ from seq2seq.inference.keywords import (
     TranslateKeywords,
     check_keywords,
     decoding_options,
-    with_languages,
 )
 from seq2seq.inference.loading import check_precision, int8_copy, read_ensemble
 from seq2seq.inference.results import Result
@@ -33,12 +32,23 @@ from seq2seq.storage.model_folder import write_model
 from seq2seq.storage.protected_files import belongs_to_run
 
 if TYPE_CHECKING:
-    from seq2seq.data.corpus import Corpus, Pair
+    from seq2seq.inference.evaluators import ModelEvaluator
     from seq2seq.optim.sharded import ShardedUpdate
 
 PathLike = str | os.PathLike[str]
 
 _SHARD_TOKENS = 2048  # `learn` takes a long list in shards of this size, which costs time but no more memory.
+
+
+class _DefaultBeam(int):
+    """The default that the released signature of `translate` shows. Its type tells it from a 5 that was passed."""
+
+
+class _DefaultPenalty(float):
+    """The same for the length penalty."""
+
+
+_DEFAULT_BEAM, _DEFAULT_PENALTY = _DefaultBeam(5), _DefaultPenalty(1.0)
 
 
 class Model:
@@ -50,15 +60,16 @@ class Model:
 
     def __init__(self, loaded: LoadedModel, workers: Workers, device: str = "cpu") -> None:
         self._loaded, self._workers, self._device = loaded, workers, device
+        self._int8_copy: LoadedModel | None = None  # made when a call first asks for it
         self._translators: dict[str, Translator] = {}  # by precision
         self._update: ShardedUpdate | None = None
 
     def translate(
         self,
         sources: Iterable[str],
-        beam: int = 5,
+        beam: int | None = _DEFAULT_BEAM,
         *,
-        length_penalty: float = 1.0,
+        length_penalty: float | None = _DEFAULT_PENALTY,
         max_length: int | None = None,
         batch_tokens: int | None = None,
         no_repeat_ngram: int | None = None,
@@ -68,8 +79,8 @@ class Model:
         """Return one translation for each source, in order. `search` returns scores and warnings too."""
         results = self.search(
             sources,
-            beam=beam,
-            length_penalty=length_penalty,
+            beam=None if beam is _DEFAULT_BEAM else beam,
+            length_penalty=None if length_penalty is _DEFAULT_PENALTY else length_penalty,
             max_length=max_length,
             batch_tokens=batch_tokens,
             no_repeat_ngram=no_repeat_ngram,
@@ -115,35 +126,35 @@ class Model:
         `items=True` adds the key `items`, which has a dict for each source with the keys of `s2s valid --format jsonl`.
         A language model takes no references, and is scored by its loss on the texts in `sources`.
         """
-        from seq2seq.inference.evaluation import TestSet
-
-        sources = as_texts(sources)
-        if references is None:
-            return self._evaluate_texts(sources, {**options, "items": items} if items else options)
-        test_set = TestSet.from_texts(self._translator(options).loaded, sources, references, bleu_tokenizer)
-        return test_set.report(self.translate(sources, **options), self._workers).as_dict(items)
+        return self._evaluator(options, bleu_tokenizer, items).on_texts(as_texts(sources), references)
 
     def evaluate_corpus(
         self,
-        path: PathLike,
+        path: PathLike | None = None,
         *targets: PathLike,
+        config: PathLike | Mapping[str, Any] | None = None,
         columns: Columns | None = None,
         bleu_tokenizer: str | None = None,
         items: bool = False,
+        check_files: Callable[[list[Path]], None] | None = None,
         **options: Unpack[DecodingKeywords],
     ) -> dict[str, Any]:
-        """Do what `evaluate` does, on the pairs in a file or folder of any format, as `s2s valid --data` does.
+        """Do what `evaluate` does, on a file or folder of any format. This is the work of `s2s valid`.
 
-        With `targets`, `path` has a source on each line, and each target file has one version of the references.
+        With `targets`, `path` has a source on each line, and each target file has one version of the references. With
+        no path, the test set is the `data.valid` of `config`. `check_files` is given the test set's files before they
+        are read, which lets a caller refuse to write over one of them.
         """
-        from seq2seq.inference.evaluation import EvaluationRequest, evaluate_translation
-        from seq2seq.inference.test_files import TestFiles
+        from seq2seq.config.loading import read_config
+        from seq2seq.inference.evaluation_files import EvaluationFiles
 
-        check_keywords(options)
-        self._loaded.translation_model()  # This refuses a language model.
-        files = TestFiles.from_arguments(path, targets, {**options, "columns": columns}, self._loaded.text)
-        request = EvaluationRequest(files, functools.partial(translate_corpus, self, keywords=options), bleu_tokenizer)
-        return evaluate_translation(self._loaded, self._workers, request).as_dict(items)
+        evaluator = self._evaluator(options, bleu_tokenizer, items)
+        if path is None and targets:
+            raise ArgumentTypeError("Give the path of the sources before those of the targets.")
+        paths = [] if path is None else [path, *targets]
+        settings = None if config is None else read_config(config)
+        files = EvaluationFiles(paths, {**options, "columns": columns}, self._loaded.text, settings)
+        return evaluator.on_files(files, check_files)
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """Return the log-probability of each target given its source, summed over its tokens and EOS."""
@@ -160,11 +171,11 @@ class Model:
         encoding: str | Sequence[str] | None = None,
     ) -> Iterator[float]:
         """Yield the `score` of each pair in a file or folder, or in two parallel files. They may be of any size."""
-        from seq2seq.inference.test_files import TestFiles
+        from seq2seq.inference.evaluation_files import EvaluationFiles
 
-        self._loaded.translation_model()  # This refuses a language model.
+        self._loaded.check_translates()
         reading = {"columns": columns, "source_lang": source_lang, "target_lang": target_lang, "encoding": encoding}
-        files = TestFiles.from_arguments(path, [] if target is None else [target], reading, self._loaded.text)
+        files = EvaluationFiles([path] if target is None else [path, target], reading, self._loaded.text)
         return scoring.score_corpus(self._loaded, self._workers, files.corpora[0])
 
     def sample(
@@ -214,7 +225,8 @@ class Model:
         if not math.isfinite(loss):
             raise FloatingPointError("the loss is not finite")
         self._update.apply(1 / tokens, float(learning_rate))
-        self._translators.pop("int8", None)  # It has a copy of the old weights.
+        self._int8_copy = None  # It has the old weights.
+        self._translators.pop("int8", None)
         return loss / tokens
 
     def save(self, path: PathLike) -> None:
@@ -226,37 +238,31 @@ class Model:
             raise InputError(f"{folder} belongs to a training run, which relies on it. Save to another folder.")
         write_model(folder, self._loaded)
 
-    def _translator(self, options: Keywords) -> Translator:
-        """Check the names and types of the options, and return the translator for their precision."""
+    def _in_precision(self, options: Keywords) -> LoadedModel:
+        """Check the names and types of the options, and return the model in the precision that they ask for."""
         check_keywords(options)
         loaded_as = "int8" if self._loaded.is_quantized else "float32"
         precision = options.get("precision") or loaded_as
         check_precision(precision, self._device)
-        if precision == "float32" and loaded_as == "int8":
+        if precision == loaded_as:
+            return self._loaded
+        if precision == "float32":
             raise InputError("The model was loaded with precision int8. Load it as float32 to use both precisions.")
+        if self._int8_copy is None:
+            self._int8_copy = int8_copy(self._loaded)
+        return self._int8_copy
+
+    def _translator(self, options: Keywords) -> Translator:
+        loaded = self._in_precision(options)
+        precision = "int8" if loaded.is_quantized else "float32"
         if precision not in self._translators:
-            loaded = self._loaded if precision == loaded_as else int8_copy(self._loaded)
             self._translators[precision] = Translator(loaded, self._workers)
         return self._translators[precision]
 
-    def _evaluate_texts(self, texts: Sequence[str], options: Keywords) -> dict[str, Any]:
-        from seq2seq.inference.perplexity import TestText
-        from seq2seq.text.normalization import normalize_monolingual
+    def _evaluator(self, options: Keywords, bleu_tokenizer: str | None, items: bool) -> ModelEvaluator:
+        from seq2seq.inference.evaluators import evaluator_for  # Translating should not wait for sacreBLEU.
 
-        try:
-            self._loaded.language_model()
-        except InputError as error:
-            raise InputError(f"evaluate needs references, unless it scores a language model. {error}") from None
-        if options:
-            raise InputError(f"A language model is scored without decoding. Leave out {', '.join(options)}.")
-        if not any(map(str.strip, texts)):
-            raise InputError("There is no text to score.")
-        whole = "".join(text if text.endswith("\n") else text + "\n" for text in texts)  # as the lines of a file
-        return (
-            TestText(self._loaded, [normalize_monolingual(whole, self._loaded.text.lowercase)])
-            .evaluate(self._workers)
-            ._asdict()
-        )
+        return evaluator_for(self._in_precision(options), self._workers, options, bleu_tokenizer, items)
 
     def _check_can_learn(self) -> None:
         if self._loaded.other_members:
@@ -267,7 +273,7 @@ class Model:
             raise InputError("A model that was loaded with precision int8 cannot learn. Load it as float32.")
 
     def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
-        self._loaded.translation_model()  # This refuses a language model.
+        self._loaded.check_translates()
         sources, targets = as_texts(sources), as_texts(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources)} sources, but {len(targets)} targets.")
@@ -300,17 +306,5 @@ def loaded_of(model: Model) -> LoadedModel:
     return model._loaded
 
 
-def workers_of(model: Model) -> Workers:
-    return model._workers
-
-
-def translate_corpus(model: Model, corpora: Sequence[Corpus], pairs: Sequence[Pair], keywords: Keywords) -> list[str]:
-    """Translate the sources of the pairs, which were read from these corpora, exactly as `s2s test` would."""
-    from seq2seq.documents.formats import has_catalogues
-    from seq2seq.inference.corpus_translation import translate_entries
-
-    if keywords.get("glossary") or keywords.get("memory"):
-        keywords = with_languages(keywords, corpora[0].direction())
-    if any(map(has_catalogues, corpora)):
-        return translate_entries(model._translator(keywords), corpora, pairs, keywords)
-    return model.translate([pair.source for pair in pairs], **keywords)
+def translator_of(model: Model, keywords: Keywords) -> Translator:
+    return model._translator(keywords)

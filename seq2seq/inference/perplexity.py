@@ -1,4 +1,4 @@
-"""A language model's loss on a text, for `s2s valid` and validation during training."""
+"""A language model's loss on a text, for `Model.evaluate` and validation during training."""
 
 import logging
 import math
@@ -10,7 +10,6 @@ import numpy as np
 from seq2seq.data.batch import BPTTState
 from seq2seq.data.lm_sampler import lm_batch
 from seq2seq.data.prepare_monolingual import encode_monolingual
-from seq2seq.inference.evaluation import Evaluation, EvaluationRequest
 from seq2seq.kernels import Array, Workers
 from seq2seq.storage.loaded_model import LoadedModel
 
@@ -76,9 +75,3 @@ class TestText:
             tokens = self._ids[starts[:, None] + np.arange(done, min(done + model.context, length) + 1)]
             loss -= float(model.token_log_probs(lm_batch(tokens, BPTTState(state, state))).sum(dtype=np.float64))
         return loss
-
-
-def evaluate_language_model(loaded: LoadedModel, workers: Workers, request: EvaluationRequest) -> Evaluation:
-    """Read the test files as running text, and compute the model's loss and perplexity on it."""
-    scores = TestText(loaded, request.files.read_text()).evaluate(workers)
-    return Evaluation(scores._asdict(), str(scores))

@@ -11,9 +11,10 @@ from seq2seq.data.lines import read_lines
 from seq2seq.errors import InputError
 from seq2seq.evaluation.comparison import Recipe, System, compare
 from seq2seq.evaluation.metrics import References
-from seq2seq.inference.keywords import Keywords
-from seq2seq.inference.model import Model, loaded_of, translate_corpus
-from seq2seq.inference.test_files import TestFiles
+from seq2seq.inference.corpus_translation import translate_corpus
+from seq2seq.inference.evaluation_files import EvaluationFiles
+from seq2seq.inference.keywords import Columns, Keywords
+from seq2seq.inference.model import Model, translator_of
 from seq2seq.storage.loaded_model import TextProfile
 from seq2seq.storage.model_folder import find_model
 from seq2seq.storage.run_record import read_run_record
@@ -26,9 +27,10 @@ _MODEL_SUFFIXES = (".model", ".safetensors")  # a user who names such a file mea
 
 def compare_systems(
     names: Sequence[str],
-    open_test_files: Callable[[TextProfile], TestFiles],
+    test_paths: Sequence[str],
     load: Callable[[Path], Model],
     decoding: Keywords,
+    columns: Columns | None = None,
     bleu_tokenizer: str | None = None,
 ) -> dict[str, Any]:
     """Score the systems of these names on one test set, and test each against the first.
@@ -38,22 +40,21 @@ def compare_systems(
     """
     folders = {name: find_model(name) for name in names if not _is_output_file(name)}
     first = next(iter(folders), None)
-    model = None if first is None else load(folders[first])
-    if model:
-        loaded_of(model).translation_model()  # which refuses a language model
-    test_files = open_test_files(loaded_of(model).text if model else TextProfile())
+    translator = None if first is None else translator_of(load(folders[first]), decoding)
+    profile = translator.loaded.text if translator else TextProfile()
+    test_files = EvaluationFiles(test_paths, {**decoding, "columns": columns}, profile)
     pairs, versions = test_files.read_pairs()
     references = References(versions, bleu_tokenizer)
 
     output_files = [name for name in dict.fromkeys(names) if name not in folders]
     systems = {name: System(name, _read_outputs(name, test_files, len(pairs))) for name in output_files}
     for name, folder in folders.items():
-        model = model or load(folder)
-        if loaded_of(model).text.lowercase != test_files.lowercase:
+        translator = translator or translator_of(load(folder), decoding)
+        if translator.loaded.text.lowercase != test_files.lowercase:
             raise InputError(f"Only one of {first} and {name} has data.lowercase, so their scores cannot be compared.")
-        outputs = translate_corpus(model, test_files.corpora, pairs, decoding)
+        outputs = translate_corpus(translator, test_files.corpora, pairs, decoding)
         systems[name] = System(name, outputs, _read_recipe(Path(name).expanduser()))
-        model = None  # so that only one is in memory at a time
+        translator = None  # so that only one model is in memory at a time
     return compare([systems[name] for name in names], references)
 
 
@@ -65,7 +66,7 @@ def _is_output_file(name: str) -> bool:
     return not path.is_dir() and path.suffix.lower() not in _MODEL_SUFFIXES
 
 
-def _read_outputs(name: str, test_files: TestFiles, count: int) -> list[str]:
+def _read_outputs(name: str, test_files: EvaluationFiles, count: int) -> list[str]:
     """Return the `count` lines of an output file, normalised as the references are."""
     path = Path(name).expanduser()
     lines = [normalize(line, test_files.lowercase) for line in read_lines(path, test_files.reading.encoding_of(path))]

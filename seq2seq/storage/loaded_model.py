@@ -61,14 +61,18 @@ class LoadedModel:
     other_members: tuple[Network, ...] = ()  # In an ensemble, these are the networks of the other folders.
     device_replicas: tuple["LoadedModel", ...] = ()  # These are copies of the whole on further devices.
 
+    def check_translates(self) -> None:
+        """Raise InputError if this is a language model, or an ensemble that has one."""
+        if not all(isinstance(network, EncoderDecoder) for network in (self.network, *self.other_members)):
+            raise InputError("This is a language model, which does not translate. `s2s sample` generates from it.")
+
     def translation_model(self) -> Ensemble:
         """Return the network, with any other members, for a search. A language model is refused."""
+        self.check_translates()
         members = [
             [network for network in (one.network, *one.other_members) if isinstance(network, EncoderDecoder)]
             for one in (self, *self.device_replicas)
         ]
-        if len(members[0]) <= len(self.other_members):
-            raise InputError("This is a language model, which does not translate. `s2s sample` generates from it.")
         return Ensemble(*members)
 
     def language_model(self) -> LanguageModel:

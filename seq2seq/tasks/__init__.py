@@ -1,6 +1,7 @@
-"""Translation and language modelling. Each task owns its data, its defaults, its evaluator and its carried state.
+"""Translation and language modelling. Each task owns its data, its defaults, its validation and its carried state.
 
-Other packages never ask which task they have. They find it here, and call its methods: see base.py.
+The trainer never asks which task it has. It finds the task here, and calls its methods: see base.py. A `Model` lies
+below this package, and finds how to score a test set in inference/evaluators.py.
 """
 
 from seq2seq.config import choices

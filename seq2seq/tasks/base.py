@@ -20,7 +20,6 @@ from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError
 from seq2seq.evaluation.metrics import Scores
-from seq2seq.inference.evaluation import Evaluation, EvaluationRequest
 from seq2seq.inference.perplexity import TextScores
 from seq2seq.kernels import Array, Workers
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
@@ -122,10 +121,6 @@ class Task(ABC):
 
         `folder` is the one that `prepare` was given. Nothing is written to it.
         """
-
-    @abstractmethod
-    def evaluate(self, loaded: LoadedModel, workers: Workers, request: EvaluationRequest) -> Evaluation:
-        """Score a model on the test set that `s2s valid` was given."""
 
     @abstractmethod
     def audit(self, asked: Settings) -> Audit:

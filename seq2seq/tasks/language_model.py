@@ -19,10 +19,9 @@ from seq2seq.data.monolingual import open_monolingual
 from seq2seq.data.prepare_monolingual import MonolingualPreparation, read_held_out
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.errors import InputError
-from seq2seq.inference.evaluation import Evaluation, EvaluationRequest
+from seq2seq.inference.evaluation_files import read_test_text
 from seq2seq.inference.generation import continue_text
-from seq2seq.inference.perplexity import TestText, TextScores, evaluate_language_model
-from seq2seq.inference.test_files import read_test_text
+from seq2seq.inference.perplexity import TestText, TextScores
 from seq2seq.kernels import Workers
 from seq2seq.search.sampling import SamplingOptions
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
@@ -88,9 +87,6 @@ class LanguageModelTask(Task):
     ) -> TextScores | None:
         valid = [read_held_out(folder)] if settings.data.valid is None else _read_valid(corpora, settings.data)
         return TestText(loaded, valid).evaluate(workers, VALIDATION_BATCH_TOKENS) if any(valid) else None
-
-    def evaluate(self, loaded: LoadedModel, workers: Workers, request: EvaluationRequest) -> Evaluation:
-        return evaluate_language_model(loaded, workers, request)
 
     def audit(self, asked: Settings) -> Audit:
         raise InputError(

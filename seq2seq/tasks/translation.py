@@ -22,9 +22,9 @@ from seq2seq.data.corpus import open_corpora
 from seq2seq.data.prepare import PairPreparation, read_held_out
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.evaluation.metrics import Scores
-from seq2seq.inference.evaluation import Evaluation, EvaluationRequest, TestSet, evaluate_translation
+from seq2seq.inference.evaluation import TestSet
+from seq2seq.inference.evaluation_files import read_test_pairs
 from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
-from seq2seq.inference.test_files import read_test_pairs
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
@@ -76,9 +76,6 @@ class TranslationTask(Task):
         if not valid:
             return None
         return _TranslationEvaluator(valid, data.max_length, loaded, workers).score(VALIDATION_BATCH_TOKENS)
-
-    def evaluate(self, loaded: LoadedModel, workers: Workers, request: EvaluationRequest) -> Evaluation:
-        return evaluate_translation(loaded, workers, request)
 
     def audit(self, asked: Settings) -> Audit:
         # The tokenizer decides which pairs are too long, so it is chosen as `s2s train` would choose it.

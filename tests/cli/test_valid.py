@@ -172,3 +172,19 @@ def test_a_source_may_have_fewer_references_than_others(trained):
 def test_wrong_references_in_python(untrained, sources, references, options, message):
     with pytest.raises(seq2seq.InputError, match=message):
         seq2seq.load(untrained).evaluate(sources, references, **options)
+
+
+def test_the_command_prints_what_evaluate_corpus_returns(untrained, monkeypatch):
+    scores = {"loss": 1.0, "perplexity": 2.5, "tokens": 3}
+    monkeypatch.setattr(seq2seq.Model, "evaluate_corpus", lambda *paths, **options: scores)
+    assert valid(untrained, "--data", "unread.tsv") == scores
+
+
+def test_an_output_in_the_data_folder_may_replace_only_a_file_that_is_not_read(untrained, tmp_path):
+    data, notes = write_tsv(tmp_path / "test.tsv", [("one", "eins")]), write_lines(tmp_path / "notes.out", ["old"])
+    command = "valid", "--model", untrained, "--data", tmp_path, "--output"
+    assert "would be lost" in s2s(*command, data, status=2).stderr
+    assert data.read_text() == "one\teins\n"
+    s2s(*command, notes)
+    assert notes.read_text("utf-8").splitlines() == seq2seq.load(untrained).translate(["one"])
+    assert set(tmp_path.iterdir()) == {data, notes}

@@ -122,7 +122,7 @@ def test_a_runs_own_folders_are_not_saved_over(trained):
         lambda run: seq2seq.load(run, threads="2"),
         lambda run: seq2seq.load(None),
         lambda run: seq2seq.load(run).translate(5),
-        lambda run: seq2seq.load(run).translate(["a"], beam=None),
+        lambda run: seq2seq.load(run).translate(["a"], beam="5"),
         lambda run: seq2seq.load(run).score("a", "b"),
         lambda run: seq2seq.load(run).learn(["a"], ["b"], learning_rate="0.1"),
         lambda run: seq2seq.load(run).save(7),

@@ -1,7 +1,9 @@
 """`s2s test --sample`. The untrained model's distribution is nearly flat, so that no two samples are alike."""
 
+import pytest
+
 import seq2seq
-from helpers import s2s, toy_pairs
+from helpers import s2s, toy_pairs, write_lines
 
 SOURCES = [source for source, _ in toy_pairs(20, seed=6)]
 SEEDED = {"sample": True, "seed": 3, "max_length": 8}
@@ -44,3 +46,21 @@ def test_the_narrowest_sampling_is_greedy_search(untrained):
 def test_blank_lines_and_the_memory_hold_for_every_sample(untrained):
     blank, recalled = seq2seq.load(untrained).search(["", "one"], nbest=2, memory={"one": "1"}, **SEEDED)
     assert [candidate.text for candidate in blank.nbest + recalled.nbest] == ["", "", "1", "1"]
+
+
+@pytest.mark.parametrize("beam", [5, 9])
+def test_a_beam_is_refused_even_if_it_is_the_default(untrained, beam):
+    with pytest.raises(seq2seq.InputError, match="--beam has no effect with --sample"):
+        seq2seq.load(untrained).translate(["one"], beam, sample=True)
+    refusal = s2s("test", "--model", untrained, "--sample", "--beam", beam, input="one", status=2)
+    assert "--beam has no effect with --sample" in refusal.stderr
+
+
+def test_the_beam_of_a_seq2seqsharp_config_serves_a_search_and_does_not_hinder_sampling(untrained, tmp_path):
+    config = write_lines(tmp_path / "theirs.json", ['{"ModelFilePath": "unused", "BeamSearchSize": 1}'])
+
+    def output(*options):
+        return s2s("test", "--model", untrained, "--format=jsonl", *options, input="\n".join(SOURCES)).stdout
+
+    assert output("--config", config) == output("--beam=1") != output()
+    assert output("--config", config, "--sample", "--seed=1") == output("--sample", "--seed=1")

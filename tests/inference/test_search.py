@@ -3,13 +3,14 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import seq2seq
 from catalogues import header
 from helpers import ROOT, SAMPLES, s2s, toy_pairs, write_lines, write_tsv
 from s2s_cli.main import main
-from seq2seq.inference.keywords import NAMES
+from seq2seq.inference.keywords import NAMES, check_keywords
 
 SOURCES, TARGETS = map(list, zip(*toy_pairs(12, seed=5), strict=True))
 LANGUAGE_MODEL = ROOT / "tests/formats/v1/prose"
@@ -40,6 +41,35 @@ def test_results_are_those_of_the_command(taught, tmp_path):
         nbest = [{"translation": one.text, "score": round(one.score, 6)} for one in result.nbest]
         assert record == {"source": line, **nbest[0], "nbest": nbest, "warnings": result.warnings}
         assert (result.source, result.text, result.score, result.alignment) == (line, *result.nbest[0], None)
+
+
+def test_none_stands_for_the_default_beam_and_length_penalty(untrained):
+    model, unset = seq2seq.load(untrained), {"beam": None, "length_penalty": None}
+    assert model.search(SOURCES, **unset) == model.search(SOURCES, beam=5, length_penalty=1.0)
+    assert model.evaluate(SOURCES, TARGETS, **unset) == model.evaluate(SOURCES, TARGETS)
+
+
+def test_only_the_options_that_were_given_are_passed_on(untrained, tmp_path, monkeypatch):
+    seen = []
+
+    def record(keywords):
+        seen.append({name: value for name, value in keywords.items() if value is not None})
+        check_keywords(keywords)
+
+    monkeypatch.setattr("seq2seq.inference.model.check_keywords", record)
+    data = write_tsv(tmp_path / "test.tsv", [("one", "eins")])
+    s2s("test", "--model", untrained, input="one\n")
+    s2s("valid", "--model", untrained, "--data", data, "--beam=5")
+    s2s("compare", untrained, "--data", data, "--length-penalty=1")
+    seq2seq.load(untrained).translate(["one"])
+    assert seen == [{}, {"beam": 5}, {"length_penalty": 1.0}, {"split_sentences": False}]
+
+
+def test_split_sentences_takes_any_kind_of_boolean(untrained):
+    model, lines = seq2seq.load(untrained), ["one two! three four!"]
+    whole, split = model.search(lines), model.search(lines, split_sentences=True)
+    assert whole != split
+    assert [model.search(lines, split_sentences=value) for value in (0, 1, np.True_)] == [whole, split, split]
 
 
 def test_a_mapping_may_offer_several_translations(trained):
@@ -129,9 +159,29 @@ def test_a_corpus_is_read_by_the_columns_and_the_encoding_that_are_given(trained
     assert model.evaluate_corpus(table, columns="2,1", encoding="latin-1") == model.evaluate(SOURCES, TARGETS)
 
 
-def test_evaluate_scores_a_language_model_on_lines_of_text(tmp_path):
-    printed = s2s("valid", "--model", LANGUAGE_MODEL, "--data", write_lines(tmp_path / "text", SOURCES), "--json")
-    assert seq2seq.load(LANGUAGE_MODEL).evaluate(SOURCES) == json.loads(printed.stdout)
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_a_language_model_is_scored_on_lines_and_on_files_as_by_valid(tmp_path, precision):
+    model, text = seq2seq.load(LANGUAGE_MODEL), write_lines(tmp_path / "text", SOURCES)
+    printed = s2s("valid", "--model", LANGUAGE_MODEL, "--data", text, "--json", "--precision", precision)
+    assert model.evaluate(SOURCES, precision=precision) == json.loads(printed.stdout)
+    assert model.evaluate_corpus(text, precision=precision) == json.loads(printed.stdout)
+
+
+def test_a_language_model_says_that_it_ignores_decoding_options(tmp_path):
+    command = "valid", "--model", LANGUAGE_MODEL, "--data", write_lines(tmp_path / "text", SOURCES)
+    plain, with_beam = s2s(*command), s2s(*command, "--beam=2")
+    assert with_beam.stdout == plain.stdout
+    assert "it ignores beam." in with_beam.stderr
+    assert "ignores" not in plain.stderr
+
+
+def test_evaluate_corpus_finds_the_validation_set_of_a_config(trained):
+    model = seq2seq.load(trained)
+    expected = model.evaluate_corpus(trained.parent / "valid.tsv")
+    assert model.evaluate_corpus(config=trained / "config.yaml") == expected
+    assert json.loads(s2s("valid", "--config", trained / "config.yaml", "--json").stdout) == expected
+    in_memory = {"data": {"valid": {"pairs": list(zip(SOURCES, TARGETS, strict=True))}}}
+    assert model.evaluate_corpus(config=in_memory) == model.evaluate(SOURCES, TARGETS)
 
 
 def test_a_list_is_an_ensemble_which_neither_learns_nor_is_saved(trained, tmp_path):
@@ -177,6 +227,9 @@ def test_one_call_may_use_int8_and_follows_what_the_model_learns(trained, tmp_pa
         ({"protect": "a", "placeholders": False}, "cannot go with --no-placeholders"),
         ({"source_lang": 1}, "source_lang must be a language tag"),
         ({"top_k": 5}, "--top-k has no effect on beam search. Add --sample"),
+        ({"sample": True, "beam": 9}, "--beam has no effect with --sample"),
+        ({"split_sentences": "no"}, "split_sentences must be True or False, not 'no'"),
+        ({"split_sentences": 2}, "split_sentences must be True or False"),
         ({"sample": True, "temperature": -1}, "--temperature must be"),
         ({"sample": True, "glossary": {"a": "b"}}, "--sample cannot go with"),
         ({"sample": True, "placeholders": True}, "--sample cannot go with"),
@@ -208,9 +261,11 @@ def test_a_wrong_option_is_refused_before_any_line_is_read(untrained, options, m
         (lambda run: seq2seq.load(run, precision="int8").search(["one"], precision="float32"), "Load it as float32"),
         (lambda run: seq2seq.load(LANGUAGE_MODEL).search(["one"]), "does not translate"),
         (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], ["a"]), "does not translate"),
-        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], beam=2), "Leave out beam"),
-        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], items=True), "Leave out items"),
-        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate_corpus(SAMPLES / "sample.po"), "does not translate"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate(["one"], items=True), "does not translate"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate_corpus(SAMPLES / "sample.po", items=True), "not translate"),
+        (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate_corpus("a.en", "a.de"), "the text to score"),
+        (lambda run: seq2seq.load(run).evaluate_corpus(), "Give the pairs to score"),
+        (lambda run: seq2seq.load(run).evaluate_corpus(None, "a.de"), "path of the sources"),
         (lambda run: seq2seq.load(LANGUAGE_MODEL).score_corpus(SAMPLES / "sample.po"), "does not translate"),
         (lambda run: seq2seq.load(LANGUAGE_MODEL).evaluate([]), "no text to score"),
     ],

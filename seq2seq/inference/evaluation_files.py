@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 from seq2seq.arguments import as_path
 from seq2seq.caching import cached_property
@@ -19,25 +19,23 @@ log = logging.getLogger(__name__)
 _READING_KEYS = set(ReadingSettings.model_fields)
 
 
-class TestFiles:
-    """The files that a command is to score on. The model's task decides whether they hold pairs or running text.
+class EvaluationFiles:
+    """The files of a test set. The model's task decides whether they hold pairs or running text.
 
-    `paths` names them as a config would, with one entry for each version of the references. If it is empty, the
-    validation data of `config` is used. Languages, columns and encoding come from `flags`, or else from that config,
-    or else from `text`, which is what the model remembers of its training data.
+    `paths` is one file or folder, or a file of sources followed by a file for each version of the references. If it is
+    empty, the validation data of `config` is used. Languages, columns and encoding come from `flags`, or else from that
+    config, or else from `text`, which is what the model remembers of its training data.
     """
-
-    __test__ = False  # pytest would take it for a test by its name
 
     def __init__(
         self,
-        paths: Sequence[Mapping[str, str]],
+        paths: Sequence[str | os.PathLike[str]],
         flags: Mapping[str, Any],
         text: TextProfile,
         config: Mapping[str, Any] | None = None,
     ) -> None:
-        self._places: Sequence[CorpusSettings] = [check(CorpusSettings, dict(where), "--") for where in paths]
-        self._several_references = len(paths) > 1
+        self._places: Sequence[CorpusSettings] = [check(CorpusSettings, where, "--") for where in _as_corpora(paths)]
+        self._several_references = len(self._places) > 1
         self.lowercase = text.lowercase
         reading = text.model_dump(include=_READING_KEYS)
         if not paths and config:
@@ -46,14 +44,6 @@ class TestFiles:
             reading |= data.model_dump(include=_READING_KEYS, exclude_unset=True)
         reading |= {key: flags[key] for key in _READING_KEYS if flags.get(key)}
         self.reading = check(ReadingSettings, reading, "--")
-
-    @classmethod
-    def from_arguments(cls, path: Any, targets: Sequence[Any], flags: Mapping[str, Any], text: TextProfile) -> Self:
-        """Check a program's paths. `path` holds both sides, or only the sources if there are `targets`."""
-        for one in (path, *targets):
-            as_path(one)  # which refuses anything else
-        paths = [{"source": os.fspath(path), "target": os.fspath(target)} for target in targets]
-        return cls(paths or [{"path": os.fspath(path)}], flags, text)
 
     @cached_property
     def corpora(self) -> list[Corpus]:
@@ -71,11 +61,11 @@ class TestFiles:
         versions = [_pairs_to_score(group, self.lowercase) for group in groups]
         return versions[0], [[pair.target for pair in pairs] for pairs in versions]
 
-    def read_text(self) -> list[str]:
-        """Return the files as passages of running text."""
+    def text_corpora(self) -> list[Corpus]:
+        """Return the files, opened as running text."""
         if not (self._places and self._places[0].path):
             raise InputError("This is a language model. Give the text to score with --data.")
-        return read_test_text([MonolingualCorpus(where, self.reading) for where in self._places], self.lowercase)
+        return [MonolingualCorpus(where, self.reading) for where in self._places]
 
 
 def read_test_pairs(corpora: Sequence[Corpus], lowercase: bool) -> tuple[list[str], list[str]]:
@@ -90,6 +80,16 @@ def read_test_text(corpora: Sequence[Corpus], lowercase: bool) -> list[str]:
     if not any(map(str.strip, passages)):
         raise InputError(f"{', '.join(corpus.name for corpus in corpora)}: there is no text to score.")
     return passages
+
+
+def _as_corpora(paths: Sequence[str | os.PathLike[str]]) -> list[dict[str, str]]:
+    """Return the corpora as a config would name them."""
+    for path in paths:
+        as_path(path)  # which refuses anything else
+    names = [os.fspath(path) for path in paths]
+    if len(names) == 1:
+        return [{"path": names[0]}]
+    return [{"source": names[0], "target": target} for target in names[1:]]
 
 
 def _pairs_to_score(corpora: Sequence[Corpus], lowercase: bool) -> list[Pair]:

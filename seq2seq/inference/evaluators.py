@@ -1,0 +1,106 @@
+"""What `Model.evaluate` and `Model.evaluate_corpus` do for each task. `evaluator_for` is where one is chosen."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seq2seq.errors import InputError
+from seq2seq.inference.corpus_translation import translate_corpus, translate_texts
+from seq2seq.inference.evaluation import TestSet
+from seq2seq.inference.evaluation_files import EvaluationFiles, read_test_text
+from seq2seq.inference.keywords import Keywords
+from seq2seq.inference.perplexity import TestText
+from seq2seq.inference.translator import Translator
+from seq2seq.kernels import Workers
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text.normalization import normalize_monolingual
+
+log = logging.getLogger(__name__)
+
+ReferenceTexts = Iterable[str] | Iterable[Sequence[str]]
+FileCheck = Callable[[list[Path]], None]
+
+_NOT_OF_DECODING = ("precision", "source_lang", "target_lang", "encoding")  # the keywords that any model may be given
+
+
+@dataclass(frozen=True)
+class ModelEvaluator(ABC):
+    """Scores a model with the options of one call. Its methods return the keys of `s2s valid --json`."""
+
+    loaded: LoadedModel
+    workers: Workers
+    keywords: Keywords
+    bleu_tokenizer: str | None
+    with_items: bool
+
+    @abstractmethod
+    def on_texts(self, sources: Sequence[str], references: ReferenceTexts | None) -> dict[str, Any]:
+        """Score the model on texts in memory."""
+
+    @abstractmethod
+    def on_files(self, files: EvaluationFiles, check_files: FileCheck | None) -> dict[str, Any]:
+        """Score the model on files. `check_files` is given their paths before they are read."""
+
+
+class _TranslationEvaluator(ModelEvaluator):
+    def on_texts(self, sources: Sequence[str], references: ReferenceTexts | None) -> dict[str, Any]:
+        if references is None:
+            raise InputError("This is a translation model, so evaluate needs references for the sources.")
+        test_set = TestSet.from_texts(self.loaded, sources, references, self.bleu_tokenizer)
+        return self._scores(test_set, translate_texts(Translator(self.loaded, self.workers), sources, self.keywords))
+
+    def on_files(self, files: EvaluationFiles, check_files: FileCheck | None) -> dict[str, Any]:
+        if check_files:
+            check_files([file for corpus in files.corpora for file in corpus.files])
+        pairs, references = files.read_pairs()
+        test_set = TestSet(self.loaded, [pair.source for pair in pairs], references, self.bleu_tokenizer)
+        translator = Translator(self.loaded, self.workers)
+        return self._scores(test_set, translate_corpus(translator, files.corpora, pairs, self.keywords))
+
+    def _scores(self, test_set: TestSet, hypotheses: Sequence[str]) -> dict[str, Any]:
+        scores = test_set.evaluate(hypotheses, self.workers)._asdict()
+        if self.with_items:
+            scores["items"] = [item._asdict() for item in test_set.item_results(hypotheses)]
+        return scores
+
+
+class _LanguageModelEvaluator(ModelEvaluator):
+    def on_texts(self, sources: Sequence[str], references: ReferenceTexts | None) -> dict[str, Any]:
+        if references is not None:
+            self.loaded.check_translates()
+        self._check_options()
+        if not any(map(str.strip, sources)):
+            raise InputError("There is no text to score.")
+        whole = "".join(text if text.endswith("\n") else text + "\n" for text in sources)  # as the lines of a file
+        return self._scores([normalize_monolingual(whole, self.loaded.text.lowercase)])
+
+    def on_files(self, files: EvaluationFiles, check_files: FileCheck | None) -> dict[str, Any]:
+        self._check_options()
+        corpora = files.text_corpora()
+        if check_files:
+            check_files([file for corpus in corpora for file in corpus.files])
+        return self._scores(read_test_text(corpora, files.lowercase))
+
+    def _check_options(self) -> None:
+        """Refuse a request for translations. Decoding options only earn a warning, since `s2s valid` accepts them."""
+        if self.with_items:
+            self.loaded.check_translates()
+        unused = [name for name, value in self.keywords.items() if value is not None and name not in _NOT_OF_DECODING]
+        if unused:
+            log.warning("A language model is scored without decoding, so it ignores %s.", ", ".join(unused))
+
+    def _scores(self, passages: Sequence[str]) -> dict[str, Any]:
+        return TestText(self.loaded, passages).evaluate(self.workers)._asdict()
+
+
+_EVALUATORS: dict[str, type[ModelEvaluator]] = {"translation": _TranslationEvaluator, "lm": _LanguageModelEvaluator}
+
+
+def evaluator_for(
+    loaded: LoadedModel, workers: Workers, keywords: Keywords, bleu_tokenizer: str | None, with_items: bool
+) -> ModelEvaluator:
+    """Return the evaluator for the task that the model's folder names."""
+    return _EVALUATORS[loaded.network.config.task](loaded, workers, keywords, bleu_tokenizer, with_items)
