@@ -47,6 +47,7 @@ def _load_plugins(context: click.Context, option: click.Parameter, paths: tuple[
 
         for path in paths:
             plugins.load_file(path)
+        context.meta["plugins"] = paths
 
 
 def _plugin_option() -> click.Option:

@@ -1,11 +1,14 @@
 """`s2s train`."""
 
+import logging
 from typing import Any
 
 import click
 
 from s2s_cli import options
 from seq2seq.errors import InputError
+
+log = logging.getLogger("seq2seq")
 
 
 @click.command()
@@ -27,6 +30,8 @@ def train(**given: Any) -> None:
         config = options.training_config(given, flags)
         if given["config"] is None and not {"output", "data"} <= config.keys():
             raise InputError("Give --config; or --output, and either --source with --target or --data.")
+        if click.get_current_context().meta.get("plugins") and not _names_a_model(config):
+            log.warning("--plugin is given, but model.type is not set, so this run has the built-in model.")
         return config
 
     # This is seq2seq.train, but the clock starts before the trainer is imported, so that --time counts that too.
@@ -34,3 +39,9 @@ def train(**given: Any) -> None:
         from seq2seq.training.run import train_since
 
         train_since(clock, find_config)
+
+
+def _names_a_model(config: dict[str, Any]) -> bool:
+    """Tell whether a config that has not been checked yet sets model.type, or inherits it through train.init_from."""
+    sections = ((config.get("model"), "type"), (config.get("train"), "init_from"))
+    return any(isinstance(section, dict) and section.get(key) for section, key in sections)

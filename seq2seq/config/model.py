@@ -98,7 +98,7 @@ class ModelConfig(ModelFields):
             parts += [f"ffn {self.ffn_dim}", f"{self.heads} heads"]
         if self.context:
             parts.append(f"context {self.context}")
-        return (f"{self.type}, on a " if self.type else "") + ", ".join(parts)
+        return (f"{self.type}, with the settings of a " if self.type else "") + ", ".join(parts)
 
 
 def config_class(name: str | None) -> type[ModelConfig]:

@@ -125,6 +125,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
     hint = ""
     if "double-quoted" in str(error.context):
         hint = " Put Windows paths in single quotes."
+    elif "alias" in f"{error.context} {error.problem}":
+        hint = " Put a value that begins with * in double quotes."
     elif "'\\t'" in str(error.problem):
         hint = " Indent with spaces, not tabs."
     return f"line {error.problem_mark.line + 1} is not valid YAML: {error.problem}.{hint}"

@@ -7,7 +7,7 @@ import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from seq2seq.config.model_settings import ModelSettings
 from seq2seq.config.pairs import PairsSetting
@@ -59,7 +59,12 @@ def _listed(value: object) -> object:
 
 
 Corpora = Annotated[list[CorpusSettings], BeforeValidator(_listed)]
-Patterns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_listed)]
+# Patterns are sorted, so that a run resumes with them in any order.
+Patterns = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...],
+    BeforeValidator(_listed),
+    AfterValidator(lambda patterns: tuple(sorted(patterns))),
+]
 
 
 class SideTokenizer(Section):

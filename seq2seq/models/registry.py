@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from seq2seq import plugins
 from seq2seq.config.model import ModelConfig
 from seq2seq.errors import ArgumentTypeError, InputError
-from seq2seq.models.checks import check_attributes, check_decoding
+from seq2seq.models.checks import check_attributes, check_computation
 from seq2seq.models.language_model import LanguageModel
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network
@@ -55,5 +55,5 @@ def build_new(config: ModelConfig, seed: int) -> Network:
     network = build(config)
     network.initialize(seed)
     if config.type:
-        check_decoding(cast(EncoderDecoder, network), config.type)
+        check_computation(cast(EncoderDecoder, network), config.type)
     return network

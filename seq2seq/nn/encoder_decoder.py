@@ -101,7 +101,7 @@ class EncoderDecoder(Network):
         offsets, dropout = Offsets(sentences.offsets), regularization.dropout_for("source", sentences)
         positions = offsets.positions if self.config.embeds_positions("encoder") else None
         x = dropout(self.source_embedding(sentences.ids, positions), rate=regularization.input_dropout)
-        return EncodedSource(sentences.ids, self.encoder(x, offsets, dropout), offsets)
+        return EncodedSource(sentences.ids, _checked("encoder", self.encoder(x, offsets, dropout)), offsets)
 
     def _decode(self, source: EncodedSource, targets: PackedSequences, regularization: Regularization) -> DecoderOutput:
         state = self.decoder.start(source)
@@ -109,7 +109,15 @@ class EncoderDecoder(Network):
         positions = offsets.positions if self.config.embeds_positions("decoder") else None
         inputs = targets.shifted(self.config.start_token)
         x = dropout(self.embedding(inputs, positions), rate=regularization.input_dropout)
-        return DecoderOutput(self.decoder(x, offsets, state, dropout), offsets, self.head.start(source))
+        hidden = _checked("decoder", self.decoder(x, offsets, state, dropout))
+        return DecoderOutput(hidden, offsets, self.head.start(source))
+
+
+def _checked(part: str, result: object) -> Tensor:
+    """Name a user's part that returns the wrong thing. Otherwise the error would come from the next layer."""
+    if not isinstance(result, Tensor):
+        raise InputError(f"The model's {part} must return one Tensor of [tokens, dim], not {type(result).__name__}.")
+    return result
 
 
 class Decoding:

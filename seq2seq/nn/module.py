@@ -72,11 +72,12 @@ def walk(value: object, name: str = "", owners: tuple[object, ...] = ()) -> Iter
         yield name, value
     elif isinstance(value, Variable):
         raise InputError(f"The model's {name} is a Variable, which would not be trained or saved. Use nn.Parameter.")
-    for key, child in _children(value):
+    for key, child in children(value):
         yield from walk(child, f"{name}.{key}" if name else str(key), (*owners, value))
 
 
-def _children(value: object) -> Iterator[tuple[object, object]]:
+def children(value: object) -> Iterator[tuple[object, object]]:
+    """Yield the key and the value of each thing that a module, a dict, a list or a tuple holds."""
     if isinstance(value, Module):
         yield from vars(value).items()
     elif isinstance(value, dict):

@@ -46,7 +46,7 @@ def read_arrays(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[t
                 array = file.get_tensor(name) if file.get_slice(name).get_dtype() == "F32" else None
                 problem = f"{name} in {path.name} is not a finite float32 array of shape {shape}"
                 if array is not None and array.shape != shape:
-                    raise WrongArraysError(problem)
+                    raise WrongArraysError(f"{problem}, but has the shape {array.shape}")
                 if array is None or not _is_finite(array):
                     raise MalformedFileError(problem)
                 yield name, array

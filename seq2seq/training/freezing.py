@@ -85,6 +85,8 @@ def _matching_names(pattern: str, names: Collection[str]) -> list[str]:
     def beginning_with(start: str) -> list[str]:
         return [name for name in names if fnmatchcase(name, start) or fnmatchcase(name, f"{start}.*")]
 
+    if pattern == "embedding":  # The word means both sides, whether or not they share one table.
+        return beginning_with("embedding") + beginning_with("source_embedding")
     return beginning_with(pattern) or beginning_with(f"*.{pattern}")
 
 
@@ -92,6 +94,8 @@ def _no_match_message(pattern: str, names: Collection[str]) -> str:
     candidates = {part for name in names for part in (*_prefixes(name), *name.split("."))}
     similar = difflib.get_close_matches(pattern, sorted(candidates), n=1)
     suggestion = f" Did you mean '{similar[0]}'?" if similar else ""
+    if "," in pattern:
+        suggestion = f" Put several patterns in brackets, as in [{pattern}]."
     return (
         f"train.freeze: '{pattern}' matches no weight of the model.{suggestion} The model's parts are "
         f"{_listed(_top_level(names))}, and `s2s inspect` lists every weight of a saved model."

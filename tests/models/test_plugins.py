@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -262,6 +263,11 @@ def test_a_default_counts_even_if_it_is_the_usual_one(tmp_path):
     assert (saved["encoder_layers"], saved["decoder_layers"]) == (3, 2)
 
 
+class Mute(nn.Module):
+    def __call__(self, x, offsets, dropout):
+        pass
+
+
 class Narrow(nn.OutputHead):
     def __call__(self, hidden, offsets, memory):
         return hidden[:, :2]
@@ -273,6 +279,10 @@ class Narrow(nn.OutputHead):
         ("output", nn.Linear(2, 2), "self.output must be an nn.Parameter, and not a Linear"),
         ("encoder", object(), "self.encoder must be an nn.Module"),
         ("head", nn.Linear(2, 2), "self.head must be an nn.OutputHead"),
+        ("encoder", nn.Module(), "encoder of the model type mine needs a method __call__"),
+        ("decoder", nn.Linear(2, 2), "decoder of the model type mine needs a method start"),
+        ("encoder", Mute(), "encoder must return one Tensor of .*, not NoneType"),
+        ("layers", {"first": [SimpleNamespace(layer=nn.Linear(2, 2))]}, "class SimpleNamespace holds weights"),
         ("logits", nn.Linear(2, 2), "self.logits hides a method"),
         ("head", Narrow(), r"must return \[rows, vocab_size\].* returns \[9, 2\]"),
     ],
@@ -340,3 +350,45 @@ def test_initialising_again_starts_afresh_and_the_first_time_keeps_assigned_valu
 def test_the_public_packages_need_no_import_of_their_own():
     code = "import seq2seq; print(seq2seq.nn.Linear.__name__, {'load', 'optim'} <= set(dir(seq2seq)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["Linear", "True"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "warning"),
+    [
+        (None, None),
+        ("wrong attribute", "get no gradient, such as enc.mix.bias"),
+        ("through NumPy", "get no gradient, such as encoder.mix.bias"),
+        ("across sentences", "other scores step by step"),
+    ],
+)
+def test_an_encoder_that_is_cut_off_or_mixes_sentences_gets_a_warning(tmp_path, mistake, warning):
+    class Encoder(nn.Module):
+        def __init__(self, config):
+            self.mix = nn.Linear(config.dim, config.dim)
+
+        def __call__(self, x, offsets, dropout):
+            inside = offsets.positions > (-1 if mistake == "across sentences" else 0)
+            x = x + self.mix(x[np.arange(len(x)) - 1] * inside[:, None])  # as the manual shifts
+            return autodiff.Tensor(x.numpy()) if mistake == "through NumPy" else x
+
+    @seq2seq.register_model("mine")
+    class Mine(nn.EncoderDecoder):
+        def __init__(self, config):
+            super().__init__(config)
+            setattr(self, "enc" if mistake == "wrong attribute" else "encoder", Encoder(config))
+
+    log = (seq2seq.train(toy_config(tmp_path, model__type="mine", train__max_steps=1)).path / "train.log").read_text()
+    assert warning in log if warning else "model type" not in log
+
+
+@pytest.mark.parametrize("fields", MODELS)
+def test_sound_models_get_no_warning(tmp_path, fields):
+    settings = {f"model__{key}": value for key, value in fields.items()}
+    run = seq2seq.train(toy_config(tmp_path, train__max_steps=1, **settings))
+    assert "model type" not in (run.path / "train.log").read_text()
+
+
+@pytest.mark.parametrize("name", [None, "pointer"])
+def test_a_plugin_that_the_run_does_not_use_gets_a_warning(tmp_path, name):
+    config = config_file(toy_config(tmp_path, model__type=name, train__max_steps=1))
+    assert ("model.type is not set" in s2s("train", "--config", config, "--plugin", POINTER).stderr) == (not name)

@@ -132,7 +132,7 @@ def test_a_run_resumes_to_the_same_weights_and_only_with_the_same_patterns(tmp_p
     seq2seq.train(changed(config, train__max_steps=4))
     for patterns in (["embedding"], None):
         refused = s2s("train", "--config", config_file(changed(config, train__freeze=patterns)), status=2)
-        assert 'cannot be resumed, since train.freeze was ["embedding", "*.feed_forward"]' in refused.stderr
+        assert 'cannot be resumed, since train.freeze was ["*.feed_forward", "embedding"]' in refused.stderr
     s2s("train", "--config", tmp_path / "run/config.yaml", "--set=train.max_steps=8")
     assert last_weights(seq2seq.train(config)) == last_weights(unbroken)
 
@@ -163,3 +163,25 @@ def test_each_name_that_inspect_lists_is_a_pattern_for_that_weight_alone(untrain
     for name, parameter in network.parameters().items():
         assert name in listing
         assert freezing.matching_parameters(network, [name]) == {parameter}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sides"),
+    [("embedding", {"source", "target"}), ("source_embedding", {"source"}), ("embedding.weight", {"target"})],
+)
+def test_embedding_means_both_sides(pattern, sides):
+    network = small_network(source_vocab_size=9)
+    assert freezing.matching_parameters(network, [pattern]) == {network.embeddings()[side].weight for side in sides}
+
+
+def test_a_run_resumes_with_its_patterns_in_another_order(tmp_path):
+    seq2seq.train(toy_config(tmp_path, train__freeze=["encoder", "embedding"], train__max_steps=1))
+    assert seq2seq.train(toy_config(tmp_path, train__freeze=["embedding", "encoder"], train__max_steps=2)).steps == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"), [("*.layers.[0-2]", "in double quotes"), ("embedding,encoder", "[embedding,encoder]")]
+)
+def test_patterns_as_people_type_them_get_a_hint(tmp_path, typed, hint):
+    config = config_file(toy_config(tmp_path))
+    assert hint in s2s("train", "--config", config, f"--set=train.freeze={typed}", status=2).stderr
