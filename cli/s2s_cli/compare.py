@@ -43,7 +43,7 @@ def _as_table(result: dict[str, Any]) -> Iterator[str]:
     titles = "  ".join(f"{title:>6} {'± 95%':>6} {'p':>7} " for title, _ in _COLUMNS.values())
     yield f"{'Run':{width}}  {titles}".rstrip()
     for row in rows:
-        cells = "  ".join(_cells(row, rows[0], metric) for metric in _COLUMNS)
+        cells = "  ".join(_cells(row, metric) for metric in _COLUMNS)
         yield f"{row['run']:{width}}  {cells}".rstrip()
     for group in result["seed_groups"]:
         yield f"\nMean ± standard deviation of {', '.join(group['runs'])}, which differ only by seed:"
@@ -56,12 +56,11 @@ def _as_table(result: dict[str, Any]) -> Iterator[str]:
     yield f"{result['sentences']} sentences; {result['signature']}"
 
 
-def _cells(row: dict[str, Any], first: dict[str, Any], metric: str) -> str:
+def _cells(row: dict[str, Any], metric: str) -> str:
     """Return a system's score on one metric, its interval and its p-value."""
     _, style = _COLUMNS[metric]
     p = row[f"{metric}_p"]
     significance = "" if p is None else f"{p:.4f}"
-    # Where there is no difference at all, sacreBLEU gives its smallest p-value.
-    if p is not None and p < 0.05 and row[metric] != first[metric]:
+    if p is not None and p < 0.05:
         significance += "*"
     return f"{row[metric]:6{style}} {row[f'{metric}_ci']:6{style}}  {significance:7}"

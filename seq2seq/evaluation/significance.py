@@ -31,7 +31,12 @@ def paired_bootstrap(outputs: Sequence[Sequence[str]], references: References) -
     for name, column in zip(metrics, signatures, strict=True):
         for result in results[column]:
             assert not isinstance(result, str)  # only the column of the systems' names holds strings
-            estimates[name].append(Estimate(min(result.score, 100.0), float(result.ci or 0), result.p_value))
+            score, p = min(result.score, 100.0), result.p_value
+            # Every resample differs at least as much as equal scores do. sacreBLEU counts only those that differ
+            # more, and so gives its smallest p-value to identical outputs.
+            if p is not None and score == estimates[name][0].score:
+                p = 1.0
+            estimates[name].append(Estimate(score, float(result.ci or 0), p))
     return estimates, next(iter(signatures.values())).format()
 
 

@@ -100,6 +100,16 @@ def test_accuracy_is_tested_without_any_model(tmp_path):
     assert [line.split()[-1] for line in table[:4]] == ["p", f"{rows[0]['accuracy_ci']:.1%}", "0.0117*", "1.0000"]
 
 
+def test_equal_scores_have_a_p_value_of_one(tmp_path):
+    data = ["--data", write_tsv(tmp_path / "test.tsv", pairs := toy_pairs(30))]
+    targets = [target for _, target in pairs]
+    base, alike = (write_lines(tmp_path / wrong, [*targets[:20], *[wrong] * 10]) for wrong in "xy")
+    _, *equal, better = compared(base, base, alike, write_lines(tmp_path / "better", targets), *data)
+    assert [row[f"{metric}_p"] for row in equal for metric in ("bleu", "chrf", "accuracy")] == [1.0] * 6
+    assert max(better["bleu_p"], better["chrf_p"]) < 0.05
+    assert "*" not in s2s("compare", base, base, *data).stdout.splitlines()[2]
+
+
 def test_output_files_are_read_as_users_save_them(tmp_path):
     data = write_tsv(tmp_path / "test.tsv", [("five", "fünf"), ("six", "sechs"), ("one two", "eins zwei")])
     text = "fünf\n\neins zwei\n"
