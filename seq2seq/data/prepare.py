@@ -171,7 +171,7 @@ class _Encoder:
         A synthetic pair is never validated on, and stays out of training if it would give away a held-out target.
         """
         has_held_out_key = self._tags.strip(pair.source) in self._held_out_keys
-        if pair.source.startswith(SYNTHETIC):
+        if self._tags.has_prefix(pair.source, SYNTHETIC):
             return has_held_out_key or pair.target in self._held_out_targets
         if has_held_out_key and self._tags.features:
             self.held_out[pair.source, pair.target] = None

@@ -51,7 +51,7 @@ class Selection:
             elif unique and self._is_repeated(hash((source, target))):
                 self.skips.add("duplicate", file, line)
             elif corpus.synthetic:
-                yield pair._replace(source=Tags(prefix=SYNTHETIC).attach(source))
+                yield pair._replace(source=Tags(prefixes=(SYNTHETIC,)).attach(source))
             else:
                 yield pair
 

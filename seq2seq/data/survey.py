@@ -50,7 +50,7 @@ def survey(pairs: Iterable[Pair], settings: DataSettings) -> Survey:
             sample.append((source, target))
         elif (place := int(rng.random() * count)) < SAMPLE_PAIRS:
             sample[place] = source, target
-        if holds_out and not source.startswith(SYNTHETIC):
+        if holds_out and not tags.has_prefix(source, SYNTHETIC):
             digest = salted.copy()
             digest.update(tags.strip(source).encode())
             if (rank := digest.digest()) < threshold and max(source.count(" "), target.count(" ")) < max_length:

@@ -10,7 +10,7 @@ from seq2seq.inference.warning_codes import WarningCode
 
 def add_warnings(lines: Iterable[Line], source_tokenizer: Tokenizer, options: DecodingOptions) -> None:
     """Add the warnings that hold for each line's first candidate."""
-    can_be_unknown = source_tokenizer.type != "bpe"  # BPE spells anything, in bytes if need be.
+    can_be_unknown = not source_tokenizer.spells_any_text
     for line in lines:
         if WarningCode.UNTRANSLATED in line.warnings:
             continue

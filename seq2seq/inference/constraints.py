@@ -97,7 +97,7 @@ class ConstrainedDecoder:
         phrases, last_ordered = [], None
         for index, stand_in in enumerate(needs.piece.stand_ins):
             spellings = self._spellings(stand_in, may_attach=True)
-            whole_word = stand_in.isdecimal() and self._target.type != "char"
+            whole_word = stand_in.isdecimal() and not self._target.splits_into_characters
             if stand_in in needs.ordered:
                 phrases.append(Phrase(spellings, whole_word, after=last_ordered))
                 last_ordered = index
@@ -116,7 +116,7 @@ class ConstrainedDecoder:
         target = self._target
         alone, with_lead, lead = (tuple(ids[:-1]) for ids in target.encode([text, _LEAD + text, _LEAD]))
         attached = with_lead[len(lead) :] if with_lead[: len(lead)] == lead else ()
-        if not (may_attach and attached) or target.type == "word":
+        if not (may_attach and attached) or target.splits_into_words:
             spellings = [alone]
         elif alone[1:] == attached:  # The space is a token of its own, so the model may write it or not.
             spellings = [attached]

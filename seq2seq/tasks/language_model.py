@@ -149,7 +149,7 @@ class _LanguageModelEvaluator:
         return self._text.evaluate(self._workers, batch_tokens)
 
     def show_samples(self, step: int) -> list[dict[str, str]]:
-        length = 200 if self._loaded.tokenizers.target.type == "char" else 50  # in tokens
+        length = 200 if self._loaded.tokenizers.target.splits_into_characters else 50  # in tokens
         samples = [
             "".join(continue_text(self._loaded, "", length, SamplingOptions(temperature=0.8, seed=seed)))
             for seed in range(SAMPLES)

@@ -102,12 +102,13 @@ class _TranslationData(TrainingData):
         self._store = store = prepared.store
         self.tokenizers = prepared.tokenizers
         self.start_token = self.tokenizers.target.start
+        has_short_sources = store.source.tokens <= _MAX_WORD_LENGTH * len(store)
         self.statistics = sizing.CorpusStatistics(
             examples=len(store),
             source_tokens=store.source.tokens,
             target_tokens=store.target.tokens,
             vocab_size=self.tokenizers.target.size,
-            word_list=self.tokenizers.source.type == "char" and store.source.tokens <= _MAX_WORD_LENGTH * len(store),
+            word_list=self.tokenizers.source.splits_into_characters and has_short_sources,
         )
         log.info("Data: %s pairs, %s target tokens.", f"{len(store):,}", f"{store.target.tokens:,}")
 

@@ -1,6 +1,6 @@
 """Tokens that are not the user's text: the tags of a source, and the markers that stand for placeholders.
 
-A tag tells the model something about a whole source. Every source has the form `prefix + text + suffix`:
+A tag tells the model something about a whole source. A source is any number of prefixes, its text, and a suffix:
 
 | Tag | Place | Example |
 | --- | --- | --- |
@@ -30,48 +30,63 @@ SPECIAL_TOKEN = re.compile(f"[\ufdd0-\ufdef]|{_BRACKETED.pattern}")
 class Tags(NamedTuple):
     """The tags of one source, spelt as they stand before and after its text."""
 
-    prefix: str = ""
+    prefixes: tuple[str, ...] = ()
     suffix: str = ""
 
     def attach(self, text: str) -> str:
         """Return the source that has this text and these tags. An empty text stays empty."""
-        return f"{self.prefix}{text}{self.suffix}" if text else ""
+        return "".join((*self.prefixes, text, self.suffix)) if text else ""
 
 
 @dataclass(frozen=True)
 class TagSet:
     """The tags that a model or a corpus uses. Anything else that looks like a tag is ordinary text."""
 
-    prefixes: tuple[str, ...] = ()  # a source begins with at most one of these
+    prefixes: tuple[str, ...] = ()  # a source may begin with any of these, in any order, each at most once
     features: bool = False  # whether a source may end with features, of any name
 
     def split(self, source: str) -> tuple[Tags, str]:
         """Return the source's tags and its text. This undoes `Tags.attach`."""
-        start, stop = self._text_span(source)
-        return Tags(source[:start], source[stop:]), source[start:stop]
+        prefixes = self._prefixes_of(source)
+        start = sum(map(len, prefixes))
+        stop = self._text_end(source, start)
+        return Tags(prefixes, source[stop:]), source[start:stop]
 
     def strip(self, source: str) -> str:
         """Return the source's text without its tags."""
         if not self.features and not source.startswith(self.prefixes):  # a short cut, for corpora of millions
             return source
-        start, stop = self._text_span(source)
-        return source[start:stop]
+        start = sum(map(len, self._prefixes_of(source)))
+        return source[start : self._text_end(source, start)]
+
+    def has_prefix(self, source: str, prefix: str) -> bool:
+        """Tell whether this is one of the source's prefixes, wherever it stands among them."""
+        return prefix in source and prefix in self._prefixes_of(source)
 
     def special_tokens_in(self, text: str) -> list[str]:
         """Return the markers and the tags in this text that a tokenizer should learn to keep whole."""
         tokens = SPECIAL_TOKEN.findall(text)
         return [token for token in tokens if len(token) == 1 or self.features or token in self.prefixes]
 
-    def _text_span(self, source: str) -> tuple[int, int]:
-        start, stop = 0, len(source)
-        if source.startswith(self.prefixes):
-            start = max(len(prefix) for prefix in self.prefixes if source.startswith(prefix))
+    def _prefixes_of(self, source: str) -> tuple[str, ...]:
+        """Return the prefixes that the source begins with. Of two that match at one place, the longer one wins."""
+        found: tuple[str, ...] = ()
+        start = 0
+        while source.startswith(self.prefixes, start):
+            prefix = max((one for one in self.prefixes if source.startswith(one, start)), key=len)
+            if prefix in found:
+                break
+            found, start = (*found, prefix), start + len(prefix)
+        return found
+
+    def _text_end(self, source: str, start: int) -> int:
+        stop = len(source)
         while self.features:
             opening = source.rfind("⟨", start + 1, stop)  # the text itself is never empty
             if opening < 0 or not _BRACKETED.fullmatch(source, opening, stop):
                 break
             stop = opening
-        return start, stop
+        return stop
 
 
 NO_TAGS = TagSet()

@@ -1,12 +1,15 @@
+import io
 import random
 import unicodedata
 
 import pytest
+import sentencepiece
 
 from helpers import toy_pairs, write_lines
 from seq2seq import InputError
 from seq2seq.config.settings import TokenizerSettings
 from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.text.normalization import normalize
 
 TRICKY = [
@@ -112,3 +115,23 @@ def test_a_vocabulary_file_that_is_nested_deeply_is_refused(tmp_path):
     (tmp_path / "symbols.json").write_text("[" * 100_000)
     with pytest.raises(InputError, match=r"symbols\.json cannot be used: it is nested too deeply"):
         train(path=str(tmp_path / "symbols.json"))
+
+
+@pytest.mark.parametrize("type", ["bpe", "unigram", "word", "char"])
+def test_a_tokenizer_says_what_its_tokens_are(type):
+    texts = ["sun flower", "flow er"] * 20
+    tokenizer = Tokenizers.train(TokenizerSettings(type=type), texts, texts).source
+    (ids,) = tokenizer.encode(["sunflow 猫"])
+    assert tokenizer.spells_any_text == (tokenizer.unknown not in ids)
+    assert tokenizer.splits_into_characters == (type == "char")
+    assert tokenizer.splits_into_words == (len(ids) - 1 == 2)
+
+
+def test_subwords_without_byte_fallback_do_not_claim_to_spell_any_text():
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["sun flower"]), model_writer=model, model_type="bpe", vocab_size=20, minloglevel=2
+    )
+    tokenizer = SubwordTokenizer("bpe", model.getvalue())
+    assert tokenizer.unknown in tokenizer.encode(["猫"])[0]
+    assert not tokenizer.spells_any_text

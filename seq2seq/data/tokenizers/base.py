@@ -25,6 +25,21 @@ class Tokenizer(ABC):
     end: int  # the id of EOS
     tags: tuple[str, ...] = ()  # the prefix tags that come with an imported vocabulary, such as >>deu<<
 
+    @property
+    def splits_into_characters(self) -> bool:
+        """Whether each token is one character, so that a space is a token too."""
+        return False
+
+    @property
+    def splits_into_words(self) -> bool:
+        """Whether each token is a whole word, so that decoding puts a space between any two."""
+        return False
+
+    @property
+    def spells_any_text(self) -> bool:
+        """Whether `encode` never gives UNK, because each byte has a token."""
+        return False
+
     @abstractmethod
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
         """Return the token ids of each normalised text, followed by EOS."""

@@ -23,6 +23,10 @@ class HuggingFaceTokenizer(Tokenizer):
         self.start = self.end = min(specials) if end is None else end
         self._specials = sorted(set(specials) - {self.end})
 
+    @property
+    def spells_any_text(self) -> bool:
+        return True
+
     def to_bytes(self) -> bytes:
         return self._content
 

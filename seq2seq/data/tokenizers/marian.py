@@ -11,7 +11,7 @@ from seq2seq import files
 from seq2seq.data.tokenizers.base import Tokenizer, are_tokens
 from seq2seq.data.tokenizers.subwords import load_pieces
 from seq2seq.errors import MalformedFileError
-from seq2seq.text.special_tokens import SPECIAL_TOKEN, TagSet
+from seq2seq.text.special_tokens import SPECIAL_TOKEN, SYNTHETIC, Tags, TagSet
 
 _LANGUAGE_TAG = re.compile(">>[^ <>]+<<")  # at the start of a source, it names the language to translate into
 _SPACE = "▁"  # as SentencePiece spells it
@@ -32,7 +32,7 @@ class MarianTokenizer(Tokenizer):
         self.start = self._ids.get("<pad>", self.end)
         self.tags = tuple(piece for piece in vocabulary if _LANGUAGE_TAG.fullmatch(piece))
         has_features = any(piece.startswith("⟨") and SPECIAL_TOKEN.fullmatch(piece) for piece in vocabulary)
-        self._tag_set = TagSet(self.tags, has_features)
+        self._tag_set = TagSet((SYNTHETIC, *self.tags), has_features)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "MarianTokenizer":
@@ -57,13 +57,20 @@ class MarianTokenizer(Tokenizer):
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
         if not texts:
             return []
-        all_tags, bare_texts = zip(*map(self._tag_set.split, texts), strict=True)
+        languages, bare_texts, suffixes = zip(*map(self._split, texts), strict=True)
         all_pieces = self._pieces.encode(list(bare_texts), out_type=str, num_threads=threads)
         encoded = []
-        for tags, pieces in zip(all_tags, all_pieces, strict=True):
-            tokens = [tags.prefix or self.default_tag, *pieces, *SPECIAL_TOKEN.findall(tags.suffix)]
+        for language, pieces, suffix in zip(languages, all_pieces, suffixes, strict=True):
+            tokens = [language, *pieces, *SPECIAL_TOKEN.findall(suffix)]
             encoded.append([*(id for token in tokens if token for id in self._spell(token)), self.end])
         return encoded
+
+    def _split(self, source: str) -> tuple[str | None, str, str]:
+        """Return the language tag, which Marian reads first; the text with any other prefixes; and the features."""
+        tags, text = self._tag_set.split(source)
+        language = next((prefix for prefix in tags.prefixes if prefix != SYNTHETIC), None)
+        others = Tags(tuple(prefix for prefix in tags.prefixes if prefix != language))
+        return language or self.default_tag, others.attach(text), tags.suffix
 
     def _spell(self, piece: str) -> list[int]:
         """Return a piece's ids. SentencePiece gives unknown characters in a row as one piece, which is spelt out."""

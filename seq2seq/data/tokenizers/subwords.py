@@ -77,6 +77,11 @@ class SubwordTokenizer(Tokenizer):
         )
         return cls(type, model.getvalue())
 
+    @property
+    def spells_any_text(self) -> bool:
+        """Ours always do. A model from `data.tokenizer.path` may have been trained without byte fallback."""
+        return bool(self._pieces.is_byte(self._pieces.piece_to_id("<0x00>")))
+
     def extended(self, texts: Sequence[str], special_tokens: Sequence[str]) -> "SubwordTokenizer":
         known = set(self.tokens())
         # A special token is added whole, so the letters in a feature's name need no tokens of their own.

@@ -45,6 +45,14 @@ class SymbolTokenizer(Tokenizer):
                 return cls(type, symbols, stored.get("marks") is True)
         raise MalformedFileError("it is not a list of words or characters")
 
+    @property
+    def splits_into_characters(self) -> bool:
+        return self.type == "char"
+
+    @property
+    def splits_into_words(self) -> bool:
+        return self.type == "word"
+
     def extended(self, texts: Iterable[str], special_tokens: Sequence[str]) -> "SymbolTokenizer":
         has_special_tokens = self._has_special_tokens or bool(special_tokens)
         new = (
