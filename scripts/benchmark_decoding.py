@@ -69,7 +69,7 @@ class Contest:
         )
 
     def latency(self, precision: str) -> str:
-        """Of one sentence at beam 5, with the model loaded and tokenising included."""
+        """Time the translation of one sentence at beam 5. Tokenising counts, and loading the model does not."""
         import ctranslate2
         import sentencepiece
 

@@ -12,11 +12,13 @@ from seq2seq.errors import InputError
 from seq2seq.inference.entries import Draft, translate_sources
 from seq2seq.inference.keywords import Keywords, decoding_options, reading_settings, with_languages
 from seq2seq.inference.options import DecodingOptions
-from seq2seq.inference.reporting import log_entry_warnings, warn_if_read_backwards
+from seq2seq.inference.reporting import log_entries, log_entry_warnings, warn_if_read_backwards
 from seq2seq.inference.translator import Translator
 from seq2seq.inference.warning_codes import WarningCode
 
 log = logging.getLogger(__name__)
+
+_REJECTED_BY_FILE = "stay untranslated, since the file's encoding or markup cannot hold their translations"
 
 
 def fill_file(path: Path, translator: Translator, keywords: Keywords) -> bytes:
@@ -72,12 +74,16 @@ def _log_outcome(
     log.info(message, len(filled), len(drafts), recalled)
 
     line_numbers: dict[WarningCode, list[int]] = defaultdict(list)
+    rejected_by_file = []
     for index, forms in drafts.items():
+        number = catalogue.untranslated[index].line
         if index in filled:
-            warnings = {code for draft in forms for code in draft.warnings}
+            for code in {code for draft in forms for code in draft.warnings}:
+                line_numbers[code].append(number)
+        elif _lost_placeholders(forms):
+            line_numbers[WarningCode.UNTRANSLATED].append(number)
         else:
-            warnings = {WarningCode.UNTRANSLATED if _lost_placeholders(forms) else WarningCode.UNWRITABLE}
-        for code in warnings:
-            line_numbers[code].append(catalogue.untranslated[index].line)
+            rejected_by_file.append(number)
+    log_entries(rejected_by_file, len(drafts), _REJECTED_BY_FILE)
     log_entry_warnings(line_numbers, len(drafts))
     warn_if_read_backwards([line for forms in drafts.values() for draft in forms for line in draft.lines], options)

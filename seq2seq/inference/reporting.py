@@ -53,9 +53,14 @@ class StreamReport:
 def log_entry_warnings(line_numbers: Mapping[WarningCode, Sequence[int]], entry_count: int) -> None:
     """Log how many entries of a catalogue have each warning, and at which lines of the file they stand."""
     for code, description in DESCRIPTIONS.items():
-        if numbers := sorted(line_numbers.get(code, ())):
-            listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (", ..." if numbers[_ENTRIES_NAMED:] else "")
-            log.warning("%d of %d entries %s: at line %s.", len(numbers), entry_count, description, listed)
+        log_entries(line_numbers.get(code, ()), entry_count, description)
+
+
+def log_entries(line_numbers: Sequence[int], entry_count: int, description: str) -> None:
+    """Warn of the entries at these lines, if there are any. The description completes "3 of 20 entries"."""
+    if numbers := sorted(line_numbers):
+        listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (", ..." if numbers[_ENTRIES_NAMED:] else "")
+        log.warning("%d of %d entries %s: at line %s.", len(numbers), entry_count, description, listed)
 
 
 def warn_if_read_backwards(lines: Sequence[Line], options: DecodingOptions) -> None:

@@ -7,7 +7,6 @@ class WarningCode(enum.StrEnum):
     """The values are public. They are in `Result.warnings` and in the output of `s2s test --format jsonl`."""
 
     UNTRANSLATED = "untranslated"
-    UNWRITABLE = "unwritable"  # only for the entries of a catalogue
     IN_PARTS = "in_parts"
     TERM_MISSING = "term_missing"
     MEMORY_MISMATCH = "memory_mismatch"
@@ -19,7 +18,6 @@ class WarningCode(enum.StrEnum):
 # Each description completes a sentence that begins like "3 of 20 lines" or "3 of 20 entries".
 DESCRIPTIONS = {
     WarningCode.UNTRANSLATED: "stay untranslated, since their placeholders could not be kept",
-    WarningCode.UNWRITABLE: "stay untranslated, since the file's encoding or markup cannot hold their translations",
     WarningCode.IN_PARTS: "were translated in parts between their placeholders, so check their word order",
     WarningCode.TERM_MISSING: "lack a term of the glossary, which the model cannot write there",
     WarningCode.MEMORY_MISMATCH: "have matches in the memory that were not used, since their placeholders differ",

@@ -215,7 +215,7 @@ def _samples(runs: Sequence[History]) -> Content:
     def group(source: str, reference: str, outputs: list[tuple[Content, str]]) -> Markup:
         rows = [("source", source), ("reference", reference), *outputs] if source or reference else outputs
         cells = [tag("div", tag("dt", label), tag("dd", text, dir="auto")) for label, text in rows]
-        return tag("dl", cells, class_="pair" if source or reference else "prose")
+        return tag("dl", cells, class_="pair" if source or reference else "generated")
 
     heading = [tag("h2", "Sample translations")]
     if ("", "") in groups:

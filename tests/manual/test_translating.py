@@ -44,4 +44,4 @@ def test_the_examples_run(trained, tmp_path, monkeypatch):
 
 
 def test_every_warning_of_a_line_is_described():
-    assert names_in_table("Warnings") == set(WarningCode) - {WarningCode.UNWRITABLE}
+    assert names_in_table("Warnings") == set(WarningCode)

@@ -105,7 +105,7 @@ def test_in_a_browser(runs, tmp_path, open_page):
 def test_a_language_model(language_run, runs, tmp_path):
     page = report(tmp_path, language_run)
     assert page.xpath("//figcaption/b/text()") == ["Loss", "Perplexity", "Learning rate", "Speed"]
-    first = page.xpath("//dl[@class='prose']//dd/text()")[0]
+    first = page.xpath("//dl[@class='generated']//dd/text()")[0]
     assert len(first) > 100
     assert first in (language_run / "samples/step-10.txt").read_text("utf-8")
     header, language, translation = rows(report(tmp_path, language_run, runs[0]), "numbers")
@@ -203,7 +203,7 @@ def test_a_run_of_the_first_release(name, model, score, tmp_path):
     assert model in shown["Run"]
     assert (shown["Best step"], shown["Steps"], shown[score[0]]) == ("600", "600", score[1])
     assert len(tips(page, "Learning rate")) == 3
-    assert bool(page.find_class("prose")) == (name == "language-model")
+    assert bool(page.find_class("generated")) == (name == "language-model")
 
 
 def test_the_log_is_not_read(runs, tmp_path):
