@@ -18,7 +18,7 @@ from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.errors import InputError
 from seq2seq.inference import checks, glossary, protection, segmentation
 from seq2seq.inference.decoding import BatchDecoder
-from seq2seq.inference.lines import Line, Piece, unanswered
+from seq2seq.inference.lines import Line, unanswered
 from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.reporting import StreamReport
 from seq2seq.inference.results import Result
@@ -51,11 +51,6 @@ class Translator:
             report.add(lines)
             yield [line.to_result(options.nbest) for line in lines]
         report.log()
-
-    def tokens_for(self, source: list[int]) -> list[int]:
-        """Return the token ids of the best translation of one encoded sentence, however long it is."""
-        (hypotheses,) = self._decoder.search([Piece("", source)], DecodingOptions())
-        return hypotheses[0].tokens
 
     def run(self, lines: Sequence[Line], options: DecodingOptions) -> None:
         """Take the lines through all stages. Afterwards each one has a translation and its warnings."""

@@ -6,7 +6,7 @@ import pytest
 from lxml import etree
 
 import seq2seq
-from helpers import needs, s2s
+from helpers import ROOT, needs, s2s
 from seq2seq.autodiff.tape import observing
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
@@ -46,6 +46,33 @@ def test_a_word_for_word_translation_attends_along_the_diagonal(trained, tmp_pat
         ["drei", "eins", "sechs", "zwei", "</s>"],
     )
     assert np.mean(found["weights"], (0, 1)).argmax(1)[:4].tolist() == [0, 1, 2, 3]
+
+
+def drawn(model, sentence, folder):
+    s2s("visualize", "--model", model, "--attention", sentence, "--output", folder / "a.json")
+    return json.loads((folder / "a.json").read_text("utf-8"))
+
+
+def test_a_long_line_is_drawn_in_the_pieces_that_it_is_translated_in(trained, tmp_path):
+    parts = ["one two three four five six!", "six five four three!", "two four six one three five!"] * 2
+    found = drawn(trained, " ".join(parts), tmp_path)
+    assert [found["translation"]] == seq2seq.load(trained).translate([" ".join(parts)])
+    weights, row, column = np.array(found["weights"]), 0, 0
+    for alone in (drawn(trained, part, tmp_path) for part in parts):
+        rows, columns = slice(row, row + len(alone["target"])), slice(column, column + len(alone["source"]))
+        assert (found["target"][rows], found["source"][columns]) == (alone["target"], alone["source"])
+        np.testing.assert_allclose(weights[:, :, rows, columns], alone["weights"], atol=1e-5)
+        row, column = rows.stop, columns.stop
+    assert weights.shape[2:] == (row, column)
+    np.testing.assert_allclose(weights.sum(3), 1, atol=1e-3)
+
+
+def test_features_after_a_tab_are_drawn_as_tokens(tmp_path):
+    model = ROOT / "tests/formats/v1-0.1.0/word-list"
+    lemma, _, features = (model.parent / "forms.tsv").read_text("utf-8").splitlines()[1].split("\t")
+    found = drawn(model, f"{lemma}\t{features}", tmp_path)
+    assert found["source"] == [*lemma, *(f"⟨{name}⟩" for name in features.split(";")), "</s>"]
+    assert [found["translation"]] == seq2seq.load(model).translate([f"{lemma}\t{features}"])
 
 
 def test_labels_are_whole_characters():
