@@ -78,7 +78,7 @@ def _translate_catalogue(model: Model, given: options.Options, protected: output
     if given["nbest"] or given["columns"] or given["format"] != "text":
         raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
     with outputs.open_output(given["output"], protected, whole=True) as file:
-        file.write(model.translate_document(given["input"], **options.decoding_arguments(given)))
+        file.write(model.translate_document(given["input"], **options.decoding_arguments(given)).content)
 
 
 def _translate_lines(model: Model, given: options.Options, protected: outputs.Inputs) -> None:
@@ -102,7 +102,7 @@ def _as_text(result: Result) -> Iterator[str]:
 
 
 def _as_json(result: Result, with_nbest: bool) -> str:
-    nbest = [{"translation": text, "score": round(score, 6)} for text, score in result.nbest]
+    nbest = [{"translation": one.text, "score": round(one.score, 6)} for one in result.nbest]
     record = {"source": result.source, **nbest[0], "warnings": result.warnings}
     if with_nbest:
         record["nbest"] = nbest

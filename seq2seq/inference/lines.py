@@ -50,7 +50,7 @@ class Line:
 
     def answer(self, translation: str, *warnings: WarningCode) -> None:
         """Give the line a translation that does not come from a search of its pieces, and so has no score."""
-        self.nbest, self.pieces = [Candidate(translation, 0.0)], ()
+        self.nbest, self.pieces = [Candidate(text=translation, score=0.0)], ()
         self.warnings += warnings
 
     def to_result(self, nbest: int) -> Result:

@@ -22,7 +22,7 @@ from seq2seq.inference.keywords import (
     decoding_options,
 )
 from seq2seq.inference.loading import check_precision, int8_copy, read_ensemble
-from seq2seq.inference.results import Result
+from seq2seq.inference.results import Result, TranslatedDocument
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Workers, workers_for
 from seq2seq.nn.network import Regularization
@@ -106,11 +106,11 @@ class Model:
         translator = self._translator(options)
         return translator.stream(map(as_texts, batches), decoding_options(options, self._loaded.text))
 
-    def translate_document(self, path: PathLike, **options: Unpack[DecodingKeywords]) -> bytes:
-        """Return the content of a PO or XLIFF file, with its untranslated entries filled in and marked for review."""
+    def translate_document(self, path: PathLike, **options: Unpack[DecodingKeywords]) -> TranslatedDocument:
+        """Return a PO or XLIFF file with its untranslated entries filled in and marked for review."""
         from seq2seq.inference.filling import fill_file
 
-        return fill_file(as_path(path), self._translator(options), options)
+        return TranslatedDocument(content=fill_file(as_path(path), self._translator(options), options))
 
     def evaluate(
         self,

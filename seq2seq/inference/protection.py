@@ -26,8 +26,8 @@ def restore(lines: Iterable[Line]) -> None:
     """Put the placeholders back into each candidate, and drop the candidates that do not have the right ones."""
     for line in lines:
         if line.masked:
-            restored = ((_restored(line, text), score) for text, score in line.nbest)
-            line.nbest = [Candidate(text, score) for text, score in restored if text is not None]
+            restored = ((_restored(line, one.text), one.score) for one in line.nbest)
+            line.nbest = [Candidate(text=text, score=score) for text, score in restored if text is not None]
 
 
 def leave_untranslated(lines: Iterable[Line]) -> None:

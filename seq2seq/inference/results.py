@@ -1,10 +1,10 @@
-"""What a search returns to its caller."""
+"""What the methods of `Model` return. These are dataclasses and not tuples, so that they can gain fields."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Candidate:
     """One translation of a line.
 
     The score is `log-probability / length ** length_penalty`. It is 0 for a text that no search has scored, such as a
@@ -41,3 +41,14 @@ class Result:
     def score(self) -> float:
         """The score of the first candidate."""
         return self.nbest[0].score
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TranslatedDocument:
+    """A translated file, as `Model.translate_document` returns it.
+
+    Attributes:
+        content: The whole file, in its own encoding.
+    """
+
+    content: bytes

@@ -21,14 +21,17 @@ def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOption
     tokenizer, longest = loaded.tokenizers.source, loaded.text.longest_source
     far_longer = longest * 5 // 4 + SPARE_TOKENS  # than any source in training
     texts = [loaded.text.as_source(line.masked.text if line.masked else line.source) for line in lines]
+    if len(texts) <= _LINES_FOR_THREADS:
+        threads = 1
     if options.split_sentences:
-        for line, text in zip(lines, texts, strict=True):
-            _set_pieces(line, sentences.cut(text, tokenizer, far_longer, loaded.tag_set), options)
+        all_pieces = sentences.cut(texts, tokenizer, far_longer, loaded.tag_set, threads)
+        for line, pieces in zip(lines, all_pieces, strict=True):
+            _set_pieces(line, pieces, options)
         return
-    encoded = tokenizer.encode(texts, threads if len(texts) > _LINES_FOR_THREADS else 1)
-    for line, text, ids in zip(lines, texts, encoded, strict=True):
+    for line, text, ids in zip(lines, texts, tokenizer.encode(texts, threads), strict=True):
         if len(ids) > far_longer:
-            _set_pieces(line, sentences.cut(text, tokenizer, longest, loaded.tag_set), options)
+            (pieces,) = sentences.cut([text], tokenizer, longest, loaded.tag_set)
+            _set_pieces(line, pieces, options)
         elif text:
             _set_pieces(line, [(text, ids)], options)
 
@@ -40,7 +43,7 @@ def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOpt
             continue
         if len(line.pieces) == options.nbest == 1:  # This is nearly every line, so it has a quick way of its own.
             best = line.pieces[0].hypotheses[0]
-            line.nbest = [Candidate(normalize(tokenizer.decode(best.tokens)), best.score)]
+            line.nbest = [Candidate(text=normalize(tokenizer.decode(best.tokens)), score=best.score)]
             continue
         candidates = [_join(line.pieces, rank, tokenizer, options.length_penalty) for rank in range(options.nbest)]
         if not options.sampling:  # Sorted samples would no longer be independent draws.
@@ -49,7 +52,11 @@ def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOpt
 
 
 def _set_pieces(line: Line, encoded: Sequence[tuple[str, list[int]]], options: DecodingOptions) -> None:
-    """Make the pieces, and tell each one which of the line's terms and stand-ins its translation must hold."""
+    """Make the pieces, and tell each one which of the line's terms and stand-ins its translation must hold.
+
+    The pieces of a split line are looked up in the glossary themselves, since a cut may part the words of a term. The
+    line's own terms are needed before it is cut, to choose its stand-ins.
+    """
     line.pieces = [Piece(text, ids, (line.number, index)) for index, (text, ids) in enumerate(encoded)]
     for piece in line.pieces:
         if options.glossary and line.terms:
@@ -63,4 +70,5 @@ def _join(pieces: Sequence[Piece], rank: int, tokenizer: Tokenizer, length_penal
     chosen = [piece.hypotheses[min(rank, len(piece.hypotheses) - 1)] for piece in pieces]
     length = sum(len(hypothesis.tokens) + 1 for hypothesis in chosen) or 1
     score = sum(hypothesis.log_prob for hypothesis in chosen) / length**length_penalty
-    return Candidate(normalize(sentences.join([tokenizer.decode(hypothesis.tokens) for hypothesis in chosen])), score)
+    text = sentences.join([tokenizer.decode(hypothesis.tokens) for hypothesis in chosen])
+    return Candidate(text=normalize(text), score=score)

@@ -26,11 +26,15 @@ def add_alignments(lines: Sequence[Line], loaded: LoadedModel, workers: Workers)
 
     Attention decides only where the answer is not known. A copied line and a placeholder are linked to themselves.
     """
-    translated = [TranslatedLine(line.source, line.translation, _encoded_pieces(line, loaded)) for line in lines]
-    for line, links in zip(lines, align(loaded, workers, translated), strict=True):
+    translated = []
+    for line in lines:
         if _is_copied(line):
             line.alignment = [(word, word) for word in range(len(line.source.split()))]
-        elif line.scan and line.scan.spans:
+        else:
+            translated.append(line)
+    encoded = [TranslatedLine(line.source, line.translation, _encoded_pieces(line, loaded)) for line in translated]
+    for line, links in zip(translated, align(loaded, workers, encoded), strict=True):
+        if line.scan and line.scan.spans:
             known = set(_placeholder_links(line.scan, line.translation))
             settled = {target for _, target in known}
             line.alignment = sorted(known | {link for link in links if link[1] not in settled})

@@ -16,17 +16,27 @@ EncodedText = tuple[str, list[int]]
 class Tokenizer(Protocol):
     """The part of data/tokenizers' interface that is needed here. That package imports this one, not the reverse."""
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
+    def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]: ...
 
 
-def cut(source: str, tokenizer: Tokenizer, max_tokens: int, tag_set: TagSet = NO_TAGS) -> list[EncodedText]:
-    """Return the sentences of a source with their token ids. One of more than `max_tokens` tokens is cut further.
+def cut(
+    sources: Sequence[str], tokenizer: Tokenizer, max_tokens: int, tag_set: TagSet = NO_TAGS, threads: int = 1
+) -> list[list[EncodedText]]:
+    """Return the sentences of each source with their token ids. One of more than `max_tokens` tokens is cut further.
 
-    Each piece gets the source's tags, such as the language to translate into.
+    Each piece gets its source's tags, such as the language to translate into. One call encodes all the sentences.
     """
-    tags, text = tag_set.split(source)
-    sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text))
-    return [piece for sentence in sentences if sentence for piece in _halve(tags, sentence, tokenizer, max_tokens)]
+    sentences = [
+        (index, tags, sentence)
+        for index, (tags, text) in enumerate(map(tag_set.split, sources))
+        for sentence in map(str.strip, _SENTENCE_END.split(text))
+        if sentence
+    ]
+    encoded = tokenizer.encode([tags.attach(sentence) for _, tags, sentence in sentences], threads)
+    pieces: list[list[EncodedText]] = [[] for _ in sources]
+    for (index, tags, sentence), ids in zip(sentences, encoded, strict=True):
+        pieces[index] += _halve(tags, sentence, ids, tokenizer, max_tokens)
+    return pieces
 
 
 def join(pieces: Sequence[str]) -> str:
@@ -35,15 +45,15 @@ def join(pieces: Sequence[str]) -> str:
     return "".join([*spaced, *pieces[-1:]])
 
 
-def _halve(tags: Tags, text: str, tokenizer: Tokenizer, max_tokens: int) -> Iterator[EncodedText]:
-    (ids,) = tokenizer.encode([tags.attach(text)])
+def _halve(tags: Tags, text: str, ids: list[int], tokenizer: Tokenizer, max_tokens: int) -> Iterator[EncodedText]:
+    """Yield the text with its tags and `ids` if it is short enough, and otherwise the pieces of its two halves."""
     if len(ids) - 1 <= max_tokens or len(text) == 1:
         yield tags.attach(text), ids
         return
     middle = _place_to_cut(text)
-    for half in (text[:middle].strip(), text[middle:].strip()):
-        if half:
-            yield from _halve(tags, half, tokenizer, max_tokens)
+    halves = [half for half in (text[:middle].strip(), text[middle:].strip()) if half]
+    for half, half_ids in zip(halves, tokenizer.encode([tags.attach(half) for half in halves]), strict=True):
+        yield from _halve(tags, half, half_ids, tokenizer, max_tokens)
 
 
 def _place_to_cut(text: str) -> int:

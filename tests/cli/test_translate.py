@@ -73,7 +73,7 @@ def test_pieces_follow_sentences_and_lose_no_text(trained):
     tokenizer = seq2seq.load(trained)._loaded.tokenizers.source
 
     def cut(text, longest):
-        return [piece for piece, _ in pieces.cut(text, tokenizer, longest)]
+        return [piece for piece, _ in pieces.cut([text], tokenizer, longest)[0]]
 
     assert cut("Dr. No runs. Does he? 是。好", 99) == ["Dr. No runs.", "Does he?", "是。", "好"]
     assert "".join(cut("x" * 500, 7)) == "x" * 500
@@ -162,5 +162,5 @@ def test_an_ensemble_scores_the_mean_of_its_members_probabilities(trained, tmp_p
         float(s2s("score", *(f"--model={one}" for one in models), *pair).stdout)
         for models in ([early], [late], [early, late])
     )
-    assert both == pytest.approx(math.log((math.exp(a) + math.exp(b)) / 2), abs=1e-4)  # one token: the end mark
+    assert both == pytest.approx(math.log((math.exp(a) + math.exp(b)) / 2), abs=1e-4)  # one token: EOS
     assert s2s("test", "--model", early, "--model", late, input="one two three").stdout == "eins zwei drei\n"

@@ -9,6 +9,7 @@ import seq2seq
 from catalogues import header
 from helpers import s2s, write_tsv
 from seq2seq.data.readers import po_parser
+from seq2seq.inference import alignment
 from seq2seq.inference.glossary import Glossary
 from seq2seq.inference.memory import Memory
 from seq2seq.inference.model import loaded_of
@@ -52,7 +53,7 @@ def test_each_line_is_masked_looked_up_and_tokenised_once(taught, tmp_path, spy,
     options = {**GUIDES, "split_sentences": split_sentences}
     if as_catalogue:
         output = model.translate_document(write_po(tmp_path / "new.po", [(line, "") for line in LINES]), **options)
-        assert output.count(b"zwo") >= len(LINES)
+        assert output.content.count(b"zwo") >= len(LINES)
     else:
         assert all("zwo" in text for text in model.translate(LINES, placeholders=True, **options))
 
@@ -64,10 +65,23 @@ def test_each_line_is_masked_looked_up_and_tokenised_once(taught, tmp_path, spy,
     assert sum("two" in text for _, texts, *_ in encoded for text in texts) == len(LINES)
 
 
+def test_the_sentences_of_all_lines_are_tokenised_together(untrained, spy):
+    model = seq2seq.load(untrained)
+    encoded = spy(type(loaded_of(model).tokenizers.source), "encode")
+    model.translate(["one! two!", "", "three? four"], split_sentences=True)
+    assert [texts for _, texts, *_ in encoded] == [["one!", "two!", "three?", "four"]]
+
+
+def test_no_attention_is_computed_for_a_copied_line(untrained, spy):
+    attended = spy(alignment, "_token_attention")
+    seq2seq.load(untrained).search(["%s: {a}", "one two"], alignment=True, placeholders=True)
+    assert [len(pairs) for _, _, pairs in attended] == [1]
+
+
 def test_a_po_memory_is_parsed_once(untrained, tmp_path, spy):
     memory, new = write_po(tmp_path / "old.po", [("one", "1")]), write_po(tmp_path / "new.po", [("one", "")])
     parsed = spy(po_parser, "parse")
-    assert b'msgstr "1"' in seq2seq.load(untrained).translate_document(new, memory=memory)
+    assert b'msgstr "1"' in seq2seq.load(untrained).translate_document(new, memory=memory).content
     assert [document.path for (document,) in parsed] == [new, memory]
 
 

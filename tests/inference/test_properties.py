@@ -223,7 +223,7 @@ def test_cutting_a_line_into_sentences_loses_no_character():
     def check(chance):
         text = normalize(random_text(chance, [*".!?…。।»)", ". ", "Dr. ", ", ", "3.14"], 80))
         longest = chance.randint(8, 40)
-        parts = [part for part, _ in pieces.cut(text, tokenizer, longest)]
+        parts = [part for part, _ in pieces.cut([text], tokenizer, longest)[0]]
         assert "".join("".join(parts).split()) == "".join(text.split())
         assert all(0 < len(ids) - 1 <= longest for ids in tokenizer.encode(parts))
         assert "".join(pieces.join(parts).split()) == "".join(text.split())

@@ -40,7 +40,16 @@ def test_results_are_those_of_the_command(taught, tmp_path):
     for line, result, record in zip(lines, results, printed, strict=True):
         nbest = [{"translation": one.text, "score": round(one.score, 6)} for one in result.nbest]
         assert record == {"source": line, **nbest[0], "nbest": nbest, "warnings": result.warnings}
-        assert (result.source, result.text, result.score, result.alignment) == (line, *result.nbest[0], None)
+        best = result.nbest[0]
+        assert (result.source, result.text, result.score, result.alignment) == (line, best.text, best.score, None)
+
+
+def test_a_candidate_is_no_tuple_and_cannot_be_changed(untrained):
+    (candidate,) = seq2seq.load(untrained).search(["one"])[0].nbest
+    with pytest.raises(TypeError):
+        tuple(candidate)
+    with pytest.raises(AttributeError):
+        candidate.text = "eins"
 
 
 def test_none_stands_for_the_default_beam_and_length_penalty(untrained):
@@ -109,7 +118,7 @@ def test_a_stream_answers_each_batch_before_it_reads_the_next(trained):
 
 def test_a_document_is_filled_as_by_the_command(trained, tmp_path):
     (path := tmp_path / "new.po").write_text(header() + 'msgid "one two three"\nmsgstr ""\n')
-    filled = seq2seq.load(trained).translate_document(path, beam=2)
+    filled = seq2seq.load(trained).translate_document(path, beam=2).content
     assert filled == s2s("test", "--model", trained, "--input", path, "--beam=2").stdout_bytes
     assert b'msgstr "eins zwei drei"' in filled
 
