@@ -105,3 +105,13 @@ def test_a_plain_line_does_not_wait_for_the_code_of_other_options(untrained):
 
 def test_every_warning_has_a_description():
     assert set(DESCRIPTIONS) == set(WarningCode)
+
+
+def test_an_entry_that_the_file_cannot_hold_is_named_in_the_log(untrained, tmp_path):
+    path = write_po(tmp_path / "new.po", [("one", "")])
+    path.write_text(path.read_text().replace("UTF-8", "ISO-8859-1"))
+    result = s2s(
+        "test", "--model", untrained, "--input", path, "--glossary", write_tsv(tmp_path / "g", [("one", "猫")])
+    )
+    assert "1 of 1 entries stay untranslated, since the file's encoding or markup cannot hold" in result.stderr
+    assert result.stdout_bytes == path.read_bytes()

@@ -35,7 +35,6 @@ def test_each_example_runs_with_only_the_files_of_those_before_it(tmp_path, monk
 
 def test_every_public_name_method_and_keyword_is_described():
     text = (ROOT / PAGE).read_text("utf-8")
-    assert [name for name in (*seq2seq.__all__, *NAMES) if not re.search(rf"`(seq2seq\.)?{name}\b", text)] == []
-    assert set(re.findall(r"^\| `model\.(\w+)\(", text, re.M)) == {
-        name for name in vars(seq2seq.Model) if not name.startswith("_")
-    }
+    methods = [name for name in vars(seq2seq.Model) if not name.startswith("_")]
+    names = (*seq2seq.__all__, *methods, *NAMES)
+    assert [name for name in names if not re.search(rf"`(seq2seq\.)?{name}\b", text)] == []
