@@ -11,16 +11,28 @@ from seq2seq.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from seq2seq.inference.model import Model, load
-    from seq2seq.inference.results import Candidate, Result
+    from seq2seq.inference.results import Candidate, Result, TranslatedDocument
     from seq2seq.models.registry import register_model
     from seq2seq.training.run import Run, train
 
-__all__ = ["Candidate", "InputError", "Model", "Result", "Run", "TrainingError", "load", "register_model", "train"]
+__all__ = [
+    "Candidate",
+    "InputError",
+    "Model",
+    "Result",
+    "Run",
+    "TrainingError",
+    "TranslatedDocument",
+    "load",
+    "register_model",
+    "train",
+]
 
 # These names are imported on first use, so that translating does not wait for the trainer, nor `s2s --help` for NumPy.
 _HOMES = {
     "Candidate": "inference.results",
     "Result": "inference.results",
+    "TranslatedDocument": "inference.results",
     "Model": "inference.model",
     "load": "inference.model",
     "register_model": "models.registry",

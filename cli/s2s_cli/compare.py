@@ -60,7 +60,7 @@ def _cells(row: dict[str, Any], metric: str) -> str:
     """Return a system's score on one metric, its interval and its p-value."""
     _, style = _COLUMNS[metric]
     p = row[f"{metric}_p"]
-    significance = "" if p is None else f"{p:.4f}"
+    significance = "" if p is None else f"{p:.4f}" if p >= 0.0001 else "<.0001"
     if p is not None and p < 0.05:
         significance += "*"
     return f"{row[metric]:6{style}} {row[f'{metric}_ci']:6{style}}  {significance:7}"

@@ -55,7 +55,7 @@ class References:
             raise InputError(f"bleu_tokenizer must be one of {', '.join(_BLEU_TOKENIZERS)}, not {bleu_tokenizer!r}.")
         self.versions = versions
         tokenize = bleu_tokenizer or _suitable_tokenizer(versions[0])
-        if tokenize != "none" and any(map(_is_tokenized, versions)):
+        if tokenize != "none" and any(map(is_tokenized, versions)):
             log.warning(
                 "The references are tokenized, with a space before the full stop. Their scores are not comparable "
                 "with those of plain text, which is what most papers report."
@@ -69,6 +69,10 @@ class References:
                 f"sacreBLEU's tokenizer {tokenize} is not installed. {' '.join(str(error).split())}"
             ) from None
         self.chrf = CHRF(references=versions)
+
+    def suit_bleu(self) -> bool:
+        """Tell whether the references are long enough for BLEU, which counts 4-grams and is noise on shorter text."""
+        return statistics.median(len(self.bleu.tokenizer(text).split()) for text in self.versions[0]) >= 4
 
     def score(self, hypotheses: Sequence[str], loss: float | None) -> Scores:
         """Compute every metric. The loss needs the model, so the caller supplies it."""
@@ -102,7 +106,7 @@ class References:
         return nearest
 
 
-def _is_tokenized(references: Sequence[str]) -> bool:
+def is_tokenized(references: Sequence[str]) -> bool:
     """Tell whether most sentences have a space before the full stop, which no language writes.
 
     French does write one before `?` and `!`, so those are not counted.

@@ -1,7 +1,6 @@
 """Scoring a translation model on a test set, for `Model.evaluate` and validation during training."""
 
 import logging
-import statistics
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
@@ -86,8 +85,7 @@ class TestSet:
         return cls(loaded, sources, versions, bleu_tokenizer)
 
     def suits_bleu(self) -> bool:
-        """Tell whether the references are long enough for BLEU, which counts 4-grams and is noise on shorter text."""
-        return statistics.median(len(self._metrics.bleu.tokenizer(text).split()) for text in self.references[0]) >= 4
+        return self._metrics.suit_bleu()
 
     def evaluate(self, hypotheses: Sequence[str], workers: Workers, batch_tokens: int | None = None) -> Scores:
         """Score these translations of the sources, and compute the model's loss on the references."""

@@ -1,6 +1,7 @@
 """The systems that `s2s compare` is given: models, which translate the test set, and files of finished output."""
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from seq2seq.data.lines import read_lines
 from seq2seq.errors import InputError
 from seq2seq.evaluation.comparison import Recipe, System, compare
 from seq2seq.evaluation.metrics import References
+from seq2seq.evaluation.output_checks import oddities
 from seq2seq.inference.corpus_translation import translate_corpus
 from seq2seq.inference.evaluation_files import EvaluationFiles
 from seq2seq.inference.keywords import Columns, Keywords
@@ -19,6 +21,8 @@ from seq2seq.storage.loaded_model import TextProfile
 from seq2seq.storage.model_folder import find_model
 from seq2seq.storage.run_record import read_run_record
 from seq2seq.text.normalization import normalize
+
+log = logging.getLogger(__name__)
 
 # Runs of one recipe may differ in these settings. Their data is compared by its content, and not by its path.
 _NOT_IN_RECIPE = ("seed", "output", "threads", "device", "data.train", "data.valid")
@@ -45,9 +49,11 @@ def compare_systems(
     test_files = EvaluationFiles(test_paths, {**decoding, "columns": columns}, profile)
     pairs, versions = test_files.read_pairs()
     references = References(versions, bleu_tokenizer)
+    if not references.suit_bleu():
+        log.warning("Most references have fewer than four words, so BLEU is noise here. Go by chrF or exact matches.")
 
     output_files = [name for name in dict.fromkeys(names) if name not in folders]
-    systems = {name: System(name, _read_outputs(name, test_files, len(pairs))) for name in output_files}
+    systems = {name: System(name, _read_outputs(name, test_files, versions[0])) for name in output_files}
     for name, folder in folders.items():
         translator = translator or translator_of(load(folder), decoding)
         if translator.loaded.text.lowercase != test_files.lowercase:
@@ -66,18 +72,20 @@ def _is_output_file(name: str) -> bool:
     return not path.is_dir() and path.suffix.lower() not in _MODEL_SUFFIXES
 
 
-def _read_outputs(name: str, test_files: EvaluationFiles, count: int) -> list[str]:
-    """Return the `count` lines of an output file, normalised as the references are."""
-    path = Path(name).expanduser()
-    lines = [normalize(line, test_files.lowercase) for line in read_lines(path, test_files.reading.encoding_of(path))]
-    while len(lines) > count and not lines[-1]:  # editors leave blank lines at the end
+def _read_outputs(name: str, test_files: EvaluationFiles, references: Sequence[str]) -> list[str]:
+    """Return an output file's line for each reference, normalised as the references are."""
+    path, count = Path(name).expanduser(), len(references)
+    lines = list(read_lines(path, test_files.reading.encoding_of(path)))
+    while len(lines) > count and not normalize(lines[-1], False):  # Editors leave blank lines at the end.
         lines.pop()
     if len(lines) != count:
         raise InputError(
             f"{path} has {len(lines):,} lines, but the test set has {count:,} sentences. An output file needs one "
             "translation on each line, in the order of the test set, and no header."
         )
-    return lines
+    for problem in oddities(lines, references):
+        log.warning("%s may get a wrong score, since %s.", path, problem)
+    return [normalize(line, test_files.lowercase) for line in lines]
 
 
 def _read_recipe(path: Path) -> Recipe | None:

@@ -183,3 +183,29 @@ def test_a_run_records_how_to_repeat_it(tmp_path):
     ]
     assert record["starts"][0]["versions"]["s2s-toolkit"] in s2s("--version").stdout
     assert (record["stopped_by"], record["steps"]) == ("max_steps", 3)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "warning"),
+    [
+        (lambda lines: lines, None),
+        (lambda lines: [f"{line}\t0-0 1-1" for line in lines], "several columns"),
+        (lambda lines: [json.dumps({"translation": line}) for line in lines], "are JSON"),
+        (lambda lines: [line.replace("Hund", "Hu@@ nd") for line in lines], "subwords"),
+        (lambda lines: ["▁" + line.replace(" ", " ▁") for line in lines], "subwords"),
+        (lambda lines: [line.replace(".", " .") for line in lines], "is tokenized"),
+        (lambda lines: [*lines[1:], ""], "last translation is empty"),
+    ],
+)
+def test_an_output_file_that_is_not_plain_translations_gets_a_warning(tmp_path, spoil, warning):
+    references = [f"Ein Hund rennt {n} Meilen weit." for n in range(6)]
+    target, output = write_lines(tmp_path / "t", references), write_lines(tmp_path / "theirs", spoil(references))
+    log = s2s("compare", target, output, "--source", write_lines(tmp_path / "s", "abcdef"), "--target", target).stderr
+    assert re.search(f"theirs may get a wrong score.*{warning}", log) if warning else "Warning" not in log
+
+
+def test_bleu_on_single_words_gets_a_warning_and_a_tiny_p_is_not_shown_as_zero(tmp_path):
+    right, wrong = (write_lines(tmp_path / name, [f"{name}{n}" for n in range(30)]) for name in ("right", "wrong"))
+    result = s2s("compare", right, wrong, "--source", wrong, "--target", right)
+    assert "BLEU is noise" in result.stderr
+    assert "<.0001*" in result.stdout

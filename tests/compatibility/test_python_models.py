@@ -57,7 +57,7 @@ def test_score_learn_and_save():
     model, wrong = seq2seq.load("lstm"), ["vier", "vier"]
     assert model.score(sources=SOURCES, targets=TARGETS) == pytest.approx([-0.257341, -0.245732], rel=1e-4)
     before = model.score(SOURCES, wrong)
-    assert model.learn(SOURCES, wrong) == pytest.approx(-sum(before) / 4, rel=1e-5)  # two words and two end marks
+    assert model.learn(SOURCES, wrong) == pytest.approx(-sum(before) / 4, rel=1e-5)  # two words and two EOS tokens
     losses = [model.learn(sources=SOURCES, targets=wrong, learning_rate=0.01) for _ in range(3)]
     assert losses == pytest.approx([5.031436, 3.470335, 2.346569], rel=1e-3)
 

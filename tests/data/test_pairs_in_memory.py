@@ -28,11 +28,13 @@ def test_they_are_prepared_exactly_as_a_file_of_them_is(tmp_path):
     assert folders[0] == folders[1] == folders[2]
 
 
-def test_tabs_and_line_breaks_are_spaces_unless_the_source_has_features():
+def test_tabs_and_line_breaks_are_spaces_unless_the_source_has_features(caplog):
     corpus, _ = open_corpus({"pairs": AWKWARD[:2]})
     assert [pair[:2] for pair in corpus.pairs(Skips())] == [("a b", "c d"), ("é f", '"g"')]
+    assert caplog.text.count("set data.columns") == 1
     corpus, _ = open_corpus({"pairs": [("go\tV;PST", "went")]}, columns="1+3,2")
     assert [pair[:2] for pair in corpus.pairs(Skips())] == [("go⟨V⟩⟨PST⟩", "went")]
+    assert caplog.text.count("set data.columns") == 1
 
 
 def test_messages_give_the_index_of_a_pair(tmp_path, caplog):
