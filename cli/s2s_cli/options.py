@@ -197,11 +197,13 @@ def files_read(options: Options) -> list[str | None]:
 
 def read_settings(options: Options) -> dict[str, Any]:
     """Return the settings in --config. A command reads them only once, so that a warning about them comes once."""
+    if options.get("config") is None:
+        return {}
     from seq2seq.config.loading import read_config
 
     kept = click.get_current_context().meta
     if "settings" not in kept:
-        kept["settings"] = {} if options.get("config") is None else read_config(options["config"])
+        kept["settings"] = read_config(options["config"])
     return dict(kept["settings"])
 
 

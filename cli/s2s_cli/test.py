@@ -67,7 +67,9 @@ translate.name, translate.short_help = "translate", "The same as test."
 
 
 def _is_catalogue(name: str) -> bool:
-    if name == "-":  # A single line from a pipe should not wait for the import below.
+    from seq2seq.documents.suffixes import may_be_catalogue
+
+    if not may_be_catalogue(Path(name)):  # Plain lines should not wait for the import below.
         return False
     from seq2seq.documents.formats import is_catalogue
 

@@ -1,8 +1,9 @@
 """The fields that describe a model, declared once for the config file and the model folder alike."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from seq2seq import plugins
 from seq2seq.config.section import Section
@@ -21,13 +22,20 @@ NormKind = Literal["rms", "layer"]
 _STACK_NAMES = {"transformer": "Transformer", "bilstm": "BiLSTM", "lstm": "LSTM", "gru": "GRU", "rnn": "RNN"}
 
 
+def _checked_type_name(name: str) -> str:
+    # As a `pattern` of the field, this would take pydantic 40 ms to compile at every start.
+    if not re.fullmatch(plugins.TYPE_NAME, name):
+        raise ValueError("must be up to 100 letters, digits, dots, - and _")
+    return name
+
+
 class ModelFields(Section):
     """The fields that a user sets under `model`, and that a model folder stores. docs/configuration.md describes them.
 
     The default sizes are those of the smallest model that training chooses by itself.
     """
 
-    type: Annotated[str, Field(pattern=f"^{plugins.TYPE_NAME}$")] | None = None  # None is the built-in model.
+    type: Annotated[str, AfterValidator(_checked_type_name)] | None = None  # None is the built-in model.
     encoder: Encoder | None = "transformer"
     decoder: Decoder = "transformer"
     encoder_layers: Annotated[Whole, Field(le=1000)] = 3

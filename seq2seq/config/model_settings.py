@@ -26,7 +26,7 @@ class ModelSettings(ModelFields):
     model_config = ConfigDict(extra="allow")
 
     preset: Literal["auto", "tiny", "small", "base"] = "auto"
-    vectors: VectorSettings = VectorSettings()
+    vectors: VectorSettings = Field(default_factory=VectorSettings)
     context: Annotated[Count, Field(le=2**14)] = 128
     dropout: Share = 0.1
     input_dropout: Share | None = None

@@ -150,7 +150,7 @@ class DataSettings(ReadingSettings):
     valid: Corpora | None = None  # None holds a part of `train` out, and an empty list means no validation.
     lowercase: bool = False
     max_length: Count = 256
-    tokenizer: TokenizerSettings = TokenizerSettings()
+    tokenizer: TokenizerSettings = Field(default_factory=TokenizerSettings)
     drop_duplicates: bool = False
     max_length_ratio: Annotated[Amount, Field(ge=1)] | None = None
     shuffle_block: Count | None = None
@@ -206,5 +206,5 @@ class Settings(Section):
     device: Device = "cpu"
     threads: Annotated[Count, Field(le=1024)] | None = None
     data: DataSettings
-    model: ModelSettings = ModelSettings()
-    train: TrainSettings = TrainSettings()
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    train: TrainSettings = Field(default_factory=TrainSettings)

@@ -13,14 +13,15 @@ from seq2seq.data.readers.base import Document
 from seq2seq.data.readers.formats import suffix
 from seq2seq.documents.base import Catalogue
 from seq2seq.documents.po import PoCatalogue
+from seq2seq.documents.suffixes import PO_SUFFIXES, XLIFF_SUFFIXES
 from seq2seq.documents.xliff import XliffCatalogue
 from seq2seq.errors import InputError
 
 log = logging.getLogger(__name__)
 
 _CLASSES: dict[str, type[PoCatalogue | XliffCatalogue]] = {
-    **dict.fromkeys((".po", ".pot"), PoCatalogue),
-    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml"), XliffCatalogue),
+    **dict.fromkeys(PO_SUFFIXES, PoCatalogue),
+    **dict.fromkeys(XLIFF_SUFFIXES, XliffCatalogue),
 }
 
 

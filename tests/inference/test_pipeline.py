@@ -103,6 +103,15 @@ def test_a_plain_line_does_not_wait_for_the_code_of_other_options(untrained):
     assert not imported & {"seq2seq.text.placeholders", "seq2seq.documents", "seq2seq.data.corpus", "sacrebleu"}
 
 
+def test_the_command_on_a_plain_file_does_not_wait_for_readers_or_configs(untrained, tmp_path):
+    (tmp_path / "lines.txt").write_text("one\n")
+    command = ["-X", "importtime", "-m", "s2s_cli", "test", "--model", untrained, "--input", tmp_path / "lines.txt"]
+    log = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True).stderr
+    imported = set(log.split())
+    assert "seq2seq.inference.translator" in imported
+    assert not imported & {"seq2seq.documents.formats", "seq2seq.data.corpus", "lxml", "yaml", "sacrebleu"}
+
+
 def test_every_warning_has_a_description():
     assert set(DESCRIPTIONS) == set(WarningCode)
 

@@ -182,6 +182,7 @@ def test_a_types_defaults_give_way_to_the_user_and_to_no_rule(tmp_path):
         ({"model__type": "poniter"}, "'poniter' needs a plugin.*registered types are: pointer"),
         ({"model__type": "pointer", "model__copy_heads": "many"}, "model.copy_heads should be a valid integer"),
         ({"model__type": "pointer", "model__copy_haeds": 2}, "model.copy_haeds is not a setting"),
+        ({"model__type": "a b"}, "model.type must be up to 100 letters"),
         ({"model__copy_heads": 2}, "model.copy_heads is not a setting"),
         ({"model__type": "pointer", "task": "lm", "data__tokenizer": "char"}, "cannot go with task lm"),
         ({"model__type": "pointer", "data__tokenizer": {"source": "word", "target": "char"}}, "one vocabulary"),
