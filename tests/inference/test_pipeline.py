@@ -57,7 +57,7 @@ def test_each_line_is_masked_looked_up_and_tokenised_once(taught, tmp_path, spy,
     else:
         assert all("zwo" in text for text in model.translate(LINES, placeholders=True, **options))
 
-    assert [text for _, text in scanned if "two" in text] == LINES
+    assert [text for _, text in scanned if text in LINES] == LINES  # The translations are scanned too, to check them.
     assert [scan.text for scan, *_ in masked] == LINES
     assert [line.source for _, line in recalled] == LINES
     # At the end, a reversed copy of the glossary is tried, to see if the user's file is the wrong way round.
