@@ -35,7 +35,16 @@ if TYPE_CHECKING:
 @options.sampling
 @click.option("--alignment", is_flag=True, help="Add which source word gave which word of the translation.")
 @click.option(
-    "--format", type=click.Choice(["text", "jsonl"]), default="text", help="jsonl adds sources, scores and warnings."
+    "--min-confidence",
+    metavar="X",
+    type=float,
+    help="Leave weaker entries of a catalogue untranslated. Weaker lines are counted as lines to check.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["text", "jsonl"]),
+    default="text",
+    help="jsonl adds sources, scores, confidence and warnings.",
 )
 @options.compute
 def test(**typed: Any) -> None:
@@ -105,7 +114,7 @@ def _as_text(result: Result) -> Iterator[str]:
 
 def _as_json(result: Result, with_nbest: bool) -> str:
     nbest = [{"translation": one.text, "score": round(one.score, 6)} for one in result.nbest]
-    record = {"source": result.source, **nbest[0], "warnings": result.warnings}
+    record = {"source": result.source, **nbest[0], "confidence": result.confidence, "warnings": result.warnings}
     if with_nbest:
         record["nbest"] = nbest
     if result.alignment is not None:

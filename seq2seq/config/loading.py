@@ -107,6 +107,8 @@ def assign(tree: Tree, key: str, value: object) -> None:
         inner = tree.setdefault(section, {})
         if isinstance(inner, str) and section == "tokenizer":
             inner = tree[section] = {"type": inner}
+        elif inner == "auto" and section == "protections":
+            inner = tree[section] = {}
         if not isinstance(inner, dict):
             raise InputError(f"{key} cannot be set, since {section} is not a group of settings here. Set it whole.")
         tree = inner

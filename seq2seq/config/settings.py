@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from seq2seq.config.model_settings import ModelSettings
 from seq2seq.config.pairs import PairsSetting
+from seq2seq.config.protections import ProtectionsSetting
 from seq2seq.config.section import Section
 from seq2seq.config.units import (
     Amount,
@@ -154,6 +155,7 @@ class DataSettings(ReadingSettings):
     drop_duplicates: bool = False
     max_length_ratio: Annotated[Amount, Field(ge=1)] | None = None
     shuffle_block: Count | None = None
+    protections: ProtectionsSetting = "none"  # A new translation model gets "auto", and an older run keeps this.
 
     @field_validator("valid", mode="before")
     @classmethod

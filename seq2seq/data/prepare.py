@@ -10,22 +10,26 @@ from pathlib import Path
 import numpy as np
 
 from seq2seq import files
+from seq2seq.config.protections import Protection
 from seq2seq.config.settings import DataSettings
-from seq2seq.data.augmentation import PlaceholderMasking
+from seq2seq.data.augmentation import Augmentation, Pairs, choose_augmentations
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.corpus import Corpus, Pair
+from seq2seq.data.evidence import Evidence, choose_protections, examine
 from seq2seq.data.prepared import HELD_OUT_PAIRS, Preparation, TokenizerOrigin, Written, warn_of_unknown
 from seq2seq.data.selection import Selection, source_tags
 from seq2seq.data.store import TokenStore, write_store
-from seq2seq.data.survey import survey
+from seq2seq.data.survey import Survey, survey
 from seq2seq.data.tokenizers import choosing
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.data.tokenizers.pair import PairReader, Tokenizers
+from seq2seq.text.lexicon import Lexicon
 from seq2seq.text.special_tokens import SYNTHETIC
 
 log = logging.getLogger(__name__)
 
 _CHUNK_PAIRS = 2000
+_EVIDENCE, _LEXICON = "evidence.json", "lexicon.json"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class PreparedPairs:
     tokenizers: Tokenizers
     store: TokenStore
     held_out: list[tuple[str, str]]  # empty if the run has a validation set of its own
+    evidence: Evidence | None  # None if data.protections is none
+    lexicon: Lexicon | None
 
 
 class PairPreparation(Preparation):
@@ -44,45 +50,61 @@ class PairPreparation(Preparation):
         """Return the prepared data in `folder`, after making it if it is missing or out of date."""
         tokenizers, corpus_sizes, names = self._reuse_or_make(folder, origin, threads)
         held_out = read_held_out(folder) if HELD_OUT_PAIRS[0] in names else []
-        return PreparedPairs(tokenizers, TokenStore(folder, corpus_sizes), held_out)
+        evidence = Evidence.model_validate_json((folder / _EVIDENCE).read_bytes()) if _EVIDENCE in names else None
+        lexicon = Lexicon.from_bytes((folder / _LEXICON).read_bytes()) if _LEXICON in names else None
+        return PreparedPairs(tokenizers, TokenStore(folder, corpus_sizes), held_out, evidence, lexicon)
 
     def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
-        tokenizers, held_out, augments = self._first_pass(origin)
-        augmentation = PlaceholderMasking(markers_of(tokenizers.source, tokenizers.target)) if augments else None
-        encoder = _Encoder(tokenizers, self._settings, held_out, augmentation, threads)
+        settings, selection = self._settings, Selection(self._settings)
+        found = survey((pair for corpus in self._corpora for pair in selection.pairs(corpus)), settings)
+        if not found.sample:
+            raise selection.nothing_left()
+        contents, protections = self._examine(found.sample)
+        augmentations, augmented = choose_augmentations(found.sample, found.pairs, protections)
+        tokenizers = self._tokenizers(found, augmentations, augmented, origin)
+
+        encoder = _Encoder(tokenizers, settings, found.held_out, augmentations, threads)
         batches = (batch for corpus in self._corpora for batch in encoder.batches(corpus))
         names = [path.name for path in write_store(folder, batches)]
         encoder.report()
         if encoder.held_out:
             for name, lines in zip(HELD_OUT_PAIRS, zip(*encoder.held_out, strict=True), strict=True):
-                files.write_bytes(folder / name, "".join(f"{line}\n" for line in lines).encode())
-                names.append(name)
-        return Written(tokenizers, encoder.corpus_sizes, names)
+                contents[name] = "".join(f"{line}\n" for line in lines).encode()
+        for name, content in contents.items():
+            files.write_bytes(folder / name, content)
+        return Written(tokenizers, encoder.corpus_sizes, [*names, *contents])
 
-    def _first_pass(self, origin: TokenizerOrigin) -> tuple[Tokenizers, dict[str, tuple[str, str]], bool]:
-        """Return the tokenizers, the held-out pairs by their keys, and whether the corpus is to be augmented."""
-        settings, selection = self._settings, Selection(self._settings)
-        found = survey((pair for corpus in self._corpora for pair in selection.pairs(corpus)), settings)
-        if not found.sample:
-            raise selection.nothing_left()
-        augmented = PlaceholderMasking().augment_sample(found.sample)
-        sample = [*found.sample, *augmented]
-        read_all: PairReader = partial(self._training_pairs, found.held_out, bool(augmented))
+    def _examine(self, sample: Sequence[tuple[str, str]]) -> tuple[dict[str, bytes], Sequence[Protection]]:
+        """Return the files that say what the sample shows of real text, and the protections that are to be taught."""
+        setting, tags = self._settings.protections, source_tags(self._settings)
+        if setting == "none":
+            return {}, ()
+        evidence, lexicon = examine([(tags.strip(source), target) for source, target in sample])
+        contents = {_EVIDENCE: evidence.model_dump_json(indent=2).encode()}
+        if lexicon:
+            contents[_LEXICON] = lexicon.to_bytes()
+        return contents, choose_protections(evidence, setting, None, has_lexicon=bool(lexicon)).on
+
+    def _tokenizers(
+        self, found: Survey, augmentations: Sequence[Augmentation], augmented: Pairs, origin: TokenizerOrigin
+    ) -> Tokenizers:
+        settings, sample = self._settings, [*found.sample, *augmented]
+        read_all: PairReader = partial(self._training_pairs, found.held_out, augmentations)
         if found.sample_is_whole:
             read_all = sample.__iter__  # the files need not be read again
         tokenizers = origin.fixed or train_tokenizers(settings, sample, found.pairs, origin.operations, read_all)
-        if origin.extend:
-            tokenizers = tokenizers.extended(read_all, source_tags(settings))
-        return tokenizers, found.held_out, bool(augmented)
+        return tokenizers.extended(read_all, source_tags(settings)) if origin.extend else tokenizers
 
-    def _training_pairs(self, held_out_keys: Container[str], augments: bool) -> Iterator[tuple[str, str]]:
-        """Read every pair that is not held out. With `augments`, each is followed by its augmented copies."""
-        selection, tags, augmentation = Selection(self._settings), source_tags(self._settings), PlaceholderMasking()
+    def _training_pairs(
+        self, held_out_keys: Container[str], augmentations: Sequence[Augmentation]
+    ) -> Iterator[tuple[str, str]]:
+        """Read every pair that is not held out, each followed by its augmented copies."""
+        selection, tags = Selection(self._settings), source_tags(self._settings)
         for corpus in self._corpora:
             for source, target, _, _ in selection.pairs(corpus):
                 if tags.strip(source) not in held_out_keys:
                     yield source, target
-                    if augments:
+                    for augmentation in augmentations:
                         yield from augmentation.augment([(source, target)])
 
 
@@ -120,16 +142,18 @@ class _Encoder:
         tokenizers: Tokenizers,
         settings: DataSettings,
         held_out: dict[str, tuple[str, str]],
-        augmentation: PlaceholderMasking | None,
+        augmentations: Sequence[Augmentation],
         threads: int,
     ) -> None:
-        self._tokenizers, self._augmentation, self._threads = tokenizers, augmentation, threads
+        self._tokenizers, self._threads = tokenizers, threads
+        self._markers = markers_of(tokenizers.source, tokenizers.target)
+        self._augmented_pairs = dict.fromkeys(augmentations, 0)
         self._selection, self._tags = Selection(settings), source_tags(settings)
         self._held_out_keys = set(held_out)
         self._held_out_targets = {target for _, target in held_out.values()}
         self.held_out = dict.fromkeys(held_out.values())  # an ordered set
         self.corpus_sizes: list[int] = []
-        self._unknown_tokens = self._augmented_pairs = 0
+        self._unknown_tokens = 0
 
     def batches(self, corpus: Corpus) -> Iterator[Batch]:
         """Yield the corpus as token ids, a few thousand pairs at a time."""
@@ -144,10 +168,10 @@ class _Encoder:
 
     def report(self) -> None:
         """Log what was skipped and what was added. Raise InputError if no pair is left."""
-        self._selection.report(sum(self.corpus_sizes) - self._augmented_pairs)
-        if self._augmented_pairs:
-            count = f"{self._augmented_pairs:,}"
-            log.info("%s pairs have placeholders, and are taught a second time with stand-ins.", count)
+        self._selection.report(sum(self.corpus_sizes) - sum(self._augmented_pairs.values()))
+        for augmentation, count in self._augmented_pairs.items():
+            if count:
+                log.info("%s pairs %s.", f"{count:,}", augmentation.description)
         warn_of_unknown(self._unknown_tokens)
 
     def _encode(self, pairs: Sequence[Pair]) -> Batch:
@@ -157,11 +181,11 @@ class _Encoder:
         targets = encode_targets([pair.target for pair in pairs], self._threads)
         kept = [i for i, pair in enumerate(pairs) if self._selection.fits(pair, sources[i], targets[i])]
         sources, targets = [sources[i] for i in kept], [targets[i] for i in kept]
-        if self._augmentation:
-            augmented = self._augmentation.augment((pairs[i].source, pairs[i].target) for i in kept)
+        for augmentation in self._augmented_pairs:
+            augmented = augmentation.augment(((pairs[i].source, pairs[i].target) for i in kept), self._markers)
             sources += encode_sources([source for source, _ in augmented])
             targets += encode_targets([target for _, target in augmented])
-            self._augmented_pairs += len(augmented)
+            self._augmented_pairs[augmentation] += len(augmented)
         return Batch(PackedSequences.of(sources), PackedSequences.of(targets))
 
     def _hold_out(self, pair: Pair) -> bool:

@@ -61,6 +61,8 @@ class Preparation(ABC):
         self._corpora, self._settings = corpora, settings
         digests = [f"{corpus.digest} synthetic" if corpus.synthetic else corpus.digest for corpus in corpora]
         options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
+        if settings.protections == "none":  # The digest is then that of a run from before this setting.
+            del options["protections"]
         origin = [self.digest_name, digests, options, settings.valid is None]
         self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
 

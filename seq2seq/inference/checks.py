@@ -1,24 +1,97 @@
 """The stage that looks at each finished translation, and warns of what a reader should check."""
 
-from collections.abc import Iterable
+from __future__ import annotations
 
-from seq2seq.data.tokenizers.base import Tokenizer
-from seq2seq.inference.lines import Line
-from seq2seq.inference.options import DecodingOptions
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from seq2seq.inference.lines import Line, Piece
 from seq2seq.inference.warning_codes import WarningCode
+from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text.normalization import normalize
+
+if TYPE_CHECKING:
+    from seq2seq.text.protected import Protector, Sentence
+
+_SPARE_CHARACTERS = 15  # They are added to both lengths, since the ratio of two short texts says little.
+_ODD_GAP = math.log(1.5)
+_ODD_GAP_WITHOUT_RATIO = math.log(3.5)  # For an older model, only what no pair of scripts explains is odd.
+# In text that has a character for each token: one token three times, or a run again after at most one other token.
+_REPEATED_TOKENS = re.compile(r"(.)\1\1|(..{1,11}).?\2", re.DOTALL)
+_REPEATED_CHARACTERS = re.compile(r"(.{1,12})\1\1\1|(.{8,24}).?\2", re.DOTALL)
 
 
-def add_warnings(lines: Iterable[Line], source_tokenizer: Tokenizer, options: DecodingOptions) -> None:
-    """Add the warnings that hold for each line's first candidate."""
-    can_be_unknown = not source_tokenizer.spells_any_text
-    for line in lines:
-        if WarningCode.UNTRANSLATED in line.warnings:
-            continue
-        if line.terms and not all(term.is_used_in(line.translation) for term in line.terms):
-            line.warnings.append(WarningCode.TERM_MISSING)
-        if len(line.pieces) > 1 and not options.split_sentences:
-            line.warnings.append(WarningCode.LONG_SOURCE)
-        if any(piece.hypotheses[0].capped for piece in line.pieces):
-            line.warnings.append(WarningCode.TRUNCATED)
-        if can_be_unknown and any(source_tokenizer.unknown in piece.ids for piece in line.pieces):
-            line.warnings.append(WarningCode.UNKNOWN_TOKEN)
+class Checker:
+    """Adds the warnings that hold for each line's first candidate, and notes what the confidence needs of it."""
+
+    def __init__(self, loaded: LoadedModel) -> None:
+        self._source, self._target = loaded.tokenizers.source, loaded.tokenizers.target
+        self._ratio = loaded.text.character_ratio
+        self._can_be_unknown = not self._source.spells_any_text
+        self._has_short_tokens = self._source.splits_into_characters or self._target.splits_into_characters
+
+    def check(self, lines: Iterable[Line]) -> None:
+        """Make the checks that apply to every line that the model has translated."""
+        for line in lines:
+            for piece in line.pieces:
+                if piece.hypotheses[0].capped:
+                    line.warn(WarningCode.TRUNCATED)
+                if self._can_be_unknown and self._source.unknown in piece.ids:
+                    line.warn(WarningCode.UNKNOWN_TOKEN)
+                if self._repeats(piece):
+                    line.warn(WarningCode.REPETITION)
+            if self._has_odd_length(line):
+                line.warn(WarningCode.ODD_LENGTH)
+
+    def check_real_text(self, lines: Iterable[Line], protector: Protector) -> None:
+        """Check the numbers, spans and words, whether or not the protections were applied."""
+        for line in lines:
+            outputs = list(self._sentences_with_outputs(line, protector))
+            if unknown := sum(sentence.unknown_words for sentence, _ in outputs):
+                line.unknown_share = unknown / max(unknown, protector.lexicon.count_words(line.text))
+                line.warn(WarningCode.UNKNOWN_WORD)
+            for sentence, output in outputs:
+                if not sentence.keeps_numbers(output):
+                    line.warn(WarningCode.NUMBER_CHANGED)
+                if not sentence.keeps_spans(output):
+                    line.warn(WarningCode.SPAN_LOST)
+
+    def check_terms(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            if line.terms and WarningCode.UNTRANSLATED not in line.warnings:
+                is_upper = any(piece.guarded and piece.guarded.sentence.upper for piece in line.pieces)
+                if not all(term.is_used_in(line.translation, any_case=is_upper) for term in line.terms):
+                    line.warn(WarningCode.TERM_MISSING)
+
+    def _sentences_with_outputs(self, line: Line, protector: Protector) -> Iterator[tuple[Sentence, str]]:
+        """An output still has the stand-ins of its placeholders here, as its sentence does."""
+        if not line.pieces[0].guarded:
+            yield protector.as_it_is(line.text), line.translation
+            return
+        for piece in line.pieces:
+            assert piece.guarded
+            output = self._target.decode(piece.hypotheses[0].tokens) if piece.guarded.has_something_to_keep else ""
+            yield piece.guarded.sentence_to_check(), piece.guarded.restore(normalize(output)) or ""
+
+    def _repeats(self, piece: Piece) -> bool:
+        tokens = piece.hypotheses[0].tokens
+        if len(tokens) - len(set(tokens)) < 2:  # This is most outputs, and any repetition has two repeated tokens.
+            return False
+        pattern = _REPEATED_CHARACTERS if self._has_short_tokens else _REPEATED_TOKENS
+        return bool(pattern.search(_as_text(tokens))) and not pattern.search(_as_text(piece.ids))
+
+    def _has_odd_length(self, line: Line) -> bool:
+        if self._ratio is None and self._has_short_tokens:
+            return False
+        expected = len(line.source) * (self._ratio or 1.0) + _SPARE_CHARACTERS
+        gap = math.log((len(line.translation) + _SPARE_CHARACTERS) / expected)
+        if self._ratio is None:
+            return abs(gap) > _ODD_GAP_WITHOUT_RATIO
+        line.length_gap = gap
+        return abs(gap) > _ODD_GAP
+
+
+def _as_text(tokens: list[int]) -> str:
+    return "".join(map(chr, tokens)) if max(tokens) <= 0x10FFFF else ""

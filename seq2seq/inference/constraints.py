@@ -16,7 +16,7 @@ from seq2seq.inference.options import DecodingOptions
 from seq2seq.search.constraints import Constraints, Phrase, Tokens
 from seq2seq.search.decoding import Hypothesis
 from seq2seq.text.normalization import is_in_word, normalize
-from seq2seq.text.placeholders import SIGNS, each_once
+from seq2seq.text.placeholders import SIGNS
 
 _MIN_BEAM = 10  # The search divides its beam among the constraints, so it needs a wider one.
 _DIGITS = "0123456789"
@@ -35,7 +35,7 @@ class _Requirements:
 
     def keeps_placeholders(self, text: str) -> bool:
         """Tell whether the text has each stand-in once, and no stray sign."""
-        if not each_once(self.piece.stand_ins, text):
+        if not self.piece.has_stand_ins(text):
             return False
         return all(text.count(sign) <= self._allowed.count(sign) for sign in self._signs)
 
@@ -59,10 +59,10 @@ class ConstrainedDecoder:
         self._continues_word = np.array([is_in_word(text[:1]) or text[:1] == "\ufffd" for text in self._surfaces])
         self._tokens_holding = functools.cache(self._find_tokens_holding)
 
-    def enforce(self, lines: Sequence[Line], options: DecodingOptions) -> None:
+    def enforce(self, pieces: Sequence[tuple[Line, Piece]], options: DecodingOptions) -> None:
         """Replace the hypotheses of each piece that has none, or whose n best do not all meet its requirements."""
         unmet, constraints = [], []
-        for needs in (_Requirements(line, piece) for line in lines for piece in line.pieces):
+        for needs in (_Requirements(line, piece) for line, piece in pieces):
             best = needs.piece.hypotheses[: options.nbest]
             if best and all(needs.are_met_by(self._text(hypothesis)) for hypothesis in best):
                 continue
@@ -71,8 +71,8 @@ class ConstrainedDecoder:
                 constraints.append(possible)
 
         wider = replace(options, beam=max(options.beam, _MIN_BEAM))
-        pieces = [needs.piece for needs in unmet]
-        found = self._decoder.search_with_constraints(pieces, constraints, self._continues_word, wider)
+        again = [needs.piece for needs in unmet]
+        found = self._decoder.search_with_constraints(again, constraints, self._continues_word, wider)
         for needs, hypotheses in zip(unmet, found, strict=True):
             # A missing term only earns a warning, but an output with a missing placeholder is of no use.
             usable = [one for one in hypotheses if needs.keeps_placeholders(self._text(one))]

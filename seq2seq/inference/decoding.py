@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Callable, Sequence
 
+from seq2seq.caching import cached_property
 from seq2seq.data.batch import PackedSequences, group_by_tokens
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.inference.lines import Piece
@@ -17,6 +18,7 @@ from seq2seq.search.sampling import sample_search
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
+_MARKERS = frozenset(MARKERS)
 _BATCH_FLOATS = 2**21  # In a batch of the default size, this is source tokens × beam × the model's width.
 
 # Searches one batch. It gets the started model and the indices of the batch's pieces, and returns their hypotheses.
@@ -30,16 +32,23 @@ class BatchDecoder:
         self._model, self._workers = loaded.translation_model(), workers
         self._length_ratio, self._dim = loaded.text.length_ratio, loaded.network.config.dim
         self._logits_mask = _logits_mask(loaded.tokenizers.target)
+        self._target = loaded.tokenizers.target
 
-    def search(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
-        """Return `options.nbest` hypotheses for each piece, from beam search or from sampling."""
+    def search(
+        self, pieces: Sequence[Piece], options: DecodingOptions, with_markers: bool = False
+    ) -> list[list[Hypothesis]]:
+        """Return `options.nbest` hypotheses for each piece, from beam search or from sampling.
+
+        `with_markers` lets the beam search write markers, but nothing makes it write the right ones.
+        """
         if options.sampling:
             return self._sample(pieces, options)
         beam = Beam(options.width, options.length_penalty, options.no_repeat_ngram, options.nbest)
+        logits_mask = self._mask_with_markers if with_markers else self._logits_mask
 
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options) for i in batch]
-            return beam_search(decoding, self._logits_mask, max_lengths, beam)
+            return beam_search(decoding, logits_mask, max_lengths, beam)
 
         return self._in_batches(pieces, options, search_batch)
 
@@ -62,6 +71,10 @@ class BatchDecoder:
             return beam_search(decoding, self._logits_mask, max_lengths, beam, tracker)
 
         return self._in_batches(pieces, options, search_batch)
+
+    @cached_property
+    def _mask_with_markers(self) -> LogitsMask:
+        return self._logits_mask.allowing([id for id, token in enumerate(self._target.tokens()) if token in _MARKERS])
 
     def _sample(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
         """Draw the samples. A piece's position seeds them, so batches, threads and windows make no difference."""
@@ -123,7 +136,7 @@ def _batches(lengths: Sequence[int], batch_tokens: int, threads: int) -> list[li
 
 
 def _logits_mask(target: Tokenizer) -> LogitsMask:
-    """Suppress our own special tokens too. A marker is then written only where a constraint asks for it."""
+    """Suppress our own special tokens too. A marker is then written only for a source that has it."""
     ours = {*MARKERS, SYNTHETIC}
     special = {id for id, token in enumerate(target.tokens()) if token in ours}
     visible = [id for id in target.visible() if id not in special]

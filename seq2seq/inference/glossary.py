@@ -1,4 +1,4 @@
-"""The glossary, and the stage that finds its terms in a line. constraints.py makes the search use them."""
+"""The glossary, and the stage that finds its terms in a line. searching.py makes the output use them."""
 
 import itertools
 from collections import defaultdict
@@ -19,16 +19,24 @@ class Term(NamedTuple):
 
     translations: tuple[str, ...]
 
-    def is_used_in(self, output: str) -> bool:
+    def is_used_in(self, output: str, any_case: bool = False) -> bool:
         """Tell whether the output holds a translation as whole words. At the start it may have gained a capital."""
-        words = _words(output)
-        for translation in self.translations:
+        words = _words(output.upper() if any_case else output)
+        for translation in map(str.upper, self.translations) if any_case else self.translations:
             wanted = _words(translation)
             if words[: len(wanted)] == _words(translation[0].upper() + translation[1:]):
                 return True
             if any(words[start : start + len(wanted)] == wanted for start in range(len(words))):
                 return True
         return False
+
+
+class TermPlace(NamedTuple):
+    """Where a term stands in a source."""
+
+    start: int
+    stop: int
+    term: Term
 
 
 class Glossary:
@@ -47,13 +55,21 @@ class Glossary:
 
     def terms_in(self, source: str) -> list[Term]:
         """Return the terms that the source holds as whole words, each once. Where two overlap, the longer one wins."""
-        words, lowered = _words(source), _words(source.lower())
+        return list(dict.fromkeys(place.term for place in self.places_in(source)))
+
+    def places_in(self, source: str) -> list[TermPlace]:
+        """Return every place at which `terms_in` finds a term, in order."""
+        words, offsets = _words(source), [0]
+        for word in words:
+            offsets.append(source.index(word, offsets[-1]) + len(word))  # where each word ends
+        lowered = tuple(map(str.lower, words))
         found, start = [], 0
         while start < len(words):
             if term := self._longest_term_at(start, words, lowered):
-                found.append(Term(tuple(self._translations[term])))
+                place = offsets[start + 1] - len(words[start]), offsets[start + len(term)]
+                found.append(TermPlace(*place, Term(tuple(self._translations[term]))))
             start += len(term) or 1
-        return list(dict.fromkeys(found))
+        return found
 
     def _longest_term_at(self, start: int, words: _Words, lowered: _Words) -> _Words:
         for stop in range(min(start + self._most_words, len(words)), start, -1):

@@ -35,6 +35,9 @@ class TranslateKeywords(TypedDict, total=False):
 
     nbest: int
     alignment: bool
+    raw: bool
+    guard: bool
+    min_confidence: float | None
     precision: Literal["float32", "int8"] | None
     sample: bool
     temperature: float
@@ -74,7 +77,7 @@ _FLAG = (bool, "True or False")
 _LOOKUP = (str | os.PathLike | Mapping, 'the path of a file, or a mapping such as {"dog": "Hund"}')
 _LANGUAGE = (str, 'a language tag such as "de"')
 _TYPES: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("alignment", "sample", "placeholders"), _FLAG),
+    **dict.fromkeys(("alignment", "raw", "guard", "sample", "placeholders"), _FLAG),
     **dict.fromkeys(("glossary", "memory"), _LOOKUP),
     **dict.fromkeys(("source_lang", "target_lang"), _LANGUAGE),
     **dict.fromkeys(("glossary_columns", "memory_columns"), (str | Sequence, 'two columns, such as "1,3"')),
@@ -103,6 +106,9 @@ def decoding_options(keywords: Keywords, profile: TextProfile, for_catalogue: bo
     options = DecodingOptions(
         **{name: keywords[name] for name in _SEARCH if keywords.get(name) is not None},
         alignment=bool(keywords.get("alignment")),
+        raw=bool(keywords.get("raw")),
+        guard=bool(keywords.get("guard")),
+        min_confidence=keywords.get("min_confidence"),
         sampling=_sampling(keywords),
         placeholders=_placeholders(keywords, for_catalogue),
     )

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 
 from seq2seq.inference.results import Candidate, Result
 from seq2seq.inference.warning_codes import WarningCode
+from seq2seq.text.special_tokens import MARKER
+from seq2seq.text.stand_ins import Masked, each_once
 
 if TYPE_CHECKING:
     from seq2seq.inference.glossary import Term
+    from seq2seq.inference.real_text import Guarded
     from seq2seq.search.decoding import Hypothesis
-    from seq2seq.text.placeholders import Masked, Scan
+    from seq2seq.text.placeholders import Scan
 
 
 @dataclass(slots=True)
@@ -25,6 +28,11 @@ class Piece:
     terms: Sequence[Term] = ()
     stand_ins: Sequence[str] = ()
     hypotheses: Sequence[Hypothesis] = ()
+    guarded: Guarded | None = None  # what the protections for real text did to it, unless it needed none
+
+    def has_stand_ins(self, output: str) -> bool:
+        """Tell whether the output has each of the piece's stand-ins exactly once, and no other marker."""
+        return each_once(self.stand_ins, output) and all(one in self.stand_ins for one in MARKER.findall(output))
 
 
 @dataclass(slots=True)
@@ -38,20 +46,30 @@ class Line:
 
     terms: Sequence[Term] = ()
     masked: Masked | None = None
-    pieces: Sequence[Piece] = ()
+    text: str = ""  # normalised, and with stand-ins for its placeholders
+    is_familiar: bool = False  # whether it has nothing but known words, and so nothing to protect or to warn of
+    pieces: list[Piece] = field(default_factory=list)
     nbest: Sequence[Candidate] = ()  # empty until some stage has a translation
     from_memory: bool = False
     alignment: list[tuple[int, int]] | None = None
     warnings: list[WarningCode] = field(default_factory=list)
+    unknown_share: float = 0.0  # of its words
+    length_gap: float = 0.0  # the logarithm of the translation's length over the length that is usual for its source
+    confidence: float = 1.0  # A copy, or a match in the memory, keeps this.
 
     @property
     def translation(self) -> str:
         return self.nbest[0].text
 
+    def warn(self, code: WarningCode) -> None:
+        if code not in self.warnings:
+            self.warnings.append(code)
+
     def answer(self, translation: str, *warnings: WarningCode) -> None:
         """Give the line a translation that does not come from a search of its pieces, and so has no score."""
-        self.nbest, self.pieces = [Candidate(text=translation, score=0.0)], ()
-        self.warnings += warnings
+        self.nbest, self.pieces = [Candidate(text=translation, score=0.0)], []
+        for code in warnings:
+            self.warn(code)
 
     def to_result(self, nbest: int) -> Result:
         """Return the public result. If the line has fewer than `nbest` candidates, its last one is repeated."""
@@ -60,6 +78,7 @@ class Line:
             nbest=[*self.nbest] + [self.nbest[-1]] * (nbest - len(self.nbest)),
             alignment=self.alignment,
             warnings=[code.value for code in self.warnings],
+            confidence=self.confidence,
         )
 
 

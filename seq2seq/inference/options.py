@@ -32,6 +32,9 @@ class DecodingOptions:
     no_repeat_ngram: int | None = None
     split_sentences: bool = False
     alignment: bool = False
+    raw: bool = False  # whether to do without the model's protections for real text
+    guard: bool = False  # whether a model that has none gets those that need no training
+    min_confidence: float | None = None
     sampling: SamplingOptions | None = None  # None means beam search
     placeholders: Placeholders | None = None
     glossary: Glossary | None = None
@@ -48,6 +51,10 @@ class DecodingOptions:
             _check_count("--no-repeat-ngram", self.no_repeat_ngram, 100)
         if not (isinstance(self.length_penalty, numbers.Real) and abs(self.length_penalty) <= 10):
             raise InputError(f"--length-penalty must be a number from -10 to 10, not {self.length_penalty!r}.")
+        if self.raw and self.guard:
+            raise InputError("--raw turns the protections for real text off, and --guard on. Give one of them.")
+        if not (isinstance(least := self.min_confidence, numbers.Real | None) and 0 <= float(least or 0) <= 1):
+            raise InputError(f"--min-confidence must be a number from 0 to 1, not {least!r}.")
         if self.sampling and (self.placeholders or self.glossary):
             raise InputError(
                 "--sample cannot go with --placeholders, --protect or --glossary, which need beam search. For several "

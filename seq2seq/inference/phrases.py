@@ -3,14 +3,16 @@
 This serves a model that cannot write stand-ins, such as a word model that knows no numbers.
 """
 
+import math
 import re
 from collections.abc import Iterable
 
 from seq2seq.inference.lines import Line
 from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.text.normalization import normalize
-from seq2seq.text.placeholders import SIGNS, Masked, Placeholders
+from seq2seq.text.placeholders import SIGNS, Placeholders
 from seq2seq.text.special_tokens import MARKERS
+from seq2seq.text.stand_ins import Masked
 
 _NOT_TEXT = SIGNS + "".join(MARKERS)
 # A phrase runs from a letter up to a sign or a marker, without the space before that.
@@ -33,9 +35,13 @@ class PhraseFallback:
 
     def answer_lines(self) -> None:
         """Answer each line whose translated phrases make a text with the right placeholders."""
-        translations = {phrase.source: phrase.translation for phrase in self.phrases if phrase.nbest}
+        translated = {phrase.source: phrase for phrase in self.phrases if phrase.nbest}
         for line, masked, parts in self._split_lines:
-            parts[1::2] = [translations.get(phrase, phrase) for phrase in parts[1::2]]
+            phrases = [translated.get(text) for text in parts[1::2]]
+            parts[1::2] = [translated[text].translation if text in translated else text for text in parts[1::2]]
             text = masked.restore(normalize("".join(parts)))
             if text is not None and line.scan and line.scan.agrees_with(text):
-                line.answer(text, WarningCode.IN_PARTS)
+                warnings = (code for phrase in phrases if phrase for code in phrase.warnings)
+                line.answer(text, WarningCode.IN_PARTS, *warnings)
+                # The line is good only if all of its phrases are.
+                line.confidence = round(math.prod(phrase.confidence if phrase else 0 for phrase in phrases), 3)

@@ -34,6 +34,7 @@ def leave_untranslated(lines: Iterable[Line]) -> None:
     """Answer the lines with their own text, since a translation with a broken placeholder could break a program."""
     for line in lines:
         line.answer(normalize(line.source), WarningCode.UNTRANSLATED)
+        line.confidence = 0.0
 
 
 def _copy(line: Line, masked_text: str) -> None:

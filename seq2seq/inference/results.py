@@ -25,12 +25,15 @@ class Result:
         alignment: Pairs of a source word and a word of `text`, counted from 0 as `str.split` finds them. It is None
             unless `alignment=True` was given.
         warnings: Short codes, such as "truncated", for what a reader should check.
+        confidence: The estimated chance that `text` is good, from 0 to 1. Good means a chrF of 50 or more against a
+            reference, or for a word list an exact match.
     """
 
     source: str
     nbest: list[Candidate]
     alignment: list[tuple[int, int]] | None
     warnings: list[str]
+    confidence: float
 
     @property
     def text(self) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.inference.lines import Line, Piece
-from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
+from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.results import Candidate
+from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text import sentences
 from seq2seq.text.normalization import normalize
@@ -18,9 +19,8 @@ def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOption
 
     Only a line that has to be cut for its length is tokenised again, piece by piece.
     """
-    tokenizer, longest = loaded.tokenizers.source, loaded.text.longest_source
-    far_longer = longest * 5 // 4 + SPARE_TOKENS  # than any source in training
-    texts = [loaded.text.as_source(line.masked.text if line.masked else line.source) for line in lines]
+    tokenizer, longest, far_longer = loaded.tokenizers.source, loaded.text.longest_source, loaded.text.far_longer
+    texts = [line.text for line in lines]
     if len(texts) <= _LINES_FOR_THREADS:
         threads = 1
     if options.split_sentences:
@@ -32,6 +32,8 @@ def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOption
         if len(ids) > far_longer:
             (pieces,) = sentences.cut([text], tokenizer, longest, loaded.tag_set)
             _set_pieces(line, pieces, options)
+            if len(pieces) > 1:
+                line.warnings.append(WarningCode.LONG_SOURCE)
         elif text:
             _set_pieces(line, [(text, ids)], options)
 
@@ -41,7 +43,7 @@ def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOpt
     for line in lines:
         if not all(piece.hypotheses for piece in line.pieces):
             continue
-        if len(line.pieces) == options.nbest == 1:  # This is nearly every line, so it has a quick way of its own.
+        if len(line.pieces) == options.nbest == 1 and not line.pieces[0].guarded:  # This is nearly every line.
             best = line.pieces[0].hypotheses[0]
             line.nbest = [Candidate(text=normalize(tokenizer.decode(best.tokens)), score=best.score)]
             continue
@@ -70,5 +72,6 @@ def _join(pieces: Sequence[Piece], rank: int, tokenizer: Tokenizer, length_penal
     chosen = [piece.hypotheses[min(rank, len(piece.hypotheses) - 1)] for piece in pieces]
     length = sum(len(hypothesis.tokens) + 1 for hypothesis in chosen) or 1
     score = sum(hypothesis.log_prob for hypothesis in chosen) / length**length_penalty
-    text = sentences.join([tokenizer.decode(hypothesis.tokens) for hypothesis in chosen])
-    return Candidate(text=normalize(text), score=score)
+    outputs = [tokenizer.decode(hypothesis.tokens) for hypothesis in chosen]
+    texts = [piece.guarded.finish(text) if piece.guarded else text for piece, text in zip(pieces, outputs, strict=True)]
+    return Candidate(text=normalize(sentences.join(texts)), score=score)

@@ -1,6 +1,6 @@
 """The translation pipeline. Plain lines, catalogues, validation and Python all go through `Translator.run`.
 
-    memory -> glossary -> mask -> split and tokenise -> search -> detokenise -> restore -> check -> align
+    memory -> glossary -> mask -> split, protect and tokenise -> search -> detokenise -> restore -> check -> align
 
 A stage is a function over `Line`s. It passes over a line that does not concern it, so a plain line costs next to
 nothing outside the tokenizer and the search. A stage that can answer a line itself takes it out of the later ones.
@@ -8,25 +8,28 @@ nothing outside the tokenizer and the search. A stage that can answer a line its
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from seq2seq.caching import cached_property
+from seq2seq.config.protections import WITHOUT_TRAINING, Protection
 from seq2seq.data.lines import too_long
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.errors import InputError
-from seq2seq.inference import checks, glossary, protection, segmentation
-from seq2seq.inference.decoding import BatchDecoder
+from seq2seq.inference import confidence, glossary, protection, segmentation
+from seq2seq.inference.checks import Checker
 from seq2seq.inference.lines import Line, unanswered
 from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.reporting import StreamReport
 from seq2seq.inference.results import Result
+from seq2seq.inference.searching import Searcher
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.text.lexicon import Lexicon
 
 if TYPE_CHECKING:
-    from seq2seq.inference.constraints import ConstrainedDecoder
+    from seq2seq.inference.real_text import RealText
 
 
 class Translator:
@@ -34,7 +37,14 @@ class Translator:
 
     def __init__(self, loaded: LoadedModel, workers: Workers) -> None:
         self.loaded, self._workers = loaded, workers
-        self._decoder = BatchDecoder(loaded, workers)
+        self._searcher, self._checker = Searcher(loaded, workers), Checker(loaded)
+        self._calibration = loaded.calibration or confidence.default_calibration(loaded)
+
+    def protections(self, options: DecodingOptions) -> Collection[Protection]:
+        """Return the protections for real text that are applied with these options."""
+        if options.raw:
+            return ()
+        return self.loaded.text.protections or (WITHOUT_TRAINING if options.guard else ())
 
     def translate(self, sources: Sequence[str], options: DecodingOptions) -> list[Result]:
         """Translate these lines, and log nothing."""
@@ -53,7 +63,7 @@ class Translator:
         report.log()
 
     def run(self, lines: Sequence[Line], options: DecodingOptions) -> None:
-        """Take the lines through all stages. Afterwards each one has a translation and its warnings."""
+        """Take the lines through all stages. Afterwards each one has a translation, warnings and a confidence."""
         _check_lengths(lines)
         if options.memory:
             options.memory.recall(lines)
@@ -62,7 +72,7 @@ class Translator:
         if not options.max_length:  # The phrases of a line could not keep to that limit together.
             self._translate_between_placeholders(unanswered(new), options)
         protection.leave_untranslated(unanswered(new))
-        checks.add_warnings(new, self.loaded.tokenizers.source, options)
+        self._checker.check_terms(new)
         if options.alignment:
             from seq2seq.inference.word_links import add_alignments
 
@@ -75,18 +85,40 @@ class Translator:
         if protected := [line for line in lines if line.scan]:
             protection.mask(protected, self._markers)
         lines = unanswered(lines)
-        segmentation.tokenize(lines, self.loaded, options, self._workers.count)
-        self._search(lines, options)
-        segmentation.detokenize(lines, self.loaded.tokenizers.target, options)
+        real_text = self._tokenize(lines, options)
+        searched = unanswered(lines)
+        self._searcher.search(searched, options, real_text)
+        segmentation.detokenize(searched, self.loaded.tokenizers.target, options)
+        self._check([line for line in searched if line.nbest])
         protection.restore(lines)
 
-    def _search(self, lines: Sequence[Line], options: DecodingOptions) -> None:
-        """Search freely where that may be enough, and then with constraints wherever something is still missing."""
-        free = [piece for line in lines for piece in line.pieces if not piece.stand_ins]
-        for piece, hypotheses in zip(free, self._decoder.search(free, options), strict=True):
-            piece.hypotheses = hypotheses
-        if constrained := [line for line in lines if line.scan or line.terms]:
-            self._constrained_decoder.enforce(constrained, options)
+    def _tokenize(self, lines: Sequence[Line], options: DecodingOptions) -> RealText | None:
+        """Give the lines their pieces. Return what has protected those that needed it, if any did."""
+        profile, are_protected = self.loaded.text, bool(self.protections(options))
+        is_checked = are_protected or self._expects_real_text
+        for line in lines:
+            line.text = profile.as_source(line.masked.text if line.masked else line.source)
+            line.is_familiar = not (is_checked and line.text) or self._lexicon.is_familiar(line.text)
+            if profile.lowercase and are_protected and not line.source.islower():
+                line.is_familiar = not line.text  # A span must not be put into lower case with the rest.
+        needing_care = [line for line in lines if line.terms or not line.is_familiar] if are_protected else []
+        if needing_care:
+            self._real_text.make_pieces(needing_care, options, self._workers.count)
+            lines = [line for line in lines if line.is_familiar and not line.terms]
+        segmentation.tokenize(lines, self.loaded, options, self._workers.count)
+        return self._real_text if needing_care else None
+
+    def _check(self, lines: Sequence[Line]) -> None:
+        self._checker.check(lines)
+        if unfamiliar := [line for line in lines if line.pieces and not line.is_familiar]:
+            self._checker.check_real_text(unfamiliar, self._real_text.protector)
+        confidence.add_confidence(lines, self._calibration)
+
+    @cached_property
+    def _expects_real_text(self) -> bool:
+        """Whether a lost number or span earns a warning. A model with no word on that is taken to translate."""
+        protections = self.loaded.text.protections
+        return not self.loaded.tokenizers.source.splits_into_characters if protections is None else bool(protections)
 
     def _translate_between_placeholders(self, lines: Sequence[Line], options: DecodingOptions) -> None:
         """Translate each phrase between two placeholders by itself, which works with any model."""
@@ -102,11 +134,17 @@ class Translator:
         return markers_of(self.loaded.tokenizers.source, self.loaded.tokenizers.target)
 
     @cached_property
-    def _constrained_decoder(self) -> ConstrainedDecoder:
-        # Imported here, so that a plain line does not wait for the placeholders' patterns to be compiled.
-        from seq2seq.inference.constraints import ConstrainedDecoder
+    def _real_text(self) -> RealText:
+        """It has the model's own protections. If those are none, it has the ones that --guard gives."""
+        from seq2seq.inference.real_text import RealText
 
-        return ConstrainedDecoder(self._decoder, self.loaded.tokenizers.target)
+        protections = frozenset(self.loaded.text.protections or WITHOUT_TRAINING)
+        return RealText(self.loaded, self._lexicon, protections, self._markers)
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        source = self.loaded.tokenizers.source
+        return self.loaded.lexicon or Lexicon.from_tokens(filter(None, source.words()), source.tokens())
 
 
 def _as_lines(sources: Sequence[str], first_number: int, options: DecodingOptions) -> list[Line]:

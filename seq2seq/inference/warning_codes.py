@@ -13,6 +13,11 @@ class WarningCode(enum.StrEnum):
     LONG_SOURCE = "long_source"
     TRUNCATED = "truncated"
     UNKNOWN_TOKEN = "unknown_token"
+    UNKNOWN_WORD = "unknown_word"
+    NUMBER_CHANGED = "number_changed"
+    SPAN_LOST = "span_lost"
+    REPETITION = "repetition"
+    ODD_LENGTH = "odd_length"
 
 
 # Each description completes a sentence that begins like "3 of 20 lines" or "3 of 20 entries".
@@ -24,4 +29,9 @@ DESCRIPTIONS = {
     WarningCode.LONG_SOURCE: "were translated in pieces, since they are far longer than any in training",
     WarningCode.TRUNCATED: "hit the cap on an output's length (--max-length sets it)",
     WarningCode.UNKNOWN_TOKEN: "hold a character, word or feature that the model has never seen",
+    WarningCode.UNKNOWN_WORD: "hold a word that the model has never seen",
+    WarningCode.NUMBER_CHANGED: "lack a number of their source, or have another",
+    WarningCode.SPAN_LOST: "lack an address, identifier, emoji or name of their source",
+    WarningCode.REPETITION: "repeat words that their source does not",
+    WarningCode.ODD_LENGTH: "are much shorter or longer than their source would suggest",
 }

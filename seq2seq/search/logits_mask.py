@@ -1,5 +1,6 @@
 """Which tokens a search may choose next."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,13 @@ class LogitsMask:
         self.masks[self.NOT_EOS, end] = -np.inf
         self.masks[self.ONLY_VISIBLE, self.visible] = 0
         self.masks[self.ONLY_EOS, end] = 0
+
+    def allowing(self, tokens: Sequence[int]) -> "LogitsMask":
+        """Return a copy in which these suppressed tokens are allowed, and count as visible."""
+        wider = copy.deepcopy(self)
+        wider.visible[tokens] = True
+        wider.masks[: self.ONLY_EOS, tokens] = 0
+        return wider
 
     def choose_masks(self, blank: Array, remaining: Array) -> Ids:
         """Return the row of `masks` that applies to each hypothesis.

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
 from seq2seq.autodiff.tensor import array_of, is_quantized
 from seq2seq.config.model import ModelConfig
+from seq2seq.config.protections import Protection
 from seq2seq.data.tokenizers.base import StoredType
 from seq2seq.data.tokenizers.pair import Side, Tokenizers
 from seq2seq.errors import InputError
@@ -13,11 +14,13 @@ from seq2seq.models.ensemble import Ensemble
 from seq2seq.models.language_model import LanguageModel
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network
+from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.migrations import version_for
+from seq2seq.text.lexicon import Lexicon
 from seq2seq.text.normalization import normalize
 from seq2seq.text.special_tokens import TagSet, with_tabbed_features
 
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG, WEIGHTS, LEXICON = "config.json", "model.safetensors", "lexicon.json"
 
 
 class TextProfile(BaseModel):
@@ -32,12 +35,21 @@ class TextProfile(BaseModel):
     longest_source: int = Field(default=1, ge=1)  # in tokens
     # An output may have about so many tokens for each token of its source.
     length_ratio: float = Field(default=1.0, gt=0, le=10_000)
+    # The rest is only in version 2. With None here, nobody has asked the corpus which protections hold.
+    protections: tuple[Protection, ...] | None = None
+    has_lexicon: bool = False
+    character_ratio: float | None = Field(default=None, gt=0, le=10_000)  # a typical target's length over its source's
 
-    def as_source(self, line: str) -> str:
+    @property
+    def far_longer(self) -> int:
+        """A source with more tokens than this, counting EOS, is translated in pieces."""
+        return self.longest_source * 5 // 4 + 10
+
+    def as_source(self, line: str, keep_case: bool = False) -> str:
         """Normalise a line as the training sources were. If the model takes features, they may follow a tab."""
         if self.columns:
             line = with_tabbed_features(line)
-        return normalize(line, self.lowercase)
+        return normalize(line, self.lowercase and not keep_case)
 
 
 class FolderConfig(BaseModel):
@@ -60,6 +72,8 @@ class LoadedModel:
     text: TextProfile
     other_members: tuple[Network, ...] = ()  # In an ensemble, these are the networks of the other folders.
     device_replicas: tuple["LoadedModel", ...] = ()  # These are copies of the whole on further devices.
+    lexicon: Lexicon | None = None  # of the training sources
+    calibration: Calibration | None = None  # of the confidence; None until training has ended
 
     def check_translates(self) -> None:
         """Raise InputError if this is a language model, or an ensemble that has one."""
@@ -103,12 +117,18 @@ class LoadedModel:
 
     def folder_config(self) -> FolderConfig:
         config = self.network.config
+        version = version_for(config, has_protections=self.text.protections is not None)
         return FolderConfig(
-            format_version=version_for(config), architecture=config, tokenizers=self.tokenizers.types(), text=self.text
+            format_version=version, architecture=config, tokenizers=self.tokenizers.types(), text=self.text
         )
 
     def small_files(self) -> dict[str, bytes]:
-        """Return every file of the model's folder but the weights, by name."""
-        not_in_version_1 = None if self.network.config.type else {"architecture": {"type"}}
+        """Return the files of the model's folder that do not change with its weights, by name."""
+        not_in_version_1: dict[str, set[str]] = {}
+        if not self.network.config.type:
+            not_in_version_1["architecture"] = {"type"}
+        if self.text.protections is None:
+            not_in_version_1["text"] = {"protections", "has_lexicon", "character_ratio"}
         config = self.folder_config().model_dump_json(indent=2, exclude=not_in_version_1)
-        return {**self.tokenizers.files(), CONFIG: config.encode() + b"\n"}
+        lexicon = {LEXICON: self.lexicon.to_bytes()} if self.lexicon else {}
+        return {**self.tokenizers.files(), **lexicon, CONFIG: config.encode() + b"\n"}

@@ -1,7 +1,7 @@
 """The versions of a model folder's config.json, and how each older one is brought up to today's.
 
-Version 2 adds `architecture.type` and that type's own fields. A built-in model needs neither, so it is still written
-as version 1, which every release can open.
+Version 2 adds `architecture.type` with that type's own fields, and the protections for real text in `text`. A model
+that has neither is still written as version 1, which every release can open.
 """
 
 from typing import Any
@@ -30,9 +30,9 @@ _IMPLIED = {
 }
 
 
-def version_for(config: ModelConfig) -> int:
+def version_for(config: ModelConfig, has_protections: bool) -> int:
     """Return the oldest version that can describe this model."""
-    return 2 if config.type else 1
+    return 2 if config.type or has_protections else 1
 
 
 def migrate(content: dict[str, Any]) -> dict[str, Any]:

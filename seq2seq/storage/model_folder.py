@@ -18,7 +18,8 @@ from seq2seq.config.seq2seqsharp import NOT_OURS
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError, MalformedFileError, UnknownModelTypeError
 from seq2seq.kernels import Array
-from seq2seq.storage.loaded_model import CONFIG, WEIGHTS, FolderConfig, LoadedModel
+from seq2seq.storage.calibration import read_calibration, write_calibration
+from seq2seq.storage.loaded_model import CONFIG, LEXICON, WEIGHTS, FolderConfig, LoadedModel
 from seq2seq.storage.migrations import FORMAT_VERSION, migrate
 from seq2seq.storage.saved_files import (
     WrongArraysError,
@@ -28,6 +29,7 @@ from seq2seq.storage.saved_files import (
     read_versioned,
     write_arrays,
 )
+from seq2seq.text.lexicon import Lexicon
 
 
 def find_model(path: str | os.PathLike[str]) -> Path:
@@ -57,11 +59,20 @@ def read_model(folder: Path) -> LoadedModel:
         parameters = network.parameters()
         for name, array in read_arrays(folder / WEIGHTS, {name: p.shape for name, p in parameters.items()}):
             parameters[name].assign(array)
+        lexicon = _read_lexicon(folder) if config.text.has_lexicon else None
     except (OSError, MalformedFileError, ValidationError) as error:
         if config and config.architecture.type and isinstance(error, WrongArraysError):
             raise _changed_plugin(folder, config.architecture.type, error) from None
         raise InputError(f"{folder} is not a whole s2s model: {describe(error)}.") from None
-    return LoadedModel(network, tokenizers, config.text)
+    return LoadedModel(network, tokenizers, config.text, lexicon=lexicon, calibration=read_calibration(folder))
+
+
+def _read_lexicon(folder: Path) -> Lexicon:
+    content = inside(folder, LEXICON).read_bytes()
+    try:
+        return Lexicon.from_bytes(content)
+    except MalformedFileError as error:
+        raise MalformedFileError(f"{LEXICON}: {error}") from None
 
 
 def _read_config(folder: Path) -> FolderConfig:
@@ -92,6 +103,7 @@ def fill_folder(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
     write_arrays(folder / WEIGHTS, _weights(loaded), metadata)
     for name, content in loaded.small_files().items():
         (folder / name).write_bytes(content)
+    write_calibration(folder, loaded.calibration)
 
 
 def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | None = None) -> None:
@@ -115,6 +127,7 @@ def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
         write_arrays(spare, _weights(loaded), metadata)
         for name, content in missing.items():
             files.write_bytes(folder / name, content)
+    write_calibration(folder, loaded.calibration)
 
 
 def read_metadata(folder: Path) -> dict[str, str]:

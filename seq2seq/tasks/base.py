@@ -22,7 +22,8 @@ from seq2seq.errors import InputError
 from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.perplexity import TextScores
 from seq2seq.kernels import Array, Workers
-from seq2seq.storage.loaded_model import LoadedModel, TextProfile
+from seq2seq.nn.network import Network
+from seq2seq.storage.loaded_model import LoadedModel
 
 SAMPLES = 3  # outputs that are shown at each validation
 VALIDATION_BATCH_TOKENS = 2048  # unless memory is short
@@ -70,8 +71,8 @@ class TrainingData(ABC):
     statistics: CorpusStatistics
 
     @abstractmethod
-    def text_profile(self, parent: TextProfile | None) -> TextProfile:
-        """Return what a model stores about its training text. A fine-tuned model takes its parent's into account."""
+    def model_of(self, network: Network, parent: LoadedModel | None) -> LoadedModel:
+        """Return the network with the tokenizers, and with what it is to know of its text and of its parent's."""
 
     @abstractmethod
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:

@@ -23,6 +23,7 @@ from seq2seq.inference.evaluation_files import read_test_text
 from seq2seq.inference.generation import continue_text
 from seq2seq.inference.perplexity import TestText, TextScores
 from seq2seq.kernels import Workers
+from seq2seq.nn.network import Network
 from seq2seq.search.sampling import SamplingOptions
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 from seq2seq.tasks.base import (
@@ -62,6 +63,8 @@ class LanguageModelTask(Task):
             raise InputError("With task lm, no corpus can be synthetic, which is said of a translation's sources.")
         if tokenizer.type == "word" or tokenizer.source or tokenizer.target:
             raise InputError("With task lm, data.tokenizer is one tokenizer, of the type char, bpe or unigram.")
+        if data.protections not in ("none", "auto"):
+            raise InputError("With task lm, data.protections does not apply. It is for translation.")
         if settings.train.metric != "loss":
             raise InputError(f"With task lm, train.metric can only be loss, not {settings.train.metric}.")
         if settings.model.vectors.source:
@@ -121,8 +124,8 @@ class _LanguageModelData(TrainingData):
         )
         log.info("Data: %s tokens.", f"{len(prepared.ids):,}")
 
-    def text_profile(self, parent: TextProfile | None) -> TextProfile:
-        return TextProfile(lowercase=self._lowercase)
+    def model_of(self, network: Network, parent: LoadedModel | None) -> LoadedModel:
+        return LoadedModel(network, self.tokenizers, TextProfile(lowercase=self._lowercase))
 
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:
         train, context, prepared = settings.train, settings.model.context, self._prepared

@@ -19,6 +19,7 @@ from seq2seq.config.settings import DataSettings, Settings
 from seq2seq.data.audit import Audit, audit
 from seq2seq.data.batch_sampler import BatchSampler
 from seq2seq.data.corpus import open_corpora
+from seq2seq.data.evidence import choose_protections
 from seq2seq.data.prepare import PairPreparation, read_held_out
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.evaluation.metrics import Scores
@@ -27,6 +28,7 @@ from seq2seq.inference.evaluation_files import read_test_pairs
 from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Workers
+from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 from seq2seq.tasks.base import (
     SAMPLES,
@@ -52,10 +54,11 @@ class TranslationTask(Task):
     score_names = Scores._fields
 
     def defaults(self, given: Mapping[str, Any], parent: ModelConfig | None) -> Tree:
+        automatic: Tree = {"data.protections": "auto"}
         vectors = given.get("model.vectors", {})
         if vectors.get("source") or vectors.get("target"):  # Pretrained vectors are for whole words.
-            return {"data.tokenizer": {"source": {"type": "word"}, "target": {"type": "word"}}}
-        return {}
+            automatic["data.tokenizer"] = {"source": {"type": "word"}, "target": {"type": "word"}}
+        return automatic
 
     def check_settings(self, settings: Settings) -> None:
         """Every setting goes with translation."""
@@ -85,7 +88,7 @@ class TranslationTask(Task):
         return audit(unflatten(in_force).data.with_corpora_of(asked.data), operations)
 
     def text_fields(self, loaded: LoadedModel) -> dict[str, Any]:
-        return loaded.text.model_dump(exclude_none=True)
+        return loaded.text.model_dump(mode="json", exclude_none=True, exclude={"has_lexicon"})
 
 
 class _TranslationData(TrainingData):
@@ -100,6 +103,7 @@ class _TranslationData(TrainingData):
             log.info("Validating on %d pairs that are held out of training, in %s.", len(self._valid), folder)
 
         self._store = store = prepared.store
+        self._evidence, self._lexicon = prepared.evidence, prepared.lexicon
         self.tokenizers = prepared.tokenizers
         self.start_token = self.tokenizers.target.start
         has_short_sources = store.source.tokens <= _MAX_WORD_LENGTH * len(store)
@@ -112,7 +116,20 @@ class _TranslationData(TrainingData):
         )
         log.info("Data: %s pairs, %s target tokens.", f"{len(store):,}", f"{store.target.tokens:,}")
 
-    def text_profile(self, parent: TextProfile | None) -> TextProfile:
+    def model_of(self, network: Network, parent: LoadedModel | None) -> LoadedModel:
+        profile, lexicon = self._text_profile(parent.text if parent else None), self._lexicon
+        if not self._evidence:
+            return LoadedModel(network, self.tokenizers, profile)
+        if parent and lexicon:  # Nobody knows what a parent with no lexicon has seen, so its child has none either.
+            lexicon = parent.lexicon.merged(lexicon) if parent.lexicon else None
+        inherited = parent.text.protections if parent else None
+        choice = choose_protections(self._evidence, self._settings.protections, inherited, has_lexicon=bool(lexicon))
+        log.info("%s", choice.account)
+        facts = {"protections": choice.on, "character_ratio": self._evidence.character_ratio}
+        profile = profile.model_copy(update={**facts, "has_lexicon": lexicon is not None})
+        return LoadedModel(network, self.tokenizers, profile, lexicon=lexicon)
+
+    def _text_profile(self, parent: TextProfile | None) -> TextProfile:
         store, reading = self._store, self._reading
         sample = np.arange(0, len(store), len(store) // _PROFILED_PAIRS + 1)
         source_lengths = store.source.lengths(sample) - 1  # without EOS

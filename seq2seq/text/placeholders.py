@@ -1,4 +1,4 @@
-"""Placeholders such as `%s` and `<b>`, and the stand-ins that take their place while a model sees the text.
+"""Placeholders such as `%s` and `<b>`. Stand-ins take their place while a model sees the text.
 
 scan = Placeholders().scan("Open %s")
 masked = scan.mask(markers=[])              # masked.text is "Open 9"
@@ -14,9 +14,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seq2seq.errors import InputError
-from seq2seq.text.normalization import is_in_word
 from seq2seq.text.placeholder_patterns import CHOICE, LITERAL, NAMED_DIRECTIVE, NAMELESS, USUAL
 from seq2seq.text.special_tokens import MARKERS
+from seq2seq.text.stand_ins import Masked, mask, padded, text_around
 
 MAX_PLACEHOLDERS = len(MARKERS)  # in one text
 SIGNS = "%{}<>$&~"  # A stray one of these in a translation could be taken for a placeholder.
@@ -50,35 +50,6 @@ class Placeholder(NamedTuple):
     start: int
     stop: int
     kind: Kind
-
-
-class Masked(NamedTuple):
-    """A text with stand-ins, and what is needed to put the placeholders back. The first three lists are parallel."""
-
-    text: str
-    stand_ins: list[str]
-    originals: list[str]
-    padded: list[tuple[bool, bool]]  # whether a space was added before and after the stand-in, to set it off
-    ordered: list[str]  # the stand-ins that must keep their order among themselves
-
-    def restore(self, translation: str) -> str | None:
-        """Replace the stand-ins by their placeholders. Return None unless the translation has each exactly once."""
-        if not each_once(self.stand_ins, translation):
-            return None
-        if not self.stand_ins:
-            return translation
-        groups = []
-        for stand_in, (before, after) in zip(self.stand_ins, self.padded, strict=True):
-            groups.append(f"({' ?' if before else ''}{stand_in}{' ?' if after else ''})")
-
-        def original(found: re.Match[str]) -> str:
-            index = (found.lastindex or 0) - 1
-            # The search may attach a stand-in to the word before it, though the source has a space there.
-            spaced = f" {self.stand_ins[index]}" in self.text and not self.padded[index][0]
-            attached = is_in_word(translation[max(found.start() - 1, 0) : found.start()])
-            return (" " if spaced and attached else "") + self.originals[index]
-
-        return re.sub("|".join(groups), original, translation)
 
 
 class Placeholders:
@@ -119,8 +90,8 @@ class Placeholders:
             return None
         unused: dict[str, list[str]] = {}  # the stand-ins of each placeholder, in the source's order
         for original, stand_in, padding in zip(masked.originals, masked.stand_ins, masked.padded, strict=True):
-            unused.setdefault(original, []).append(_padded(stand_in, *padding))
-        masked_target, *between = _text_around(target, spans)
+            unused.setdefault(original, []).append(padded(stand_in, *padding))
+        masked_target, *between = text_around(target, spans)
         for (start, stop, _), following in zip(spans, between, strict=True):
             masked_target += unused[target[start:stop]].pop(0) + following
         return masked.text, re.sub(" +", " ", masked_target).strip(" ")
@@ -136,7 +107,7 @@ class Scan:
 
     def text_between(self) -> list[str]:
         """Return the text that the model will see before, between and after the stand-ins."""
-        return _text_around(self.text, self.spans_to_mask())
+        return text_around(self.text, self.spans_to_mask())
 
     def spans_to_mask(self) -> list[Placeholder]:
         """Return the spans, each widened by a number straight before it, as in `100%%`.
@@ -157,23 +128,13 @@ class Scan:
         spans = self.spans_to_mask()
         if len(spans) > MAX_PLACEHOLDERS or CHOICE.search(self.text):
             return None
-        between = _text_around(self.text, spans)
-        use_numbers = len(spans) > len(markers)
-        if use_numbers:
-            stand_ins = _unused_numbers(" ".join([*between, avoid]), len(spans))
-        else:
-            stand_ins = list(markers[: len(spans)])
-        if len(stand_ins) < len(spans):
+        masked = mask(self.text, spans, markers, avoid)
+        if masked is None:
             return None
-        masked, padded = between[0], []
-        for stand_in, following in zip(stand_ins, between[1:], strict=True):
-            padding = use_numbers and _joins_a_number(masked[-1:]), use_numbers and _joins_a_number(following[:1])
-            masked += _padded(stand_in, *padding) + following
-            padded.append(padding)
         # Beside a nameless placeholder, a named one counts too: in Go, `%[2]d %d` takes the third value second.
         movable = () if any(span.kind is Kind.NAMELESS for span in spans) else (Kind.NAMED, Kind.LITERAL)
-        ordered = [stand_in for stand_in, span in zip(stand_ins, spans, strict=True) if span.kind not in movable]
-        return Masked(masked, stand_ins, [self.text[start:stop] for start, stop, _ in spans], padded, ordered)
+        pairs = zip(masked.stand_ins, spans, strict=True)
+        return masked._replace(ordered=[stand_in for stand_in, span in pairs if span.kind not in movable])
 
     def agrees_with(self, translation: str, omissions: int = 0) -> bool:
         """Tell whether the translation has the same placeholders, with the nameless ones in the same order.
@@ -187,7 +148,7 @@ class Scan:
         if not self.spans:
             return True
         # One brace or percent sign too many would make a format string invalid.
-        before, after = "".join(_text_around(self.text, self.spans)), "".join(_text_around(translation, other.spans))
+        before, after = "".join(text_around(self.text, self.spans)), "".join(text_around(translation, other.spans))
         return all(after.count(sign) <= before.count(sign) for sign in "%{}")
 
     def values(self) -> Counter[str]:
@@ -203,12 +164,6 @@ class Scan:
             elif kind not in (Kind.CODE, Kind.LITERAL):
                 values[sign + rest] += 1
         return values
-
-
-def each_once(stand_ins: Sequence[str], text: str) -> bool:
-    """Tell whether the text has each stand-in exactly once, and a number not as a part of a longer number."""
-    numbers = re.findall(r"\d+", text)
-    return all(text.count(one) == 1 and (one in numbers or not one.isdecimal()) for one in stand_ins)
 
 
 def _merge_overlapping(matches: Sequence[Placeholder]) -> list[Placeholder]:
@@ -238,31 +193,6 @@ def _kind_of_directive(directive: str) -> Kind:
 
 def _kind_of_code(code: str) -> Kind:
     return Kind.CODE
-
-
-def _text_around(text: str, spans: Sequence[Placeholder]) -> list[str]:
-    """Return the text before the first span, between each two, and after the last."""
-    bounds = [0, *(bound for start, stop, _ in spans for bound in (start, stop)), len(text)]
-    return [text[start:stop] for start, stop in zip(bounds[::2], bounds[1::2], strict=True)]
-
-
-def _padded(stand_in: str, before: bool, after: bool) -> str:
-    return (" " if before else "") + stand_in + (" " if after else "")
-
-
-def _joins_a_number(character: str) -> bool:
-    return character.isalnum() or is_in_word(character)
-
-
-def _unused_numbers(text: str, count: int) -> list[str]:
-    """Return up to `count` numbers, none of which is a part of the text or of another.
-
-    The larger digits come first, since a model spells them out less often.
-    """
-    digits = [digit for digit in "98765432" if digit not in text]
-    if count <= len(digits):
-        return digits[:count]
-    return list(itertools.islice((number for number in map(str, range(101, 1000)) if number not in text), count))
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

@@ -50,13 +50,13 @@ def _halve(tags: Tags, text: str, ids: list[int], tokenizer: Tokenizer, max_toke
     if len(ids) - 1 <= max_tokens or len(text) == 1:
         yield tags.attach(text), ids
         return
-    middle = _place_to_cut(text)
+    middle = place_to_cut(text)
     halves = [half for half in (text[:middle].strip(), text[middle:].strip()) if half]
     for half, half_ids in zip(halves, tokenizer.encode([tags.attach(half) for half in halves]), strict=True):
         yield from _halve(tags, half, half_ids, tokenizer, max_tokens)
 
 
-def _place_to_cut(text: str) -> int:
+def place_to_cut(text: str) -> int:
     """Return the offset after the comma, or else the space, that is nearest to the middle.
 
     Only the middle half of the text is searched. If that has neither, the cut falls in the very middle.

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 # U+FDD0 to U+FDEF are noncharacters, which Unicode sets aside for a program's own use.
 MARKERS = [chr(code) for code in range(0xFDD0, 0xFDEF)]
+MARKER = re.compile("[\ufdd0-\ufdee]")
 SYNTHETIC = "\ufdef"
 
 _BRACKETED = re.compile(r"⟨[^⟨⟩\s]+⟩")

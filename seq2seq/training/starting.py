@@ -50,7 +50,7 @@ def new_model(settings: Settings, data: TrainingData, vectors: Mapping[str, Vect
     for side, (ids, rows) in vectors.items():
         weight = network.embeddings()[side].weight
         array_to_update(weight).reshape(weight.shape)[ids] = rows
-    return LoadedModel(network, tokenizers, data.text_profile(None))
+    return data.model_of(network, None)
 
 
 def model_from_parent(parent: LoadedModel, data: TrainingData, seed: int) -> LoadedModel:
@@ -61,7 +61,7 @@ def model_from_parent(parent: LoadedModel, data: TrainingData, seed: int) -> Loa
         for side, tokenizer in new.sides().items():
             added = tokenizer.tokens()[old.sides()[side].size :]
             log.info("The %s vocabulary gains %d tokens: %.200r", side, len(added), " ".join(added))
-    return LoadedModel(network, new, data.text_profile(parent.text))
+    return data.model_of(network, parent)
 
 
 def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) -> Network:

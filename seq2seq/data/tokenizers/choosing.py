@@ -21,8 +21,7 @@ def for_pairs(sample: Sequence[tuple[str, str]], pairs: int, operations: float) 
     If either side has sentences, both get one BPE vocabulary. Its size is 2 × √characters, between 1,000 and 16,000,
     but it passes 4,000 only with the fourth root of the operations, since a short run cannot train a large one.
     """
-    few = sample[:: len(sample) // 5000 + 1]
-    source, target = (_type_of([SPECIAL_TOKEN.sub("", text) for text in side]) for side in zip(*few, strict=True))
+    source, target = _types(sample)
     if source == target == "char":
         return TokenizerSettings(type="char")  # one vocabulary, which makes it easy to copy a letter
     if "bpe" not in (source, target):
@@ -37,6 +36,18 @@ def for_pairs(sample: Sequence[tuple[str, str]], pairs: int, operations: float) 
 def for_monolingual(characters: float) -> TokenizerSettings:
     """Choose characters for a text of up to ten million of them, and BPE for a longer one."""
     return TokenizerSettings(type="char" if characters <= _MAX_CHARACTER_LEVEL_TEXT else "bpe")
+
+
+def are_sentences(sample: Sequence[tuple[str, str]]) -> bool:
+    """Tell whether the pairs are running text, and neither a word list nor phonemes."""
+    types = _types(sample)
+    return "bpe" in types and "word" not in types
+
+
+def _types(sample: Sequence[tuple[str, str]]) -> list[TokenizerType]:
+    """Return the type that suits the sources, and the one that suits the targets."""
+    few = sample[:: len(sample) // 5000 + 1]
+    return [_type_of([SPECIAL_TOKEN.sub("", text) for text in side]) for side in zip(*few, strict=True)]
 
 
 def _type_of(texts: Sequence[str]) -> TokenizerType:
