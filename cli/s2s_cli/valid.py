@@ -21,6 +21,7 @@ from seq2seq.errors import InputError
     default="text",
     help="Of --output. With jsonl, each line also has the source, the reference and whether it is correct.",
 )
+@click.option("--robustness", is_flag=True, help="Also measure what numbers, names, capitals and the like do to it.")
 @options.as_json
 @options.compute
 def valid(**given: Any) -> None:
@@ -41,6 +42,7 @@ def valid(**given: Any) -> None:
         config=options.read_settings(given),
         columns=given["columns"],
         bleu_tokenizer=given["bleu_tokenizer"],
+        robustness=given["robustness"],
         **decoding,
     )
     if output:
@@ -62,7 +64,10 @@ def _as_lines(items: Iterable[dict[str, Any]], format: str) -> str:
 def _summary(scores: dict[str, Any]) -> str:
     from seq2seq.evaluation.metrics import Scores
     from seq2seq.inference.perplexity import TextScores
+    from seq2seq.inference.robustness import Robustness
 
     if "perplexity" in scores:
         return str(TextScores(**scores))
-    return f"{Scores(**scores)}\n{scores['sentences']} sentences; {scores['signature']}"
+    robustness = scores.pop("robustness", None)
+    summary = f"{Scores(**scores)}\n{scores['sentences']} sentences; {scores['signature']}"
+    return f"{summary}\n\n{Robustness(**robustness)}" if robustness else summary

@@ -1,7 +1,7 @@
 """The interface of a catalogue: it lists its untranslated entries, and turns their translations into edits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from seq2seq.data import languages
@@ -12,6 +12,8 @@ from seq2seq.text.placeholders import Syntax
 
 Key = tuple[str | None, str, int]  # The context, msgid and plural form identify a translation in a PO file.
 Edit = tuple[int, int, str]  # `(start, stop, new)` replaces `text[start:stop]` by `new`.
+
+NOTE_AUTHOR = "s2s"
 
 # This matches a terminal's colour codes, tabs, and all other control characters except the line feed.
 CONTROL_CODES = r"\x1b\[[\d;]*+[A-Za-z]|[\x01-\x09\x0b-\x1f]"
@@ -42,6 +44,7 @@ class Catalogue(ABC):
     encoding: str
     untranslated: list[UntranslatedEntry]
     direction: Direction
+    notes_come_first: bool  # whether a note stands before the other things that an entry gains, or after them
 
     @abstractmethod
     def sources(self) -> Iterator[tuple[int, Source]]:
@@ -53,6 +56,10 @@ class Catalogue(ABC):
 
         There is one translation for each of its sources. Return None if the file cannot hold them.
         """
+
+    @abstractmethod
+    def note_edits(self, notes: Mapping[int, str]) -> list[Edit]:
+        """Return the edits that give these untranslated entries a note for the reviewer, in place of an earlier one."""
 
     @abstractmethod
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from seq2seq.data.readers import po, po_parser
 from seq2seq.data.readers.base import Document
 from seq2seq.data.readers.po_parser import Message
 from seq2seq.documents.base import (
     CONTROL_CODES,
+    NOTE_AUTHOR,
     Catalogue,
     Edit,
     Source,
@@ -26,6 +27,8 @@ _DEFAULT_RULE = "nplurals=2; plural=(n != 1);"
 
 class PoCatalogue(Catalogue):
     """A PO file. An entry with an empty or missing form is untranslated, and is marked `fuzzy` once filled."""
+
+    notes_come_first = True
 
     def __init__(self, document: Document) -> None:
         self._document, self._file = document, po_parser.parse(document)
@@ -70,6 +73,21 @@ class PoCatalogue(Catalogue):
         forms = self._forms(message)
         surplus = [form for number, form in message.forms.items() if number not in forms and not form.text]
         return edits + [(form.preceding_end, form.strings[1], "") for form in surplus]
+
+    def note_edits(self, notes: Mapping[int, str]) -> list[Edit]:
+        """A note is a translator's comment, which comes before all others and which `msgmerge` keeps."""
+        edits = []
+        for index, note in notes.items():
+            message, line = self._missing[index][0], f"# {NOTE_AUTHOR}: {note}"
+            # The lines of an obsolete entry just before this one are among its comments, but are not its own.
+            obsolete = [comment.start for comment in message.comments if comment.text.startswith("#~")]
+            own = [comment for comment in message.comments if comment.start > max(obsolete, default=-1)]
+            if old := next((comment for comment in own if comment.text.startswith(f"# {NOTE_AUTHOR}: ")), None):
+                edits.append((old.start, old.start + len(old.text.rstrip("\r")), line))
+            else:
+                place = own[0].start if own else message.start
+                edits.append((place, place, line + self._newline))
+        return edits
 
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
         """Declare a charset if the file is no longer ASCII, and a plural rule if it now has plural forms."""

@@ -1,7 +1,7 @@
 """Filling in an XLIFF file, of version 1.2 or 2."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
@@ -23,6 +23,7 @@ from seq2seq.documents.base import (
 )
 from seq2seq.documents.markup import Markup, with_attributes
 from seq2seq.documents.xliff_inline import CODE, Content, ContentReader
+from seq2seq.documents.xliff_notes import note_edit
 from seq2seq.errors import InputError
 from seq2seq.text.placeholders import Syntax
 
@@ -54,6 +55,8 @@ class _Segment(NamedTuple):
 
 class XliffCatalogue(Catalogue):
     """An XLIFF file. Of a file with several language pairs, only the units that suit the model are filled in."""
+
+    notes_come_first = False
 
     def __init__(self, document: Document) -> None:
         content = read_whole(document.path)
@@ -92,6 +95,13 @@ class XliffCatalogue(Catalogue):
         if _lacks_marked_target(segments):
             return [self._target_like_seg_source(unit, segments, contents)]
         return [edit for pair in zip(segments, contents, strict=True) for edit in self._fill(unit, *pair)]
+
+    def note_edits(self, notes: Mapping[int, str]) -> list[Edit]:
+        """A unit has one note of ours, for all of its segments."""
+        by_unit: dict[Element, list[str]] = {}
+        for index, note in notes.items():
+            by_unit.setdefault(self._missing[index][0], []).append(note)
+        return [note_edit(self._markup, unit, " / ".join(texts)) for unit, texts in by_unit.items()]
 
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
         """Add `trgLang` to a file of version 2, which has to name its target language as soon as it has a target."""

@@ -54,7 +54,7 @@ class References:
         if bleu_tokenizer is not None and bleu_tokenizer not in _BLEU_TOKENIZERS:
             raise InputError(f"bleu_tokenizer must be one of {', '.join(_BLEU_TOKENIZERS)}, not {bleu_tokenizer!r}.")
         self.versions = versions
-        tokenize = bleu_tokenizer or _suitable_tokenizer(versions[0])
+        self.bleu_tokenizer = tokenize = bleu_tokenizer or _suitable_tokenizer(versions[0])
         if tokenize != "none" and any(map(is_tokenized, versions)):
             log.warning(
                 "The references are tokenized, with a space before the full stop. Their scores are not comparable "

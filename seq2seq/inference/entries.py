@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from seq2seq.config.protections import Protection
 from seq2seq.documents.base import Source
 from seq2seq.documents.layout import split_at_layout
 from seq2seq.inference.lines import Line
 from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.translator import Translator
 from seq2seq.inference.warning_codes import WarningCode
+from seq2seq.text.accelerators import Accelerator, take_accelerator
+from seq2seq.text.lexicon import Lexicon
 from seq2seq.text.normalization import normalize
 from seq2seq.text.placeholders import Scan, Syntax
 
@@ -20,6 +23,7 @@ class Draft(NamedTuple):
     warnings: set[WarningCode]
     lines: Sequence[Line]  # the finished lines that it is made of
     from_memory: bool = False  # whether the memory had the whole source
+    confidence: float = 1.0  # the lowest of its lines'
 
 
 def translate_sources(sources: Sequence[Source], translator: Translator, options: DecodingOptions) -> list[Draft]:
@@ -30,11 +34,14 @@ def translate_sources(sources: Sequence[Source], translator: Translator, options
     assert options.placeholders, "the options are those for a catalogue"
     protections = {syntax: options.placeholders.with_syntax(syntax) for syntax in {one.syntax for one in sources}}
     entries = [_Entry(source, protections[source.syntax].scan(source.text)) for source in sources]
+    has_accelerators = Protection.ACCELERATORS in translator.protections(options)
     part_lines: dict[tuple[str, Syntax], Line] = {}
     for entry in entries:
         if options.memory:
             options.memory.recall_entry(entry.whole, entry.source)
         if not entry.whole.from_memory:
+            if has_accelerators:
+                entry.take_accelerator(translator.lexicon)
             entry.split(part_lines)
     translator.run(list(part_lines.values()), options)
     return [entry.draft() for entry in entries]
@@ -48,6 +55,13 @@ class _Entry:
         self.whole = Line(source.text, scan=scan)
         self._parts: list[str] = []  # texts to translate at the even indices, and layout at the odd ones
         self._lines: list[Line] = []
+        self._accelerator: Accelerator | None = None
+
+    def take_accelerator(self, lexicon: Lexicon) -> None:
+        """Go on with the source without its accelerator, if it has one. `draft` puts that into the translation."""
+        if found := take_accelerator(self.source.text, _places(self._scan), lexicon.knows):
+            text, self._accelerator = found
+            self.source, self._scan = self.source._replace(text=text), self._scan.placeholders.scan(text)
 
     def split(self, part_lines: dict[tuple[str, Syntax], Line]) -> None:
         """Split the source, and take the line for each part from `part_lines`, or add it there."""
@@ -56,7 +70,7 @@ class _Entry:
             key = text, self.source.syntax
             if key not in part_lines:
                 scan = self._scan if text == self.source.text else self._scan.placeholders.scan(text)
-                looked_up = normalize(text) == normalize(self.source.text)  # as the whole source
+                looked_up = normalize(text) == normalize(self.whole.source)  # as the whole source
                 part_lines[key] = Line(text, len(part_lines) + 1, scan, use_memory=not looked_up)
             self._lines.append(part_lines[key])
 
@@ -68,7 +82,20 @@ class _Entry:
         parts[::2] = [line.translation for line in self._lines]
         text = "".join(parts)
         warnings = {code for line in (self.whole, *self._lines) for code in line.warnings}
+        if self._accelerator:
+            text = self._with_accelerator(text, self._accelerator)
         # The pipeline has checked each part, but two that meet could make a new placeholder.
-        if len(parts) > 1 and not self._scan.agrees_with(text):
+        if (len(parts) > 1 or self._accelerator) and not self._scan.agrees_with(text):
             warnings.add(WarningCode.UNTRANSLATED)
-        return Draft(text, warnings, self._lines)
+        return Draft(text, warnings, self._lines, confidence=min(line.confidence for line in self._lines))
+
+    def _with_accelerator(self, text: str, accelerator: Accelerator) -> str:
+        """A translation from the memory may have an accelerator of its own, which then stays."""
+        places = _places(self._scan.placeholders.scan(text))
+        if any(line.from_memory for line in self._lines) and take_accelerator(text, places):
+            return text
+        return accelerator.put_into(text, places)
+
+
+def _places(scan: Scan) -> list[tuple[int, int]]:
+    return [(start, stop) for start, stop, _ in scan.spans]

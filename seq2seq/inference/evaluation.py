@@ -84,6 +84,10 @@ class TestSet:
         ]
         return cls(loaded, sources, versions, bleu_tokenizer)
 
+    @property
+    def bleu_tokenizer(self) -> str:
+        return self._metrics.bleu_tokenizer
+
     def suits_bleu(self) -> bool:
         return self._metrics.suit_bleu()
 

@@ -11,8 +11,9 @@ from seq2seq.errors import InputError
 from seq2seq.inference.corpus_translation import translate_corpus, translate_texts
 from seq2seq.inference.evaluation import TestSet
 from seq2seq.inference.evaluation_files import EvaluationFiles, read_test_text
-from seq2seq.inference.keywords import Keywords
+from seq2seq.inference.keywords import Keywords, decoding_options
 from seq2seq.inference.perplexity import TestText
+from seq2seq.inference.robustness import measure_robustness
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
@@ -35,6 +36,7 @@ class ModelEvaluator(ABC):
     keywords: Keywords
     bleu_tokenizer: str | None
     with_items: bool
+    with_robustness: bool
 
     @abstractmethod
     def on_texts(self, sources: Sequence[str], references: ReferenceTexts | None) -> dict[str, Any]:
@@ -64,6 +66,17 @@ class _TranslationEvaluator(ModelEvaluator):
         scores = test_set.evaluate(hypotheses, self.workers)._asdict()
         if self.with_items:
             scores["items"] = [item._asdict() for item in test_set.item_results(hypotheses)]
+        if self.with_robustness:
+            translator, options = (
+                Translator(self.loaded, self.workers),
+                decoding_options(self.keywords, self.loaded.text),
+            )
+            scores["robustness"] = measure_robustness(
+                lambda lines: [result.text for result in translator.translate(lines, options)],
+                test_set.sources,
+                test_set.references,
+                test_set.bleu_tokenizer,
+            )
         return scores
 
 
@@ -86,7 +99,7 @@ class _LanguageModelEvaluator(ModelEvaluator):
 
     def _check_options(self) -> None:
         """Refuse a request for translations. Decoding options only earn a warning, since `s2s valid` accepts them."""
-        if self.with_items:
+        if self.with_items or self.with_robustness:
             self.loaded.check_translates()
         unused = [name for name, value in self.keywords.items() if value is not None and name not in _NOT_OF_DECODING]
         if unused:
@@ -100,7 +113,7 @@ _EVALUATORS: dict[str, type[ModelEvaluator]] = {"translation": _TranslationEvalu
 
 
 def evaluator_for(
-    loaded: LoadedModel, workers: Workers, keywords: Keywords, bleu_tokenizer: str | None, with_items: bool
+    loaded: LoadedModel, workers: Workers, keywords: Keywords, bleu_tokenizer: str | None, items: bool, robustness: bool
 ) -> ModelEvaluator:
     """Return the evaluator for the task that the model's folder names."""
-    return _EVALUATORS[loaded.network.config.task](loaded, workers, keywords, bleu_tokenizer, with_items)
+    return _EVALUATORS[loaded.network.config.task](loaded, workers, keywords, bleu_tokenizer, items, robustness)

@@ -12,7 +12,7 @@ from seq2seq.errors import InputError
 from seq2seq.inference.entries import Draft, translate_sources
 from seq2seq.inference.keywords import Keywords, decoding_options, reading_settings, with_languages
 from seq2seq.inference.options import DecodingOptions
-from seq2seq.inference.reporting import log_entries, log_entry_warnings, warn_if_read_backwards
+from seq2seq.inference.reporting import CheckCount, log_entries, log_entry_warnings, warn_if_read_backwards
 from seq2seq.inference.translator import Translator
 from seq2seq.inference.warning_codes import WarningCode
 
@@ -36,9 +36,14 @@ def fill_file(path: Path, translator: Translator, keywords: Keywords) -> bytes:
         drafts |= _draft(catalogue, rejected, translator, replace(options, memory=None))
         edits |= {index: _edits(catalogue, index, drafts[index]) for index in rejected}
 
-    filled = [index for index in drafts if edits[index] is not None]
-    _log_outcome(catalogue, drafts, set(filled), options)
+    possible = [index for index in drafts if edits[index] is not None]
+    weak = {index for index in possible if _confidence(drafts[index]) < (options.min_confidence or 0)}
+    filled = [index for index in possible if index not in weak]
+    _log_outcome(catalogue, drafts, set(filled), weak, options)
     all_edits = [edit for index in filled for edit in edits[index] or ()]
+    notes = catalogue.note_edits({index: _note(drafts[index]) for index in filled})
+    # Edits at one place are made in this order: a PO comment comes before the flags, an XLIFF note after the target.
+    all_edits = [*notes, *all_edits] if catalogue.notes_come_first else [*all_edits, *notes]
     return catalogue.edited([*all_edits, *catalogue.header_edits(filled, all_edits)])
 
 
@@ -58,6 +63,24 @@ def _edits(catalogue: Catalogue, index: int, drafts: Sequence[Draft]) -> list[Ed
     return catalogue.edits(index, [draft.text for draft in drafts])
 
 
+def _confidence(drafts: Sequence[Draft]) -> float:
+    return min((draft.confidence for draft in drafts), default=1.0)
+
+
+def _warnings(drafts: Sequence[Draft]) -> list[WarningCode]:
+    return [code for code in WarningCode if any(code in draft.warnings for draft in drafts)]
+
+
+def _note(drafts: Sequence[Draft]) -> str:
+    """Return words such as "confidence 0.62; warnings: unknown_word, repetition"."""
+    parts = [f"confidence {_confidence(drafts):.2f}"]
+    if drafts and all(draft.from_memory for draft in drafts):
+        parts.append("from the memory")
+    if warnings := _warnings(drafts):
+        parts.append(f"warnings: {', '.join(warnings)}")
+    return "; ".join(parts)
+
+
 def _lost_placeholders(drafts: Sequence[Draft]) -> bool:
     return any(WarningCode.UNTRANSLATED in draft.warnings for draft in drafts)
 
@@ -67,23 +90,28 @@ def _uses_memory(drafts: Sequence[Draft]) -> bool:
 
 
 def _log_outcome(
-    catalogue: Catalogue, drafts: dict[int, list[Draft]], filled: set[int], options: DecodingOptions
+    catalogue: Catalogue, drafts: dict[int, list[Draft]], filled: set[int], weak: set[int], options: DecodingOptions
 ) -> None:
     recalled = sum(all(draft.from_memory for draft in drafts[index]) for index in filled)
     message = "Filled %d of %d untranslated entries, %d of them from the memory. They are marked for review."
     log.info(message, len(filled), len(drafts), recalled)
 
     line_numbers: dict[WarningCode, list[int]] = defaultdict(list)
-    rejected_by_file = []
+    rejected_by_file, too_weak, to_check = [], [], CheckCount("filled entries", None)
     for index, forms in drafts.items():
         number = catalogue.untranslated[index].line
         if index in filled:
-            for code in {code for draft in forms for code in draft.warnings}:
+            to_check.add(bool(_warnings(forms)), _confidence(forms))
+            for code in _warnings(forms):
                 line_numbers[code].append(number)
+        elif index in weak:
+            too_weak.append(number)
         elif _lost_placeholders(forms):
             line_numbers[WarningCode.UNTRANSLATED].append(number)
         else:
             rejected_by_file.append(number)
     log_entries(rejected_by_file, len(drafts), _REJECTED_BY_FILE)
+    log_entries(too_weak, len(drafts), f"stay untranslated, since their confidence is below {options.min_confidence}")
     log_entry_warnings(line_numbers, len(drafts))
     warn_if_read_backwards([line for forms in drafts.values() for draft in forms for line in draft.lines], options)
+    to_check.log()

@@ -76,7 +76,7 @@ class Model:
         split_sentences: bool = False,
         **options: Unpack[TranslateKeywords],
     ) -> list[str]:
-        """Return one translation for each source, in order. `search` returns scores and warnings too."""
+        """Return one translation for each source, in order. `search` returns confidence and warnings too."""
         results = self.search(
             sources,
             beam=None if beam is _DEFAULT_BEAM else beam,
@@ -90,7 +90,7 @@ class Model:
         return [result.text for result in results]
 
     def search(self, sources: Iterable[str], **options: Unpack[DecodingKeywords]) -> list[Result]:
-        """Return a `Result` for each source, in order: its translation, score, n-best list, alignment and warnings."""
+        """Return a `Result` for each source, in order: its translation, n-best list, confidence, warnings and more."""
         (results,) = self.search_stream([sources], **options)
         return results
 
@@ -119,14 +119,16 @@ class Model:
         *,
         bleu_tokenizer: str | None = None,
         items: bool = False,
+        robustness: bool = False,
         **options: Unpack[DecodingKeywords],
     ) -> dict[str, Any]:
         """Translate the sources and score the result. Return a dict with the keys of `s2s valid --json`.
 
         `items=True` adds the key `items`, which has a dict for each source with the keys of `s2s valid --format jsonl`.
+        `robustness=True` adds the key `robustness`, with the shares that `s2s valid --robustness` reports.
         A language model takes no references, and is scored by its loss on the texts in `sources`.
         """
-        return self._evaluator(options, bleu_tokenizer, items).on_texts(as_texts(sources), references)
+        return self._evaluator(options, bleu_tokenizer, items, robustness).on_texts(as_texts(sources), references)
 
     def evaluate_corpus(
         self,
@@ -136,6 +138,7 @@ class Model:
         columns: Columns | None = None,
         bleu_tokenizer: str | None = None,
         items: bool = False,
+        robustness: bool = False,
         check_files: Callable[[list[Path]], None] | None = None,
         **options: Unpack[DecodingKeywords],
     ) -> dict[str, Any]:
@@ -148,7 +151,7 @@ class Model:
         from seq2seq.config.loading import read_config
         from seq2seq.inference.evaluation_files import EvaluationFiles
 
-        evaluator = self._evaluator(options, bleu_tokenizer, items)
+        evaluator = self._evaluator(options, bleu_tokenizer, items, robustness)
         if path is None and targets:
             raise ArgumentTypeError("Give the path of the sources before those of the targets.")
         paths = [] if path is None else [path, *targets]
@@ -259,10 +262,12 @@ class Model:
             self._translators[precision] = Translator(loaded, self._workers)
         return self._translators[precision]
 
-    def _evaluator(self, options: Keywords, bleu_tokenizer: str | None, items: bool) -> ModelEvaluator:
+    def _evaluator(
+        self, options: Keywords, bleu_tokenizer: str | None, items: bool, robustness: bool
+    ) -> ModelEvaluator:
         from seq2seq.inference.evaluators import evaluator_for  # Translating should not wait for sacreBLEU.
 
-        return evaluator_for(self._in_precision(options), self._workers, options, bleu_tokenizer, items)
+        return evaluator_for(self._in_precision(options), self._workers, options, bleu_tokenizer, items, robustness)
 
     def _check_can_learn(self) -> None:
         if self._loaded.other_members:

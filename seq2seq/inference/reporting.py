@@ -8,15 +8,39 @@ from seq2seq.inference.glossary import Glossary
 from seq2seq.inference.lines import Line
 from seq2seq.inference.memory import Memory
 from seq2seq.inference.options import DecodingOptions
-from seq2seq.inference.warning_codes import DESCRIPTIONS, WarningCode
+from seq2seq.inference.warning_codes import COMMON, DESCRIPTIONS, WarningCode
 from seq2seq.text.normalization import normalize
 
 log = logging.getLogger(__name__)
 
+_LOW_CONFIDENCE = 0.5  # Below this, a translation is more likely bad than good.
 _LONG_LINES_NAMED = 5
 _ENTRIES_NAMED = 10
 _LINES_JUDGED = 1000  # The first lines of the input show whether a glossary or a memory is read backwards.
 _SWAP_ADVICE = "Swap its columns, or name the languages of its header with --source-lang and --target-lang."
+
+
+class CheckCount:
+    """Counts the lines or entries that a reader should check: those with a warning, or with a low confidence."""
+
+    def __init__(self, noun: str, min_confidence: float | None) -> None:
+        self._noun, self._threshold = noun, _LOW_CONFIDENCE if min_confidence is None else min_confidence
+        self._total = self._warned = self._only_unsure = 0
+
+    def add(self, has_warnings: bool, confidence: float) -> None:
+        self._total += 1
+        if has_warnings:
+            self._warned += 1
+        elif confidence < self._threshold:
+            self._only_unsure += 1
+
+    def log(self) -> None:
+        count = f"{self._warned + self._only_unsure} of {self._total} {self._noun} to check"
+        if self._warned or self._only_unsure:
+            message = "%s: %d with a warning, and %d more with a confidence below %g."
+            log.info(message, count, self._warned, self._only_unsure, self._threshold)
+        else:
+            log.info("%s.", count)
 
 
 class StreamReport:
@@ -28,6 +52,7 @@ class StreamReport:
         self._counts = Counter[WarningCode]()
         self._first_numbers: dict[WarningCode, int] = {}
         self._first_lines: list[Line] = []
+        self._to_check = CheckCount("lines", options.min_confidence)
 
     def add(self, lines: Sequence[Line]) -> None:
         """Count these finished lines. The first few that had to be cut for their length are named at once."""
@@ -35,6 +60,7 @@ class StreamReport:
         if self._options.glossary or self._options.memory:
             self._first_lines += lines[: _LINES_JUDGED - len(self._first_lines)]
         for line in lines:
+            self._to_check.add(bool(line.warnings), line.confidence)
             for code in line.warnings:
                 self._counts[code] += 1
                 self._first_numbers.setdefault(code, line.number)
@@ -46,21 +72,22 @@ class StreamReport:
         for code, count in self._counts.items():
             if code is not WarningCode.LONG_SOURCE or count > _LONG_LINES_NAMED:
                 message = "%d of %d lines %s. The first is line %d."
-                log.warning(message, count, self.line_count, DESCRIPTIONS[code], self._first_numbers[code])
+                log.log(_level(code), message, count, self.line_count, DESCRIPTIONS[code], self._first_numbers[code])
         warn_if_read_backwards(self._first_lines, self._options)
+        self._to_check.log()
 
 
 def log_entry_warnings(line_numbers: Mapping[WarningCode, Sequence[int]], entry_count: int) -> None:
     """Log how many entries of a catalogue have each warning, and at which lines of the file they stand."""
     for code, description in DESCRIPTIONS.items():
-        log_entries(line_numbers.get(code, ()), entry_count, description)
+        log_entries(line_numbers.get(code, ()), entry_count, description, _level(code))
 
 
-def log_entries(line_numbers: Sequence[int], entry_count: int, description: str) -> None:
+def log_entries(line_numbers: Sequence[int], entry_count: int, description: str, level: int = logging.WARNING) -> None:
     """Warn of the entries at these lines, if there are any. The description completes "3 of 20 entries"."""
     if numbers := sorted(line_numbers):
         listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (", ..." if numbers[_ENTRIES_NAMED:] else "")
-        log.warning("%d of %d entries %s: at line %s.", len(numbers), entry_count, description, listed)
+        log.log(level, "%d of %d entries %s: at line %s.", len(numbers), entry_count, description, listed)
 
 
 def warn_if_read_backwards(lines: Sequence[Line], options: DecodingOptions) -> None:
@@ -70,6 +97,10 @@ def warn_if_read_backwards(lines: Sequence[Line], options: DecodingOptions) -> N
         log.warning("The input has the glossary's translations rather than its terms. %s", _SWAP_ADVICE)
     if options.memory and _suits_reversed_memory(lines, options.memory):
         log.warning("The input has the memory's translations rather than its sources. %s", _SWAP_ADVICE)
+
+
+def _level(code: WarningCode) -> int:
+    return logging.INFO if code in COMMON else logging.WARNING
 
 
 def _suits_reversed_glossary(lines: Sequence[Line], glossary: Glossary) -> bool:

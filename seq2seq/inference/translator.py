@@ -98,7 +98,7 @@ class Translator:
         is_checked = are_protected or self._expects_real_text
         for line in lines:
             line.text = profile.as_source(line.masked.text if line.masked else line.source)
-            line.is_familiar = not (is_checked and line.text) or self._lexicon.is_familiar(line.text)
+            line.is_familiar = not (is_checked and line.text) or self.lexicon.is_familiar(line.text)
             if profile.lowercase and are_protected and not line.source.islower():
                 line.is_familiar = not line.text  # A span must not be put into lower case with the rest.
         needing_care = [line for line in lines if line.terms or not line.is_familiar] if are_protected else []
@@ -139,10 +139,11 @@ class Translator:
         from seq2seq.inference.real_text import RealText
 
         protections = frozenset(self.loaded.text.protections or WITHOUT_TRAINING)
-        return RealText(self.loaded, self._lexicon, protections, self._markers)
+        return RealText(self.loaded, self.lexicon, protections, self._markers)
 
     @cached_property
-    def _lexicon(self) -> Lexicon:
+    def lexicon(self) -> Lexicon:
+        """The model's own, or else what its tokenizer gives away."""
         source = self.loaded.tokenizers.source
         return self.loaded.lexicon or Lexicon.from_tokens(filter(None, source.words()), source.tokens())
 

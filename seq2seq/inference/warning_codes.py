@@ -20,6 +20,9 @@ class WarningCode(enum.StrEnum):
     ODD_LENGTH = "odd_length"
 
 
+# Much ordinary text has these, so they are logged as information, which a program does not show unless it asks to.
+COMMON = frozenset({WarningCode.UNKNOWN_WORD, WarningCode.REPETITION, WarningCode.ODD_LENGTH})
+
 # Each description completes a sentence that begins like "3 of 20 lines" or "3 of 20 entries".
 DESCRIPTIONS = {
     WarningCode.UNTRANSLATED: "stay untranslated, since their placeholders could not be kept",

@@ -44,6 +44,12 @@ def export(loaded: LoadedModel, output: Path) -> None:
     log.info(
         "Exported to %s, and checked: log-probabilities agree within %.0e. See example.py there.", output, difference
     )
+    if loaded.text.protections:
+        log.warning(
+            "The exported model lacks the protections for real text, which s2s applies around it: %s. It has no "
+            "confidence and no warnings either, and translates as `s2s test --raw` does.",
+            ", ".join(loaded.text.protections),
+        )
 
 
 def _require_exportable(config: ModelConfig) -> None:

@@ -23,6 +23,7 @@ from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.perplexity import TextScores
 from seq2seq.kernels import Array, Workers
 from seq2seq.nn.network import Network
+from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.loaded_model import LoadedModel
 
 SAMPLES = 3  # outputs that are shown at each validation
@@ -49,6 +50,7 @@ class Evaluator(Protocol):
 
     tokens: int  # of the validation set's targets; 0 if there is no validation set
     text_sha256: str  # of the validation text as it is scored, whatever file and format it came from
+    has_confidence: bool  # whether the model's outputs have one, which `calibrate` then fits
 
     def score(self, batch_tokens: int) -> Scores | TextScores: ...
 
@@ -57,6 +59,12 @@ class Evaluator(Protocol):
 
     def suits_bleu(self) -> bool:
         """Tell whether the targets are long enough for BLEU to rank models."""
+
+    def calibrate(self, best: LoadedModel, workers: Workers, batch_tokens: int, ranks: int) -> Calibration | None:
+        """Fit the confidence of the run's best model to the validation set. Return None if there is nothing to fit.
+
+        One of the `ranks` does this alone, with its own `workers`, and so has time for only a part of the set.
+        """
 
 
 # Each replica makes an evaluator for its own copy of the model. The factory is sent to it, so it has to be picklable.

@@ -141,6 +141,8 @@ class _LanguageModelData(TrainingData):
 
 
 class _LanguageModelEvaluator:
+    has_confidence = False
+
     def __init__(self, valid: list[str], samples_folder: Path, loaded: LoadedModel, workers: Workers) -> None:
         self._loaded, self._workers, self._samples_folder = loaded, workers, samples_folder
         self._text = TestText(loaded, valid) if valid else None
@@ -162,6 +164,9 @@ class _LanguageModelEvaluator:
         files.write_bytes(path, ("\n\n-----\n\n".join(samples) + "\n").encode())
         log.info("Samples are in %s. One begins: %r", path, samples[0].strip()[:70])
         return [{"output": sample} for sample in samples]
+
+    def calibrate(self, best: LoadedModel, workers: Workers, batch_tokens: int, ranks: int) -> None:
+        """A language model has no confidence."""
 
     def suits_bleu(self) -> bool:
         return False

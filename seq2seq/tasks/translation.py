@@ -23,12 +23,15 @@ from seq2seq.data.evidence import choose_protections
 from seq2seq.data.prepare import PairPreparation, read_held_out
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.evaluation.metrics import Scores
+from seq2seq.inference.calibrating import fit_confidence
+from seq2seq.inference.confidence import is_word_list
 from seq2seq.inference.evaluation import TestSet
 from seq2seq.inference.evaluation_files import read_test_pairs
 from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Workers
 from seq2seq.nn.network import Network
+from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
 from seq2seq.tasks.base import (
     SAMPLES,
@@ -45,6 +48,7 @@ log = logging.getLogger(__name__)
 _LOGGED_CHARACTERS = 200  # of a sample's text, in the log
 _RECORDED_CHARACTERS = 5000  # and in metrics.jsonl
 _MAX_WORD_LENGTH = 32  # A corpus is a word list if its sources have at most so many characters on average.
+_CALIBRATION_PAIRS, _MIN_CALIBRATION_PAIRS = 600, 100
 _PROFILED_PAIRS = 100_000
 
 
@@ -163,6 +167,8 @@ class _TranslationData(TrainingData):
 class _TranslationEvaluator:
     """Searches greedily, which ranks checkpoints much as a beam does, in a fraction of the time."""
 
+    has_confidence = True
+
     def __init__(
         self, valid: Sequence[tuple[str, str]], max_length: int, loaded: LoadedModel, workers: Workers
     ) -> None:
@@ -200,6 +206,16 @@ class _TranslationEvaluator:
 
     def suits_bleu(self) -> bool:
         return self._test_set is not None and self._test_set.suits_bleu()
+
+    def calibrate(self, best: LoadedModel, workers: Workers, batch_tokens: int, ranks: int) -> Calibration | None:
+        wanted = max(_CALIBRATION_PAIRS // ranks, _MIN_CALIBRATION_PAIRS)
+        pairs = self._valid[:: math.ceil(len(self._valid) / wanted)]
+        fit = fit_confidence(Translator(best, workers), pairs, batch_tokens)
+        if fit is None:
+            return None
+        good = "exactly right" if is_word_list(best) else "good (chrF 50 or more)"
+        log.info("Fitted the confidence to validation outputs, of which %.0f%% are %s.", 100 * fit.good_share, good)
+        return fit.calibration
 
 
 def _read_valid(corpora: Corpora, settings: DataSettings) -> list[tuple[str, str]]:

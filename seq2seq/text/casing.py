@@ -25,7 +25,7 @@ def truecase(text: str, shape: str, lexicon: Lexicon) -> tuple[str, bool]:
     """Return the sentence in its usual case, and whether it was changed from upper case.
 
     Only the words in `shape` are looked at, so a caller can spare a part of the text by blanking it there. In an
-    ordinary sentence, only a known word in capitals is changed, as in "It is VERY cold."
+    ordinary sentence, only an ordinary word is changed, as in "The Child is VERY cold."
     """
     if shape.count("A") < 2:
         return text, False
@@ -37,7 +37,7 @@ def truecase(text: str, shape: str, lexicon: Lexicon) -> tuple[str, bool]:
     if upper or (is_title(shape) and _has_needless_capitals(words, lexicon)):
         usual = [_in_usual_case(word, lexicon) for word in words]
     else:
-        usual = [_without_emphasis(word, lexicon) for word in words]
+        usual = [_without_emphasis(words, index, lexicon) for index in range(len(words))]
     if usual[0] != words[0] and lexicon.has_capitals:
         usual[0] = usual[0][0].upper() + usual[0][1:]
     parts, done = [], 0
@@ -48,10 +48,13 @@ def truecase(text: str, shape: str, lexicon: Lexicon) -> tuple[str, bool]:
 
 
 def to_upper(text: str, language: str | None) -> str:
-    """Return the text in upper case. Where there is a dotless ı, as in Turkish, i keeps its dot."""
+    """Return the text in upper case. Where there is a dotless ı, as in Turkish, i keeps its dot.
+
+    ß becomes ẞ, which German allows beside SS and which keeps "Maße" apart from "Masse".
+    """
     if "ı" in text or (language or "").lower()[:2] in ("tr", "az"):
         text = text.replace("i", "İ")
-    return text.upper()
+    return text.replace("ß", "ẞ").upper()
 
 
 def _has_needless_capitals(words: list[str], lexicon: Lexicon) -> bool:
@@ -74,8 +77,15 @@ def _in_usual_case(word: str, lexicon: Lexicon) -> str:
     return word.lower() if is_lower else word.capitalize()
 
 
-def _without_emphasis(word: str, lexicon: Lexicon) -> str:
-    """A short word in capitals is left alone, since it is more likely an acronym, such as WHO."""
-    if len(word) > 3 and word.isupper() and word not in lexicon.spellings:
-        return lexicon.usual(word) or word
-    return word
+def _without_emphasis(words: list[str], index: int, lexicon: Lexicon) -> str:
+    """Return one word of an ordinary sentence in its usual case, unless it may be an acronym or a part of a name."""
+    word = words[index]
+    if word.islower() or word in lexicon.spellings or not (usual := lexicon.usual(word)):
+        return word
+    if word.isupper():
+        return usual if len(word) > 3 else word
+    if index == 0 or not lexicon.complete or not lexicon.is_common(usual):
+        return word
+    before, after = words[index - 1], words[index + 1 : index + 2]
+    follows_name = before[0].isupper() and (index > 1 or not (lexicon.usual(before) or "").islower())
+    return word if follows_name or (after and after[0][0].isupper()) else usual

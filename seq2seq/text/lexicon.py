@@ -73,6 +73,9 @@ class Lexicon:
     def knows(self, word: str) -> bool:
         return word in self.spellings or self.usual(word) is not None
 
+    def is_common(self, spelling: str) -> bool:
+        return spelling in self._common
+
     def count_words(self, text: str) -> int:
         return len(WORD.findall(self.shape_of(text)))
 
@@ -100,8 +103,7 @@ class Lexicon:
     @cached_property
     def capitalises_nouns(self) -> bool:
         """Whether many common words have a capital, as in German, so that a capital does not mark a name."""
-        common = self.words[:_COMMON_WORDS]
-        return self.complete and sum(word[0].isupper() for word in common) > 0.3 * len(common)
+        return self.complete and sum(word[0].isupper() for word in self._common) > 0.3 * len(self._common)
 
     def shape_of(self, text: str) -> str:
         """Return the text's shape, with two more classes: `f` for a foreign letter, and `s` for a rare sign.
@@ -112,6 +114,10 @@ class Lexicon:
 
     def is_rare(self, character: str) -> bool:
         return self.characters.get(character, 0) < _RARE_CHARACTER and character not in _ORDINARY_SIGNS
+
+    @cached_property
+    def _common(self) -> frozenset[str]:
+        return frozenset(self.words[:_COMMON_WORDS])
 
     @cached_property
     def _usual(self) -> dict[str, str]:

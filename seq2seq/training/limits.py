@@ -9,6 +9,7 @@ from seq2seq.training.progress import Limit, Progress
 
 _HOUR = 3600.0
 _EXIT_SECONDS = 0.6  # the time to start and to end the process, which its own clock does not see
+_CALIBRATION_SHARE = 0.7  # the time to fit the confidence, beside that of a checkpoint with its validation
 _TIMED_STEPS = 21  # the speed of training is that of the last so many steps
 
 
@@ -90,9 +91,10 @@ class Limits:
     def _deadline(self, max_time: float) -> float:
         """Return the latest time at which a step may begin.
 
-        That step and the final checkpoint then end within `max_time`, even if the machine slows to half its speed.
+        That step, the final checkpoint and the fit of the confidence then end within `max_time`, even if the machine
+        slows to half its speed.
         """
-        reserve = 2 * (self._checkpoint_seconds() + self._seconds_per_step)
+        reserve = 2 * ((1 + _CALIBRATION_SHARE) * self._checkpoint_seconds() + self._seconds_per_step)
         return max(max_time / 2, max_time - reserve - _EXIT_SECONDS)
 
     def _checkpoint_seconds(self) -> float:

@@ -88,6 +88,8 @@ class Trainer:
             self._save_and_validate()
         if not self.validator.has_model():
             raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGENCE_ADVICE}")
+        with self.replica.interruptible():
+            self.validator.calibrate()
         progress.stopped_by = limit
         self.record.finish(progress)
         self._save()

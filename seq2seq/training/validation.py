@@ -8,9 +8,10 @@ from seq2seq import kernels
 from seq2seq.errors import TrainingError
 from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.perplexity import TextScores
+from seq2seq.storage.calibration import write_calibration
 from seq2seq.storage.events import EventKind
 from seq2seq.storage.loaded_model import WEIGHTS
-from seq2seq.storage.model_folder import read_metadata, write_model
+from seq2seq.storage.model_folder import read_metadata, read_model, write_model
 from seq2seq.tasks.base import VALIDATION_BATCH_TOKENS
 from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.metrics import Metrics
@@ -52,6 +53,16 @@ class Validator:
         if new_best.beats(self.saved_best()):
             write_model(self._model_folder, self._loaded, new_best.as_metadata())
             log.info("This is the best so far, and is kept in %s.", self._model_folder)
+
+    def calibrate(self) -> None:
+        """Fit the confidence of the model in model/, and store it there. The model is of use without it too."""
+        if not (self.tokens and self._replica.evaluator.has_confidence):
+            return
+        try:
+            batch_tokens = min(VALIDATION_BATCH_TOKENS, self._replica.max_search_tokens())
+            write_calibration(self._model_folder, self._replica.calibrate(read_model(self._model_folder), batch_tokens))
+        except (MemoryError, FloatingPointError) as error:
+            log.warning("The confidence could not be fitted (%s), and is a rough estimate.", str(error) or "no memory")
 
     def saved_best(self) -> Best | None:
         """Return the score of the weights in model/, or None if there are none or they were never validated."""

@@ -12,6 +12,7 @@ from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.perplexity import TextScores
 from seq2seq.kernels import Array, Workers
 from seq2seq.nn.network import Regularization
+from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.tasks.base import Evaluator
 from seq2seq.training.distributed.device_context import DeviceContext
@@ -34,7 +35,7 @@ class Replica:
     def __init__(self, context: DeviceContext, spec: ReplicaSpec, stop: StopRequest) -> None:
         train = spec.settings.train
         spec.loaded.network.move_to(context.kernels)
-        self.stop = stop
+        self.stop, self._context = stop, context
         self.train_state = TrainState(spec.settings, spec.loaded, context.workers)
         self.evaluator = spec.make_evaluator(self.train_state.loaded, self._validation_workers(context))
         self._normalize_by_tokens = train.gradient_per == "token"
@@ -57,6 +58,15 @@ class Replica:
         """Score the weights on the validation set."""
         try:
             return self.evaluator.score(batch_tokens)
+        finally:
+            kernels.release_memory()
+
+    def calibrate(self, best: LoadedModel, batch_tokens: int) -> Calibration | None:
+        """Fit the confidence of the run's best model, on this replica's device alone."""
+        context = self._context
+        best.network.move_to(context.kernels)
+        try:
+            return self.evaluator.calibrate(best, context.workers, batch_tokens, context.group.size)
         finally:
             kernels.release_memory()
 
