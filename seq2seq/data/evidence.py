@@ -133,8 +133,8 @@ def _tallies(
         lost = numbers.lost_numbers(source, target)
         for number in numbers.find_numbers(source):
             outcomes[number.kind].append(number not in lost)
-    unfamiliar = [pair for pair in lines if not lexicon.is_familiar(pair[0])]
-    for source, target in unfamiliar[:: len(unfamiliar) // (4 * _MAX_CASES) + 1]:
+    unusual = [pair for pair in lines if lexicon.unknown_share(pair[0]) is None]
+    for source, target in unusual[:: len(unusual) // (4 * _MAX_CASES) + 1]:
         for name, is_kept in _cases(source, target, lexicon):
             outcomes[name].append(is_kept)
     outcomes[Protection.CASE] = _case_outcomes(lines)

@@ -90,7 +90,7 @@ def _judge_names(sample: Sequence[tuple[str, str]], singles: set[str], without_s
         if singles.isdisjoint(source.replace(",", " ").replace(".", " ").split()[1:]) or source.isupper():
             continue
         for start, stop, _ in find_names(source, without_singles.shape_of(source), without_singles):
-            if start and (name := source[start:stop]) in singles:
+            for name in singles.intersection(words_in(source[start:stop])) if start else ():
                 exact += is_kept(name, target)
                 copied += has_stem_of(name, target)
                 total += 1

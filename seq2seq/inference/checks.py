@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from seq2seq.inference.lines import Line, Piece
@@ -33,7 +34,7 @@ class Checker:
         self._has_short_tokens = self._source.splits_into_characters or self._target.splits_into_characters
 
     def check(self, lines: Iterable[Line]) -> None:
-        """Make the checks that apply to every line that the model has translated."""
+        """Make the checks that apply to every line that the model has translated. These come last."""
         for line in lines:
             for piece in line.pieces:
                 if piece.hypotheses[0].capped:
@@ -42,6 +43,8 @@ class Checker:
                     line.warn(WarningCode.UNKNOWN_TOKEN)
                 if self._repeats(piece):
                     line.warn(WarningCode.REPETITION)
+            if line.unknown_share:
+                line.warn(WarningCode.UNKNOWN_WORD)
             if self._has_odd_length(line):
                 line.warn(WarningCode.ODD_LENGTH)
 
@@ -51,7 +54,6 @@ class Checker:
             outputs = list(self._sentences_with_outputs(line, protector))
             if unknown := sum(sentence.unknown_words for sentence, _ in outputs):
                 line.unknown_share = unknown / max(unknown, protector.lexicon.count_words(line.text))
-                line.warn(WarningCode.UNKNOWN_WORD)
             for sentence, output in outputs:
                 if not sentence.keeps_numbers(output):
                     line.warn(WarningCode.NUMBER_CHANGED)
@@ -77,7 +79,8 @@ class Checker:
 
     def _repeats(self, piece: Piece) -> bool:
         tokens = piece.hypotheses[0].tokens
-        if len(tokens) - len(set(tokens)) < 2:  # This is most outputs, and any repetition has two repeated tokens.
+        # Any repetition has two tokens that came before, and a pair of them. Most outputs fail these quick tests.
+        if len(tokens) - len(set(tokens)) < 2 or len(set(pairwise(tokens))) == len(tokens) - 1:
             return False
         pattern = _REPEATED_CHARACTERS if self._has_short_tokens else _REPEATED_TOKENS
         return bool(pattern.search(_as_text(tokens))) and not pattern.search(_as_text(piece.ids))

@@ -18,7 +18,9 @@ from seq2seq.search.decoding import Hypothesis
 from seq2seq.text.normalization import is_in_word, normalize
 from seq2seq.text.placeholders import SIGNS
 
-_MIN_BEAM = 10  # The search divides its beam among the constraints, so it needs a wider one.
+# The search divides its beam among the constraints, so it needs a wider one. The stand-ins of real text are few and
+# short, and do with less. Their search also stops sooner, since few hypotheses of such a beam are free to end.
+_MIN_BEAM, _MIN_BEAM_FOR_REAL_TEXT = 10, 5
 _DIGITS = "0123456789"
 _LEAD = "\uffff"  # No tokenizer joins this character with its neighbours.
 
@@ -70,9 +72,12 @@ class ConstrainedDecoder:
                 unmet.append(needs)
                 constraints.append(possible)
 
-        wider = replace(options, beam=max(options.beam, _MIN_BEAM))
+        least, patience = _MIN_BEAM, None
+        if not (options.placeholders or options.glossary):
+            least, patience = _MIN_BEAM_FOR_REAL_TEXT, options.nbest
+        wider = replace(options, beam=max(options.beam, least))
         again = [needs.piece for needs in unmet]
-        found = self._decoder.search_with_constraints(again, constraints, self._continues_word, wider)
+        found = self._decoder.search_with_constraints(again, constraints, self._continues_word, wider, patience)
         for needs, hypotheses in zip(unmet, found, strict=True):
             # A missing term only earns a warning, but an output with a missing placeholder is of no use.
             usable = [one for one in hypotheses if needs.keeps_placeholders(self._text(one))]

@@ -4,7 +4,6 @@ import math
 import secrets
 from collections.abc import Callable, Sequence
 
-from seq2seq.caching import cached_property
 from seq2seq.data.batch import PackedSequences, group_by_tokens
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.inference.lines import Piece
@@ -18,7 +17,6 @@ from seq2seq.search.sampling import sample_search
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
-_MARKERS = frozenset(MARKERS)
 _BATCH_FLOATS = 2**21  # In a batch of the default size, this is source tokens × beam × the model's width.
 
 # Searches one batch. It gets the started model and the indices of the batch's pieces, and returns their hypotheses.
@@ -32,23 +30,20 @@ class BatchDecoder:
         self._model, self._workers = loaded.translation_model(), workers
         self._length_ratio, self._dim = loaded.text.length_ratio, loaded.network.config.dim
         self._logits_mask = _logits_mask(loaded.tokenizers.target)
-        self._target = loaded.tokenizers.target
 
-    def search(
-        self, pieces: Sequence[Piece], options: DecodingOptions, with_markers: bool = False
-    ) -> list[list[Hypothesis]]:
+    def search(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
         """Return `options.nbest` hypotheses for each piece, from beam search or from sampling.
 
-        `with_markers` lets the beam search write markers, but nothing makes it write the right ones.
+        In a beam search, a piece with stand-ins may write markers, but nothing makes it write the right ones.
         """
         if options.sampling:
             return self._sample(pieces, options)
         beam = Beam(options.width, options.length_penalty, options.no_repeat_ngram, options.nbest)
-        logits_mask = self._mask_with_markers if with_markers else self._logits_mask
 
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options) for i in batch]
-            return beam_search(decoding, logits_mask, max_lengths, beam)
+            with_markers = [bool(pieces[i].stand_ins) for i in batch]
+            return beam_search(decoding, self._logits_mask, max_lengths, beam, with_markers=with_markers)
 
         return self._in_batches(pieces, options, search_batch)
 
@@ -58,12 +53,13 @@ class BatchDecoder:
         constraints: Sequence[Constraints],
         continues_word: Array,
         options: DecodingOptions,
+        patience: int | None = None,
     ) -> list[list[Hypothesis]]:
         """Return up to a whole beam of hypotheses that meet each piece's constraints, and perhaps none.
 
         `continues_word` tells for each target token whether it continues the word before it: [vocab].
         """
-        beam = Beam(options.width, options.length_penalty, options.no_repeat_ngram)
+        beam = Beam(options.width, options.length_penalty, options.no_repeat_ngram, patience=patience)
 
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options, constraints[i].length) for i in batch]
@@ -71,10 +67,6 @@ class BatchDecoder:
             return beam_search(decoding, self._logits_mask, max_lengths, beam, tracker)
 
         return self._in_batches(pieces, options, search_batch)
-
-    @cached_property
-    def _mask_with_markers(self) -> LogitsMask:
-        return self._logits_mask.allowing([id for id, token in enumerate(self._target.tokens()) if token in _MARKERS])
 
     def _sample(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
         """Draw the samples. A piece's position seeds them, so batches, threads and windows make no difference."""
@@ -138,6 +130,7 @@ def _batches(lengths: Sequence[int], batch_tokens: int, threads: int) -> list[li
 def _logits_mask(target: Tokenizer) -> LogitsMask:
     """Suppress our own special tokens too. A marker is then written only for a source that has it."""
     ours = {*MARKERS, SYNTHETIC}
-    special = {id for id, token in enumerate(target.tokens()) if token in ours}
+    special = {id: token for id, token in enumerate(target.tokens()) if token in ours}
     visible = [id for id in target.visible() if id not in special]
-    return LogitsMask(target.size, target.end, [*target.suppressed_tokens(), *special], visible)
+    markers = [id for id, token in special.items() if token != SYNTHETIC]
+    return LogitsMask(target.size, target.end, [*target.suppressed_tokens(), *special], visible, markers)

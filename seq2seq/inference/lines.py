@@ -47,7 +47,7 @@ class Line:
     terms: Sequence[Term] = ()
     masked: Masked | None = None
     text: str = ""  # normalised, and with stand-ins for its placeholders
-    is_familiar: bool = False  # whether it has nothing but known words, and so nothing to protect or to warn of
+    is_plain: bool = True  # whether it is one sentence of ordinary words, with nothing to protect
     pieces: list[Piece] = field(default_factory=list)
     nbest: Sequence[Candidate] = ()  # empty until some stage has a translation
     from_memory: bool = False

@@ -1,7 +1,8 @@
 """The stages that protect real text: from a line to pieces with stand-ins, and from a hypothesis back to text.
 
-A span that no model could copy, such as a URL, gets a stand-in at once. With a number, a name or a glossary term the
-model has one try, since it may inflect it or change its separators. If it fails, `with_all_hidden` is translated.
+A span gets a stand-in at once unless the model may do better than copy it. It may inflect a name or a glossary term,
+or change the separators of a number if it has seen many. Then it has one try, and if it fails, `with_all_hidden` is
+translated. A model with no markers has that try with all but addresses and unseen characters.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from seq2seq.inference.glossary import TermPlace
 
 _PIECES_FOR_THREADS = 100
+_ENOUGH_DIGITS = 3000  # in the training sources. A model that has seen fewer changes most long numbers.
 _DIGIT_STAND_INS = 6  # A model with no markers gets digits. It loses track of more, as it does of more markers.
 
 
@@ -105,6 +107,8 @@ class RealText:
         self.protector = Protector(lexicon, protections, loaded.text.source_lang)
         # A model that has hardly seen a digit, and has no markers, would tack a stand-in on just as it does a term.
         self._hides_terms = bool(markers) or not lexicon.is_rare("9")
+        digits = sum(count for character, count in lexicon.characters.items() if character.isdecimal())
+        self._knows_numbers = digits >= _ENOUGH_DIGITS or not lexicon.complete
 
     def make_pieces(self, lines: Sequence[Line], options: DecodingOptions, threads: int) -> None:
         """Give each line a piece for each sentence. A line with nothing to translate is answered with a copy."""
@@ -149,12 +153,20 @@ class RealText:
             if len(all_spans) > room and (halves := self._halves(line, sentence)):
                 yield from (piece for half in halves for piece in self._pieces(line, half, tags, options))
                 return
-        hidden = [] if options.sampling else [span for span in all_spans if span.hidden]
+        hidden = [] if options.sampling else self._hidden_at_once(sentence, all_spans, places)
         guarded = Guarded(sentence, tags, places if self._hides_terms else (), language=self._loaded.text.target_lang)
         piece = self._piece(line, guarded, hidden, ())
         if not self._hides_terms:
             piece.terms = list(dict.fromkeys(place.term for place in places))
         yield piece
+
+    def _hidden_at_once(self, sentence: Sentence, all_spans: list[Span], terms: Sequence[TermPlace]) -> list[Span]:
+        if not self._markers:
+            return [span for span in all_spans if span.hidden]
+        to_try: list[Span | TermPlace] = [*terms]
+        to_try += sentence.names if sentence.names_inflect else ()
+        to_try += sentence.numbers if self._knows_numbers else ()
+        return [span for span in all_spans if span.hidden or not any(_overlap(span, one) for one in to_try)]
 
     def _piece(
         self,
@@ -216,8 +228,8 @@ def _placeholders_of(line: Line) -> Sequence[str]:
     return line.masked.stand_ins if line.masked else ()
 
 
-def _overlap(span: Span, term: TermPlace) -> bool:
-    return span.start < term.stop and term.start < span.stop
+def _overlap(span: Span, other: Span | TermPlace) -> bool:
+    return span.start < other.stop and other.start < span.stop
 
 
 def _set_off(output: str, masked: Masked) -> str:

@@ -44,21 +44,18 @@ class Searcher:
             self._choose_forms(line.pieces[index])
 
     def _search(self, pieces: Sequence[tuple[Line, Piece]], options: DecodingOptions) -> None:
-        plain, with_stand_ins, constrained = [], [], []
+        free, constrained = [], []
         for line, piece in pieces:
-            if not piece.stand_ins:
-                plain.append(piece)
-            elif piece.guarded and not piece.guarded.has_words and (copy := self._copy(piece)):
+            if piece.guarded and not piece.guarded.has_words and (copy := self._copy(piece)):
                 piece.hypotheses = [copy]
                 continue
-            elif not (line.masked and any(one in piece.stand_ins for one in line.masked.stand_ins)):
-                with_stand_ins.append(piece)  # Only placeholders have an order to keep, which takes constraints.
+            # Only a search with constraints keeps placeholders in their order.
+            if not (line.masked and any(one in piece.stand_ins for one in line.masked.stand_ins)):
+                free.append(piece)
             if line.scan or piece.terms or piece.stand_ins:
                 constrained.append((line, piece))
-        for free, with_markers in ((plain, False), (with_stand_ins, True)):
-            if free:
-                for piece, found in zip(free, self._decoder.search(free, options, with_markers), strict=True):
-                    piece.hypotheses = found
+        for piece, hypotheses in zip(free, self._decoder.search(free, options), strict=True):
+            piece.hypotheses = hypotheses
         constrained = [(line, piece) for line, piece in constrained if line.scan or not self._is_done(piece)]
         if constrained:
             self._constrained_decoder.enforce(constrained, options)
@@ -96,6 +93,8 @@ class Searcher:
         options: DecodingOptions,
     ) -> None:
         """Search for another form of these pieces. It takes a piece's place if it gets a hypothesis."""
+        if not places:
+            return
         remade = [(line, index, remake(line, line.pieces[index])) for line, index in places]
         remade = [(line, index, piece) for line, index, piece in remade if piece.text != line.pieces[index].text]
         real_text.encode([piece for _, _, piece in remade])

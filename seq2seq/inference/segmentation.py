@@ -40,12 +40,13 @@ def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOption
 
 def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOptions) -> None:
     """Make each line's candidates from the hypotheses of its pieces. A line gets none if a piece has none."""
+    if options.nbest == 1:  # Nearly every line is one piece that needed no protection, so those have a quick way.
+        simple = [(line, line.pieces[0]) for line in lines if len(line.pieces) == 1]
+        best = [(line, piece.hypotheses[0]) for line, piece in simple if piece.hypotheses and not piece.guarded]
+        for (line, hypothesis), text in zip(best, tokenizer.decode_all([one.tokens for _, one in best]), strict=True):
+            line.nbest = [Candidate(text=normalize(text), score=hypothesis.score)]
     for line in lines:
-        if not all(piece.hypotheses for piece in line.pieces):
-            continue
-        if len(line.pieces) == options.nbest == 1 and not line.pieces[0].guarded:  # This is nearly every line.
-            best = line.pieces[0].hypotheses[0]
-            line.nbest = [Candidate(text=normalize(tokenizer.decode(best.tokens)), score=best.score)]
+        if line.nbest or not all(piece.hypotheses for piece in line.pieces):
             continue
         candidates = [_join(line.pieces, rank, tokenizer, options.length_penalty) for rank in range(options.nbest)]
         if not options.sampling:  # Sorted samples would no longer be independent draws.

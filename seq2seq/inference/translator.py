@@ -95,23 +95,29 @@ class Translator:
     def _tokenize(self, lines: Sequence[Line], options: DecodingOptions) -> RealText | None:
         """Give the lines their pieces. Return what has protected those that needed it, if any did."""
         profile, are_protected = self.loaded.text, bool(self.protections(options))
-        is_checked = are_protected or self._expects_real_text
         for line in lines:
             line.text = profile.as_source(line.masked.text if line.masked else line.source)
-            line.is_familiar = not (is_checked and line.text) or self.lexicon.is_familiar(line.text)
-            if profile.lowercase and are_protected and not line.source.islower():
-                line.is_familiar = not line.text  # A span must not be put into lower case with the rest.
-        needing_care = [line for line in lines if line.terms or not line.is_familiar] if are_protected else []
+        if are_protected or self._expects_real_text:
+            self._find_plain(lines, are_protected)
+        needing_care = [line for line in lines if line.terms or not line.is_plain] if are_protected else []
         if needing_care:
             self._real_text.make_pieces(needing_care, options, self._workers.count)
-            lines = [line for line in lines if line.is_familiar and not line.terms]
+            lines = [line for line in lines if line.is_plain and not line.terms]
         segmentation.tokenize(lines, self.loaded, options, self._workers.count)
         return self._real_text if needing_care else None
 
+    def _find_plain(self, lines: Sequence[Line], are_protected: bool) -> None:
+        """Tell the lines with something to protect or to check from the others, which are spared that work."""
+        lexicon = self.lexicon
+        any_case = not (are_protected or lexicon.complete)  # Capitals are then neither changed nor taken for names.
+        for line in lines:
+            if line.text and (share := lexicon.unknown_share(line.text, any_case)) != 0:
+                line.is_plain, line.unknown_share = share is not None, share or 0.0
+
     def _check(self, lines: Sequence[Line]) -> None:
+        if not_plain := [line for line in lines if line.pieces and not line.is_plain]:
+            self._checker.check_real_text(not_plain, self._real_text.protector)
         self._checker.check(lines)
-        if unfamiliar := [line for line in lines if line.pieces and not line.is_familiar]:
-            self._checker.check_real_text(unfamiliar, self._real_text.protector)
         confidence.add_confidence(lines, self._calibration)
 
     @cached_property

@@ -19,17 +19,24 @@ class Beam(NamedTuple):
     length_penalty: float = 1.0
     no_repeat_ngram: int | None = None  # no n-gram of this length may occur twice in an output
     nbest: int | None = None  # how many hypotheses to return for a sentence; None: `width`
+    patience: int | None = None  # how many of a sentence's hypotheses must finish before it may stop; None: `width`
 
 
 def beam_search(
-    decoding: Decoding, logits_mask: LogitsMask, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None = None
+    decoding: Decoding,
+    logits_mask: LogitsMask,
+    max_lengths: Sequence[int],
+    beam: Beam,
+    tracker: Tracker | None = None,
+    with_markers: Sequence[bool] = (),
 ) -> list[list[Hypothesis]]:
     """Return up to `beam.nbest` hypotheses for each sentence, best first.
 
     `max_lengths` limits each sentence's output, in tokens before EOS. With a `tracker`, every hypothesis meets the
-    constraints of its sentence, so a sentence may get none. Raises FloatingPointError if the logits are not finite.
+    constraints of its sentence, so a sentence may get none. `with_markers` says which sentences may write the mask's
+    markers, if any may. Raises FloatingPointError if the logits are not finite.
     """
-    search = _BeamSearch(logits_mask, max_lengths, beam, tracker)
+    search = _BeamSearch(logits_mask, max_lengths, beam, tracker, with_markers)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
@@ -53,10 +60,16 @@ class _BeamSearch:
     """
 
     def __init__(
-        self, logits_mask: LogitsMask, max_lengths: Sequence[int], beam: Beam, tracker: Tracker | None
+        self,
+        logits_mask: LogitsMask,
+        max_lengths: Sequence[int],
+        beam: Beam,
+        tracker: Tracker | None,
+        with_markers: Sequence[bool],
     ) -> None:
         self._logits_mask, self._beam, self._tracker = logits_mask, beam, tracker
         self._max_lengths = np.array(max_lengths)
+        self._mask_offsets = np.array(with_markers, np.int32) * logits_mask.WITH_MARKERS if any(with_markers) else None
         count = len(max_lengths)
         self.sentences = np.arange(count)  # those that are not done yet
         self._log_probs: Array = np.zeros((count, 1))  # [sentences, rows of each]
@@ -125,7 +138,7 @@ class _BeamSearch:
 
         It stops when a whole beam has finished, and no live hypothesis would win even if it could end now at no cost.
         """
-        too_few = self._finished_counts[self.sentences] < self._beam.width
+        too_few = self._finished_counts[self.sentences] < (self._beam.patience or self._beam.width)
         to_beat = np.where(too_few, -np.inf, self._best_scores[self.sentences])
         may_improve: Array = best_live_scores > to_beat
         return may_improve
@@ -147,6 +160,8 @@ class _BeamSearch:
         """Return the log-probabilities and the ids of the next tokens that could enter the beam: [rows, extensions]."""
         rows, remaining, kernel_set = len(logits), max_lengths - self._tokens.shape[1], kernels.of(logits)
         masks, mask_of_row = self._logits_mask.masks, self._logits_mask.choose_masks(self._blank, remaining)
+        if self._mask_offsets is not None:
+            mask_of_row += np.repeat(self._mask_offsets[self.sentences], rows // len(self.sentences))
         if self._tracker:
             masks, mask_of_row = masks[mask_of_row], np.arange(rows, dtype=np.int32)  # each row gets its own copy
             wanted = self._tracker.restrict(masks, remaining)

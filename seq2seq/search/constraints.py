@@ -39,6 +39,7 @@ class Constraints:
 
     def __init__(self, phrases: Sequence[Phrase], reserved: Sequence[int] = ()) -> None:
         self._phrases, self.reserved = phrases, list(reserved)
+        self.tokens = {token for phrase in phrases for tokens in phrase.spellings for token in tokens}
         self._lengths = [max(map(len, phrase.spellings)) for phrase in phrases]
         self.length = sum(self._lengths) + max(len(phrases) - 1, 0)  # the most tokens that all the phrases need
 
@@ -83,13 +84,24 @@ class Constraints:
         ]
 
 
+class _Banks(dict[int, int]):
+    """The bank that each next token leads to, from one state."""
+
+    def __init__(self, constraints: Constraints, state: State) -> None:
+        super().__init__({token: constraints.progress(constraints.after(state, token)) for token in constraints.tokens})
+        self._after_any_other = constraints.progress(State(state.met))
+
+    def __missing__(self, token: int) -> int:
+        return self._after_any_other
+
+
 class Tracker:
     """Keeps the `State` of each live hypothesis of a search. `continuing` marks the tokens that continue a word."""
 
     def __init__(self, constraints: Sequence[Constraints], end: int, continuing: Array) -> None:
         self._end, self._continuing = end, continuing
         self._rows = [(one, State()) for one in constraints]
-        self._after, self._progress = functools.cache(Constraints.after), functools.cache(Constraints.progress)
+        self._after, self._banks = functools.cache(Constraints.after), functools.cache(_Banks)
         self._wanted = functools.cache(Constraints.wanted)
 
     def restrict(self, masks: Array, remaining: Array) -> Ids:
@@ -116,9 +128,7 @@ class Tracker:
         those as [sentences, candidates], and `tokens` holds the same candidates as [rows, candidates of each].
         """
         rows = zip(self._rows, tokens.tolist(), strict=True)
-        banks = np.array(
-            [[self._progress(one, self._after(one, state, token)) for token in row] for (one, state), row in rows]
-        )
+        banks = np.array([[*map(self._banks(one, state).__getitem__, row)] for (one, state), row in rows])
         banks = np.where(totals > -np.inf, banks.reshape(totals.shape), -1)  # impossible candidates go to bank -1
         by_bank, columns = np.lexsort((-totals, -banks)), np.arange(totals.shape[1])
         banks, totals = np.take_along_axis(banks, by_bank, 1), np.take_along_axis(totals, by_bank, 1)

@@ -1,6 +1,5 @@
 """Which tokens a search may choose next."""
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,13 +10,17 @@ from seq2seq.kernels import Array, Ids
 class LogitsMask:
     """Keeps an output free of suppressed tokens, within its length limit, and from being blank.
 
-    `masks` is [4, vocab]. It holds 0 where a token is allowed and -inf where it is not, so a row of it can be added to
-    a row of logits. `visible` lists the tokens that are more than whitespace.
+    `masks` is [8, vocab]. It holds 0 where a token is allowed and -inf where it is not, so a row of it can be added to
+    a row of logits. `visible` lists the tokens that are more than whitespace. The second four rows are like the first,
+    but allow the suppressed tokens in `markers`.
     """
 
     ANY, NOT_EOS, ONLY_VISIBLE, ONLY_EOS = range(4)  # the rows of `masks`
+    WITH_MARKERS = 4  # This is added to any of those.
 
-    def __init__(self, size: int, end: int, suppressed_tokens: Sequence[int], visible: Sequence[int]) -> None:
+    def __init__(
+        self, size: int, end: int, suppressed_tokens: Sequence[int], visible: Sequence[int], markers: Sequence[int] = ()
+    ) -> None:
         self.end = end
         self.visible = np.zeros(size, bool)
         self.visible[visible] = True
@@ -27,13 +30,9 @@ class LogitsMask:
         self.masks[self.NOT_EOS, end] = -np.inf
         self.masks[self.ONLY_VISIBLE, self.visible] = 0
         self.masks[self.ONLY_EOS, end] = 0
-
-    def allowing(self, tokens: Sequence[int]) -> "LogitsMask":
-        """Return a copy in which these suppressed tokens are allowed, and count as visible."""
-        wider = copy.deepcopy(self)
-        wider.visible[tokens] = True
-        wider.masks[: self.ONLY_EOS, tokens] = 0
-        return wider
+        self.masks = np.tile(self.masks, (2, 1))
+        for row in (self.ANY, self.NOT_EOS):
+            self.masks[row + self.WITH_MARKERS, list(markers)] = 0
 
     def choose_masks(self, blank: Array, remaining: Array) -> Ids:
         """Return the row of `masks` that applies to each hypothesis.

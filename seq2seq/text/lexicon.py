@@ -56,15 +56,29 @@ class Lexicon:
     def spellings(self) -> frozenset[str]:
         return frozenset(self.words)
 
-    def is_familiar(self, text: str) -> bool:
-        """Tell quickly whether the text has only known words in their usual case, commas, and a final stop.
+    def unknown_share(self, text: str, any_case: bool = False) -> float | None:
+        """Return the share of the words that are unknown, if the text is plain; or None if it needs a closer look.
 
-        Most lines are like that, and then need no closer look.
+        Plain text is one sentence of commas and words, which are in their usual case or, if unknown, in lower case.
+        Most lines are like that, and this is quick. With `any_case`, a word may have any capitals but inner ones.
         """
         words = text.replace(", ", " ").removesuffix(".").split(" ")
-        if words[0].istitle() and words[0] not in self.spellings:
+        if words[0].istitle() and words[0].lower() in self.spellings:
             words[0] = words[0].lower()
-        return self.spellings.issuperset(words)
+        if self.spellings.issuperset(words):
+            return 0.0
+        unknown = 0
+        for word in words:
+            if word in self.spellings:
+                continue
+            if not self._plain_characters.issuperset(word):
+                return None
+            for part in word.replace("'", "-").split("-"):
+                if part not in self.spellings:
+                    if not (part.islower() or (any_case and (part.istitle() or part.isupper()))):
+                        return None
+                    unknown += self.complete and not self.usual(part)
+        return min(unknown / len(words), 1.0)
 
     def usual(self, word: str) -> str | None:
         """Return the commonest spelling of a word that is given in any case, or None if the word is unknown."""
@@ -114,6 +128,12 @@ class Lexicon:
 
     def is_rare(self, character: str) -> bool:
         return self.characters.get(character, 0) < _RARE_CHARACTER and character not in _ORDINARY_SIGNS
+
+    @cached_property
+    def _plain_characters(self) -> frozenset[str]:
+        letters = [one for one in self.characters if class_of(one) in "Aa" and not self.is_rare(one)]
+        is_straight = not self.complete or self.characters.get("'", 0) >= self.characters.get("’", 0)
+        return frozenset([*letters, "-", "'" if is_straight else "-"])
 
     @cached_property
     def _common(self) -> frozenset[str]:

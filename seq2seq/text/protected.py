@@ -130,13 +130,15 @@ class Protector:
         number_spans = [spans.with_affixes(number, rest) for number in kept if rest[number.start] == "9"]
         rest = spans.blanked(rest, spans.merged(number_spans, text))
         names = spans.find_names(text, rest, self.lexicon) if Protection.NAMES in self._on else []
+        names_inflect = Protection.NAME_ENDINGS not in self._on
+        if names_inflect and names and names[0].start == 0 and " " not in text[: names[0].stop]:
+            del names[0]  # Such a language has so many forms that an unknown first word is seldom a name.
         unknown_words = 0
         if self.lexicon.complete:
             # A word whose capital proves nothing is copied like a name, but a reader has to check that it is one.
             certain = [] if capitals_are_ours or self.lexicon.capitalises_nouns else [one for one in names if one.start]
             words = (text[word.start() : word.end()] for word in WORD.finditer(spans.blanked(rest, certain)))
             unknown_words = sum(not self.lexicon.knows(word) for word in words)
-        names_inflect = Protection.NAME_ENDINGS not in self._on
         return Sentence(text, number_spans, found, names, self._number_kinds, names_inflect, unknown_words)
 
     def _spans(self, text: str, shape: str) -> list[Span]:

@@ -21,6 +21,7 @@ _ADDRESS = re.compile(
     r"|(?<![Aaf9_.-])[Aa9_-]{2,}+(?:\.[Aa9_-]++(?=\.[Aa9]))*+\.a[a9]++(?!A)(?:[/?][^ \"<>mups]++)?"  # a host or a file
     r"|(?<![^ (\"'])(?:~|\.\.?|A:)?[/\\][Aa_.][Aa9_./\\-]*+"  # a path
     r"|`[^`m]{1,200}+`"
+    r"|(?<!9)%(?:\([Aa9_]++\)|9++\$)?a(?![Aa])|\{\{[^{}m]{1,80}+\}\}|\{[Aa9_.]*+\}|</?a[^<>m]{0,200}+>"  # a placeholder
 )
 _CODE = re.compile(r"(?<![Aa9_.-])(?:--?(?=a))?[Aa9_]++(?:(?:[.-]|::)[Aa9_]++)*+(?:\(\))?")
 _IS_CODE = re.compile(r"_|A9|a9|aA|^--|\(\)$|::")
@@ -29,6 +30,7 @@ _UNSEEN = re.compile(r"(?<![Aaf])[Aaj]*+f[Aafj]*+(?: [Aaj]*+f[Aafj]*+)*+|9?j*+[E
 _EMOJI = re.compile("e[ej]*+")
 _SIGNS = re.compile(r"[^Aauf9ejmpsE ]")
 _CAPITALISED = re.compile(r"(?<![Aaj])(?:A'|(?:A\. ?){1,3})?(A[Aaj]++)")  # with any initials before it
+_AFFIX = re.compile("[Aa]{1,3}(?![Aa])")
 _CLOSING = ".,;:!?')]"
 _MAX_ENDING, _MIN_STEM = 3, 4  # in letters, of a name that a language inflects
 
@@ -51,9 +53,11 @@ def find_spans(text: str, shape: str, lexicon: Lexicon) -> list[Span]:
     spans += [Span(*found.span(), hidden=True) for found in _SIGNS.finditer(shape) if lexicon.is_rare(found[0])]
     spans += [Span(*found.span()) for found in re.finditer("&&", shape)]
     for found in _CODE.finditer(shape):
-        is_code = _IS_CODE.search(found[0]) or _VERSION.match(found[0])
-        if is_code and text[found.start() : found.end()] not in lexicon.spellings:
-            spans.append(Span(*found.span()))
+        start, stop = found.span()
+        if (_IS_CODE.search(found[0]) or _VERSION.match(found[0])) and text[start:stop] not in lexicon.spellings:
+            code, _, last_word = text[start:stop].rpartition("-")
+            ends_in_word = code[:1].isalnum() and lexicon.knows(last_word)  # as "MP3-Player" does
+            spans.append(Span(start, start + len(code) if ends_in_word else stop))
     return merged(spans, text)
 
 
@@ -76,11 +80,9 @@ def find_names(text: str, shape: str, lexicon: Lexicon) -> list[Span]:
 
 
 def with_affixes(number: Number, shape: str) -> Span:
-    """Return the span of a number with the letters that are written onto it, as in 3rd and 5km."""
-    stop = number.stop
-    while shape[stop : stop + 1] in ("a", "A"):
-        stop += 1
-    return Span(number.start, stop)
+    """Return the span of a number with the few letters that are written onto it, as in 3rd and 5km."""
+    affix = _AFFIX.match(shape, number.stop)
+    return Span(number.start, affix.end() if affix else number.stop)
 
 
 def is_kept(span: str, translation: str) -> bool:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from seq2seq import files
 from seq2seq.errors import InputError, MalformedFileError, NewerFormatError
 from seq2seq.storage import model_folder, saved_files
+from seq2seq.storage.calibration import CALIBRATION, read_calibration, write_calibration
 from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.progress import Best, Progress
@@ -39,6 +40,9 @@ def repair(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint) -> N
     if not _are_intact(model / WEIGHTS, loaded, progress):
         _repair_weights(folder, checkpoints, newest, loaded)
         newest.update_state(newest.state.recipe, progress)
+    if progress.best and progress.calibration and read_calibration(model) != progress.calibration:
+        _set_aside(model / CALIBRATION)
+        write_calibration(model, progress.calibration)
 
 
 def _has_same_small_files(model: Path, loaded: LoadedModel) -> bool:
@@ -102,7 +106,7 @@ def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpo
         model_folder.write_model(folder.model, loaded)
         if progress.best:
             log.warning("No copy is left of the best weights, of step %d, so the newest are used.", progress.best.step)
-        progress.best = None
+        progress.best = progress.calibration = None
     progress.best_checksum = files.checksum(weights)
     log.warning("%s was missing or damaged, and is made again from %s.", weights, source)
 

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from seq2seq.storage.calibration import Calibration
+
 Limit = Literal["max_steps", "max_epochs", "max_time", "patience"]
 
 # Reading a checkpoint checks these bounds. No run comes near the upper ones, and no sum within them overflows.
@@ -90,6 +92,7 @@ class Progress(BaseModel):
     last_validation: LastValidation = Field(default=LastValidation(), alias="validated")
     best: Best | None = None
     best_checksum: int | None = None  # the CRC-32 of the weights in model/ when `best` was found
+    calibration: Calibration | None = None  # that of the confidence of `best`, once the run has ended
     validations_without_gain: Counter = Field(default=0, alias="stale")
 
     # The step of the checkpoint that is never deleted, for each period of train.keep_every.

@@ -89,7 +89,7 @@ class Trainer:
         if not self.validator.has_model():
             raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGENCE_ADVICE}")
         with self.replica.interruptible():
-            self.validator.calibrate()
+            self.validator.calibrate(progress)
         progress.stopped_by = limit
         self.record.finish(progress)
         self._save()

@@ -48,19 +48,20 @@ class Validator:
         if new_best is None:
             progress.validations_without_gain += 1
             return
-        progress.best, progress.validations_without_gain = new_best, 0
+        progress.best, progress.calibration, progress.validations_without_gain = new_best, None, 0
         # After a fall back to an older checkpoint, model/ may hold better weights than any that `progress` knows of.
         if new_best.beats(self.saved_best()):
             write_model(self._model_folder, self._loaded, new_best.as_metadata())
             log.info("This is the best so far, and is kept in %s.", self._model_folder)
 
-    def calibrate(self) -> None:
+    def calibrate(self, progress: Progress) -> None:
         """Fit the confidence of the model in model/, and store it there. The model is of use without it too."""
         if not (self.tokens and self._replica.evaluator.has_confidence):
             return
         try:
             batch_tokens = min(VALIDATION_BATCH_TOKENS, self._replica.max_search_tokens())
-            write_calibration(self._model_folder, self._replica.calibrate(read_model(self._model_folder), batch_tokens))
+            progress.calibration = self._replica.calibrate(read_model(self._model_folder), batch_tokens)
+            write_calibration(self._model_folder, progress.calibration)
         except (MemoryError, FloatingPointError) as error:
             log.warning("The confidence could not be fitted (%s), and is a rough estimate.", str(error) or "no memory")
 

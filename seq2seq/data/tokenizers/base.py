@@ -48,6 +48,9 @@ class Tokenizer(ABC):
     def decode(self, ids: Sequence[int]) -> str:
         """Return the text of these ids, which the caller still has to normalise."""
 
+    def decode_all(self, sequences: Sequence[Sequence[int]]) -> list[str]:
+        return [self.decode(ids) for ids in sequences]
+
     @abstractmethod
     def to_bytes(self) -> bytes:
         """Return the content of the tokenizer's file."""

@@ -20,6 +20,7 @@ DEFAULT_VOCAB_SIZE = 4000
 _FIXED_PIECES = 3 + 256 + 1  # UNK, BOS and EOS; one piece for each byte; and the space
 _LEAST_COVERAGE = 0.98  # the lowest character_coverage that SentencePiece accepts
 _LONGEST_SAMPLE = 1000  # training lines are cut to so many characters, since SentencePiece drops long ones
+_MANY_TEXTS = 30  # For fewer, a call for each is quicker than a call for all, which starts a thread.
 _NORMAL, _USER_DEFINED = 1, 4  # the types of piece in SentencePiece's model file
 # The trainer's options that keep every space and line end, for a language model.
 _LAYOUT: dict[str, Any] = {
@@ -104,6 +105,11 @@ class SubwordTokenizer(Tokenizer):
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._pieces.decode(list(ids))).replace(_STAND_IN, _SPACE)
+
+    def decode_all(self, sequences: Sequence[Sequence[int]]) -> list[str]:
+        if len(sequences) < _MANY_TEXTS or not all(sequences):  # SentencePiece goes by the first id to tell the type.
+            return super().decode_all(sequences)
+        return [text.replace(_STAND_IN, _SPACE) for text in self._pieces.decode(list(sequences), num_threads=1)]
 
     def tokens(self) -> list[str]:
         return list(self._pieces.id_to_piece(list(range(self.size))))
