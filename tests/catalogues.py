@@ -1,5 +1,6 @@
 """What the tests of PO and XLIFF files share. Whatever `fill` writes is checked against its format's rules."""
 
+import codecs
 import os
 import re
 import shutil
@@ -12,6 +13,13 @@ from helpers import s2s
 
 GERMAN = "nplurals=2; plural=n != 1"
 RUSSIAN = "nplurals=3; plural=n%10==1 && n%100!=11 ? 0 : n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20) ? 1 : 2"
+
+_BREAK = r"(?:\r?\n[ \t]*)?"
+NOTE = re.compile(
+    r"# s2s: confidence .*\n"
+    rf'|<(\w+:)?notes><(\w+:)?note category="s2s">[^<]*</[\w:]+></[\w:]+>{_BREAK}'
+    rf'|{_BREAK}<(\w+:)?note (from|category)="s2s">[^<]*</[\w:]+>'
+)
 
 STATES_IN_1 = {"new", "translated", "signed-off", "final", "needs-translation", "needs-review-translation", None}
 STATES_IN_2 = {"initial", "translated", "reviewed", "final", None}
@@ -39,8 +47,8 @@ def before_and_after(template):
     return [re.sub(r"«(.*?)\|(.*?)»", side, template, flags=re.S) for side in (r"\1", r"\2")]
 
 
-def fill(model, path, content, *options):
-    """Return the filled file's path, and the log."""
+def fill(model, path, content, *options, keep_notes=False):
+    """Return the filled file's path, and the log. The notes, whose numbers depend on the weights, are taken out."""
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     result = s2s("test", "--model", model, "--input", path, "--output", output := path.with_stem("filled"), *options)
     if path.suffix == ".po":
@@ -48,6 +56,10 @@ def fill(model, path, content, *options):
         assert checked.returncode == 0, checked.stderr.decode(errors="replace")
     else:
         check_xliff(path, output)
+    if not keep_notes:
+        content = output.read_bytes()
+        encoding = "utf-16" if content.startswith(codecs.BOM_UTF16) else "latin-1"  # Either gives the same bytes back.
+        output.write_bytes(NOTE.sub("", content.decode(encoding)).encode(encoding))
     return output, result.stderr
 
 
@@ -69,9 +81,7 @@ def check_xliff(before, after):
         assert re.fullmatch(r"[a-zA-Z]{2,8}(-[a-zA-Z0-9]{1,8})*", new.get("trgLang"))
     holders = "{*}trans-unit", "{*}segment", "{*}ignorable"
     for was, now in zip(old.iter(*holders), new.iter(*holders), strict=True):
-        assert [_exact(one) for one in now if _name(one) != "target"] == [
-            _exact(one) for one in was if _name(one) != "target"
-        ]
+        assert [_exact(one) for one in now if not _is_ours(one)] == [_exact(one) for one in was if not _is_ours(one)]
         if _exact(now) != _exact(was):
             _check_target(now)
     for unit in new.iter("{*}unit"):
@@ -84,6 +94,10 @@ def check_xliff(before, after):
             elif code.get("isolated") != "yes":
                 started.append(code.get("id"))
         assert started == []
+
+
+def _is_ours(element):
+    return _name(element) == "target" or element.get("from") == "s2s"
 
 
 def _check_target(holder):

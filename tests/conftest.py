@@ -4,6 +4,7 @@ import pytest
 
 import helpers
 import seq2seq
+from captions import caption_config, captions
 from helpers import DEVICES, on_device, toy_config
 from seq2seq import kernels
 from seq2seq.console import LOGGER
@@ -32,6 +33,12 @@ def untrained(tmp_path_factory):
     """A run of one step, whose output is noise."""
     config = toy_config(tmp_path_factory.mktemp("untrained"), data__tokenizer="bpe", train__max_steps=1)
     return seq2seq.train(config).path
+
+
+@pytest.fixture(scope="session")
+def captioner(tmp_path_factory):
+    """A run that has learned whole sentences, and the protections for real text. Tests must not change it."""
+    return seq2seq.train(caption_config(tmp_path_factory.mktemp("captioner"), captions(3000))).path
 
 
 @pytest.fixture(autouse=True)

@@ -70,7 +70,7 @@ def _count_words(sources: Sequence[str]) -> tuple[Counter[str], list[str]]:
     abbreviations = [
         token
         for token, count in sorted(stops.items())
-        if token[:-1].isalpha() and len(token) <= 6 and count >= max(2, _MIN_ABBREVIATION_SHARE * counts[token[:-1]])
+        if token[:-1].isalpha() and len(token) <= 8 and count >= max(2, _MIN_ABBREVIATION_SHARE * counts[token[:-1]])
     ]
     return counts, listed[:_MAX_WORDS] + abbreviations
 

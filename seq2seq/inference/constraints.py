@@ -15,7 +15,7 @@ from seq2seq.inference.lines import Line, Piece
 from seq2seq.inference.options import DecodingOptions
 from seq2seq.search.constraints import Constraints, Phrase, Tokens
 from seq2seq.search.decoding import Hypothesis
-from seq2seq.text.normalization import is_in_word, normalize
+from seq2seq.text.normalization import is_in_word, is_unspaced, normalize
 from seq2seq.text.placeholders import SIGNS
 
 # The search divides its beam among the constraints, so it needs a wider one. The stand-ins of real text are few and
@@ -101,7 +101,7 @@ class ConstrainedDecoder:
     def _stand_in_phrases(self, needs: _Requirements) -> list[Phrase]:
         phrases, last_ordered = [], None
         for index, stand_in in enumerate(needs.piece.stand_ins):
-            spellings = self._spellings(stand_in, may_attach=True)
+            spellings = self._spellings(stand_in, may_attach=not self._stands_alone(stand_in, needs.piece))
             whole_word = stand_in.isdecimal() and not self._target.splits_into_characters
             if stand_in in needs.ordered:
                 phrases.append(Phrase(spellings, whole_word, after=last_ordered))
@@ -109,6 +109,13 @@ class ConstrainedDecoder:
             else:
                 phrases.append(Phrase(spellings, whole_word))
         return phrases
+
+    def _stands_alone(self, stand_in: str, piece: Piece) -> bool:
+        """Tell whether a protected span has to follow a space. The search would otherwise put it inside a word."""
+        masked = piece.guarded.masked if piece.guarded else None
+        if not (masked and stand_in in masked.stand_ins and piece.hypotheses) or self._target.splits_into_characters:
+            return False
+        return f" {stand_in}" in f" {masked.text}" and not any(map(is_unspaced, self._text(piece.hypotheses[0])))
 
     def _term_phrase(self, translations: Sequence[str]) -> Phrase:
         spellings = []

@@ -233,11 +233,14 @@ def _overlap(span: Span, other: Span | TermPlace) -> bool:
 
 
 def _set_off(output: str, masked: Masked) -> str:
-    """Put a space after a stand-in that the model has run into the next word. A name may gain the s of a genitive."""
+    """Part each stand-in from a word that the model has run it into. A name may gain the s of a genitive."""
     for stand_in, original, (_, is_padded) in zip(masked.stand_ins, masked.originals, masked.padded, strict=True):
         before, found, after = output.partition(stand_in)
+        if found and before[-1:].isalpha() and is_in_word(before[-1]) and f" {stand_in}" not in masked.text:
+            before += "-" if f"-{stand_in}" in masked.text else " "  # After a space, `Masked.restore` does it.
         is_genitive = original[-1].isalpha() and original.istitle() and is_kept(original, original + after[:2])
         runs_on = is_in_word(after[:1]) or MARKER.match(after)
         if runs_on and not (is_genitive and after[0].islower()) and not after[0].isdecimal() and not is_padded:
-            output = f"{before}{found} {after}"
+            after = " " + after
+        output = before + found + after
     return output

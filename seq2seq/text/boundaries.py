@@ -43,7 +43,9 @@ def _is_doubtful(text: str, shape: str, end: int, lexicon: Lexicon) -> bool:
         return False
     if word.isdecimal():
         return len(word) < _SHORT or shape[end] == "a"
-    return len(word) == 1 or f"{word}." in lexicon.spellings or (len(word) <= _SHORT and not lexicon.usual(word))
+    if len(word) == 1 or f"{word}." in lexicon.spellings:
+        return True
+    return not lexicon.usual(word) and (len(word) <= _SHORT or (shape[end] == "a" and lexicon.has_capitals))
 
 
 def _word_before(text: str, shape: str, end: int) -> str:

@@ -58,9 +58,11 @@ def to_upper(text: str, language: str | None) -> str:
 
 
 def _has_needless_capitals(words: list[str], lexicon: Lexicon) -> bool:
-    """Tell a title from a short sentence that is full of names, such as "Maria Kowalski runs in Łódź"."""
+    """Tell a title from a short sentence that is full of names, such as "The dog runs to Tom Baker"."""
     usual = [(word, lexicon.usual(word) or "") for word in words[1:]]
     needless = sum(word[0].isupper() and spelling.islower() for word, spelling in usual)
+    if any(word.islower() and len(word) > 1 for word in words):
+        return needless >= 2
     return needless > 0 or not lexicon.complete
 
 

@@ -105,7 +105,7 @@ class Lexicon:
                 return stem
         if self.capitalises_nouns:
             for start in range(3, len(word) - _MIN_STEM + 1):
-                if head := self.usual(word[start:]) or (len(word) - start > 5 and self.usual(word[start:-1])):
+                if head := self.usual(word[start:]) or (len(word) - start > _MIN_STEM and self.usual(word[start:-1])):
                     return head
         return None
 

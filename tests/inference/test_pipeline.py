@@ -68,7 +68,7 @@ def test_each_line_is_masked_looked_up_and_tokenised_once(taught, tmp_path, spy,
 def test_the_sentences_of_all_lines_are_tokenised_together(untrained, spy):
     model = seq2seq.load(untrained)
     encoded = spy(type(loaded_of(model).tokenizers.source), "encode")
-    model.translate(["one! two!", "", "three? four"], split_sentences=True)
+    model.translate(["one! two!", "", "three? four"], split_sentences=True, raw=True)
     assert [texts for _, texts, *_ in encoded] == [["one!", "two!", "three?", "four"]]
 
 

@@ -39,7 +39,8 @@ def test_results_are_those_of_the_command(taught, tmp_path):
     printed = jsonl(taught, lines, "--nbest=2", "--protect=:x", "--glossary", files[0], "--memory", files[1])
     for line, result, record in zip(lines, results, printed, strict=True):
         nbest = [{"translation": one.text, "score": round(one.score, 6)} for one in result.nbest]
-        assert record == {"source": line, **nbest[0], "nbest": nbest, "warnings": result.warnings}
+        advice = {"confidence": result.confidence, "warnings": result.warnings}
+        assert record == {"source": line, **nbest[0], "nbest": nbest, **advice}
         best = result.nbest[0]
         assert (result.source, result.text, result.score, result.alignment) == (line, best.text, best.score, None)
 
@@ -76,9 +77,9 @@ def test_only_the_options_that_were_given_are_passed_on(untrained, tmp_path, mon
 
 def test_split_sentences_takes_any_kind_of_boolean(untrained):
     model, lines = seq2seq.load(untrained), ["one two! three four!"]
-    whole, split = model.search(lines), model.search(lines, split_sentences=True)
+    whole, split = model.search(lines, raw=True), model.search(lines, raw=True, split_sentences=True)
     assert whole != split
-    assert [model.search(lines, split_sentences=value) for value in (0, 1, np.True_)] == [whole, split, split]
+    assert [model.search(lines, raw=True, split_sentences=value) for value in (0, 1, np.True_)] == [whole, split, split]
 
 
 def test_a_mapping_may_offer_several_translations(trained):

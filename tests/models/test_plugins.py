@@ -159,7 +159,7 @@ def test_a_plugins_model_is_fine_tuned_saved_and_joined_with_a_built_in_one(tmp_
     parent = seq2seq.train(toy_config(tmp_path / "a", model__type="own-parts", model__reach=3, train__max_steps=2))
     child = seq2seq.train(toy_config(tmp_path / "b", model=None, train__init_from=parent.path, train__max_steps=2))
     assert "reach: 3" in (child.path / "config.yaml").read_text()
-    built_in = seq2seq.train(toy_config(tmp_path / "c", train__max_steps=2))
+    built_in = seq2seq.train(toy_config(tmp_path / "c", train__max_steps=2, data__protections="none"))
     assert json.loads((built_in.path / "model/config.json").read_text())["format_version"] == 1
     assert len(seq2seq.load([child, built_in]).translate(["one two", "six"])) == 2
     model = seq2seq.load(child)

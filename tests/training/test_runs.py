@@ -46,6 +46,8 @@ def test_it_learns_and_keeps_a_record(trained):
         "config.json",
         "model.safetensors",
         "tokenizer.model",
+        "lexicon.json",
+        "confidence.json",
     }
     steps = events(trained, "train")
     assert [event["step"] for event in steps] == list(range(100, 701, 100))
