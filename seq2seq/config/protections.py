@@ -4,7 +4,7 @@ import enum
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 
 class Protection(enum.StrEnum):
@@ -36,8 +36,10 @@ def _checked(value: object) -> object:
     for name, is_on in value.items():
         if name not in list(Protection):
             raise ValueError(f"has no protection {name!r:.40}. They are {', '.join(Protection)}")
-        if not isinstance(is_on, bool):
-            raise ValueError(f"should set {name} to true or false, not {is_on!r:.40}")
+        try:
+            TypeAdapter(bool).validate_python(is_on)
+        except ValidationError:
+            raise ValueError(f"should set {name} to true or false, not {is_on!r:.40}") from None
     return value
 
 

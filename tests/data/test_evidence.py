@@ -70,7 +70,7 @@ def test_a_setting_wins_and_a_parent_fills_in_what_the_corpus_does_not_show():
 
 @pytest.mark.parametrize(
     ("value", "message"),
-    [("all", "should be auto, none"), ({"name": False}, "no protection 'name'"), ({"case": "no"}, "true or false")],
+    [("all", "should be auto, none"), ({"name": False}, "no protection 'name'"), ({"case": "maybe"}, "true or false")],
 )
 def test_a_wrong_setting_is_named(value, message):
     with pytest.raises(ValueError, match=message):

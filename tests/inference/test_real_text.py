@@ -188,7 +188,7 @@ def test_a_saved_copy_keeps_all_and_damage_is_named(captioner, model, tmp_path, 
         (copy / "lexicon.json").unlink()
         if content:
             (copy / "lexicon.json").write_text(content)
-        with pytest.raises(InputError, match="lexicon.json"):
+        with pytest.raises(InputError, match=r"lexicon\.json"):
             seq2seq.load(copy)
 
 

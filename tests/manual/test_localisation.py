@@ -19,7 +19,7 @@ def test_the_guide(tmp_path, monkeypatch):
     Path("new.xlf").write_text(re.sub("<target.*</target>", "", xliff), "utf-8")
     write_tsv(Path("terms.tsv"), [("bridge", "Brücke")])
 
-    *_, scored, with_placeholders, with_term = follow("docs/localisation.md")
+    *_, scored, _, with_placeholders, with_term = follow("docs/localisation.md")
 
     recalled, drafted = polib.pofile("filled.po")
     assert recalled.msgstr == "Der Kessel steht auf dem Herd."

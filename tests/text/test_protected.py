@@ -125,7 +125,7 @@ def test_a_date_may_be_rewritten_where_the_corpus_does_that():
     ("line", "seen", "upper"),
     [
         ("THE OLD DOG RUNS BY KOWALSKI.", "The old dog runs by Kowalski.", True),
-        ("FARMERS SING ON A T-SHIRT", "Farmers sing on a T-shirt", True),
+        ("FARMERS SINGS ON A T-SHIRT", "Farmers sings on a T-shirt", True),
         ("A DOG RUNS BY https://a.org/Dog", "A dog runs by https://a.org/Dog", True),
         ("The Old Dog Runs by the Water", "The old dog runs by the water", False),
         ("The Dog'S PDF Sleeps With Kowalski", "The dog's PDF sleeps with Kowalski", False),
