@@ -28,6 +28,7 @@ _MIN_CORPUS_FOR_SPANS = 1000  # pairs
 _MASKED_PAIRS, _MIN_SHARE, _MAX_SHARE = 1400, 0.01, 0.1  # so many pairs are wanted, within these shares of the corpus
 _SPAN_COUNTS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 6)
 _INSERTED_SHARE = 0.2  # Of the markers, so many are put beside a word, as an emoji or a count is, and replace none.
+_MAX_CHARACTERS = 1000  # of a source, that are searched for names and numbers
 _NAME_OR_NUMBER = re.compile(r"(?<= )[^\W_a-z][\w.,]*\w")
 
 
@@ -45,7 +46,7 @@ def choose_augmentations(
 
     One does not apply if it gives too little to learn from: under 10 pairs, or under 0.1% of the sample.
     """
-    candidates: list[Augmentation] = [PlaceholderMasking()]
+    candidates: list[Augmentation] = [PlaceholderMasking(set_off=bool(protections))]
     if Protection.ACCELERATORS in protections:
         candidates.append(AcceleratorRemoval())
     if corpus_size >= _MIN_CORPUS_FOR_SPANS and not _NEED_STAND_INS.isdisjoint(protections):
@@ -63,11 +64,11 @@ class PlaceholderMasking:
 
     description = "have placeholders, and are taught a second time with stand-ins"
 
-    def __init__(self) -> None:
-        self._placeholders = Placeholders()
+    def __init__(self, set_off: bool) -> None:
+        self._placeholders, self._set_off = Placeholders(), set_off
 
     def augment(self, pairs: Iterable[tuple[str, str]], markers: Sequence[str] = MARKERS) -> Pairs:
-        masked = (self._placeholders.mask_pair(source, target, markers) for source, target in pairs)
+        masked = (self._placeholders.mask_pair(source, target, markers, self._set_off) for source, target in pairs)
         return [pair for pair in masked if pair]
 
 
@@ -79,8 +80,12 @@ class AcceleratorRemoval:
     def augment(self, pairs: Iterable[tuple[str, str]], markers: Sequence[str] = MARKERS) -> Pairs:
         plain = []
         for source, target in pairs:
-            if (in_source := take_accelerator(source)) and (in_target := take_accelerator(target, (), str.isalpha)):
-                plain.append((in_source[0], in_target[0]))
+            # An identifier such as "User_id" is in the target unchanged, and a label is not.
+            if (found := take_accelerator(source)) and target.count(sign := found[1].sign) == 1:
+                word = next(word for word in source.split() if sign in word)
+                in_target = take_accelerator(target)
+                if word not in target:
+                    plain.append((found[0], in_target[0] if in_target else target.replace(sign, "")))
         return plain
 
 
@@ -118,7 +123,7 @@ class SpanMasking:
 
 
 def _has_copy(source: str, target: str) -> bool:
-    return any(not word.islower() and word in target for word in _NAME_OR_NUMBER.findall(source))
+    return any(not word.islower() and word in target for word in _NAME_OR_NUMBER.findall(source, 0, _MAX_CHARACTERS))
 
 
 def _masked(source: str, target: str, links: list[Link], markers: list[str], rng: random.Random) -> tuple[str, str]:

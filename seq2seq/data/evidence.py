@@ -18,6 +18,7 @@ from seq2seq.text.typography import ODD_CHARACTERS
 
 _MIN_CASES = 5  # Fewer show nothing.
 _MAX_CASES = 500  # More tell no more, and take time.
+_MAX_CHARACTERS = 3000  # A longer text is cut. Training would most likely skip it.
 _MAX_LINES = 10_000
 _MIN_LENGTH_RATIO = 0.4  # Targets that are shorter than this share of their sources are summaries or labels.
 
@@ -61,6 +62,7 @@ class Choice(NamedTuple):
 
 def examine(sample: Sequence[tuple[str, str]]) -> tuple[Evidence, Lexicon | None]:
     """Return what a sample of the pairs shows, and the lexicon of its sources unless it is a word list."""
+    sample = [(source[:_MAX_CHARACTERS], target[:_MAX_CHARACTERS]) for source, target in sample]
     lines = sample[:: len(sample) // _MAX_LINES + 1]
     ratio = min(10_000, round(statistics.median(len(target) / len(source) for source, target in lines), 3) or 0.001)
     if not are_sentences(lines):
@@ -130,7 +132,7 @@ def _tallies(
     outcomes: dict[Protection, list[bool]] = {name: [] for name in Protection}
     with_digits = [pair for pair in sample if numbers.HAS_DIGIT.search(pair[0])]
     for source, target in with_digits[:: len(with_digits) // (4 * _MAX_CASES) + 1]:
-        lost = numbers.lost_numbers(source, target)
+        lost = set(numbers.lost_numbers(source, target))
         for number in numbers.find_numbers(source):
             outcomes[number.kind].append(number not in lost)
     unusual = [pair for pair in lines if lexicon.unknown_share(pair[0]) is None]
@@ -150,9 +152,9 @@ def _cases(source: str, target: str, lexicon: Lexicon) -> Iterator[tuple[Protect
     elif label := take_accelerator(source):
         yield Protection.ACCELERATORS, label[1].sign in target
     else:
-        for start, stop, hidden in spans.find_spans(source, shape, lexicon):
+        for start, stop, is_masked in spans.find_spans(source, shape, lexicon):
             # A lone rare sign says nothing about URLs, and nor does a word like "MP3-Player".
-            if (hidden and stop - start > 2) or any(kind in shape[start:stop] for kind in "eE_"):
+            if (is_masked and stop - start > 2) or any(kind in shape[start:stop] for kind in "eE_"):
                 yield Protection.SPANS, source[start:stop].lower() in target.lower()
 
 
@@ -181,7 +183,7 @@ def _sentence_outcomes(lines: Sequence[tuple[str, str]], lexicon: Lexicon) -> li
     """A target keeps its source's sentences if it has as many. If few sources have several, they show nothing."""
 
     def count(text: str) -> int:
-        return len(split_sentences(text, shape_of(text), lexicon, None)) if MAY_HAVE_BOUNDARY.search(text) else 1
+        return len(split_sentences(text, shape_of(text), (), lexicon, None)) if MAY_HAVE_BOUNDARY.search(text) else 1
 
     lines = lines[:: len(lines) // (4 * _MAX_CASES) + 1]
     outcomes = [count(target) >= in_source for source, target in lines if (in_source := count(source)) > 1]

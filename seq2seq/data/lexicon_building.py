@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seq2seq.text.lexicon import Lexicon
+from seq2seq.text.names import find_names, has_stem_of, is_kept
 from seq2seq.text.shapes import words_in
-from seq2seq.text.spans import find_names, has_stem_of, is_kept
 
 _MAX_WORDS = 100_000
 _MIN_VARIANT_SHARE = 0.03  # A second spelling is listed if it has this share of the word's uses, and at least two.
@@ -24,7 +24,7 @@ class Names(NamedTuple):
 
 
 def build_lexicon(sample: Sequence[tuple[str, str]]) -> tuple[Lexicon, Names]:
-    """Return the lexicon of the sources. It leaves out the rare names that every target copies.
+    """Return the lexicon of the sources. It leaves out the rare names that the targets copy.
 
     Such a name then counts as unseen, and so is protected.
     """
@@ -32,11 +32,11 @@ def build_lexicon(sample: Sequence[tuple[str, str]]) -> tuple[Lexicon, Names]:
     counts, words = _count_words(sources)
     characters = dict(sorted(Counter(" ".join(sources)).items()))
     rare = {word for word in words if word[0].isupper() and counts[word] < _RARE_NAME}
-    copied, translated = set[str](), set[str]()
+    copied, translated = Counter[str](), Counter[str]()
     for source, target in sample:
         for word in rare.intersection(source.replace(",", " ").replace(".", " ").split()):
-            (copied if is_kept(word, target) else translated).add(word)
-    names = copied - translated
+            (copied if word in target else translated)[word] += 1
+    names = {word for word, count in copied.items() if count > 2 * translated[word]}
     without_singles = Lexicon([word for word in words if counts[word] > 1], characters)
     lexicon = Lexicon([word for word in words if word not in names], characters)
     return lexicon, _judge_names(sample, {word for word in rare if counts[word] == 1}, without_singles)

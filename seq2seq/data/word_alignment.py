@@ -18,6 +18,7 @@ _LIKELY, _SURE = 0.05, 0.25  # of the geometric mean of p(source word | target w
 # Function words, such as "the" and "of", may join a phrase but are not its heart. They are the words with more than
 # the first share of the text, and those with more than the second that have no translation of the third's score.
 _VERY_COMMON, _COMMON, _STEADY = 0.012, 0.002, 0.6
+_OFTEN_FIRST = 0.05  # as a share of a word's uses
 
 
 class Word(NamedTuple):
@@ -46,6 +47,7 @@ class Aligner:
     def __init__(self, sample: Sequence[tuple[str, str]]) -> None:
         self._scores: dict[tuple[str, str], float] = {}
         self._function_words: set[str] = set()
+        self._articles: set[str] = set()  # the function words that often begin a sentence
         pairs, links = [], 0
         for index in np.random.default_rng(0).permutation(len(sample)).tolist():
             source, target = ([word.text for word in _words(text)] for text in sample[index])
@@ -80,6 +82,11 @@ class Aligner:
                 first_row, first_column = first_row - 1, first_column - 1
                 if len(phrases) == 3 or min(first_row, first_column) < 0 or scores[first_row, first_column] < _LIKELY:
                     break
+                # A phrase may take in "the", but not "in"; and not the "im" that stands for both.
+                added = source_words[first_row].text
+                is_preposition = added in self._function_words and added not in self._articles
+                if is_preposition or (first_row and scores[first_row - 1].argmax() == first_column):
+                    break
             links.append(Link(phrases, word.text == target_words[column].text))
         return links
 
@@ -103,6 +110,8 @@ class Aligner:
         best_scores = np.maximum.reduceat(scores, np.searchsorted(source_of, np.arange(len(source_words))))
         is_vague = (source_counts > _COMMON * len(source_ids)) & (best_scores < _STEADY)
         self._function_words = {source_words[id] for id in np.flatnonzero(is_very_common | is_vague)}
+        first_counts = np.bincount(source_ids[np.cumsum([0, *map(len, sources[:-1])])], minlength=len(source_words))
+        self._articles = {source_words[id] for id in np.flatnonzero(first_counts > _OFTEN_FIRST * source_counts)}
 
 
 def _model_1(entry: NDArray[np.intp], token: NDArray[np.intp], given: NDArray[np.intp]) -> NDArray[np.float64]:

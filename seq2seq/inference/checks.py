@@ -14,7 +14,7 @@ from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.normalization import normalize
 
 if TYPE_CHECKING:
-    from seq2seq.text.protected import Protector, Sentence
+    from seq2seq.text.preprocessing import Preprocessor, Sentence
 
 _SPARE_CHARACTERS = 15  # They are added to both lengths, since the ratio of two short texts says little.
 _ODD_GAP = math.log(1.5)
@@ -29,7 +29,7 @@ class Checker:
 
     def __init__(self, loaded: LoadedModel) -> None:
         self._source, self._target = loaded.tokenizers.source, loaded.tokenizers.target
-        self._ratio = loaded.text.character_ratio
+        self._ratio, self._tag_set = loaded.text.character_ratio, loaded.tag_set
         self._can_be_unknown = not self._source.spells_any_text
         self._has_short_tokens = self._source.splits_into_characters or self._target.splits_into_characters
 
@@ -48,12 +48,12 @@ class Checker:
             if self._has_odd_length(line):
                 line.warn(WarningCode.ODD_LENGTH)
 
-    def check_real_text(self, lines: Iterable[Line], protector: Protector) -> None:
+    def check_real_text(self, lines: Iterable[Line], preprocessor: Preprocessor) -> None:
         """Check the numbers, spans and words, whether or not the protections were applied."""
         for line in lines:
-            outputs = list(self._sentences_with_outputs(line, protector))
+            outputs = list(self._sentences_with_outputs(line, preprocessor))
             if unknown := sum(sentence.unknown_words for sentence, _ in outputs):
-                line.unknown_share = unknown / max(unknown, protector.lexicon.count_words(line.text))
+                line.unknown_share = unknown / max(unknown, preprocessor.lexicon.count_words(line.text))
             for sentence, output in outputs:
                 if not sentence.keeps_numbers(output):
                     line.warn(WarningCode.NUMBER_CHANGED)
@@ -63,19 +63,19 @@ class Checker:
     def check_terms(self, lines: Iterable[Line]) -> None:
         for line in lines:
             if line.terms and WarningCode.UNTRANSLATED not in line.warnings:
-                is_upper = any(piece.guarded and piece.guarded.sentence.upper for piece in line.pieces)
+                is_upper = any(piece.protected and piece.protected.sentence.upper for piece in line.pieces)
                 if not all(term.is_used_in(line.translation, any_case=is_upper) for term in line.terms):
                     line.warn(WarningCode.TERM_MISSING)
 
-    def _sentences_with_outputs(self, line: Line, protector: Protector) -> Iterator[tuple[Sentence, str]]:
+    def _sentences_with_outputs(self, line: Line, preprocessor: Preprocessor) -> Iterator[tuple[Sentence, str]]:
         """An output still has the stand-ins of its placeholders here, as its sentence does."""
-        if not line.pieces[0].guarded:
-            yield protector.as_it_is(line.text), line.translation
+        if not line.pieces[0].protected:
+            yield preprocessor.as_it_is(self._tag_set.strip(line.text).strip()), line.translation
             return
         for piece in line.pieces:
-            assert piece.guarded
-            output = self._target.decode(piece.hypotheses[0].tokens) if piece.guarded.has_something_to_keep else ""
-            yield piece.guarded.sentence_to_check(), piece.guarded.restore(normalize(output)) or ""
+            assert piece.protected
+            output = self._target.decode(piece.hypotheses[0].tokens) if piece.protected.has_something_to_keep else ""
+            yield piece.protected.sentence_to_check(), piece.protected.restore(normalize(output)) or ""
 
     def _repeats(self, piece: Piece) -> bool:
         tokens = piece.hypotheses[0].tokens

@@ -112,7 +112,7 @@ class ConstrainedDecoder:
 
     def _stands_alone(self, stand_in: str, piece: Piece) -> bool:
         """Tell whether a protected span has to follow a space. The search would otherwise put it inside a word."""
-        masked = piece.guarded.masked if piece.guarded else None
+        masked = piece.protected.masked if piece.protected else None
         if not (masked and stand_in in masked.stand_ins and piece.hypotheses) or self._target.splits_into_characters:
             return False
         return f" {stand_in}" in f" {masked.text}" and not any(map(is_unspaced, self._text(piece.hypotheses[0])))

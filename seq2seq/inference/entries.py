@@ -1,6 +1,6 @@
 """Translating the texts of a catalogue, which unlike plain lines have line breaks, outer space and a known syntax."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from seq2seq.config.protections import Protection
@@ -35,13 +35,15 @@ def translate_sources(sources: Sequence[Source], translator: Translator, options
     protections = {syntax: options.placeholders.with_syntax(syntax) for syntax in {one.syntax for one in sources}}
     entries = [_Entry(source, protections[source.syntax].scan(source.text)) for source in sources]
     has_accelerators = Protection.ACCELERATORS in translator.protections(options)
+    labels = (entry.find_accelerator(translator.lexicon) for entry in entries) if has_accelerators else ()
+    signs_in_use = {label[1].sign for label in labels if label}
     part_lines: dict[tuple[str, Syntax], Line] = {}
     for entry in entries:
         if options.memory:
             options.memory.recall_entry(entry.whole, entry.source)
         if not entry.whole.from_memory:
             if has_accelerators:
-                entry.take_accelerator(translator.lexicon)
+                entry.take_accelerator(translator.lexicon, signs_in_use)
             entry.split(part_lines)
     translator.run(list(part_lines.values()), options)
     return [entry.draft() for entry in entries]
@@ -57,9 +59,12 @@ class _Entry:
         self._lines: list[Line] = []
         self._accelerator: Accelerator | None = None
 
-    def take_accelerator(self, lexicon: Lexicon) -> None:
+    def find_accelerator(self, lexicon: Lexicon, signs_in_use: Container[str] = "") -> tuple[str, Accelerator] | None:
+        return take_accelerator(self.source.text, self._scan.spans, lexicon.knows, signs_in_use)
+
+    def take_accelerator(self, lexicon: Lexicon, signs_in_use: Container[str]) -> None:
         """Go on with the source without its accelerator, if it has one. `draft` puts that into the translation."""
-        if found := take_accelerator(self.source.text, _places(self._scan), lexicon.knows):
+        if found := self.find_accelerator(lexicon, signs_in_use):
             text, self._accelerator = found
             self.source, self._scan = self.source._replace(text=text), self._scan.placeholders.scan(text)
 
@@ -91,11 +96,7 @@ class _Entry:
 
     def _with_accelerator(self, text: str, accelerator: Accelerator) -> str:
         """A translation from the memory may have an accelerator of its own, which then stays."""
-        places = _places(self._scan.placeholders.scan(text))
+        places = self._scan.placeholders.scan(text).spans
         if any(line.from_memory for line in self._lines) and take_accelerator(text, places):
             return text
         return accelerator.put_into(text, places)
-
-
-def _places(scan: Scan) -> list[tuple[int, int]]:
-    return [(start, stop) for start, stop, _ in scan.spans]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from seq2seq.config.protections import Protection
 from seq2seq.errors import InputError
 from seq2seq.inference.corpus_translation import translate_corpus, translate_texts
 from seq2seq.inference.evaluation import TestSet
@@ -71,6 +72,8 @@ class _TranslationEvaluator(ModelEvaluator):
                 Translator(self.loaded, self.workers),
                 decoding_options(self.keywords, self.loaded.text),
             )
+            if off := [name for name in Protection if name not in translator.protections(options)]:
+                log.info("These protections are off, so some shares may be low by design: %s.", ", ".join(off))
             scores["robustness"] = measure_robustness(
                 lambda lines: [result.text for result in translator.translate(lines, options)],
                 test_set.sources,

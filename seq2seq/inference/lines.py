@@ -12,8 +12,8 @@ from seq2seq.text.special_tokens import MARKER
 from seq2seq.text.stand_ins import Masked, each_once
 
 if TYPE_CHECKING:
-    from seq2seq.inference.glossary import Term
-    from seq2seq.inference.real_text import Guarded
+    from seq2seq.inference.protected_sentence import ProtectedSentence
+    from seq2seq.inference.terms import Term
     from seq2seq.search.decoding import Hypothesis
     from seq2seq.text.placeholders import Scan
 
@@ -28,7 +28,7 @@ class Piece:
     terms: Sequence[Term] = ()
     stand_ins: Sequence[str] = ()
     hypotheses: Sequence[Hypothesis] = ()
-    guarded: Guarded | None = None  # what the protections for real text did to it, unless it needed none
+    protected: ProtectedSentence | None = None  # what the protections for real text did to it, unless it needed none
 
     def has_stand_ins(self, output: str) -> bool:
         """Tell whether the output has each of the piece's stand-ins exactly once, and no other marker."""

@@ -86,7 +86,7 @@ def log_entry_warnings(line_numbers: Mapping[WarningCode, Sequence[int]], entry_
 def log_entries(line_numbers: Sequence[int], entry_count: int, description: str, level: int = logging.WARNING) -> None:
     """Warn of the entries at these lines, if there are any. The description completes "3 of 20 entries"."""
     if numbers := sorted(line_numbers):
-        listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (", ..." if numbers[_ENTRIES_NAMED:] else "")
+        listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (" and more" if numbers[_ENTRIES_NAMED:] else "")
         log.log(level, "%d of %d entries %s: at line %s.", len(numbers), entry_count, description, listed)
 
 

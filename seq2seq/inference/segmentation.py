@@ -42,7 +42,7 @@ def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOpt
     """Make each line's candidates from the hypotheses of its pieces. A line gets none if a piece has none."""
     if options.nbest == 1:  # Nearly every line is one piece that needed no protection, so those have a quick way.
         simple = [(line, line.pieces[0]) for line in lines if len(line.pieces) == 1]
-        best = [(line, piece.hypotheses[0]) for line, piece in simple if piece.hypotheses and not piece.guarded]
+        best = [(line, piece.hypotheses[0]) for line, piece in simple if piece.hypotheses and not piece.protected]
         for (line, hypothesis), text in zip(best, tokenizer.decode_all([one.tokens for _, one in best]), strict=True):
             line.nbest = [Candidate(text=normalize(text), score=hypothesis.score)]
     for line in lines:
@@ -74,5 +74,7 @@ def _join(pieces: Sequence[Piece], rank: int, tokenizer: Tokenizer, length_penal
     length = sum(len(hypothesis.tokens) + 1 for hypothesis in chosen) or 1
     score = sum(hypothesis.log_prob for hypothesis in chosen) / length**length_penalty
     outputs = [tokenizer.decode(hypothesis.tokens) for hypothesis in chosen]
-    texts = [piece.guarded.finish(text) if piece.guarded else text for piece, text in zip(pieces, outputs, strict=True)]
+    texts = [
+        piece.protected.finish(text) if piece.protected else text for piece, text in zip(pieces, outputs, strict=True)
+    ]
     return Candidate(text=normalize(sentences.join(texts)), score=score)

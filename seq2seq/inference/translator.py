@@ -17,7 +17,7 @@ from seq2seq.config.protections import WITHOUT_TRAINING, Protection
 from seq2seq.data.lines import too_long
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.errors import InputError
-from seq2seq.inference import confidence, glossary, protection, segmentation
+from seq2seq.inference import confidence, glossary, placeholder_masking, segmentation
 from seq2seq.inference.checks import Checker
 from seq2seq.inference.lines import Line, unanswered
 from seq2seq.inference.options import DecodingOptions
@@ -29,7 +29,7 @@ from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.lexicon import Lexicon
 
 if TYPE_CHECKING:
-    from seq2seq.inference.real_text import RealText
+    from seq2seq.inference.real_text import PieceMaker
 
 
 class Translator:
@@ -71,7 +71,7 @@ class Translator:
         self._translate_with_model(new, options)
         if not options.max_length:  # The phrases of a line could not keep to that limit together.
             self._translate_between_placeholders(unanswered(new), options)
-        protection.leave_untranslated(unanswered(new))
+        placeholder_masking.leave_untranslated(unanswered(new))
         self._checker.check_terms(new)
         if options.alignment:
             from seq2seq.inference.word_links import add_alignments
@@ -83,16 +83,17 @@ class Translator:
         if options.glossary:
             glossary.find_terms(lines, options.glossary, self.loaded.text)
         if protected := [line for line in lines if line.scan]:
-            protection.mask(protected, self._markers)
+            keeps_addresses = Protection.SPANS in self.protections(options)
+            placeholder_masking.mask(protected, self._markers, bool(self.loaded.text.protections), keeps_addresses)
         lines = unanswered(lines)
-        real_text = self._tokenize(lines, options)
+        maker = self._tokenize(lines, options)
         searched = unanswered(lines)
-        self._searcher.search(searched, options, real_text)
+        self._searcher.search(searched, options, maker)
         segmentation.detokenize(searched, self.loaded.tokenizers.target, options)
         self._check([line for line in searched if line.nbest])
-        protection.restore(lines)
+        placeholder_masking.restore(lines)
 
-    def _tokenize(self, lines: Sequence[Line], options: DecodingOptions) -> RealText | None:
+    def _tokenize(self, lines: Sequence[Line], options: DecodingOptions) -> PieceMaker | None:
         """Give the lines their pieces. Return what has protected those that needed it, if any did."""
         profile, are_protected = self.loaded.text, bool(self.protections(options))
         for line in lines:
@@ -101,22 +102,24 @@ class Translator:
             self._find_plain(lines, are_protected)
         needing_care = [line for line in lines if line.terms or not line.is_plain] if are_protected else []
         if needing_care:
-            self._real_text.make_pieces(needing_care, options, self._workers.count)
+            self._piece_maker.make_pieces(needing_care, options, self._workers.count)
             lines = [line for line in lines if line.is_plain and not line.terms]
         segmentation.tokenize(lines, self.loaded, options, self._workers.count)
-        return self._real_text if needing_care else None
+        return self._piece_maker if needing_care else None
 
     def _find_plain(self, lines: Sequence[Line], are_protected: bool) -> None:
         """Tell the lines with something to protect or to check from the others, which are spared that work."""
-        lexicon = self.lexicon
+        lexicon, tag_set = self.lexicon, self.loaded.tag_set
+        has_tags = bool(tag_set.prefixes or tag_set.features)
         any_case = not (are_protected or lexicon.complete)  # Capitals are then neither changed nor taken for names.
         for line in lines:
-            if line.text and (share := lexicon.unknown_share(line.text, any_case)) != 0:
+            text = tag_set.strip(line.text).strip() if has_tags else line.text
+            if text and (share := lexicon.unknown_share(text, any_case)) != 0:
                 line.is_plain, line.unknown_share = share is not None, share or 0.0
 
     def _check(self, lines: Sequence[Line]) -> None:
         if not_plain := [line for line in lines if line.pieces and not line.is_plain]:
-            self._checker.check_real_text(not_plain, self._real_text.protector)
+            self._checker.check_real_text(not_plain, self._piece_maker.preprocessor)
         self._checker.check(lines)
         confidence.add_confidence(lines, self._calibration)
 
@@ -140,12 +143,14 @@ class Translator:
         return markers_of(self.loaded.tokenizers.source, self.loaded.tokenizers.target)
 
     @cached_property
-    def _real_text(self) -> RealText:
+    def _piece_maker(self) -> PieceMaker:
         """It has the model's own protections. If those are none, it has the ones that --guard gives."""
-        from seq2seq.inference.real_text import RealText
+        from seq2seq.inference.real_text import PieceMaker
 
         protections = frozenset(self.loaded.text.protections or WITHOUT_TRAINING)
-        return RealText(self.loaded, self.lexicon, protections, self._markers)
+        if self.loaded.text.lowercase:  # All that such a model writes is in lower case.
+            protections -= {Protection.CASE}
+        return PieceMaker(self.loaded, self.lexicon, protections, self._markers)
 
     @cached_property
     def lexicon(self) -> Lexicon:

@@ -54,6 +54,8 @@ def attention_of(loaded: LoadedModel, sentence: str) -> Attention:
         raise InputError(f"The sentence has {length:,} tokens, past the limit of {MAX_TOKENS} for --attention.")
     translator.run([line], DecodingOptions())
 
+    if not line.pieces:
+        raise InputError("This sentence is copied and not translated, so --attention has nothing to show.")
     pieces = [_attention_of_piece(loaded, piece) for piece in line.pieces]
     source = [label for piece in pieces for label in piece.source]
     target = [label for piece in pieces for label in piece.target]
@@ -70,7 +72,10 @@ def _attention_of_piece(loaded: LoadedModel, piece: Piece) -> _PieceAttention:
     columns, rows = _labels(tokenizers.source, piece.ids), _labels(tokenizers.target, target)
     weights = np.add.reduceat(np.add.reduceat(weights, list(columns), 3), list(rows), 2)
     weights /= weights.sum(3, keepdims=True)
-    return _PieceAttention(list(columns.values()), list(rows.values()), weights)
+    masked = piece.protected.masked if piece.protected else None
+    originals = dict(zip(masked.stand_ins, masked.originals, strict=True)) if masked else {}
+    source, target_labels = ([originals.get(label, label) for label in side.values()] for side in (columns, rows))
+    return _PieceAttention(source, target_labels, weights)
 
 
 def _block_diagonal(blocks: Sequence[Array]) -> Array:

@@ -124,12 +124,15 @@ class _TranslationData(TrainingData):
         profile, lexicon = self._text_profile(parent.text if parent else None), self._lexicon
         if not self._evidence:
             return LoadedModel(network, self.tokenizers, profile)
-        if parent and lexicon:  # Nobody knows what a parent with no lexicon has seen, so its child has none either.
-            lexicon = parent.lexicon.merged(lexicon) if parent.lexicon else None
+        ratio = self._evidence.character_ratio
+        if parent:  # Nobody knows what a parent with no lexicon has seen, so its child has none either.
+            lexicon = parent.lexicon.merged(lexicon) if parent.lexicon and lexicon else parent.lexicon
+            if parent.lexicon and not self._evidence.are_sentences:  # A list of terms says little about sentences.
+                ratio = parent.text.character_ratio or ratio
         inherited = parent.text.protections if parent else None
         choice = choose_protections(self._evidence, self._settings.protections, inherited, has_lexicon=bool(lexicon))
         log.info("%s", choice.account)
-        facts = {"protections": choice.on, "character_ratio": self._evidence.character_ratio}
+        facts = {"protections": choice.on, "character_ratio": ratio}
         profile = profile.model_copy(update={**facts, "has_lexicon": lexicon is not None})
         return LoadedModel(network, self.tokenizers, profile, lexicon=lexicon)
 

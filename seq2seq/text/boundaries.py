@@ -1,42 +1,54 @@
 """Where the sentences of a line end. sentencex finds the boundaries, and the corpus's lexicon corrects them.
 
 sentencex knows the stops of all scripts, and the abbreviations of many languages. But a model often does not know its
-language, sentencex takes the stop of an ordinal for an end, and it never splits a quotation.
+language, and sentencex takes the stop of an ordinal for an end, and never splits a quotation.
 """
 
 import re
+import unicodedata
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from seq2seq.text.lexicon import Lexicon
 from seq2seq.text.shapes import WORD
+from seq2seq.text.spans import Span, blanked
 
-# A line without this needs no library: it has no stop, of any script, with more text after it.
-MAY_HAVE_BOUNDARY = re.compile("[.!?;։؟۔܁।॥။።፧។…‼⁇-⁉。！？｡].")
+# A line without this needs no library: it has no stop of any script, and no emoji, with more text after it.
+MAY_HAVE_BOUNDARY = re.compile("[.!?;։؟۔܁।॥။።፧។…‼⁇-⁉。！？｡\u2600-\u27bf\U0001f000-\U0001faff].")
 
-_STOP_AFTER_WORD = re.compile(r"aaa[.!?][\"'p)s]*+ (?=[\"'(ps]*+A)")
+# These two are over shapes.
+_BEFORE_CAPITAL = re.compile(r"(?:[.!?][\"'p)s]{0,3}|[Eej]) (?=[\"'(ps]{0,3}A)")
 _LAST_WORD = re.compile(r"[Aa9]*+\.$")
-_SHORT = 4  # An unknown word of up to so many letters may be an abbreviation, and so many digits an ordinal.
+
+_VOWEL = re.compile("[aeiouyаеиіоуыэюяαεηιουω]")
+_SHORT = 4  # An unknown word of up to so many letters may be an abbreviation, and fewer digits an ordinal.
+_OPENERS = 60  # So many of the commonest words, such as "the", are no part of a name.
 _CONTEXT = 40  # the characters on each side of a boundary that are looked at
 
 
-def split_sentences(text: str, shape: str, lexicon: Lexicon, language: str | None) -> list[str]:
-    """Return the sentences, each with the space after it. `shape` has the protected spans blanked, which stay whole."""
+def split_sentences(text: str, shape: str, spans: Sequence[Span], lexicon: Lexicon, language: str | None) -> list[str]:
+    """Return the sentences, each with the space after it. The protected spans stay whole."""
     import sentencex
 
-    segments = sentencex.segment(re.split("[-_]", language or "en")[0].lower(), text)
-    found = set(accumulate(map(len, segments[:-1]))) if "".join(segments) == text else set()
+    # The end of a URL must not pass for an abbreviation. An emoji stays, since it may stand for a full stop.
+    spans = [span for span in spans if shape[span.stop - 1] not in "Eej"]
+    shape, filled = blanked(shape, spans), blanked(text, spans, "x")
+    segments = sentencex.segment(re.split("[-_]", language or "en")[0].lower(), filled)
+    found = set(accumulate(map(len, segments[:-1]))) if "".join(segments) == filled else set()
     ends = {end for end in found if not _is_doubtful(text, shape, end, lexicon)}
-    for end in (found - ends) | {stop.end() for stop in _STOP_AFTER_WORD.finditer(shape)}:
-        if shape[end - 1] == " " and _begins_with_capital_of_place(text, shape, end, lexicon):
+    for end in (found | {stop.end() for stop in _BEFORE_CAPITAL.finditer(shape)}) - ends:
+        if shape[end - 1] == " " and (following := _needlessly_capitalised(text, shape, end, lexicon)):
             word = _word_before(text, shape, end)
-            if not (word.istitle() and f"{word}." in lexicon.spellings):  # as in "Mr. Green"
+            # After a title or an initial, an ordinary word may be a name, as in "Mr. Green".
+            is_title = len(word) > 1 and f"{word}." in lexicon.spellings
+            if word.islower() or word.isdecimal() or (following in lexicon.words[:_OPENERS] and not is_title):
                 ends.add(end)
     return [text[start:stop] for start, stop in pairwise([0, *sorted(ends), len(text)])]
 
 
 def _is_doubtful(text: str, shape: str, end: int, lexicon: Lexicon) -> bool:
     """Tell whether the stop before this offset may be an abbreviation's, an ordinal's or an identifier's."""
-    if shape[end - 1 : end + 1] == "mm" or (text[end - 1] != " " and text[end - 1 : end + 1].isascii()):
+    if text[end - 1] != " " and text[end - 1 : end + 1].isascii():
         return True
     word = _word_before(text, shape, end)
     if not word:
@@ -45,7 +57,11 @@ def _is_doubtful(text: str, shape: str, end: int, lexicon: Lexicon) -> bool:
         return len(word) < _SHORT or shape[end] == "a"
     if len(word) == 1 or f"{word}." in lexicon.spellings:
         return True
-    return not lexicon.usual(word) and (len(word) <= _SHORT or (shape[end] == "a" and lexicon.has_capitals))
+    if lexicon.usual(word):
+        return False
+    goes_on = shape[end] == "9" or (shape[end] == "a" and lexicon.has_capitals)
+    looks_like_name = word.istitle() and _VOWEL.search(unicodedata.normalize("NFD", word.lower()))
+    return goes_on or (len(word) <= _SHORT and not looks_like_name)
 
 
 def _word_before(text: str, shape: str, end: int) -> str:
@@ -55,10 +71,8 @@ def _word_before(text: str, shape: str, end: int) -> str:
     return text[found.start() : stop - 1] if found else ""
 
 
-def _begins_with_capital_of_place(text: str, shape: str, start: int, lexicon: Lexicon) -> bool:
-    """Tell whether the next word has a capital that it usually lacks, which shows that it begins a sentence."""
+def _needlessly_capitalised(text: str, shape: str, start: int, lexicon: Lexicon) -> str | None:
+    """If the next word has a capital that it usually lacks, as a first word does, return it as it usually is."""
     found = WORD.search(shape, start, start + _CONTEXT)
-    if not found or found[0][0] != "A":
-        return False
-    usual = lexicon.usual(text[found.start() : found.end()])
-    return usual is not None and usual.islower()
+    usual = lexicon.usual(text[found.start() : found.end()]) if found and found[0][0] == "A" else None
+    return usual if usual and usual.islower() else None

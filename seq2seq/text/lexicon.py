@@ -15,6 +15,8 @@ _RARE_CHARACTER = 10  # A model cannot be trusted with a character that it has s
 _RARE_SCRIPT = 0.001  # as a share of all letters
 _ORDINARY_SIGNS = ".,;:!?'\"()-"  # Even a tiny corpus teaches these better than a stand-in would.
 _MIN_STEM, _MAX_ENDING, _MAX_WORD = 4, 3, 60  # in letters
+_USUAL_ENDING = 0.01  # as a share of all the endings
+_SELDOM_LATIN = 0.2  # as a share of all letters
 _COMMON_WORDS = 1000
 
 
@@ -101,7 +103,7 @@ class Lexicon:
         if len(word) > _MAX_WORD:
             return None
         for stop in range(len(word) - 1, max(_MIN_STEM, len(word) - _MAX_ENDING) - 1, -1):
-            if stem := self.usual(word[:stop]):
+            if (stem := self.usual(word[:stop])) and (word[stop:].lower() in self._endings or not self.complete):
                 return stem
         if self.capitalises_nouns:
             for start in range(3, len(word) - _MIN_STEM + 1):
@@ -113,6 +115,10 @@ class Lexicon:
     def has_capitals(self) -> bool:
         """Whether the sources have capitals at all, which those of a lower-cased corpus do not."""
         return any(character.isupper() and not self.is_rare(character) for character in self.characters)
+
+    @cached_property
+    def seldom_has_latin(self) -> bool:
+        return self.complete and self._script_counts["LATIN"] < _SELDOM_LATIN * self._script_counts.total()
 
     @cached_property
     def capitalises_nouns(self) -> bool:
@@ -132,8 +138,18 @@ class Lexicon:
     @cached_property
     def _plain_characters(self) -> frozenset[str]:
         letters = [one for one in self.characters if class_of(one) in "Aa" and not self.is_rare(one)]
+        if self.seldom_has_latin:
+            letters = [letter for letter in letters if not letter.isascii()]
         is_straight = not self.complete or self.characters.get("'", 0) >= self.characters.get("’", 0)
         return frozenset([*letters, "-", "'" if is_straight else "-"])
+
+    @cached_property
+    def _endings(self) -> set[str]:
+        """The endings that turn several common words into other known words, such as the s and the ing of English."""
+        words = [word for word in self.words[: 5 * _COMMON_WORDS] if len(word) > _MIN_STEM]
+        splits = ((word[:-length], word[-length:]) for word in words for length in range(1, _MAX_ENDING + 1))
+        counts = Counter(ending for stem, ending in splits if len(stem) >= _MIN_STEM and stem in self.spellings)
+        return {ending for ending, count in counts.items() if count >= _USUAL_ENDING * counts.total()}
 
     @cached_property
     def _common(self) -> frozenset[str]:
@@ -153,22 +169,24 @@ class Lexicon:
             return usual
         if usual in "Aau":
             return "f" if self._is_foreign(character) else usual
+        if usual == "p" and character in self.characters and unicodedata.category(character)[0] == "P":
+            return usual  # Even a few examples teach a colon or a dash better than a stand-in would.
         return {"p": "s", "e": "E"}.get(usual, usual)
 
     def _is_foreign(self, letter: str) -> bool:
         """Tell whether a rare letter is of another script, or is one that the alphabet lacks, as English lacks ł."""
-        if _script(letter) not in self._scripts:
+        if self._script_counts[_script(letter)] < _RARE_SCRIPT * self._script_counts.total():
             return True
         cases = {letter.lower(), letter.upper()}
         return len(cases) == 2 and not letter.isascii() and cases.isdisjoint(self.characters)
 
     @cached_property
-    def _scripts(self) -> set[str]:
+    def _script_counts(self) -> Counter[str]:
         counts = Counter[str]()
         for character, count in self.characters.items():
             if class_of(character) in "Aau":
                 counts[_script(character)] += count
-        return {script for script, count in counts.items() if count >= _RARE_SCRIPT * counts.total()}
+        return counts
 
 
 def _caseless(text: str) -> str:

@@ -9,19 +9,21 @@ from seq2seq.config.protections import Protection
 
 HAS_DIGIT = re.compile(r"\d")
 
+_MINUS = "-−–"
 _NUMBER = re.compile(
     r"(?P<date>\d{4}-\d\d-\d\d|\d\d?(?P<sign>[./-])\d\d?(?P=sign)\d\d(?:\d\d)?|\d\d?:\d\d(?::\d\d)?)(?![.,]?\d)"
-    r"|\d{1,3}(?:[ \xa0\u202f'’]\d{3})++(?:[.,]\d++)?(?!\d)"  # thousands, as French and Swiss write them
-    r"|\d++(?:[.,]\d++)*+"
+    rf"|(?:(?<![^\s(=:])[{_MINUS}]?\.?)?"  # a sign, or a point with no zero before it
+    r"(?:\d{1,3}(?:[ \xa0\u202f'’]\d{3})++(?:[.,]\d++)?(?!\d)"  # thousands, as French and Swiss write them
+    r"|\d++(?:[.,]\d++)*+)"
 )
-_AM_OR_PM = re.compile(r" ?[ap]\.?m\b", re.IGNORECASE)
+_AM_OR_PM = re.compile(r" ?[apAP](?:\.[mM]\.(?=,| [^A-Z])|\.?[mM]\b)")
 _THOUSANDS = re.compile(r"(?<=\d)\D(?=\d{3}(?!\d))")
 _MAX_WORD_NUMBER = 12  # A translation may have a number up to this that its source has as a word, or as a month.
 
 
 class Number(NamedTuple):
     start: int
-    stop: int
+    stop: int  # after any "pm"
     text: str
     kind: Protection  # DIGITS for a single digit, DATES for a date or a time of day, and otherwise NUMBERS
 
@@ -29,11 +31,12 @@ class Number(NamedTuple):
 def find_numbers(text: str) -> list[Number]:
     numbers = []
     for found in _NUMBER.finditer(text):
-        if found["date"] or _AM_OR_PM.match(text, found.end()):
+        am_or_pm = _AM_OR_PM.match(text, found.end())
+        if found["date"] or am_or_pm:
             kind = Protection.DATES
         else:
             kind = Protection.DIGITS if len(found[0]) == 1 else Protection.NUMBERS
-        numbers.append(Number(*found.span(), found[0], kind))
+        numbers.append(Number(found.start(), (am_or_pm or found).end(), found[0], kind))
     return numbers
 
 
@@ -50,7 +53,7 @@ def keeps_numbers(source: str, translation: str, kinds: Container[Protection]) -
         return False
     if lost or not any(number.kind in kinds for number in numbers):  # What is added may be a rewritten date.
         return True
-    return all(len(groups := _groups(one.text)) == 1 and float(groups[0]) <= _MAX_WORD_NUMBER for one in added)
+    return all(len(groups := _groups(one.text)) == 1 and abs(float(groups[0])) <= _MAX_WORD_NUMBER for one in added)
 
 
 def _match(source: list[Number], translation: list[Number]) -> tuple[list[Number], list[Number]]:
@@ -74,6 +77,8 @@ def _key(number: Number) -> tuple[tuple[str, ...], bool]:
 
 
 def _groups(number: str) -> tuple[str, ...]:
-    """Return the groups of digits in ASCII, with the thousands joined: 1,400.5 gives 1400 and 5."""
-    groups = re.findall(r"\d+", _THOUSANDS.sub("", number))
-    return tuple(group if group.isascii() else "".join(str(int(digit)) for digit in group) for group in groups)
+    """Return the groups of digits in ASCII, with the thousands joined: 1,400.5 gives 1400 and 5, and -.5 -0 and 5."""
+    digits = number.lstrip(_MINUS)
+    groups = re.findall(r"\d+", "0" + digits if digits[0] == "." else _THOUSANDS.sub("", digits))
+    first, *rest = (group if group.isascii() else "".join(str(int(digit)) for digit in group) for group in groups)
+    return first if digits == number else f"-{first}", *rest

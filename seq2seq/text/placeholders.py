@@ -6,6 +6,7 @@ translation = masked.restore("9 öffnen")    # "%s öffnen"
 scan.agrees_with(translation)               # True
 """
 
+import bisect
 import enum
 import itertools
 import re
@@ -23,6 +24,8 @@ SIGNS = "%{}<>$&~"  # A stray one of these in a translation could be taken for a
 
 _MAY_HAVE_PLACEHOLDER = re.compile("[%{<$&@]")
 _METAVARIABLE = re.compile(r"<[^\W\d][\w-]{2,}>")  # as in `git add <path>`
+_TOKEN = re.compile(r"[^\s<>\"']++")
+_IN_ADDRESS = re.compile(r"://|^[~.]*/|/[\w-]++\.\w\w|.@[\w-]++\.\w")
 _ESCAPED_SIGNS = {"%%", "{{", "}}", "''", "~~", "~%"}
 
 
@@ -81,11 +84,13 @@ class Placeholders:
         """Return the text of each placeholder, in order."""
         return [text[start:stop] for start, stop, _ in self.scan(text).spans]
 
-    def mask_pair(self, source: str, target: str, markers: Sequence[str]) -> tuple[str, str] | None:
+    def mask_pair(
+        self, source: str, target: str, markers: Sequence[str], set_off: bool = False
+    ) -> tuple[str, str] | None:
         """Return a training pair with stand-ins. Return None unless it has placeholders, the same on both sides."""
         if not _MAY_HAVE_PLACEHOLDER.search(source) or not (spans := self.scan(target).spans_to_mask()):
             return None
-        masked = self.scan(source).mask(markers)
+        masked = self.scan(source).mask(markers, set_off=set_off)
         if masked is None or Counter(masked.originals) != Counter(target[start:stop] for start, stop, _ in spans):
             return None
         unused: dict[str, list[str]] = {}  # the stand-ins of each placeholder, in the source's order
@@ -120,15 +125,21 @@ class Scan:
             done = stop
         return spans
 
-    def mask(self, markers: Sequence[str], avoid: str = "") -> Masked | None:
+    def mask(
+        self, markers: Sequence[str], avoid: str = "", set_off: bool = False, keeps_addresses: bool = False
+    ) -> Masked | None:
         """Replace the placeholders by a model's markers if it has enough, or else by numbers, which any model copies.
 
-        The numbers are in neither the text nor `avoid`. Return None for a text that cannot be masked.
+        The numbers are in neither the text nor `avoid`. Return None for a text that cannot be masked. With `set_off`, a
+        space parts a marker from a word, as a model with protections has learnt them. With `keeps_addresses`, a URL or
+        a path that holds a placeholder gets one stand-in for the whole.
         """
         spans = self.spans_to_mask()
+        if keeps_addresses and spans and ("/" in self.text or "@" in self.text):
+            spans = _with_addresses(self.text, spans)
         if len(spans) > MAX_PLACEHOLDERS or CHOICE.search(self.text):
             return None
-        masked = mask(self.text, spans, markers, avoid)
+        masked = mask(self.text, spans, markers, avoid, set_off)
         if masked is None:
             return None
         # Beside a nameless placeholder, a named one counts too: in Go, `%[2]d %d` takes the third value second.
@@ -164,6 +175,18 @@ class Scan:
             elif kind not in (Kind.CODE, Kind.LITERAL):
                 values[sign + rest] += 1
         return values
+
+
+def _with_addresses(text: str, spans: Sequence[Placeholder]) -> list[Placeholder]:
+    """Widen each placeholder that stands for a value to the address that it is a part of."""
+    values = [span for span in spans if span.kind not in (Kind.TAG, Kind.CODE)]
+    starts, widened = [span.start for span in values], list(spans)
+    for token in _TOKEN.finditer(text):
+        index = bisect.bisect_left(starts, token.start())
+        if index < len(starts) and starts[index] < token.end() and _IN_ADDRESS.search(token[0]):
+            start = token.end() - len(token[0].lstrip("([“„«"))
+            widened.append(Placeholder(start, token.start() + len(token[0].rstrip(".,;:!?)]”“»")), values[index].kind))
+    return _merge_overlapping(sorted(widened, key=lambda one: (one.start, -one.stop)))
 
 
 def _merge_overlapping(matches: Sequence[Placeholder]) -> list[Placeholder]:

@@ -1,4 +1,4 @@
-"""Odd spaces and quotation marks are replaced by those that the training sources had."""
+"""Odd spaces, quotation marks and dashes are replaced by those that the training sources had."""
 
 import re
 
@@ -8,6 +8,7 @@ from seq2seq.text.normalization import normalize
 _SPACES = "\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
 _INVISIBLE = "\xad\u200b\u200e\u200f\u2060\ufeff"  # a soft hyphen, a zero-width space and their like
 _HYPHENS = "\u2010\u2011"
+_PUNCTUATION = {"…": "...", "–": "-", "—": " - ", "：": ":", "；": ";", "（": "(", "）": ")", "！": "!", "？": "?"}
 _APOSTROPHES = "'’‘ʼ‚"
 _QUOTATION_MARKS = ('""', "“”", "„“", "„”", "«»", "「」")  # Each pair has the opening mark and the closing one.
 _QUOTES = '"“”„«»'
@@ -36,6 +37,9 @@ class Typography:
             **dict.fromkeys(unusual(_HYPHENS, _USUAL_SHARE, "-"), "-"),
             **dict.fromkeys(unusual(_APOSTROPHES, _USUAL_SHARE, apostrophe), apostrophe),
         }
+        for mark, plain in _PUNCTUATION.items():
+            if mark not in lexicon.characters and plain.strip()[0] in lexicon.characters:
+                replacements[mark] = plain
         self._table = str.maketrans(replacements)
         self._unusual_quotes = unusual(_QUOTES, _USUAL_SHARE, self._marks)
         self.keeps_ascii = '"' not in self._unusual_quotes and ord("'") not in self._table

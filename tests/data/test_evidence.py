@@ -102,5 +102,11 @@ def test_nothing_is_added_to_a_corpus_that_needs_no_stand_ins_or_is_too_small():
 
 
 def test_labels_are_taught_without_their_accelerators():
-    pairs = [("E&xit", "&Beenden"), ("_Open", "Ö_FFNEN"), ("R&D", "F&E"), ("&Save", "Sichern")]
+    pairs = [
+        ("E&xit", "&Beenden"),
+        ("_Open", "Ö_FFNEN"),
+        ("R&D", "F&E"),
+        ("User_id", "Die User_id"),
+        ("&Save", "Sichern"),
+    ]
     assert AcceleratorRemoval().augment(pairs) == [("Exit", "Beenden"), ("Open", "ÖFFNEN")]

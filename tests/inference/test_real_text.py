@@ -12,12 +12,14 @@ import pytest
 from lxml import etree
 
 import seq2seq
-from captions import caption_config, captions, spelt_out
+from captions import NOUNS, caption_config, captions, spelt_out
 from catalogues import fill, header, xliff_1, xliff_2
 from helpers import ROOT, s2s, write_tsv
 from properties import for_random_cases
 from seq2seq import InputError
+from seq2seq.inference.model import loaded_of
 from seq2seq.inference.robustness import Robustness
+from seq2seq.plots.attention import attention_of
 from seq2seq.text.special_tokens import MARKER
 
 
@@ -153,6 +155,47 @@ def test_a_term_takes_the_place_of_the_models_word(model):
     results = model.search(lines, glossary=glossary)
     expected = ["Der Köter rennt im Garten.", "DER KÖTER SINGT.", "Der Vogel rennt mit Schmidt.", "Der Bauer singt."]
     assert [(result.text, result.warnings) for result in results] == [(text, []) for text in expected]
+
+
+def test_terms_survive_a_change_of_case_and_stay_out_of_addresses(model):
+    glossary = {"Old Dog": "Köter", "dog": "Wauwau", "C++": "C++"}
+    lines = ["The Old Dog Runs In The Garden.", "The bird runs with dog@park.org.", "The bird runs with C++."]
+    expected = ["Der Köter rennt im Garten.", "Der Vogel rennt mit dog@park.org.", "Der Vogel rennt mit C++."]
+    results = model.search(lines, glossary=glossary)
+    assert [result.text for result in results] == expected
+    assert not any("term_missing" in result.warnings for result in results)
+
+
+@pytest.mark.parametrize("span", ["https://a.org/%s/b", "https://a.org/caf%C3%A9s?a=1&b=2", "%s/a.txt"])
+def test_placeholders_do_not_break_an_address(model, span):
+    (text,) = model.translate([f"The dog runs with {span}."], placeholders=True)
+    assert span in text
+
+
+def test_a_tag_stays_against_its_word(model):
+    (text,) = model.translate(["The dog runs in the <b>garden</b>."], placeholders=True)
+    assert re.search(r"<b>\S.*\S</b>", text)
+
+
+def test_the_attention_of_a_protected_sentence_has_its_spans(captioner):
+    loaded = loaded_of(seq2seq.load(captioner))
+    attention = attention_of(loaded, "The dog runs with Kowalski.")
+    assert ("Kowalski" in attention.source, "Kowalski" in attention.target) == (True, True)
+    with pytest.raises(InputError, match="copied"):
+        attention_of(loaded, "42")
+
+
+def test_a_lower_cased_model_writes_lower_case_but_keeps_addresses(tmp_path):
+    run = seq2seq.train(caption_config(tmp_path, captions(200), data__lowercase=True, train__max_steps=2))
+    (text,) = seq2seq.load(run).translate(["THE DOG RUNS! https://a.org/Dog"])
+    assert text.endswith(" https://a.org/Dog")
+    assert text[:-4] == text[:-4].lower()
+
+
+def test_fine_tuning_on_a_list_of_terms_keeps_the_parents_lexicon(captioner, tmp_path):
+    settings = {"model": None, "train__init_from": captioner, "train__max_steps": 1}
+    child = seq2seq.train(caption_config(tmp_path, list(NOUNS.items()) * 5, **settings))
+    assert seq2seq.load(child).translate(["The dog runs with Kowalski."]) == ["Der Hund rennt mit Kowalski."]
 
 
 def test_repetition_and_an_odd_length_are_noticed(model, untrained):

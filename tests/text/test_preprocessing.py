@@ -11,10 +11,11 @@ from seq2seq.data.lexicon_building import build_lexicon
 from seq2seq.text import casing, numbers
 from seq2seq.text.accelerators import take_accelerator
 from seq2seq.text.lexicon import Lexicon
-from seq2seq.text.protected import Protector
+from seq2seq.text.preprocessing import Preprocessor
 from seq2seq.text.shapes import words_in
 
 EXTRA = [
+    "The dogs and a bird, the birds.",
     'He said "it is the dog\'s", and sleeps.',
     "The old Mr. Green sings, approx. all day.",
     "A PDF is on a T-shirt.",
@@ -24,7 +25,7 @@ GERMAN = build_lexicon([*(pair[::-1] for pair in captions(600)), *[("Der Hund sa
 
 
 def sentences(line, lexicon=ENGLISH, without=()):
-    return Protector(lexicon, set(Protection) - set(without)).sentences(line)
+    return Preprocessor(lexicon, set(Protection) - set(without)).sentences(line)
 
 
 def texts(line, **options):
@@ -43,7 +44,8 @@ def protected(line, **options):
         *("1.2.3", "v2.10.4-rc1", "user_id", "getUserName", "os.path.join()", "--dry-run", "7f3a9c", "x86-64", "A4"),
         *("notes.txt", "/usr/local/bin", "C:\\Users\\dog", "`rm it`", "%s", "%(name)s", "{count}", "&&", "$5", "50%"),
         *("🎂", "👩🏽‍🚀", "🇩🇪", "1️⃣", "❤️", "東京", "Москва и Киев", "مرحبا", "नमस्ते", "Łódź"),
-        *("30771", "472.95", "1,400,226", "12:05", "2020-05-12", "555-0100", "21st"),
+        *("30771", "472.95", "1,400,226", "12:05", "2020-05-12", "555-0100", "21st", "-12.5", "−40", ".75", "5 pm"),
+        *("AT&T", "C++", "C#", "I-95", "25°C", "m²", "Ctrl+Shift+S", "Jean-Pierre Dupont"),
         *("Kowalski", "Maria Kowalski", "O'Brien", "J. K. Rowling", "Saint-Exupery", "NASA", "Tom Baker"),
     ],
 )
@@ -107,6 +109,10 @@ def test_digits_go_to_a_model_that_spells_them_out():
         ("number 30771", "Nummer 30771 und 77", False),
         ("18 and 18", "18", False),
         ("at 12:05", "um 05:12", False),
+        ("at -5", "bei –5", True),
+        ("a .75 bottle", "eine 0,75 Flasche", True),
+        ("at -5", "bei 5", False),
+        ("a .75 bottle", "eine 75 Flasche", False),
         ("9" * 5000, "9" * 5000 + " " + "8" * 5000, False),
     ],
 )
@@ -165,6 +171,9 @@ def test_odd_spaces_and_quotes_become_those_of_the_corpus():
         ["The dog waits at gate 5.", "The bird sings."],
         ["The dog reads https://a.org/x.Y?Z=1 in the garden.", "It runs."],
         ['"The dog runs.', 'The bird sings," he said.'],
+        ["The dog reads https://a.org/x.", "A bird sings."],
+        ["The dog waits with Bob.", "Anna sleeps."],
+        ["The dog waits with Al.", "The bird sings."],
         ["a dog runs .", "a bird sings ."],
     ],
 )
@@ -185,8 +194,22 @@ def test_what_stands_around_a_sentence_is_kept_from_the_model():
         ("1. ", "A dog runs.", ""),
         ("🌊 ", "The bird sings", " 🎂🎂"),
     ]
+    assert [(one.before, one.after) for one in sentences("(2) A dog runs 😍 The bird sings :-)")] == [
+        ("(2) ", " 😍"),
+        ("", " :-)"),
+    ]
     (last,) = sentences("- A dog runs. #dog https://a.org")
     assert (last.before, last.text, last.after) == ("- ", "A dog runs.", " #dog https://a.org")
+
+
+def test_an_ending_has_to_be_one_that_the_language_has():
+    lexicon = Lexicon(["robe", "tree", "trees", "walk", "walks"], dict.fromkeys("robetwalksRh", 50))
+    assert [lexicon.base_of(word) for word in ("Robes", "Robert")] == ["robe", None]
+
+
+def test_in_another_script_latin_words_are_spans_and_a_rare_colon_is_not():
+    chinese = build_lexicon([*[("狗在跑鸟在唱歌吗狗在跑鸟在唱歌Tom。", "x")] * 20, ("狗：跑", "x")])[0]
+    assert protected("Tom：狗在Too跑。", lexicon=chinese) == ["Too"]
 
 
 def test_words_keep_their_vowel_signs():
@@ -220,7 +243,9 @@ def test_no_letter_or_digit_of_any_line_is_lost():
         ("&Water", "Water", "Wasser", "&Wasser"),
         ("Wa&ter", "Water", "Wasser", "&Wasser"),
         ("E&xit", "Exit", "Text beenden", "Te&xt beenden"),
-        ("Save _as", "Save as", "Daten ablegen", "Daten _ablegen"),
+        ("Save _As", "Save As", "Daten ablegen", "Daten _ablegen"),
+        ("&2 Open", "2 Open", "2 Öffnen", "&2 Öffnen"),
+        ("&Users & Groups", "Users & Groups", "Nutzer &Gruppen", "N&utzer & Gruppen"),
         ("Wa_ter", "Water", "«Tee»", "«_Tee»"),
         ("&Open...", "Open...", "打开...", "打开(&O)..."),
         ("打开(&O)", "打开", "Open", "&Open"),
@@ -233,13 +258,22 @@ def test_an_accelerator_moves_to_a_letter_of_the_translation(label, plain, trans
 
 
 @pytest.mark.parametrize(
-    "label", ["Black && white", "R&D", "Tom & Jerry", "a&nbsp;b", "user_id", "_private_name", "&One &two", "x?a=1&next"]
+    "label",
+    ["Black && white", "R&D", "Tom & Jerry", "a&nbsp;b", "user_id", "_private_name", "&One &two", "x?a=1&next", "Q&a"],
 )
 def test_other_signs_are_no_accelerators(label):
     assert take_accelerator(label) is None
 
 
 def test_an_accelerator_avoids_placeholders():
-    assert take_accelerator("Open {_name}", [(5, 12)]) is None
-    assert take_accelerator("&Send")[1].put_into("%s holen", [(0, 2)]) == "%s &holen"
-    assert take_accelerator("O&K", is_word=lambda word: word == "OK")[0] == "OK"
+    assert take_accelerator("Open {_name}", [(5, 12, None)]) is None
+    assert take_accelerator("&Send")[1].put_into("%s holen", [(0, 2, None)]) == "%s &holen"
+    assert take_accelerator("&Water")[1].put_into("https://a.org/water Tee", ()) == "https://a.org/water &Tee"
+
+
+def test_a_doubtful_sign_counts_only_in_a_known_word_and_in_a_catalogue_that_uses_it():
+    is_word = {"OK", "exit", "user", "userid"}.__contains__
+    labels = "O&K", "Call _exit to stop", "Delete user_id"
+    assert [take_accelerator(label, (), is_word) for label in labels] == [None] * 3
+    found = [take_accelerator(label, (), is_word, "&_") for label in labels]
+    assert [one and one[0] for one in found] == ["OK", "Call exit to stop", None]

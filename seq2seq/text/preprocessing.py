@@ -1,7 +1,7 @@
 """Real text as a model should see it: one sentence at a time, in its usual case, and with its protected spans known.
 
-protector = Protector(lexicon, protections)
-(sentence,) = protector.sentences("A DOG HAS 30771 FLEAS. 🐕")
+preprocessor = Preprocessor(lexicon, protections)
+(sentence,) = preprocessor.sentences("A DOG HAS 30771 FLEAS. 🐕")
 sentence.text, sentence.upper, sentence.after   # "A dog has 30771 fleas.", True, " 🐕"
 sentence.keeps_numbers("Ein Hund hat 307 Flöhe.")   # False
 """
@@ -15,15 +15,18 @@ from seq2seq.config.protections import Protection
 from seq2seq.text import casing, numbers, spans
 from seq2seq.text.boundaries import MAY_HAVE_BOUNDARY, split_sentences
 from seq2seq.text.lexicon import Lexicon
+from seq2seq.text.names import find_names, has_stem_of, is_kept
 from seq2seq.text.sentences import place_to_cut
 from seq2seq.text.shapes import WORD
 from seq2seq.text.spans import Span
 from seq2seq.text.typography import Typography
 
 _NUMBER_KINDS = (Protection.NUMBERS, Protection.DIGITS, Protection.DATES)
-# These patterns are over shapes. A bullet or an emoji at the edge of a sentence has no place in its grammar.
-_LEADING = re.compile(r"(?:[Ee][Eej]*+ ?|[-*>ps] (?=[^9]))++")
-_TRAILING = re.compile(r"(?<![Eej ])(?: ?[Ee][Eej]*+)++$")
+# These patterns are over shapes. A bullet, the number of an item or an emoji at the edge of a sentence has no place in
+# its grammar.
+_LEADING = re.compile(r"(?:[Ee][Eej]*+ ?|(?:[-*>ps]|#++) (?=[^9])|\(?(?:99?|a)\) |\[9++\] )++")
+_TRAILING = re.compile(rf"(?: ?[Ee][Eej]*+| {spans.EMOTICON})++$")
+_MAX_TRAILING = 200  # characters
 _LETTER = re.compile("[Aauf]")
 
 
@@ -47,7 +50,7 @@ class Sentence:
 
     def keeps_spans(self, translation: str) -> bool:
         """Tell whether the translation has every span and every name."""
-        has_name = spans.has_stem_of if self.names_inflect else spans.is_kept
+        has_name = has_stem_of if self.names_inflect else is_kept
         names = (word for start, stop, _ in self.names for word in self.text[start:stop].split())
         in_spans = (self.text[start:stop] for start, stop, _ in self.spans)
         return all(one in translation for one in in_spans) and all(has_name(name, translation) for name in names)
@@ -65,7 +68,7 @@ class Sentence:
         return self.text[:place].strip(), self.text[place:].strip()
 
 
-class Protector:
+class Preprocessor:
     """Applies a set of protections to lines, by the lexicon of one model."""
 
     def __init__(self, lexicon: Lexicon, protections: Collection[Protection], language: str | None = None) -> None:
@@ -85,7 +88,7 @@ class Protector:
         texts = [line]
         if (split or Protection.SENTENCES in self._on) and MAY_HAVE_BOUNDARY.search(line):
             shape = self.lexicon.shape_of(line)
-            texts = split_sentences(line, spans.blanked(shape, self._spans(line, shape)), self.lexicon, self._language)
+            texts = split_sentences(line, shape, self._spans(line, shape), self.lexicon, self._language)
         sentences: list[Sentence] = []
         copied: list[str] = []  # the texts since the last sentence to translate
         for text in texts:
@@ -112,7 +115,7 @@ class Protector:
             shape = self.lexicon.shape_of(recased)
             found = self._spans(recased, shape)
         if upper:  # Upper case would spoil an identifier, so the model is not to write one.
-            found = [span._replace(hidden=True) for span in found]
+            found = [span._replace(always_masked=True) for span in found]
         sentence = self._with_spans(recased, shape, found, stand_ins, capitals_are_ours=recased != text)
         return replace(sentence, upper=upper, before=before, after=after) if upper or before or after else sentence
 
@@ -127,9 +130,9 @@ class Protector:
         rest = spans.blanked(shape, found)
         in_text = numbers.find_numbers(text) if self._number_kinds and "9" in rest else []
         kept = [one for one in in_text if one.kind in self._number_kinds and one.text not in stand_ins]
-        number_spans = [spans.with_affixes(number, rest) for number in kept if rest[number.start] == "9"]
+        number_spans = [spans.with_affixes(number, rest) for number in kept if "9" in rest[number.start : number.stop]]
         rest = spans.blanked(rest, spans.merged(number_spans, text))
-        names = spans.find_names(text, rest, self.lexicon) if Protection.NAMES in self._on else []
+        names = find_names(text, rest, self.lexicon) if Protection.NAMES in self._on else []
         names_inflect = Protection.NAME_ENDINGS not in self._on
         if names_inflect and names and names[0].start == 0 and " " not in text[: names[0].stop]:
             del names[0]  # Such a language has so many forms that an unknown first word is seldom a name.
@@ -146,14 +149,14 @@ class Protector:
             return []
         found = spans.find_spans(text, shape, self.lexicon)
         if Protection.NUMBERS not in self._on:  # A model that spells numbers out may do so in "A4" too.
-            return [span for span in found if span.hidden or "9" not in shape[span.start : span.stop]]
+            return [span for span in found if span.always_masked or "9" not in shape[span.start : span.stop]]
         return found
 
     def _is_copied(self, text: str) -> bool:
         """Tell whether the text has no letter outside its protected spans, and no number that is to be rewritten."""
         shape = self.lexicon.shape_of(text)
         if _LETTER.search(shape):
-            shape = spans.blanked(shape, [span for span in self._spans(text, shape) if span.hidden])
+            shape = spans.blanked(shape, [span for span in self._spans(text, shape) if span.always_masked])
             if _LETTER.search(shape):
                 return False
         elif Protection.NO_LETTERS not in self._on:
@@ -164,7 +167,9 @@ class Protector:
         """Return where the sentence begins and ends, without the bullets and emoji around it."""
         if Protection.SPANS not in self._on:
             return 0, len(shape)
-        leading, trailing = _LEADING.match(shape), _TRAILING.search(shape) if shape[-1] in "Eej" else None
+        leading, trailing = _LEADING.match(shape), None
+        if shape[-1] in "Eej()":
+            trailing = _TRAILING.search(shape, max(len(shape) - _MAX_TRAILING, 0))
         start, stop = leading.end() if leading else 0, trailing.start() if trailing else len(shape)
         return (start, stop) if start < stop else (0, len(shape))
 

@@ -8,14 +8,17 @@ from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.text.normalization import normalize
 
 
-def mask(lines: Iterable[Line], markers: Sequence[str]) -> None:
-    """Replace the placeholders by stand-ins. A line with no letter outside its placeholders is copied."""
+def mask(lines: Iterable[Line], markers: Sequence[str], set_off: bool, keeps_addresses: bool) -> None:
+    """Replace the placeholders by stand-ins. A line with no letter outside its placeholders is copied.
+
+    `Scan.mask` explains the last two arguments.
+    """
     for line in lines:
         if line.scan is None:
             continue
         # A number that a glossary term brings into the output cannot serve as a stand-in too.
         from_glossary = " ".join(translation for term in line.terms for translation in term.translations)
-        line.masked = line.scan.mask(markers, avoid=from_glossary)
+        line.masked = line.scan.mask(markers, from_glossary, set_off, keeps_addresses)
         if line.masked is None:
             leave_untranslated([line])
         elif not any(map(str.isalpha, line.masked.text)):
