@@ -42,7 +42,7 @@ def fit_confidence(translator: Translator, pairs: Sequence[tuple[str, str]], bat
     searched = [index for index, line in enumerate(lines) if line.pieces]
     if not searched:
         return None
-    features = np.array([confidence.features(lines[index]) for index in searched])
+    features = confidence.features([lines[index] for index in searched])
     prior = np.array(confidence.default_calibration(translator.loaded))
     weights = _logistic_regression(features, np.array(good, float)[searched], prior)
     return Fit(Calibration(*weights.round(3).tolist()), float(np.mean(good[: len(pairs)])))

@@ -20,7 +20,7 @@ from seq2seq.text.placeholders import SIGNS
 
 # The search divides its beam among the constraints, so it needs a wider one. The stand-ins of real text are few and
 # short, and do with less. Their search also stops sooner, since few hypotheses of such a beam are free to end.
-_MIN_BEAM, _MIN_BEAM_FOR_REAL_TEXT = 10, 5
+_MIN_BEAM, _MIN_BEAM_FOR_REAL_TEXT = 10, 3
 _DIGITS = "0123456789"
 _LEAD = "\uffff"  # No tokenizer joins this character with its neighbours.
 

@@ -27,6 +27,7 @@ _NUMBER_KINDS = (Protection.NUMBERS, Protection.DIGITS, Protection.DATES)
 _LEADING = re.compile(r"(?:[Ee][Eej]*+ ?|(?:[-*>ps]|#++) (?=[^9])|\(?(?:99?|a)\) |\[9++\] )++")
 _TRAILING = re.compile(rf"(?: ?[Ee][Eej]*+| {spans.EMOTICON})++$")
 _MAX_TRAILING = 200  # characters
+_ORDINARY_WORD = re.compile(r"^[^`{<]*?(?<![^ ])[Aa]++ ")
 _LETTER = re.compile("[Aauf]")
 
 
@@ -155,6 +156,8 @@ class Preprocessor:
     def _is_copied(self, text: str) -> bool:
         """Tell whether the text has no letter outside its protected spans, and no number that is to be rewritten."""
         shape = self.lexicon.shape_of(text)
+        if _ORDINARY_WORD.search(shape):  # This is nearly every text, and is quicker to find than the spans.
+            return False
         if _LETTER.search(shape):
             shape = spans.blanked(shape, [span for span in self._spans(text, shape) if span.always_masked])
             if _LETTER.search(shape):

@@ -174,7 +174,7 @@ def test_placeholders_do_not_break_an_address(model, span):
 
 def test_a_tag_stays_against_its_word(model):
     (text,) = model.translate(["The dog runs in the <b>garden</b>."], placeholders=True)
-    assert re.search(r"<b>\S.*\S</b>", text)
+    assert re.search(r"<b>(?! ).*(?<! )</b>", text)
 
 
 def test_the_attention_of_a_protected_sentence_has_its_spans(captioner):
