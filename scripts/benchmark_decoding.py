@@ -45,7 +45,7 @@ class Contest:
 
     def ours(self, precision: str, beam: int) -> float:
         files = ["--input", str(self.folder / "all"), "--output", str(self.folder / "ours")]
-        search = [f"--precision={precision}", f"--beam={beam}", f"--threads={self.options.threads}"]
+        search = ["--raw", f"--precision={precision}", f"--beam={beam}", f"--threads={self.options.threads}"]
         cap = [f"--max-length={self.options.max_length}"] if self.options.max_length else []
         return seconds([*S2S, "test", "--model", self.options.model, *files, *search, *cap])
 
@@ -99,7 +99,7 @@ class Contest:
 
             return median(translate)
 
-        ours = median(lambda line: model.translate([line], max_length=longest))
+        ours = median(lambda line: model.translate([line], max_length=longest, raw=True))
         return f"s2s {ours:.1f} ms, peer {min(map(peer, {1, self.options.threads})):.1f} ms"
 
 

@@ -11,10 +11,13 @@ LOGGER = logging.getLogger("seq2seq")
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm  # Its `write` keeps a progress bar below the lines.
-
+        text = ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
         with suppress(OSError):  # A terminal that has gone is no reason to lose a run.
-            tqdm.write(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
+            # tqdm keeps a progress bar below the lines. It is slow to import, and without it there is no bar.
+            if tqdm := getattr(sys.modules.get("tqdm"), "tqdm", None):
+                tqdm.write(text, sys.stderr)
+            elif sys.stderr:
+                sys.stderr.write(text + "\n")
 
 
 class _Application(logging.Handler):

@@ -9,14 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from seq2seq.caching import cached_property
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.inference.decoding import BatchDecoder
 from seq2seq.inference.lines import Line, Piece
 from seq2seq.inference.options import DecodingOptions
+from seq2seq.kernels import Array
 from seq2seq.search.constraints import Constraints, Phrase, Tokens
 from seq2seq.search.decoding import Hypothesis
 from seq2seq.text.normalization import is_in_word, is_unspaced, normalize
-from seq2seq.text.placeholders import SIGNS
+from seq2seq.text.special_tokens import MARKER
+from seq2seq.text.stand_ins import SIGNS
 
 # The search divides its beam among the constraints, so it needs a wider one. The stand-ins of real text are few and
 # short, and do with less. Their search also stops sooner, since few hypotheses of such a beam are free to end.
@@ -56,9 +59,6 @@ class ConstrainedDecoder:
 
     def __init__(self, decoder: BatchDecoder, target: Tokenizer) -> None:
         self._decoder, self._target = decoder, target
-        self._surfaces = _surfaces(target)
-        # U+FFFD is what a byte from the middle of a character decodes to.
-        self._continues_word = np.array([is_in_word(text[:1]) or text[:1] == "\ufffd" for text in self._surfaces])
         self._tokens_holding = functools.cache(self._find_tokens_holding)
 
     def enforce(self, pieces: Sequence[tuple[Line, Piece]], options: DecodingOptions) -> None:
@@ -77,12 +77,24 @@ class ConstrainedDecoder:
             least, patience = _MIN_BEAM_FOR_REAL_TEXT, options.nbest
         wider = replace(options, beam=max(options.beam, least))
         again = [needs.piece for needs in unmet]
-        found = self._decoder.search_with_constraints(again, constraints, self._continues_word, wider, patience)
+        # Markers alone need no table of the tokens' texts, which takes a while to make.
+        has_words = any(one.has_whole_words for one in constraints)
+        continues_word = self._continues_word if has_words else np.zeros(self._target.size, bool)
+        found = self._decoder.search_with_constraints(again, constraints, continues_word, wider, patience)
         for needs, hypotheses in zip(unmet, found, strict=True):
             # A missing term only earns a warning, but an output with a missing placeholder is of no use.
             usable = [one for one in hypotheses if needs.keeps_placeholders(self._text(one))]
             complete = [one for one in usable if needs.are_met_by(self._text(one))]
             needs.piece.hypotheses = complete or usable or needs.piece.hypotheses
+
+    @cached_property
+    def _surfaces(self) -> list[str]:
+        return _surfaces(self._target)
+
+    @cached_property
+    def _continues_word(self) -> Array:
+        # U+FFFD is what a byte from the middle of a character decodes to.
+        return np.array([is_in_word(text[:1]) or text[:1] == "\ufffd" for text in self._surfaces])
 
     def _text(self, hypothesis: Hypothesis) -> str:
         return normalize(self._target.decode(hypothesis.tokens))
@@ -137,6 +149,8 @@ class ConstrainedDecoder:
         return [tokens for tokens in dict.fromkeys(spellings) if tokens and target.unknown not in tokens]
 
     def _find_tokens_holding(self, text: str) -> list[int]:
+        if MARKER.fullmatch(text):
+            return [id for id, token in enumerate(self._target.tokens()) if text in token]
         return [id for id, surface in enumerate(self._surfaces) if text in surface]
 
 
@@ -144,4 +158,4 @@ def _surfaces(tokenizer: Tokenizer) -> list[str]:
     """Return the text of each token as it stands after another token, and so with the space that it begins with."""
     first = tokenizer.visible()[0]
     skipped = len(tokenizer.decode([first]))
-    return [tokenizer.decode([first, id])[skipped:] for id in range(tokenizer.size)]
+    return [text[skipped:] for text in tokenizer.decode_all([[first, id] for id in range(tokenizer.size)])]

@@ -34,7 +34,8 @@ class BatchDecoder:
     def search(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
         """Return `options.nbest` hypotheses for each piece, from beam search or from sampling.
 
-        In a beam search, a piece with stand-ins may write markers, but nothing makes it write the right ones.
+        In a beam search, a piece with stand-ins may write markers, but nothing makes it write the right ones. So it
+        gets all the hypotheses of its beam.
         """
         if options.sampling:
             return self._sample(pieces, options)

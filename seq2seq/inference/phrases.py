@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from seq2seq.inference.lines import Line
 from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.text.normalization import normalize
-from seq2seq.text.placeholders import SIGNS, Placeholders
+from seq2seq.text.placeholders import Placeholders
 from seq2seq.text.special_tokens import MARKERS
-from seq2seq.text.stand_ins import Masked
+from seq2seq.text.stand_ins import SIGNS, Masked
 
 _NOT_TEXT = SIGNS + "".join(MARKERS)
 # A phrase runs from a letter up to a sign or a marker, without the space before that.

@@ -55,7 +55,9 @@ class Searcher:
             if line.scan or piece.terms or piece.stand_ins:
                 constrained.append((line, piece))
         for piece, hypotheses in zip(free, self._decoder.search(free, options), strict=True):
-            piece.hypotheses = hypotheses
+            if piece.stand_ins:  # It has the whole beam, in which a runner-up may have what the best has lost.
+                hypotheses = [one for one in hypotheses if piece.has_stand_ins(self._text(one))] or hypotheses
+            piece.hypotheses = hypotheses[: options.nbest]
         constrained = [(line, piece) for line, piece in constrained if line.scan or not self._is_done(piece)]
         if constrained:
             self._constrained_decoder.enforce(constrained, options)
@@ -125,7 +127,6 @@ class Searcher:
 
     @cached_property
     def _constrained_decoder(self) -> ConstrainedDecoder:
-        # Imported here, so that a plain line does not wait for the placeholders' patterns to be compiled.
-        from seq2seq.inference.constraints import ConstrainedDecoder
+        from seq2seq.inference.constraints import ConstrainedDecoder  # A plain line does not wait for this.
 
         return ConstrainedDecoder(self._decoder, self._target)

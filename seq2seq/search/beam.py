@@ -34,14 +34,16 @@ def beam_search(
 
     `max_lengths` limits each sentence's output, in tokens before EOS. With a `tracker`, every hypothesis meets the
     constraints of its sentence, so a sentence may get none. `with_markers` says which sentences may write the mask's
-    markers, if any may. Raises FloatingPointError if the logits are not finite.
+    markers, if any may. Those get the whole beam, for the caller to choose from.
+
+    Raises FloatingPointError if the logits are not finite.
     """
     search = _BeamSearch(logits_mask, max_lengths, beam, tracker, with_markers)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
         decoding.select(parents)
-    return search.results(beam.nbest or beam.width)
+    return search.results(np.where(with_markers or False, beam.width, beam.nbest or beam.width))
 
 
 class _Finished(NamedTuple):
@@ -101,8 +103,8 @@ class _BeamSearch:
             self._tracker.select(parents, tokens)
         return parents, tokens
 
-    def results(self, nbest: int) -> list[list[Hypothesis]]:
-        """Return the `nbest` best finished hypotheses of each sentence."""
+    def results(self, nbest: Array) -> list[list[Hypothesis]]:
+        """Return the best finished hypotheses of each sentence. `nbest` has their number for each, or one for all."""
         results: list[list[Hypothesis]] = [[] for _ in self._max_lengths]
         if not self._finished:
             return results
@@ -114,7 +116,7 @@ class _BeamSearch:
         # Most hypotheses are not wanted, so they are ranked as arrays before any becomes a Python object.
         order = np.lexsort((-scores, sentences))
         rank_in_sentence = np.arange(len(order)) - np.searchsorted(sentences[order], sentences[order])
-        order = order[rank_in_sentence < nbest]
+        order = order[rank_in_sentence < np.broadcast_to(nbest, len(results))[sentences[order]]]
         max_lengths = self._max_lengths.tolist()
         columns = order.tolist(), sentences[order].tolist(), scores[order].tolist(), log_probs[order].tolist()
         for index, sentence, score, log_prob in zip(*columns, strict=True):

@@ -39,6 +39,7 @@ class Constraints:
 
     def __init__(self, phrases: Sequence[Phrase], reserved: Sequence[int] = ()) -> None:
         self._phrases, self.reserved = phrases, list(reserved)
+        self.has_whole_words = any(phrase.whole_word for phrase in phrases)
         self.tokens = {token for phrase in phrases for tokens in phrase.spellings for token in tokens}
         self._lengths = [max(map(len, phrase.spellings)) for phrase in phrases]
         self.length = sum(self._lengths) + max(len(phrases) - 1, 0)  # the most tokens that all the phrases need

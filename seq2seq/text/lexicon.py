@@ -146,7 +146,7 @@ class Lexicon:
     @cached_property
     def _endings(self) -> set[str]:
         """The endings that turn several common words into other known words, such as the s and the ing of English."""
-        words = [word for word in self.words[: 5 * _COMMON_WORDS] if len(word) > _MIN_STEM]
+        words = [word for word in self.words[: 2 * _COMMON_WORDS] if len(word) > _MIN_STEM]
         splits = ((word[:-length], word[-length:]) for word in words for length in range(1, _MAX_ENDING + 1))
         counts = Counter(ending for stem, ending in splits if len(stem) >= _MIN_STEM and stem in self.spellings)
         return {ending for ending, count in counts.items() if count >= _USUAL_ENDING * counts.total()}

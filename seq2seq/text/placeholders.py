@@ -20,7 +20,6 @@ from seq2seq.text.special_tokens import MARKERS
 from seq2seq.text.stand_ins import Masked, mask, padded, text_around
 
 MAX_PLACEHOLDERS = len(MARKERS)  # in one text
-SIGNS = "%{}<>$&~"  # A stray one of these in a translation could be taken for a placeholder.
 
 _MAY_HAVE_PLACEHOLDER = re.compile("[%{<$&@]")
 _METAVARIABLE = re.compile(r"<[^\W\d][\w-]{2,}>")  # as in `git add <path>`

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from seq2seq.text.normalization import is_in_word
 
+SIGNS = "%{}<>$&~"  # A stray one of these in a translation could be taken for a placeholder.
+
 Places = Sequence[tuple[int, int, Any]]  # sorted, and not overlapping; each begins with its start and its stop
 
 

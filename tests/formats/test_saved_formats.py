@@ -2,7 +2,8 @@
 
 Each folder holds corpora, configs with their runs, and what those runs computed. Those in v1 are models and checkpoints
 alone. Those in v1-0.1.0 are whole run folders and a graph, which `record.py` wrote with that release. The one in
-v2-plugin is a user's own model. These tests use only public names, so that they hold however the code is arranged.
+v2-plugin is a user's own model, and the one in v2-real-text has protections, a lexicon and a confidence. These tests
+use only public names, so that they hold however the code is arranged.
 """
 
 import json
@@ -79,6 +80,12 @@ def test_it_computes_as_it_did(run):
         else:
             assert model.translate(saved["sources"]) == saved["translations"]
             assert model.score(saved["sources"], saved["targets"]) == pytest.approx(saved["scores"], rel=1e-4)
+
+
+def test_a_fitted_confidence_is_what_it_was():
+    saved = read_json(HERE / "v2-real-text/captions.json")
+    results = seq2seq.load(HERE / "v2-real-text/captions").search(saved["sources"])
+    assert [result.confidence for result in results] == pytest.approx(saved["confidence"], abs=0.002)
 
 
 @pytest.mark.parametrize("run", RUNS, ids=name_of)
