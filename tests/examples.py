@@ -15,6 +15,13 @@ def blocks(page, *languages):
     return [(language, text) for language, text in found if language in languages]
 
 
+def names_in_table(page, heading):
+    """Return the names in the first column of the first table below a heading."""
+    section = (ROOT / page).read_text("utf-8").partition(f"# {heading}\n")[2]
+    rows = re.search(r"^\| --- .*\n((?:\|.*\n)+)", section, re.M)[1].splitlines()
+    return {name for row in rows for name in re.findall("`(.*?)`", row.split("|")[1])}
+
+
 def follow(page, skip=(), brief=BRIEF):
     """Run a page's examples in order, in the working directory, and return the results of its commands.
 

@@ -22,7 +22,7 @@ _ADDRESS = re.compile(
     r"|(?<![Aaf9_&#@])[#@]9*+[Aafu_][Aafuj9_]*+"  # a hashtag, or a user's name
     r"|(?<![Aaf9_.-])[Aa9_-]{2,}+(?:\.[Aa9_-]++(?=\.[Aa9]))*+\.a[a9]++(?!A)(?:[/?][^ \"<>mups]++)?"  # a host or a file
     r"|(?<![^ (\"'])(?:~|\.\.?|A:)?[/\\][Aa_.][Aa9_./\\-]*+"  # a path
-    r"|`[^`m]{1,200}+`"
+    r"|`[^`m]{1,200}+`|\x1b\[[9;]*+[Aa]"  # code in a text, or a terminal's colour
     # These are only the commonest placeholders. --placeholders finds all kinds, and keeps their order too.
     r"|(?<!9)%(?:\([Aa9_]++\)|9++\$)?a(?![Aa])|\{\{[^{}m]{1,80}+\}\}|\{[Aa9_.]*+\}|</?a[^<>m]{0,200}+>"
 )
@@ -56,8 +56,9 @@ def find_spans(text: str, shape: str, lexicon: Lexicon) -> list[Span]:
     if _MAY_HAVE_SPAN.search(shape):
         masked = [_without_closing(text, *found.span()) for found in _ADDRESS.finditer(shape)]
         masked += [found.span() for pattern in (_FOREIGN_WORDS, _RARE_EMOJI) for found in pattern.finditer(shape)]
-        masked += _rare_signs(text, shape, lexicon)
         spans += [Span(start, stop, always_masked=True) for start, stop in masked]
+        shape = blanked(shape, merged(spans, text))
+        spans += [Span(start, stop, always_masked=True) for start, stop in _rare_signs(text, shape, lexicon)]
         spans += [Span(*found.span()) for pattern in (_EMOJI, _NAME_WITH_SIGNS) for found in pattern.finditer(shape)]
         spans += _identifiers(text, shape, lexicon)
     return merged(spans, text)

@@ -1,22 +1,15 @@
 """The commands of docs/real-text.md, and the names in its tables."""
 
 import json
-import re
 from pathlib import Path
 
 from captions import captions
-from examples import follow
-from helpers import ROOT, s2s, write_lines
+from examples import follow, names_in_table
+from helpers import s2s, write_lines
 from seq2seq.config.protections import Protection
 from seq2seq.inference.robustness import Robustness
 
 PAGE = "docs/real-text.md"
-
-
-def names_in_table(heading):
-    section = (ROOT / PAGE).read_text("utf-8").partition(f"# {heading}\n")[2]
-    rows = re.search(r"^\| --- .*\n((?:\|.*\n)+)", section, re.M)[1].splitlines()
-    return {name for row in rows for name in re.findall("`(.*?)`", row.split("|")[1])}
 
 
 def test_the_examples_run(captioner, tmp_path, monkeypatch):
@@ -36,5 +29,5 @@ def test_the_examples_run(captioner, tmp_path, monkeypatch):
 
 
 def test_every_protection_and_share_is_described():
-    assert names_in_table("The protections") == set(Protection)
-    assert names_in_table("Measuring robustness") == set(Robustness._fields)
+    assert names_in_table(PAGE, "The protections") == set(Protection)
+    assert names_in_table(PAGE, "Measuring robustness") == set(Robustness._fields)

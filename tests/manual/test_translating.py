@@ -4,18 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from examples import follow
-from helpers import ROOT, toy_pairs, write_lines, write_tsv
+from examples import follow, names_in_table
+from helpers import toy_pairs, write_lines, write_tsv
 from seq2seq.inference.warning_codes import WarningCode
 
 PAGE = "docs/translating.md"
-
-
-def names_in_table(heading):
-    """Return the names in the first column of the first table below a heading."""
-    section = (ROOT / PAGE).read_text("utf-8").partition(f"# {heading}\n")[2]
-    rows = re.search(r"^\| --- .*\n((?:\|.*\n)+)", section, re.M)[1].splitlines()
-    return {name for row in rows for name in re.findall("`(.*?)`", row.split("|")[1])}
 
 
 def test_the_examples_run(trained, tmp_path, monkeypatch):
@@ -33,10 +26,10 @@ def test_the_examples_run(trained, tmp_path, monkeypatch):
     assert summary.stdout.startswith("BLEU ")
     records = [json.loads(line) for line in nbest.stdout.splitlines()]
     assert [len(record["nbest"]) for record in records] == [3] * len(pairs)
-    assert {*records[0], "alignment"} == names_in_table("N-best lists")
+    assert {*records[0], "alignment"} == names_in_table(PAGE, "N-best lists")
     assert len(sampled.stdout.splitlines()) == 4 * len(pairs)
     assert re.fullmatch(re.escape(piped.stdout[:-1]) + r"\t\d+-\d+( \d+-\d+)*\n", aligned.stdout)
-    assert set(json.loads(valid.stdout)) == names_in_table("s2s valid")
+    assert set(json.loads(valid.stdout)) == names_in_table(PAGE, "s2s valid")
     assert [float(line) < 0 for line in scored.stdout.splitlines()] == [True] * len(pairs)
     assert ensemble.stdout == Path("valid.out").read_text("utf-8")  # since its members are the same model
     assert "decoder.layers.0" in model.stdout
@@ -44,4 +37,4 @@ def test_the_examples_run(trained, tmp_path, monkeypatch):
 
 
 def test_every_warning_of_a_line_is_described():
-    assert names_in_table("Warnings") == set(WarningCode)
+    assert names_in_table(PAGE, "Warnings") == set(WarningCode)

@@ -202,6 +202,10 @@ def test_what_stands_around_a_sentence_is_kept_from_the_model():
     assert (last.before, last.text, last.after) == ("- ", "A dog runs.", " #dog https://a.org")
 
 
+def test_a_colour_code_does_not_take_in_the_word_after_it():
+    assert protected("\x1b[32mThe dog runs\x1b[0m by a bird.") == ["\x1b[32m", "\x1b[0m"]
+
+
 def test_an_ending_has_to_be_one_that_the_language_has():
     lexicon = Lexicon(["robe", "tree", "trees", "walk", "walks"], dict.fromkeys("robetwalksRh", 50))
     assert [lexicon.base_of(word) for word in ("Robes", "Robert")] == ["robe", None]
