@@ -6,7 +6,7 @@ language, and sentencex takes the stop of an ordinal for an end, and never split
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from seq2seq.text.lexicon import Lexicon
@@ -23,18 +23,16 @@ _LAST_WORD = re.compile(r"[Aa9]*+\.$")
 _VOWEL = re.compile("[aeiouyаеиіоуыэюяαεηιουω]")
 _SHORT = 4  # An unknown word of up to so many letters may be an abbreviation, and fewer digits an ordinal.
 _OPENERS = 60  # So many of the commonest words, such as "the", are no part of a name.
+_WINDOW = 2000  # characters
 _CONTEXT = 40  # the characters on each side of a boundary that are looked at
 
 
 def split_sentences(text: str, shape: str, spans: Sequence[Span], lexicon: Lexicon, language: str | None) -> list[str]:
     """Return the sentences, each with the space after it. The protected spans stay whole."""
-    import sentencex
-
     # The end of a URL must not pass for an abbreviation. An emoji stays, since it may stand for a full stop.
     spans = [span for span in spans if shape[span.stop - 1] not in "Eej"]
     shape, filled = blanked(shape, spans), blanked(text, spans, "x")
-    segments = sentencex.segment(re.split("[-_]", language or "en")[0].lower(), filled)
-    found = set(accumulate(map(len, segments[:-1]))) if "".join(segments) == filled else set()
+    found = set(_ends_by_sentencex(filled, re.split("[-_]", language or "en")[0].lower()))
     ends = {end for end in found if not _is_doubtful(text, shape, end, lexicon)}
     for end in (found | {stop.end() for stop in _BEFORE_CAPITAL.finditer(shape)}) - ends:
         if shape[end - 1] == " " and (following := _needlessly_capitalised(text, shape, end, lexicon)):
@@ -44,6 +42,20 @@ def split_sentences(text: str, shape: str, spans: Sequence[Span], lexicon: Lexic
             if word.islower() or word.isdecimal() or (following in lexicon.words[:_OPENERS] and not is_title):
                 ends.add(end)
     return [text[start:stop] for start, stop in pairwise([0, *sorted(ends), len(text)])]
+
+
+def _ends_by_sentencex(text: str, language: str) -> Iterator[int]:
+    """It gets a window at a time, since a long run of stops and signs would take it quadratic time."""
+    import sentencex
+
+    start = 0
+    while window := text[start : start + _WINDOW]:
+        segments = sentencex.segment(language, window)
+        ends = list(accumulate(map(len, segments[:-1]))) if "".join(segments) == window else []
+        yield from (start + end for end in ends)
+        if len(window) < _WINDOW:
+            return
+        start += ends[-1] if ends and ends[-1] > _WINDOW // 2 else _WINDOW - _CONTEXT
 
 
 def _is_doubtful(text: str, shape: str, end: int, lexicon: Lexicon) -> bool:

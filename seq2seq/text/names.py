@@ -48,9 +48,9 @@ def _is_common(word: str, lexicon: Lexicon) -> bool:
 
 
 def _begins_sentence(shape: str, start: int) -> bool:
-    """Tell whether a word may have its capital from its place: at the start, or after a colon or an opening quote."""
+    """Tell whether a word may have its capital from its place: at the start, or after a colon, a quote or a tag."""
     before = shape[max(start - 4, 0) : start]
-    return before.rstrip(" \"'(ps")[-1:] in "!?:" or before[-2:] in (' "', " p", " s")
+    return before.rstrip(" \"'(ps")[-1:] in "!?:" or before.endswith((' "', " p", " s", "m"))
 
 
 def _has(part: str, text: str, more_letters: int) -> bool:

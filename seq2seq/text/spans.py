@@ -22,7 +22,7 @@ _ADDRESS = re.compile(
     r"|(?<![Aaf9_&#@])[#@]9*+[Aafu_][Aafuj9_]*+"  # a hashtag, or a user's name
     r"|(?<![Aaf9_.-])[Aa9_-]{2,}+(?:\.[Aa9_-]++(?=\.[Aa9]))*+\.a[a9]++(?!A)(?:[/?][^ \"<>mups]++)?"  # a host or a file
     r"|(?<![^ (\"'])(?:~|\.\.?|A:)?[/\\][Aa_.][Aa9_./\\-]*+"  # a path
-    r"|`[^`m]{1,200}+`|\x1b\[[9;]*+[Aa]"  # code in a text, or a terminal's colour
+    r"|`[^`m]{1,200}+`"
     # These are only the commonest placeholders. --placeholders finds all kinds, and keeps their order too.
     r"|(?<!9)%(?:\([Aa9_]++\)|9++\$)?a(?![Aa])|\{\{[^{}m]{1,80}+\}\}|\{[Aa9_.]*+\}|</?a[^<>m]{0,200}+>"
 )
@@ -35,6 +35,7 @@ _IS_CODE = re.compile(r"_|A-?9|a9|aA|^--|\(\)$|::")
 _VERSION = re.compile(r"(?!9{1,3}(?:\.999)++$|99?\.99?\.9999$)9++(?:\.9++){2,}+")  # but not 1.400.226, or a date
 _FOREIGN_WORDS = re.compile(r"(?<![Aafj])[Aaj]*+f[Aafj]*+(?: [Aaj]*+f[Aafj]*+)*+")
 _RARE_EMOJI = re.compile(r"9?(?<!j)j*+E[Eej]*+|9j++")  # The second is a digit on a key.
+_COLOUR_CODE = re.compile(r"\x1b\[[9;]*+[Aa]")  # of a terminal
 _EMOJI = re.compile("e[ej]*+")
 _SIGN = re.compile(r"[^Aauf9ejmpE ]")
 _SHORT_WORD_BEFORE, _SHORT_WORD = re.compile("(?<![Aa])[Aa]{1,3}$"), re.compile("[Aa]{1,3}(?![Aa])")
@@ -54,11 +55,12 @@ def find_spans(text: str, shape: str, lexicon: Lexicon) -> list[Span]:
     """Return the addresses, identifiers, emoji, and letters and signs that the model has hardly seen, in order."""
     spans = list(_latin_words(text, lexicon)) if lexicon.seldom_has_latin else []
     if _MAY_HAVE_SPAN.search(shape):
+        colours = [Span(*found.span(), always_masked=True) for found in _COLOUR_CODE.finditer(shape)]
+        spans, shape = spans + colours, blanked(shape, colours)  # With the next word, one looks like an identifier.
         masked = [_without_closing(text, *found.span()) for found in _ADDRESS.finditer(shape)]
         masked += [found.span() for pattern in (_FOREIGN_WORDS, _RARE_EMOJI) for found in pattern.finditer(shape)]
+        masked += _rare_signs(text, shape, lexicon)
         spans += [Span(start, stop, always_masked=True) for start, stop in masked]
-        shape = blanked(shape, merged(spans, text))
-        spans += [Span(start, stop, always_masked=True) for start, stop in _rare_signs(text, shape, lexicon)]
         spans += [Span(*found.span()) for pattern in (_EMOJI, _NAME_WITH_SIGNS) for found in pattern.finditer(shape)]
         spans += _identifiers(text, shape, lexicon)
     return merged(spans, text)

@@ -181,6 +181,11 @@ def test_a_line_is_split_into_its_sentences(parts):
     assert texts(" ".join(parts)) == parts
 
 
+def test_a_long_line_is_split_as_a_short_one_is():
+    parts = ["The old dog runs in the garden.", "the bird sings!", "Dr. Kowalski waits."] * 200
+    assert texts(" ".join(parts)) == parts
+
+
 def test_ordinals_and_scripts_without_spaces():
     parts = ["Der Hund rennt am 3. Oktober z. B. mit dem 2. Kind.", "Der Bauer singt."]
     assert texts(" ".join(parts), lexicon=GERMAN) == parts
