@@ -96,7 +96,7 @@ def test_raw_turns_the_protections_off_but_not_the_warnings(model):
     assert "number_changed" in number.warnings
     assert "span_lost" in address.warnings
     assert "unknown_word" in unknown.warnings
-    assert letterless.text != "42"
+    assert letterless.score < 0  # The model wrote it. A line that is copied has the score 0.
     with pytest.raises(InputError, match="Give one of them"):
         model.translate(lines, raw=True, guard=True)
 
