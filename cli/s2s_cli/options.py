@@ -59,7 +59,7 @@ encoding = click.option(
 
 languages = _together(
     click.option("--source-lang", metavar="TAG", help="Source language, where a file has several."),
-    click.option("--target-lang", metavar="TAG", help="Target language."),
+    click.option("--target-lang", metavar="TAG", help="Target language, where a file or the model has several."),
 )
 
 training_data = _together(
@@ -98,11 +98,22 @@ search = _together(
         "--length-penalty",
         metavar="X",
         type=float,
-        help="A hypothesis scores logprob / length ** X, so a higher X favours longer ones.  [default: 1.0]",
+        help="A hypothesis scores logprob / length ** X, so a higher X favours longer ones.  [default: the model's]",
     ),
     click.option("--max-length", metavar="N", type=int, help="Most tokens in an output.  [default: by its source]"),
     click.option("--batch-tokens", metavar="N", type=int, help="Source tokens that a thread searches at once."),
-    click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens may come twice in an output."),
+    click.option(
+        "--no-repeat-ngram",
+        metavar="N",
+        type=int,
+        help="No run of N tokens may come twice in an output; 0 allows all.  [default: the model's]",
+    ),
+    click.option(
+        "--min-length-ratio",
+        metavar="X",
+        type=float,
+        help="An output has at least X tokens for each token of its source.  [default: the model's]",
+    ),
     click.option("--split-sentences", is_flag=True, help="Translate each sentence of a line by itself."),
     precision,
     click.option("--raw", is_flag=True, help="The model's plain output, with none of the protections for real text."),

@@ -69,5 +69,5 @@ def _summary(scores: dict[str, Any]) -> str:
     if "perplexity" in scores:
         return str(TextScores(**scores))
     robustness = scores.pop("robustness", None)
-    summary = f"{Scores(**scores)}\n{scores['sentences']} sentences; {scores['signature']}"
+    summary = f"{Scores.from_dict(scores)}\n{scores['sentences']} sentences; {scores['signature']}"
     return f"{summary}\n\n{Robustness(**robustness)}" if robustness else summary

@@ -27,6 +27,7 @@ def _depth(context: click.Context, option: click.Parameter, value: str | None) -
 @click.option("--depth", metavar="N|all", callback=_depth, help="Levels of boxes to show.  [default: one screenful]")
 @click.option("--unfold", is_flag=True, help="Draw every layer, even if several are identical.")
 @click.option("--attention", metavar="SENTENCE", help="Translate this sentence, and draw the attention instead.")
+@click.option("--target-lang", metavar="TAG", help="The language that a multilingual model translates it into.")
 def visualize(
     model: str | None,
     config: str | None,
@@ -35,6 +36,7 @@ def visualize(
     depth: int | None,
     unfold: bool,
     attention: str | None,
+    target_lang: str | None,
 ) -> None:
     """Draw a network, or its attention to a sentence.
 
@@ -68,6 +70,6 @@ def visualize(
         pictures.write_graph(find_graph(model, config, assignments), Path(model or "").name, path, depth, not unfold)
         click.echo(f"Wrote {path}.", err=True)
     else:
-        weights = attention_of(find_trained_model(model, config), attention)
+        weights = attention_of(find_trained_model(model, config).for_language(target_lang), attention)
         pictures.write_attention(weights, path)
         click.echo(weights.translation)

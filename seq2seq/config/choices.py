@@ -46,6 +46,7 @@ class Measurements:
     corpus: sizing.CorpusStatistics
     threads: int  # of a CPU, or as many as the devices count for
     bfloat16_is_faster: bool = False
+    speed: float | None = None  # in billions of operations a second, if `goes_by_speed`
     vector_dims: Mapping[str, int] = field(default_factory=dict)  # the width of model.vectors, by side
 
 
@@ -72,9 +73,19 @@ def choose(
     draft = resolve(given, automatic, task)
     if measured is None:
         return draft
-    automatic = automatic | sizing.fit(draft.settings, given, measured.corpus, measured.threads)
+    if measured.speed:
+        automatic = automatic | {"train.speed": measured.speed}
+    automatic = automatic | sizing.fit(
+        resolve(given, automatic, task).settings, given, measured.corpus, measured.threads
+    )
     sized = resolve(given, automatic, task).settings
     return resolve(given, automatic | _precision(sized, measured) | _embedding_dims(sized, given, measured), task)
+
+
+def goes_by_speed(draft: Choices) -> bool:
+    """Tell whether to measure the machine's speed. A run that counts steps or epochs chooses alike everywhere."""
+    fixed = ("train.max_steps", "train.max_epochs", "train.speed")
+    return bool(draft.settings.train.max_time) and not any(key in draft.given for key in fixed)
 
 
 def choose_without_corpus(asked: Settings, task: TaskRules) -> Settings:
@@ -151,6 +162,8 @@ def _embedding_dims(settings: Settings, given: Mapping[str, Any], measured: Meas
 
 def _check_combinations(settings: Settings) -> None:
     vectors, train = settings.model.vectors, settings.train
+    if train.lexical_start and train.init_from:
+        raise InputError("train.lexical_start cannot go with train.init_from, whose model brings its own embeddings.")
     if vectors.freeze and not (vectors.source or vectors.target):
         raise InputError("model.vectors.freeze is set, but there is no model.vectors.source or target to freeze.")
     if train.init_from and (vectors.source or vectors.target):

@@ -107,7 +107,7 @@ def assign(tree: Tree, key: str, value: object) -> None:
         inner = tree.setdefault(section, {})
         if isinstance(inner, str) and section == "tokenizer":
             inner = tree[section] = {"type": inner}
-        elif inner == "auto" and section == "protections":
+        elif inner == "auto" and section in ("protections", "augment"):
             inner = tree[section] = {}
         if not isinstance(inner, dict):
             raise InputError(f"{key} cannot be set, since {section} is not a group of settings here. Set it whole.")
@@ -163,8 +163,9 @@ def to_yaml(settings: Settings) -> str:
     """Return a config file that lists every setting, in the form that a user would write."""
     tree = settings.model_dump(mode="json")
     data = tree["data"]
-    for key in ("train", "valid", "tokenizer"):
+    for key in ("train", "valid", "tokenizer", "augment"):
         data[key] = _without_nulls(data[key])
+    data["augment"] = data["augment"] or "auto"
     if data["valid"] == []:
         data["valid"] = "none"
     if tree["train"]["clip_norm"] is None:

@@ -52,6 +52,7 @@ class ModelFields(Section):
     coverage: bool = True
     embedding_dim: Width | None = None  # None means dim.
     source_embedding_dim: Width | None = None
+    members: Annotated[Count, Field(le=64)] = 1  # So many networks of this design form an ensemble.
 
 
 class ModelConfig(ModelFields):
@@ -79,6 +80,8 @@ class ModelConfig(ModelFields):
             raise ValueError("there must be either an encoder with layers, or a context")
         if self.type and not has_encoder:
             raise ValueError("a registered type must have an encoder")
+        if self.members > 1 and not has_encoder:
+            raise ValueError("an ensemble must have an encoder")
         if self.tied_output and self.embedding_dim not in (None, self.dim):
             raise ValueError("an embedding that is the output layer too must have the width dim")
         return self
@@ -106,7 +109,8 @@ class ModelConfig(ModelFields):
             parts += [f"ffn {self.ffn_dim}", f"{self.heads} heads"]
         if self.context:
             parts.append(f"context {self.context}")
-        return (f"{self.type}, with the settings of a " if self.type else "") + ", ".join(parts)
+        one = (f"{self.type}, with the settings of a " if self.type else "") + ", ".join(parts)
+        return f"{one}, as an ensemble of {self.members}" if self.members > 1 else one
 
 
 def config_class(name: str | None) -> type[ModelConfig]:

@@ -82,6 +82,8 @@ def check_model(settings: Settings) -> None:
     model = settings.model
     if model.type and settings.task == "lm":
         raise InputError("model.type names a translation model, so it cannot go with task lm.")
+    if model.members > 1 and (settings.task == "lm" or model.vectors.source or model.vectors.target):
+        raise InputError("model.members cannot go with task lm, nor with model.vectors.")
     try:
         check_stacks(model, None if settings.task == "lm" else model.encoder, prefix="model.")
     except ValueError as error:

@@ -32,6 +32,15 @@ TokenizerType = Literal["bpe", "unigram", "word", "char"]
 Metric = Literal["bleu", "chrf", "accuracy", "loss"]
 
 
+def _checked_language(tag: str) -> str:
+    if not 0 < len(tag.strip()) <= 40 or "⟨" in tag or "⟩" in tag:
+        raise ValueError("should be a language's code or name, such as de")
+    return tag
+
+
+Language = Annotated[str, AfterValidator(_checked_language)]
+
+
 class CorpusSettings(Section):
     """Where a corpus is: in one path that holds both sides, in two files of parallel lines, or in memory."""
 
@@ -41,6 +50,8 @@ class CorpusSettings(Section):
     pairs: PairsSetting | None = None
     weight: Annotated[Positive, Field(le=1e6)] = 1.0
     synthetic: bool = False  # whether a model wrote its sources, as in back-translation
+    source_lang: Language | None = None  # These two take the place of data.source_lang and data.target_lang.
+    target_lang: Language | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -146,6 +157,20 @@ def _joined(column: int | str) -> list[int | str]:
     return [int(name) if name.isdecimal() else name for name in names]
 
 
+class AugmentSettings(Section):
+    """The pairs that are made from the corpus's own. The corpus decides on what is None."""
+
+    made_up: Annotated[Amount, Field(le=100)] | None = None  # so many made-up examples are drawn for each real one
+    stand_ins: bool | None = None  # whether pairs are repeated with markers for their placeholders and names
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_word(cls, value: Any) -> Any:
+        if isinstance(value, str) and value not in ("auto", "none"):
+            raise ValueError("should be auto, none, or a mapping such as {made_up: 2}")
+        return {"auto": {}, "none": {"made_up": 0, "stand_ins": False}}[value] if isinstance(value, str) else value
+
+
 class DataSettings(ReadingSettings):
     train: Annotated[Corpora, Field(min_length=1)]
     valid: Corpora | None = None  # None holds a part of `train` out, and an empty list means no validation.
@@ -156,6 +181,7 @@ class DataSettings(ReadingSettings):
     max_length_ratio: Annotated[Amount, Field(ge=1)] | None = None
     shuffle_block: Count | None = None
     protections: ProtectionsSetting = "none"  # A new translation model gets "auto", and an older run keeps this.
+    augment: AugmentSettings = AugmentSettings(made_up=0)  # likewise
 
     @field_validator("valid", mode="before")
     @classmethod
@@ -182,10 +208,13 @@ class TrainSettings(Section):
     precision: Literal["float32", "bfloat16"] = "float32"
     label_smoothing: Share = 0.1
     r_drop: Amount = 0.0
+    sampled_softmax: Whole = 0  # The loss is over a batch's own tokens and about so many others; with 0, over all.
+    lexical_start: bool = False  # whether a token's embedding starts near those of its likely translations
     average_steps: Count | None = None
     max_steps: Count | None = None
     max_epochs: Count | None = None
     max_time: Duration | None = None
+    speed: Positive | None = None  # in billions of operations a second, of all threads; a new run is sized by it
     patience: Count | None = None
     clip_norm: Amount | None = 1.0
     clip_value: Amount | None = None

@@ -20,14 +20,25 @@ _CANDIDATES = [  # from small to large, with the values in the order of SIZES
     (6, 3, 384, 1536, 6),
     (6, 6, 512, 2048, 8),
 ]
-_THREAD_SPEED = 75e9  # operations a second; a constant, so that the same command always chooses alike
+_THREAD_SPEED = 75e9  # operations a second, for a run whose speed is not measured
 _MAX_THREADS = 16  # A model that is small enough for a CPU cannot keep more of them busy.
 _THREADS_PER_GPU = 16
 _DEFAULT_SECONDS = 600
 _MIN_TOKENS_SEEN_PER_WEIGHT = 5
 _MAX_WEIGHTS_PER_CORPUS_TOKEN = 6
-_TARGET_STEPS = 4000
+_TARGET_STEPS = 8000
 _R_DROP_EPOCHS = 100  # From this many epochs on, it is worth running each batch twice.
+_ALIGNED_TOKENS = 1_500_000  # The table of translations for train.lexical_start is learnt from at most so many.
+_OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a fiftieth of this.
+
+_SAMPLED_TOKENS, _MIN_VOCAB_FOR_SAMPLING = 400, 2000
+_USUAL_CANDIDATES = 1500  # A sampled softmax costs about as much as a whole one over so many tokens.
+
+_NOT_OF_DESIGN = ("model.dropout", "model.input_dropout", "model.members")
+_TINY_WORD_LIST, _SMALL_WORD_LIST = 300, 4000  # examples; with more than the latter, a Transformer is as good
+_LSTM_SPEED = 0.4  # as a share of a Transformer's operations a second, since its matrix products are small
+_MIN_TOKENS_PER_MEMBER, _EPOCHS_PER_MEMBER = 250_000, 50
+_MAX_MEMBERS = 8
 
 
 class CorpusStatistics(NamedTuple):
@@ -36,9 +47,15 @@ class CorpusStatistics(NamedTuple):
     target_tokens: int
     vocab_size: int
     word_list: bool  # whether the sources are single words, read as characters
+    has_joint_subwords: bool = False
+    made_up_per_example: float = 0.0  # in an epoch
+
+    @property
+    def epoch_tokens(self) -> float:
+        return self.target_tokens * (1 + self.made_up_per_example)
 
 
-class _Cost(NamedTuple):
+class Cost(NamedTuple):
     weights: float
     operations: float  # to train on one target token
 
@@ -48,46 +65,121 @@ def power(workers: int, device: str) -> int:
     return workers * _THREADS_PER_GPU if device.startswith("cuda") else workers
 
 
-def operations(train: TrainSettings, threads: int) -> float:
-    """Return the number of floating-point operations that fit in the time limit."""
+def nominal_operations(train: TrainSettings, threads: int) -> float:
+    """Return how many floating-point operations fit in the time limit on a usual machine with so many threads."""
     return (train.max_time or _DEFAULT_SECONDS) * _THREAD_SPEED * min(threads, _MAX_THREADS)
+
+
+def operations(train: TrainSettings, threads: int) -> float:
+    """Return how many fit at train.speed, if the run has one."""
+    return (
+        (train.max_time or _DEFAULT_SECONDS) * train.speed * 1e9 if train.speed else nominal_operations(train, threads)
+    )
+
+
+def aligned_tokens(train: TrainSettings) -> int:
+    """Return how many target tokens train.lexical_start may align, which takes a few percent of a short run."""
+    return int(min(_ALIGNED_TOKENS, max(10_000, operations(train, 2) / _OPERATIONS_PER_ALIGNED_TOKEN)))
+
+
+def made_up_per_example(examples: int) -> float:
+    """Return how many made-up examples an epoch draws for each real one: one up to 4,000 real ones, and then fewer."""
+    return min(1.0, _SMALL_WORD_LIST / examples)
 
 
 def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, threads: int) -> Tree:
     """Choose all that depends on the corpus and the time, so that it suits the settings that are `given`."""
     train, budget = settings.train, operations(settings.train, threads)
+    is_design_open = not (train.init_from or any(_is_design(key, value) for key, value in given.items()))
+    if corpus.word_list and corpus.examples <= _SMALL_WORD_LIST and is_design_open:
+        return _for_small_word_list(settings, given, corpus, budget, threads)
     chosen: Tree = {}
     if settings.model.preset == "auto" and not train.init_from:
         chosen = _largest_sizes(settings, given, corpus, budget)
-    sizes = {key.removeprefix("model."): value for key, value in chosen.items() if key not in given}
-    model = settings.model.model_dump() | sizes
+    is_new_built_in = not (train.init_from or settings.model.type)
+    if corpus.has_joint_subwords and is_new_built_in:
+        chosen["train.lexical_start"] = not (settings.model.embedding_dim or settings.model.source_embedding_dim)
+        if corpus.vocab_size >= _MIN_VOCAB_FOR_SAMPLING and settings.device == "cpu":
+            chosen["train.sampled_softmax"] = _SAMPLED_TOKENS
+    model = _model_with(settings, given, chosen)
 
     # Without a time limit, the batch and the dropout do not depend on the run's length. So a run whose
     # max_steps is raised later equals one that had as many from the start.
-    tokens_in_time = budget / _cost(model, corpus).operations if train.max_time else None
+    tokens_in_time = budget / cost(model, corpus).operations if train.max_time else None
     chosen["train.batch_tokens"] = _batch_tokens(tokens_in_time, corpus, threads)
-    batch_tokens = given.get("train.batch_tokens") or chosen["train.batch_tokens"]
-    if train.batch_sentences:
-        batch_tokens = train.batch_sentences * corpus.target_tokens / corpus.examples
-    tokens_per_step = min(batch_tokens, corpus.target_tokens)
-    tokens = min(
-        tokens_in_time or math.inf,
-        (train.max_epochs or math.inf) * corpus.target_tokens,
-        (train.max_steps or math.inf) * tokens_per_step,
-    )
-
-    usual_warmup = 50 if train.optimizer == "muon" or train.init_from else 300
-    chosen["train.warmup_steps"] = int(min(usual_warmup, tokens / tokens_per_step / 4))
+    tokens, chosen["train.warmup_steps"] = _length_and_warmup(train, {**chosen, **given}, corpus, tokens_in_time)
     if not train.init_from:
         chosen["train.learning_rate"] = learning_rate(train.optimizer, model["dim"])
     if tokens_in_time and not train.init_from:
-        epochs = tokens / corpus.target_tokens
+        epochs = tokens / corpus.epoch_tokens
         chosen["model.dropout"] = _dropout(epochs)
         if epochs >= _R_DROP_EPOCHS and "model.dropout" not in given:
             chosen["train.r_drop"] = 1.0
     if corpus.word_list:
         chosen["train.metric"] = "accuracy"
     return chosen
+
+
+def _is_design(key: str, value: object) -> bool:
+    """Tell whether a given setting speaks of the network's design, so that the user expects the usual Transformer."""
+    return key.startswith("model.") and key not in _NOT_OF_DESIGN and (key, value) != ("model.preset", "auto")
+
+
+def _for_small_word_list(
+    settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, budget: float, threads: int
+) -> Tree:
+    """Choose attention LSTMs, as many as there is time to train well."""
+    train, dim = settings.train, 64 if corpus.examples <= _TINY_WORD_LIST else 128
+    chosen: Tree = {
+        "model.encoder": "bilstm",
+        "model.decoder": "lstm",
+        "model.encoder_layers": 1,
+        "model.decoder_layers": 1,
+        "model.dim": dim,
+        "model.dropout": 0.2,
+        "train.batch_tokens": 512,
+        "train.learning_rate": learning_rate(train.optimizer, dim),
+        "train.metric": "accuracy",
+    }
+    if train.optimizer == "muon":
+        chosen |= {"train.learning_rate": 0.02, "train.weight_decay": 0.4}
+    tokens_in_time = None
+    if train.max_time:
+        of_one = _LSTM_SPEED * budget / cost(_model_with(settings, given, chosen) | {"members": 1}, corpus).operations
+        enough = max(_MIN_TOKENS_PER_MEMBER, _EPOCHS_PER_MEMBER * corpus.epoch_tokens)
+        chosen["model.members"] = _members(of_one / enough, threads)
+        tokens_in_time = of_one / given.get("model.members", chosen["model.members"])
+    _, chosen["train.warmup_steps"] = _length_and_warmup(train, {**chosen, **given}, corpus, tokens_in_time)
+    return chosen
+
+
+def _members(affordable: float, threads: int) -> int:
+    """Round to a multiple of the threads if possible, since several threads share one small LSTM badly."""
+    for_each_thread = min(round(affordable / threads), _MAX_MEMBERS // threads)
+    return for_each_thread * threads or min(max(round(affordable), 1), _MAX_MEMBERS)
+
+
+def _model_with(settings: Settings, given: Mapping[str, Any], chosen: Tree) -> Tree:
+    """Return the fields of the model, with those that have been chosen so far."""
+    sizes = {key.removeprefix("model."): value for key, value in chosen.items() if key not in given}
+    return settings.model.model_dump() | sizes
+
+
+def _length_and_warmup(
+    train: TrainSettings, in_force: Mapping[str, Any], corpus: CorpusStatistics, tokens_in_time: float | None
+) -> tuple[float, int]:
+    """Return how many target tokens the run will see, and its steps of warm-up."""
+    batch_tokens = in_force["train.batch_tokens"]
+    if train.batch_sentences:
+        batch_tokens = train.batch_sentences * corpus.target_tokens / corpus.examples
+    tokens_per_step = min(batch_tokens, corpus.epoch_tokens)
+    tokens = min(
+        tokens_in_time or math.inf,
+        (train.max_epochs or math.inf) * corpus.epoch_tokens,
+        (train.max_steps or math.inf) * tokens_per_step,
+    )
+    usual_warmup = 50 if train.optimizer == "muon" or train.init_from else 300
+    return tokens, int(min(usual_warmup, tokens / tokens_per_step / 4))
 
 
 def learning_rate(optimizer: str, dim: int) -> float:
@@ -109,7 +201,7 @@ def sizes_for_dim(settings: Settings) -> Tree:
 
 
 def _batch_tokens(tokens_in_time: float | None, corpus: CorpusStatistics, threads: int) -> int:
-    """Return the power of two from 1,024 to 8,192 that gives about 4,000 steps in the time.
+    """Return the power of two from 1,024 to 8,192 that gives about 8,000 steps in the time.
 
     It is raised to 256 tokens for each thread, and then lowered to a sixteenth of the corpus, but never below 256.
     """
@@ -131,11 +223,12 @@ def _largest_sizes(settings: Settings, given: Mapping[str, Any], corpus: CorpusS
     given_sizes = {name: given[f"model.{name}"] for name in SIZES if f"model.{name}" in given}
     best, *larger = (_adapted(candidate, settings) | given_sizes for candidate in _CANDIDATES)
     for sizes in larger:
-        cost = _cost(settings.model.model_dump() | sizes, corpus)
+        needs = cost(settings.model.model_dump() | sizes, corpus)
         max_weights = min(
-            budget / cost.operations / _MIN_TOKENS_SEEN_PER_WEIGHT, _MAX_WEIGHTS_PER_CORPUS_TOKEN * corpus.target_tokens
+            budget / needs.operations / _MIN_TOKENS_SEEN_PER_WEIGHT,
+            _MAX_WEIGHTS_PER_CORPUS_TOKEN * corpus.target_tokens,
         )
-        if cost.weights <= max_weights and _has_even_heads(sizes["dim"], sizes["heads"]):
+        if needs.weights <= max_weights and _has_even_heads(sizes["dim"], sizes["heads"]):
             best = sizes
     return {f"model.{name}": value for name, value in best.items()}
 
@@ -156,7 +249,7 @@ def _adapted(candidate: tuple[int, ...], settings: Settings) -> dict[str, int]:
     return sizes
 
 
-def _cost(model: Mapping[str, Any], corpus: CorpusStatistics) -> _Cost:
+def cost(model: Mapping[str, Any], corpus: CorpusStatistics) -> Cost:
     """Estimate the cost of a model with these settings. Training takes 6 operations for each weight and token."""
     dim = model["dim"]
     layer_weights = {"transformer": dim * (4 * dim + 2 * model["ffn_dim"]), "bilstm": 6 * dim**2}
@@ -165,5 +258,7 @@ def _cost(model: Mapping[str, Any], corpus: CorpusStatistics) -> _Cost:
         encoder = model["encoder_layers"] * layer_weights[model["encoder"]]
         decoder_layer += 4 * dim**2  # the attention over the source
     decoder, output = model["decoder_layers"] * decoder_layer, corpus.vocab_size * dim
-    per_target_token = encoder * corpus.source_tokens / corpus.target_tokens + decoder + output
-    return _Cost(weights=encoder + decoder + output, operations=6 * per_target_token)
+    is_sampled = corpus.has_joint_subwords and corpus.vocab_size >= _MIN_VOCAB_FOR_SAMPLING
+    in_loss = min(output, _USUAL_CANDIDATES * dim) if is_sampled else output
+    per_target_token = encoder * corpus.source_tokens / corpus.target_tokens + decoder + in_loss
+    return Cost(weights=encoder + decoder + output, operations=6 * per_target_token * model["members"])

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import PLACES_KEPT, Origin, Pair, Skips, open_corpora
 from seq2seq.data.misalignment import find_slip
+from seq2seq.data.multilingual import tag_corpora
 from seq2seq.data.prepare import train_tokenizers
-from seq2seq.data.selection import TOO_LONG, Selection
+from seq2seq.data.selection import TOO_LONG, Selection, source_tags
 from seq2seq.data.survey import warn_if_segmented
 from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.text.special_tokens import Tags, language_tag
 
 _CHUNK_PAIRS = 500  # few enough to stay in the CPU's cache, and to be freed before the cycle collector runs
 _SAMPLE_PAIRS = 10_000
@@ -104,13 +106,15 @@ def audit(settings: DataSettings, operations: float | None) -> Audit:
     If `operations` is given, the tokenizer is chosen as for a run of so many floating-point operations.
     """
     corpora, valid_corpora, _ = open_corpora(settings)
+    tag_corpora(corpora, valid_corpora)
     selection = Selection(settings)
     table = _PairTable((pair for corpus in corpora for pair in selection.pairs(corpus)), settings.max_length)
     sample, long = table.sample.pairs, table.long
     if not sample:
         raise selection.nothing_left()
 
-    tokenizers = train_tokenizers(settings, [(p.source, p.target) for p in sample], table.sample.seen, operations)
+    texts, tags = [(pair.source, pair.target) for pair in sample], source_tags(settings, corpora)
+    tokenizers = train_tokenizers(settings, tags, texts, table.sample.seen, operations)
     for pair, source, target in zip(long.pairs, *_encode(tokenizers, long.pairs), strict=True):
         selection.fits(pair, source, target)
     if selection.skips.counts[TOO_LONG]:
@@ -127,11 +131,17 @@ def audit(settings: DataSettings, operations: float | None) -> Audit:
         estimated=long.seen > len(long.pairs),
         token_lengths=dict(zip(("source", "target"), lengths, strict=True)),
         sample=sample,
-        subword_mark=warn_if_segmented([(pair.source, pair.target) for pair in sample]),
+        subword_mark=warn_if_segmented(texts),
     )
     _find_oddities(table, result)
     if valid_corpora:
-        valid = [pair for corpus in valid_corpora for pair in corpus.pairs(Skips(), settings.lowercase)]
+        valid = [
+            pair._replace(source=Tags((language_tag(corpus.language),)).attach(pair.source))
+            if corpus.language
+            else pair
+            for corpus in valid_corpora
+            for pair in corpus.pairs(Skips(), settings.lowercase)
+        ]
         _check_validation_pairs(valid, table, result)
     return result
 

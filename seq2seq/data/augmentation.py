@@ -12,11 +12,12 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
 from seq2seq.config.protections import Protection
+from seq2seq.data.multilingual import by_language
 from seq2seq.data.word_alignment import Aligner, Link, PhrasePair
 from seq2seq.text.accelerators import take_accelerator
 from seq2seq.text.normalization import is_unspaced, normalize
 from seq2seq.text.placeholders import Placeholders
-from seq2seq.text.special_tokens import MARKERS, SPECIAL_TOKEN
+from seq2seq.text.special_tokens import MARKERS, NO_TAGS, SPECIAL_TOKEN, TagSet, language_tag, languages_among
 
 Pairs = list[tuple[str, str]]
 
@@ -40,7 +41,7 @@ class Augmentation(Protocol):
 
 
 def choose_augmentations(
-    sample: Sequence[tuple[str, str]], corpus_size: int, protections: Collection[Protection]
+    sample: Sequence[tuple[str, str]], corpus_size: int, protections: Collection[Protection], tags: TagSet = NO_TAGS
 ) -> tuple[list[Augmentation], Pairs]:
     """Return the augmentations that apply to a corpus, and the pairs that they make of its sample.
 
@@ -50,7 +51,10 @@ def choose_augmentations(
     if Protection.ACCELERATORS in protections:
         candidates.append(AcceleratorRemoval())
     if corpus_size >= _MIN_CORPUS_FOR_SPANS and not _NEED_STAND_INS.isdisjoint(protections):
-        candidates.append(SpanMasking(sample, corpus_size))
+        # Each target language needs an aligner of its own.
+        for name, pairs in by_language(sample, languages_among(tags.prefixes)).items():
+            masking = SpanMasking(pairs, corpus_size * len(pairs) // len(sample))
+            candidates.append(_InLanguage(masking, name) if name else masking)
     made = {candidate: candidate.augment(sample) for candidate in candidates}
     chosen = [candidate for candidate, pairs in made.items() if len(pairs) >= max(_MIN_PAIRS, len(sample) / 1000)]
     return chosen, [pair for augmentation in chosen for pair in made[augmentation]]
@@ -120,6 +124,18 @@ class SpanMasking:
                 made.append(_masked(source, target, links, markers, rng))
                 made.append(_phrase(source, target, rng.choice(links).phrases[0]))
         return made
+
+
+class _InLanguage:
+    """Applies an augmentation to the pairs of one target language, which it sees without their tag."""
+
+    def __init__(self, augmentation: Augmentation, language: str) -> None:
+        self._augmentation, self._tag = augmentation, language_tag(language)
+        self.description = f"into {language} {augmentation.description}"
+
+    def augment(self, pairs: Iterable[tuple[str, str]], markers: Sequence[str] = MARKERS) -> Pairs:
+        own = ((source.removeprefix(self._tag), target) for source, target in pairs if source.startswith(self._tag))
+        return [(self._tag + source, target) for source, target in self._augmentation.augment(own, markers)]
 
 
 def _has_copy(source: str, target: str) -> bool:

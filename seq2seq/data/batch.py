@@ -49,6 +49,16 @@ class BPTTState(NamedTuple):
     after: NDArray[np.float32]  # [windows, floats]
 
 
+class Candidates(NamedTuple):
+    """The tokens that a batch's sampled softmax is over: those of its targets, and some that are drawn."""
+
+    ids: Ids  # sorted
+    chances: NDArray[np.float32]  # of each one to be among them
+
+    def index_of(self, targets: Ids) -> Ids:
+        return np.searchsorted(self.ids, targets).astype(np.int32)
+
+
 @dataclass(frozen=True)
 class Batch:
     """Source and target sentences.
@@ -59,6 +69,7 @@ class Batch:
     source: PackedSequences
     target: PackedSequences
     bptt_state: BPTTState | None = None
+    candidates: Candidates | None = None  # All shards have those of the whole batch, so a split changes no gradient.
 
     def __len__(self) -> int:
         return len(self.target)
@@ -68,7 +79,7 @@ class Batch:
         state = self.bptt_state
         if state:
             state = BPTTState(state.before[start:stop], state.after[start:stop])
-        return Batch(self.source.cut(start, stop), self.target.cut(start, stop), state)
+        return Batch(self.source.cut(start, stop), self.target.cut(start, stop), state, self.candidates)
 
     def split(self, parts: int) -> list[Batch]:
         """Split the batch into at most `parts` shards of consecutive pairs, none empty, of about equal work."""

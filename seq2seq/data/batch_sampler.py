@@ -5,10 +5,12 @@ the corpus is, and those three numbers are all that a resumed run needs.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from seq2seq.data.batch import Batch
+from seq2seq.data.candidates import CandidateSampler
 from seq2seq.data.shuffling import hash_key, permute
 from seq2seq.data.store import Indices, TokenStore
 
@@ -33,7 +35,9 @@ class BatchSampler:
         *,
         tokens: int | None = None,
         sentences: int | None = None,
+        candidates: CandidateSampler | None = None,
     ) -> None:
+        self._candidates = candidates
         self._store, self._seed, self._tokens, self._sentences = store, seed, tokens, sentences
         self._corpus_sizes = np.array(store.corpus_sizes)
         self._corpus_slots = np.ceil(np.round(self._corpus_sizes * np.array(weights), 6)).astype(np.int64)
@@ -48,7 +52,12 @@ class BatchSampler:
         if self._tokens:
             fitting = int(np.searchsorted(np.cumsum(self._store.target.lengths(pairs)), self._tokens, "right"))
             pairs = pairs[: max(1, fitting)]
-        return self._store.batch(pairs)
+        batch = self._store.batch(pairs)
+        if self._candidates:
+            return replace(
+                batch, candidates=self._candidates.draw(batch.target.ids, f"{self._seed}/{epoch}/{position}")
+            )
+        return batch
 
     def pairs(self, epoch: int, positions: Indices) -> Indices:
         """Return the store's index of the pair at each of these positions in the epoch."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from seq2seq.caching import cached_property
 from seq2seq.config.pairs import PairsInMemory
 from seq2seq.config.settings import CorpusSettings, DataSettings, ReadingSettings
-from seq2seq.data import datasets
+from seq2seq.data import datasets, languages
 from seq2seq.data.readers.base import COLUMNS_OPTION, MISSING, Document, Entry, UnclearColumnsError
 from seq2seq.data.readers.folder import Part, find_parts, parallel_part
 from seq2seq.data.readers.formats import reader_for, suffix
@@ -72,11 +72,14 @@ class Corpus:
     """
 
     def __init__(self, where: CorpusSettings, settings: ReadingSettings, excluded: Iterable[Path] = ()) -> None:
-        self.settings, self._excluded = settings, {path.resolve() for path in excluded}
+        own = {key: tag for key in ("source_lang", "target_lang") if (tag := getattr(where, key))}
+        self.settings = settings.model_copy(update=own) if own else settings
+        self._excluded = {path.resolve() for path in excluded}
         self._given_pairs = where.pairs
         self.paths = [Path(name).expanduser() for name in (where.path, where.source, where.target) if name]
         self.name = where.pairs.name if where.pairs else " and ".join(map(str, self.paths))
         self.synthetic = where.synthetic
+        self.language: str | None = None  # that of the targets, if the sources need a tag for it
         # A caller may set these two before reading. `Document` says what they mean.
         self.takes_first_columns = False
         self.columns_option = COLUMNS_OPTION
@@ -230,13 +233,22 @@ def open_corpora(settings: DataSettings) -> tuple[list[Corpus], list[Corpus], Re
     """Return the training corpora, the validation corpora, and the settings that they are read with.
 
     If the user chose no languages, the first corpus that names its own sets them, so that no other is read backwards.
+    A language that the config gives for one corpus holds for that corpus alone.
     """
     validation = [path for where in settings.valid or () for path in Corpus(where, settings).paths]
-    directions = (Corpus(where, settings, validation).direction() for where in settings.train)
+    plain = [where for where in settings.train if not (where.source_lang or where.target_lang)]
+    directions = (Corpus(where, settings, validation).direction() for where in plain)
     reading: ReadingSettings = settings
     if not (settings.source_lang and settings.target_lang):
         source, target = next(filter(any, directions), (None, None))
         found = {"source_lang": settings.source_lang or source, "target_lang": settings.target_lang or target}
         reading = settings.model_copy(update=found)
     train = [Corpus(where, reading, validation) for where in settings.train]
+    if len(plain) < len(train):  # The model's language on a side is the one that all corpora share, if they do.
+        reading = reading.model_copy(update={key: _shared(train, key) for key in ("source_lang", "target_lang")})
     return train, [Corpus(where, reading) for where in settings.valid or ()], reading
+
+
+def _shared(corpora: list[Corpus], key: str) -> str | None:
+    tags = {languages.generic(tag): tag for corpus in corpora if (tag := getattr(corpus.settings, key))}
+    return next(iter(tags.values())) if len(tags) == 1 else None

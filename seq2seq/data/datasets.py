@@ -18,6 +18,7 @@ class PublicCorpus(BaseModel):
     licence: str
     folder: str = ""  # the path of its files on the server
     gzipped: bool = False
+    archives: dict[str, list[str]] = {}  # the files that come in each .tar.gz, and not by themselves
     files: dict[str, tuple[int, str]] = {}  # size and SHA-256, by name
 
 

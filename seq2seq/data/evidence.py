@@ -53,6 +53,7 @@ class Evidence(BaseModel):
     capitalises_nouns: bool = False
     character_ratio: float  # the median length of a target over that of its source
     tallies: dict[Protection, Tally]
+    by_language: dict[str, "Evidence"] = {}  # what the pairs of each target language show, if there are several
 
 
 class Choice(NamedTuple):

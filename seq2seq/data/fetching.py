@@ -7,10 +7,12 @@ import importlib.util
 import io
 import logging
 import re
+import tarfile
 import urllib.error
 import urllib.parse
 import urllib.request
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from tqdm import tqdm
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 SERVER = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 30
+_MAX_ARCHIVE_BYTES = 20 * 2**20  # unpacked
 
 
 def fetch(name: str, folder: Path, server: str = SERVER) -> list[Path]:
@@ -41,12 +44,15 @@ def fetch(name: str, folder: Path, server: str = SERVER) -> list[Path]:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    for file, (size, checksum) in expected.items():
-        if not (folder / file).exists():
-            address = f"{server.rstrip('/')}/{corpus.folder}/{file}"
-            if corpus.gzipped:
-                address += ".gz"
-            files.write_bytes(folder / file, made.get(file) or _download(address, size, checksum))
+    missing = {file: facts for file, facts in expected.items() if not (folder / file).exists()}
+    base = f"{server.rstrip('/')}/{corpus.folder}"
+    for archive, members in corpus.archives.items():
+        if wanted := {file: missing.pop(file) for file in members if file in missing}:
+            for file, content in _download_members(f"{base}/{archive}", wanted).items():
+                files.write_bytes(folder / file, content)
+    for file, (size, checksum) in missing.items():
+        address = f"{base}/{file}.gz" if corpus.gzipped else f"{base}/{file}"
+        files.write_bytes(folder / file, made.get(file) or _download(address, size, checksum))
     return [folder / file for file in expected]
 
 
@@ -63,11 +69,37 @@ def _check_mirror(server: str) -> None:
 
 
 def _download(address: str, size: int, checksum: str) -> bytes:
-    """Return the file's unpacked content. Whatever the server sends, little more than `size` bytes are read."""
+    """Return the file's unpacked content."""
+    content = _receive(address, size)
+    if _sha256(content) != checksum:
+        raise _failure(address, "its checksum is wrong")
+    return content
 
-    def failure(reason: object) -> ConnectionError:
-        return ConnectionError(f"Cannot download {address}: {reason}. Nothing of it was kept; try again.")
 
+def _download_members(address: str, wanted: Mapping[str, tuple[int, str]]) -> dict[str, bytes]:
+    """Return files of an archive by name. They may lie in any of its folders, and nothing else of it is unpacked."""
+    found = {}
+    try:
+        with tarfile.open(fileobj=io.BytesIO(_receive(address, _MAX_ARCHIVE_BYTES)), mode="r:") as archive:
+            for member in archive:
+                name = member.name.rpartition("/")[2]
+                if name in wanted and member.isfile() and (stream := archive.extractfile(member)):
+                    size, checksum = wanted[name]
+                    if _sha256(content := stream.read(size + 1)) == checksum:
+                        found[name] = content
+    except tarfile.TarError as error:
+        raise _failure(address, error) from None
+    if lacking := wanted.keys() - found.keys():
+        raise _failure(address, f"it has no {min(lacking)} with the right checksum")
+    return found
+
+
+def _failure(address: str, reason: object) -> ConnectionError:
+    return ConnectionError(f"Cannot download {address}: {reason}. Nothing of it was kept; try again.")
+
+
+def _receive(address: str, size: int) -> bytes:
+    """Return what the server sends, gunzipped if the address says so. Little more than `size` bytes are read."""
     received = io.BytesIO()
     try:
         with urllib.request.urlopen(address, timeout=_TIMEOUT_SECONDS) as response:
@@ -77,17 +109,15 @@ def _download(address: str, size: int, checksum: str) -> bytes:
                 while received.tell() <= size + 1024 and (block := response.read(2**16)):
                     bar.update(received.write(block))
     except (OSError, http.client.HTTPException) as error:
-        raise failure(error.reason if type(error) is urllib.error.URLError else error) from None
+        raise _failure(address, error.reason if type(error) is urllib.error.URLError else error) from None
     content = received.getvalue()
     if announced and len(content) < min(announced, size + 1024):
-        raise failure(f"it was cut off after {len(content):,} of {announced:,} bytes")
+        raise _failure(address, f"it was cut off after {len(content):,} of {announced:,} bytes")
     if address.endswith(".gz"):
         try:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(size + 1)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise failure(error) from None
-    if _sha256(content) != checksum:
-        raise failure("its checksum is wrong")
+            raise _failure(address, error) from None
     return content
 
 

@@ -47,7 +47,7 @@ class MonolingualPreparation(Preparation):
 
     def open(self, folder: Path, origin: TokenizerOrigin, threads: int) -> PreparedMonolingual:
         """Return the prepared data in `folder`, after making it if it is missing or out of date."""
-        tokenizers, corpus_sizes, names = self._reuse_or_make(folder, origin, threads)
+        tokenizers, corpus_sizes, names, _ = self._reuse_or_make(folder, origin, threads)
         held_out = read_held_out(folder) if HELD_OUT_TEXT in names else ""
         ids = np.asarray(np.memmap(folder / TEXT_IDS, "<i4", "r"))
         return PreparedMonolingual(tokenizers, ids, corpus_sizes, held_out)

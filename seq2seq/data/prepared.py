@@ -29,6 +29,7 @@ class _Manifest(BaseModel):
     trained_by: TokenizerSettings | None  # None if the tokenizers were given or chosen
     tokenizers: dict[Side, StoredType]
     corpus_sizes: list[NonNegativeInt]
+    made_up: NonNegativeInt = 0  # the examples that follow those of the corpora
     checksums: dict[str, int]  # of the folder's other files, by name
 
 
@@ -38,6 +39,7 @@ class Written(NamedTuple):
     tokenizers: Tokenizers
     corpus_sizes: list[int]  # in pairs, or in tokens of monolingual text
     names: list[str]  # of the files
+    made_up: int = 0
 
 
 class TokenizerOrigin(NamedTuple):
@@ -60,9 +62,17 @@ class Preparation(ABC):
     def __init__(self, corpora: Sequence[Corpus], settings: DataSettings) -> None:
         self._corpora, self._settings = corpora, settings
         digests = [f"{corpus.digest} synthetic" if corpus.synthetic else corpus.digest for corpus in corpora]
+        digests = [
+            f"{digest} {corpus.settings.source_lang} {corpus.language or corpus.settings.target_lang}"
+            if where.source_lang or where.target_lang or corpus.language
+            else digest
+            for digest, corpus, where in zip(digests, corpora, settings.train, strict=True)
+        ]
         options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
         if settings.protections == "none":  # The digest is then that of a run from before this setting.
             del options["protections"]
+        if settings.augment == DataSettings.model_fields["augment"].default:
+            del options["augment"]
         origin = [self.digest_name, digests, options, settings.valid is None]
         self._made_from = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
 
@@ -74,13 +84,13 @@ class Preparation(ABC):
             manifest, tokenizers = found
             same = fixed and not origin.extend and fixed.files() == tokenizers.files()
             if same or (asked and manifest.trained_by == asked):
-                return Written(fixed or tokenizers, manifest.corpus_sizes, list(manifest.checksums))
+                return Written(fixed or tokenizers, manifest.corpus_sizes, list(manifest.checksums), manifest.made_up)
 
         # The other files count only while the manifest is there, so it is removed first and written last.
         folder.mkdir(exist_ok=True)
         (folder / _MANIFEST).unlink(missing_ok=True)
         files.flush(folder)
-        tokenizers, corpus_sizes, names = self._make(folder, origin, threads)
+        tokenizers, corpus_sizes, names, made_up = self._make(folder, origin, threads)
         for name, content in tokenizers.files().items():
             files.write_bytes(folder / name, content)
             names.append(name)
@@ -89,10 +99,11 @@ class Preparation(ABC):
             trained_by=asked,
             tokenizers=tokenizers.types(),
             corpus_sizes=corpus_sizes,
+            made_up=made_up,
             checksums={name: files.checksum(folder / name) for name in names},
         )
         files.write_bytes(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode())
-        return Written(tokenizers, corpus_sizes, names)
+        return Written(tokenizers, corpus_sizes, names, made_up)
 
     def _read(self, folder: Path) -> tuple[_Manifest, Tokenizers] | None:
         """Return what the folder holds, if it was made from this data and is whole."""
@@ -117,7 +128,7 @@ class Preparation(ABC):
         held_out = present & {*HELD_OUT_PAIRS, HELD_OUT_TEXT} if self._settings.valid is None else set()
         return (
             held_out <= manifest.checksums.keys()
-            and sum(manifest.corpus_sizes) == stored_size(folder, manifest.checksums)
+            and sum(manifest.corpus_sizes) + manifest.made_up == stored_size(folder, manifest.checksums)
             and all(files.checksum(folder / name) == checksum for name, checksum in manifest.checksums.items())
         )
 

@@ -1,13 +1,13 @@
 """Filter the training pairs, and report on those that are left out."""
 
 import logging
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Corpus, Pair, Skips
 from seq2seq.data.readers.base import FUZZY, MISSING, UNTRANSLATED
 from seq2seq.errors import InputError
-from seq2seq.text.special_tokens import SYNTHETIC, Tags, TagSet
+from seq2seq.text.special_tokens import SYNTHETIC, TagSet, language_tag
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,10 @@ _REASONS = {
 NOT_PAIRS = (UNTRANSLATED, FUZZY)  # usual in a catalogue, and no cause for alarm
 
 
-def source_tags(settings: DataSettings) -> TagSet:
+def source_tags(settings: DataSettings, corpora: Iterable[Corpus] = ()) -> TagSet:
     """Return the tags that the sources from `Selection.pairs` may have."""
-    return TagSet(prefixes=(SYNTHETIC,), features=settings.has_features)
+    names = sorted({corpus.language for corpus in corpora if corpus.language})
+    return TagSet(prefixes=(SYNTHETIC, *map(language_tag, names)), features=settings.has_features)
 
 
 class Selection:
@@ -40,7 +41,8 @@ class Selection:
         self.skips = Skips()
 
     def pairs(self, corpus: Corpus) -> Iterator[Pair]:
-        """Yield the pairs that pass the checks that need no tokenizer. A synthetic source gets its tag here."""
+        """Yield the pairs that pass the checks that need no tokenizer. A source gets its prefix tags here."""
+        prefix = (language_tag(corpus.language) if corpus.language else "") + (SYNTHETIC if corpus.synthetic else "")
         ratio, unique = self._settings.max_length_ratio, self._settings.drop_duplicates
         for pair in corpus.training_pairs(self.skips, self._settings.lowercase):
             source, target, file, line = pair
@@ -48,10 +50,10 @@ class Selection:
                 self.skips.add("empty", file, line)
             elif ratio and (len(source) > ratio * len(target) or len(target) > ratio * len(source)):
                 self.skips.add("length_ratio", file, line)
-            elif unique and self._is_repeated(hash((source, target))):
+            elif unique and self._is_repeated(hash((corpus.language, source, target))):
                 self.skips.add("duplicate", file, line)
-            elif corpus.synthetic:
-                yield pair._replace(source=Tags(prefixes=(SYNTHETIC,)).attach(source))
+            elif prefix:
+                yield pair._replace(source=prefix + source)
             else:
                 yield pair
 

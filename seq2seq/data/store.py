@@ -18,6 +18,7 @@ Indices = NDArray[np.int64]
 TEXT_IDS = "text.ids"  # the one file of a language model's ids
 _ID, _OFFSET = np.dtype("<i4"), np.dtype("<i8")
 _SIDES = ("source", "target")
+_COUNTED_BLOCK, _MAX_COUNTED_BLOCKS = 2**14, 256  # A block has so many tokens.
 
 
 def write_store(folder: Path, batches: Iterable[Batch]) -> list[Path]:
@@ -60,10 +61,19 @@ class StoredSide:
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
+    def tokens_before(self, sentence: int) -> int:
+        return int(self._offsets[sentence])
+
     def lengths(self, pairs: Indices) -> Indices:
         """Return the lengths of these sentences, counting EOS."""
         lengths: Indices = self._offsets[pairs + 1] - self._offsets[pairs]
         return lengths
+
+    def token_counts(self, vocab_size: int) -> Indices:
+        """Count each token of the vocabulary. In a large store, evenly spread blocks stand for the whole."""
+        starts = range(0, self.tokens, max(_COUNTED_BLOCK, self.tokens // _MAX_COUNTED_BLOCKS))
+        blocks = (np.bincount(self._ids[start : start + _COUNTED_BLOCK], minlength=vocab_size) for start in starts)
+        return sum(blocks, np.zeros(vocab_size, np.int64))
 
     def gather(self, pairs: Indices) -> PackedSequences:
         """Read these sentences into memory."""

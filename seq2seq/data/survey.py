@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Pair
-from seq2seq.data.selection import source_tags
 from seq2seq.text.special_tokens import SYNTHETIC, TagSet
 
 log = logging.getLogger(__name__)
@@ -36,10 +35,10 @@ class Survey(NamedTuple):
         return self.pairs <= SAMPLE_PAIRS
 
 
-def survey(pairs: Iterable[Pair], settings: DataSettings) -> Survey:
+def survey(pairs: Iterable[Pair], settings: DataSettings, tags: TagSet) -> Survey:
     """Hold out one distinct key in twenty, up to about a thousand pairs. Synthetic pairs are never among them."""
     rng, count = random.Random(1), 0
-    holds_out, tags, max_length = settings.valid is None, source_tags(settings), settings.max_length
+    holds_out, max_length = settings.valid is None, settings.max_length
     sample: list[tuple[str, str]] = []
     # The keys with the lowest hashes are a uniform sample of the distinct ones, however often each is repeated.
     lowest: dict[bytes, tuple[str, str]] = {}

@@ -1,4 +1,4 @@
-"""A quick word aligner, which finds a few sure phrase pairs in a training pair for augmentation to work on."""
+"""IBM model 1 (Brown et al., 1993): sure phrase pairs for augmentation, and the likely translations of each token."""
 
 import re
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from seq2seq.data.batch import Batch
 from seq2seq.text.shapes import shape_of
 
 _WORD = re.compile(r"[Aa9][Aaj9]*+(?:(?:['-]|(?<=9)[.,:](?=9))[Aa9][Aaj9]*+)*+|u")  # "T-shirt" and "1,400" are whole
@@ -19,6 +20,8 @@ _LIKELY, _SURE = 0.05, 0.25  # of the geometric mean of p(source word | target w
 # the first share of the text, and those with more than the second that have no translation of the third's score.
 _VERY_COMMON, _COMMON, _STEADY = 0.012, 0.002, 0.6
 _OFTEN_FIRST = 0.05  # as a share of a word's uses
+_NEIGHBOURS = 5  # A target token may come from so many source tokens to either side of its own place in the sentence.
+_LEAST_TOKEN_SCORE = 0.03
 
 
 class Word(NamedTuple):
@@ -42,7 +45,7 @@ class Link(NamedTuple):
 
 
 class Aligner:
-    """IBM model 1 (Brown et al., 1993), trained in both directions on a sample of the corpus."""
+    """The model is trained on words, in both directions, on a sample of the corpus."""
 
     def __init__(self, sample: Sequence[tuple[str, str]]) -> None:
         self._scores: dict[tuple[str, str], float] = {}
@@ -112,6 +115,28 @@ class Aligner:
         self._function_words = {source_words[id] for id in np.flatnonzero(is_very_common | is_vague)}
         first_counts = np.bincount(source_ids[np.cumsum([0, *map(len, sources[:-1])])], minlength=len(source_words))
         self._articles = {source_words[id] for id in np.flatnonzero(first_counts > _OFTEN_FIRST * source_counts)}
+
+
+def token_translations(pairs: Batch, vocab_size: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+    """Return source tokens, target tokens and scores: the entries of a table of likely translations.
+
+    Only tokens near the diagonal are linked, which keeps the time linear. Where the word order differs much, the table
+    has fewer entries.
+    """
+    source, target = pairs.source, pairs.target
+    sentence = np.repeat(np.arange(len(target)), np.diff(target.offsets))
+    lengths, starts = np.diff(source.offsets)[sentence], source.offsets[sentence]  # [target tokens]
+    share = (np.arange(len(sentence)) - target.offsets[sentence] + 0.5) / np.diff(target.offsets)[sentence]
+    places = (share * lengths).astype(np.int32)[:, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1, dtype=np.int32)
+    target_at, neighbour = np.nonzero((places >= 0) & (places < lengths[:, None]))
+    source_at = np.add(starts[target_at], places[target_at, neighbour], dtype=np.intp)
+    del places, neighbour
+    links = source.ids[source_at].astype(np.int64) * vocab_size + target.ids[target_at]
+    keys, entry = np.unique(links, return_inverse=True)
+    source_of, target_of = np.divmod(keys, vocab_size)
+    scores = np.sqrt(_model_1(entry, target_at, source_of) * _model_1(entry, source_at, target_of))
+    kept = scores > _LEAST_TOKEN_SCORE
+    return source_of[kept], target_of[kept], scores[kept].astype(np.float32)
 
 
 def _model_1(entry: NDArray[np.intp], token: NDArray[np.intp], given: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -3,8 +3,8 @@
 import logging
 import re
 import statistics
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
@@ -14,6 +14,7 @@ from seq2seq.text.normalization import is_unspaced
 
 log = logging.getLogger(__name__)
 
+MIN_TELLING_BLEU = 5  # Below it, BLEU rests on a handful of 4-grams, and chrF ranks models better.
 _BLEU_TOKENIZERS = ("13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab")  # the others download a model
 
 
@@ -29,13 +30,44 @@ class Scores(NamedTuple):
     loss: float | None  # in nats for each target token; None if no pair is short enough to score
     sentences: int
     signature: str  # sacreBLEU's
+    languages: Mapping[str, "Scores"] | None = None  # Those of each target language, if the others are their means.
+
+    @classmethod
+    def mean(cls, by_language: Mapping[str | None, "Scores"]) -> "Scores":
+        """Return the plain mean over the languages, in which a small one counts as much as a large one."""
+        first, *others = every = by_language.values()
+        if not others:
+            return first
+        numbers = ("bleu", "chrf", "length_ratio", "accuracy", "edit_distance", "cer")
+        means: dict[str, Any] = {name: statistics.fmean(getattr(one, name) for one in every) for name in numbers}
+        losses = [one.loss for one in every if one.loss is not None]
+        return cls(
+            **means,
+            loss=statistics.fmean(losses) if losses else None,
+            sentences=sum(one.sentences for one in every),
+            signature=" ".join(dict.fromkeys(one.signature for one in every)),
+            languages={str(name): one for name, one in by_language.items()},
+        )
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Scores":
+        languages = {name: cls(**one) for name, one in values.get("languages", {}).items()}
+        return cls(**{**values, "languages": languages or None})
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the object that `s2s valid --json` prints. It has `languages` only if there are several."""
+        values = self._asdict()
+        if languages := values.pop("languages"):
+            values["languages"] = {name: one.as_dict() for name, one in languages.items()}
+        return values
 
     def __str__(self) -> str:
         loss = "-" if self.loss is None else f"{self.loss:.3f}"
+        for_each = "".join(f"\n  {name}: {one}" for name, one in (self.languages or {}).items())
         return (
             f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f}, exact {self.accuracy:.1%}, "
             f"length ratio {self.length_ratio:.3f}, loss {loss}, "
-            f"edit distance {self.edit_distance:.2f}, CER {self.cer:.1%}"
+            f"edit distance {self.edit_distance:.2f}, CER {self.cer:.1%}{for_each}"
         )
 
 
@@ -50,12 +82,12 @@ class References:
     As in sacreBLEU, `versions[k][i]` is the kth reference of sentence i.
     """
 
-    def __init__(self, versions: Sequence[Sequence[str]], bleu_tokenizer: str | None = None) -> None:
+    def __init__(self, versions: Sequence[Sequence[str]], bleu_tokenizer: str | None = None, warn: bool = True) -> None:
         if bleu_tokenizer is not None and bleu_tokenizer not in _BLEU_TOKENIZERS:
             raise InputError(f"bleu_tokenizer must be one of {', '.join(_BLEU_TOKENIZERS)}, not {bleu_tokenizer!r}.")
         self.versions = versions
         self.bleu_tokenizer = tokenize = bleu_tokenizer or _suitable_tokenizer(versions[0])
-        if tokenize != "none" and any(map(is_tokenized, versions)):
+        if warn and tokenize != "none" and any(map(is_tokenized, versions)):
             log.warning(
                 "The references are tokenized, with a space before the full stop. Their scores are not comparable "
                 "with those of plain text, which is what most papers report."

@@ -1,7 +1,7 @@
 """Fit a model's confidence to its validation set, at the end of training."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Array
 from seq2seq.storage.calibration import Calibration
 
+Pairs = Sequence[tuple[str, str]]
+
 _GOOD_CHRF = 50
 _SCRAMBLED_EVERY = 3  # One pair in so many is used a second time, with unknown words in its source.
 _PRIOR_SPREAD = (3.0, 1.5, 0.5, 0.5, 2.0, 2.0, 0.7)  # how far each weight is expected to lie from its default
@@ -25,27 +27,31 @@ class Fit(NamedTuple):
     good_share: float  # of the outputs for the pairs as they are
 
 
-def fit_confidence(translator: Translator, pairs: Sequence[tuple[str, str]], batch_tokens: int) -> Fit | None:
-    """Translate the pairs, and fit the chance of a good output. Return None if the model translated none.
+def fit_confidence(translator: Translator, pairs: Mapping[str | None, Pairs], batch_tokens: int) -> Fit | None:
+    """Translate each target language's pairs, and fit the chance of a good output. Return None if there is none.
 
     A validation set is like the corpus, and shows nothing of other text. So some sources are used again with words
     scrambled, from which the fit learns how much unknown words cost.
     """
     rng, is_word_list = random.Random(0), confidence.is_word_list(translator.loaded)
-    scrambled = [(_scrambled(source, rng), target) for source, target in pairs[::_SCRAMBLED_EVERY]]
-    examples = [*pairs, *scrambled] if translator.loaded.lexicon else pairs
-    lines = [Line(source, number) for number, (source, _) in enumerate(examples, 1)]
-    translator.run(lines, DecodingOptions(beam=1, batch_tokens=batch_tokens))
-
     is_good = str.__eq__ if is_word_list else _has_good_chrf
-    good = [is_good(line.translation, target) for line, (_, target) in zip(lines, examples, strict=True)]
+    lines, good, good_as_given = [], [], []
+    for language, given in pairs.items():
+        scrambled = [(_scrambled(source, rng), target) for source, target in given[::_SCRAMBLED_EVERY]]
+        examples = [*given, *scrambled] if translator.loaded.lexicon else given
+        new = [Line(source, number) for number, (source, _) in enumerate(examples, 1)]
+        translator.for_language(language).run(new, DecodingOptions(beam=1, batch_tokens=batch_tokens))
+        outcomes = [is_good(line.translation, target) for line, (_, target) in zip(new, examples, strict=True)]
+        lines += new
+        good += outcomes
+        good_as_given += outcomes[: len(given)]
     searched = [index for index, line in enumerate(lines) if line.pieces]
     if not searched:
         return None
     features = confidence.features([lines[index] for index in searched])
     prior = np.array(confidence.default_calibration(translator.loaded))
     weights = _logistic_regression(features, np.array(good, float)[searched], prior)
-    return Fit(Calibration(*weights.round(3).tolist()), float(np.mean(good[: len(pairs)])))
+    return Fit(Calibration(*weights.round(3).tolist()), float(np.mean(good_as_given)))
 
 
 def _has_good_chrf(translation: str, reference: str) -> bool:

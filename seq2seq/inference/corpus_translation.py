@@ -24,8 +24,9 @@ def translate_corpus(
     translator: Translator, corpora: Sequence[Corpus], pairs: Sequence[Pair], keywords: Keywords
 ) -> list[str]:
     """Translate the sources of pairs that were read from these corpora. A catalogue's are translated as its entries."""
-    if keywords.get("glossary") or keywords.get("memory"):
+    if keywords.get("glossary") or keywords.get("memory") or translator.loaded.text.target_langs:
         keywords = with_languages(keywords, corpora[0].direction())
+    translator = translator.for_language(keywords.get("target_lang"))
     if any(map(has_catalogues, corpora)):
         return _translate_entries(translator, corpora, pairs, keywords)
     return translate_texts(translator, [pair.source for pair in pairs], keywords)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from seq2seq.data.batch import PackedSequences, group_by_tokens
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.inference.lines import Piece
-from seq2seq.inference.options import SPARE_TOKENS, DecodingOptions
+from seq2seq.inference.options import SPARE_TOKENS, UNCOUNTED_TOKENS, DecodingOptions
 from seq2seq.kernels import Array, Workers
 from seq2seq.search.beam import Beam, beam_search
 from seq2seq.search.constraints import Constraints, Tracker
@@ -39,12 +39,14 @@ class BatchDecoder:
         """
         if options.sampling:
             return self._sample(pieces, options)
-        beam = Beam(options.width, options.length_penalty, options.no_repeat_ngram, options.nbest)
+        beam = Beam(options.width, options.penalty, options.no_repeat_ngram, options.nbest)
 
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options) for i in batch]
             with_markers = [bool(pieces[i].stand_ins) for i in batch]
-            return beam_search(decoding, self._logits_mask, max_lengths, beam, with_markers=with_markers)
+            ratio = options.min_length_ratio
+            min_lengths = [int(ratio * (len(pieces[i].ids) - 1 - UNCOUNTED_TOKENS)) for i in batch] if ratio else ()
+            return beam_search(decoding, self._logits_mask, max_lengths, beam, None, with_markers, min_lengths)
 
         return self._in_batches(pieces, options, search_batch)
 
@@ -60,7 +62,7 @@ class BatchDecoder:
 
         `continues_word` tells for each target token whether it continues the word before it: [vocab].
         """
-        beam = Beam(options.width, options.length_penalty, options.no_repeat_ngram, patience=patience)
+        beam = Beam(options.width, options.penalty, options.no_repeat_ngram, patience=patience)
 
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options, constraints[i].length) for i in batch]
@@ -83,7 +85,7 @@ class BatchDecoder:
                 sampling,
                 [(seed, *pieces[i].position) for i in batch],
                 samples=options.nbest,
-                length_penalty=options.length_penalty,
+                length_penalty=options.penalty,
                 no_repeat_ngram=options.no_repeat_ngram,
             )
 

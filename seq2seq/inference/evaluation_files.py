@@ -36,7 +36,7 @@ class EvaluationFiles:
     ) -> None:
         self._places: Sequence[CorpusSettings] = [check(CorpusSettings, where, "--") for where in _as_corpora(paths)]
         self._several_references = len(self._places) > 1
-        self.lowercase = text.lowercase
+        self.lowercase, self._text, self._asked_language = text.lowercase, text, flags.get("target_lang")
         reading = text.model_dump(include=_READING_KEYS)
         if not paths and config:
             data = check(DataSettings, {"train": "unused", **config.get("data", {})}, "data.")
@@ -52,12 +52,30 @@ class EvaluationFiles:
             raise InputError("Give the pairs to score: --source with --target, or --data.")
         return [Corpus(where, self.reading) for where in self._places]
 
-    def read_pairs(self) -> tuple[list[Pair], list[list[str]]]:
-        """Return the pairs, and each version of their references.
+    def by_language(self) -> dict[str | None, list[Corpus]]:
+        """Return the corpora by a multilingual model's target languages, or else all of them under None.
+
+        If a language was asked for, the corpora that a config gives for others are left out.
+        """
+        if not self._text.target_langs:
+            return {None: self.corpora}
+        groups: dict[str | None, list[Corpus]] = {}
+        for corpus in self.corpora:
+            language = self._text.for_language(corpus.settings.target_lang or corpus.direction()[1]).target_lang
+            groups.setdefault(language, []).append(corpus)
+        if not self._asked_language:
+            return groups
+        if (asked := self._text.for_language(self._asked_language).target_lang) not in groups:
+            raise InputError(f"data.valid has no corpus with the target_lang {asked}.")
+        return {asked: groups[asked]}
+
+    def read_pairs(self, corpora: Sequence[Corpus] | None = None) -> tuple[list[Pair], list[list[str]]]:
+        """Return the pairs of these corpora, or else of all, and each version of their references.
 
         Several `--target` files are versions of the same references. The corpora of a config follow one another.
         """
-        groups = [[corpus] for corpus in self.corpora] if self._several_references else [self.corpora]
+        corpora = corpora or self.corpora
+        groups = [[corpus] for corpus in corpora] if self._several_references else [corpora]
         versions = [_pairs_to_score(group, self.lowercase) for group in groups]
         return versions[0], [[pair.target for pair in pairs] for pairs in versions]
 

@@ -2,13 +2,14 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from seq2seq.config.protections import Protection
 from seq2seq.errors import InputError
+from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.corpus_translation import translate_corpus, translate_texts
 from seq2seq.inference.evaluation import TestSet
 from seq2seq.inference.evaluation_files import EvaluationFiles, read_test_text
@@ -48,30 +49,45 @@ class ModelEvaluator(ABC):
         """Score the model on files. `check_files` is given their paths before they are read."""
 
 
+class _Outputs(NamedTuple):
+    """The translations of a test set into one language."""
+
+    translator: Translator
+    test_set: TestSet
+    hypotheses: Sequence[str]
+
+
 class _TranslationEvaluator(ModelEvaluator):
     def on_texts(self, sources: Sequence[str], references: ReferenceTexts | None) -> dict[str, Any]:
         if references is None:
             raise InputError("This is a translation model, so evaluate needs references for the sources.")
-        test_set = TestSet.from_texts(self.loaded, sources, references, self.bleu_tokenizer)
-        return self._scores(test_set, translate_texts(Translator(self.loaded, self.workers), sources, self.keywords))
+        translator = Translator(self.loaded.for_language(self.keywords.get("target_lang")), self.workers)
+        test_set = TestSet.from_texts(translator.loaded, sources, references, self.bleu_tokenizer)
+        return self._scores({None: _Outputs(translator, test_set, translate_texts(translator, sources, self.keywords))})
 
     def on_files(self, files: EvaluationFiles, check_files: FileCheck | None) -> dict[str, Any]:
         if check_files:
             check_files([file for corpus in files.corpora for file in corpus.files])
-        pairs, references = files.read_pairs()
-        test_set = TestSet(self.loaded, [pair.source for pair in pairs], references, self.bleu_tokenizer)
-        translator = Translator(self.loaded, self.workers)
-        return self._scores(test_set, translate_corpus(translator, files.corpora, pairs, self.keywords))
+        by_language, outputs = files.by_language(), {}
+        if self.with_robustness and len(by_language) > 1:
+            raise InputError("--robustness measures one language at a time. Choose it with --target-lang.")
+        for language, corpora in by_language.items():
+            pairs, references = files.read_pairs(corpora)
+            translator = Translator(self.loaded.for_language(language), self.workers)
+            test_set = TestSet(translator.loaded, [pair.source for pair in pairs], references, self.bleu_tokenizer)
+            keywords = {**self.keywords, "target_lang": language} if language else self.keywords
+            outputs[language] = _Outputs(translator, test_set, translate_corpus(translator, corpora, pairs, keywords))
+        return self._scores(outputs)
 
-    def _scores(self, test_set: TestSet, hypotheses: Sequence[str]) -> dict[str, Any]:
-        scores = test_set.evaluate(hypotheses, self.workers)._asdict()
+    def _scores(self, outputs: Mapping[str | None, _Outputs]) -> dict[str, Any]:
+        by_language = {name: one.test_set.evaluate(one.hypotheses, self.workers) for name, one in outputs.items()}
+        scores = Scores.mean(by_language).as_dict()
         if self.with_items:
-            scores["items"] = [item._asdict() for item in test_set.item_results(hypotheses)]
+            items = (item for one in outputs.values() for item in one.test_set.item_results(one.hypotheses))
+            scores["items"] = [item._asdict() for item in items]
         if self.with_robustness:
-            translator, options = (
-                Translator(self.loaded, self.workers),
-                decoding_options(self.keywords, self.loaded.text),
-            )
+            ((translator, test_set, _),) = outputs.values()
+            options = decoding_options(self.keywords, translator.loaded.text)
             if off := [name for name in Protection if name not in translator.protections(options)]:
                 log.info("These protections are off, so some shares may be low by design: %s.", ", ".join(off))
             scores["robustness"] = measure_robustness(

@@ -25,9 +25,10 @@ def fill_file(path: Path, translator: Translator, keywords: Keywords) -> bytes:
     """Return the whole content of a PO or XLIFF file, with every entry filled in that can be."""
     if keywords.get("nbest") not in (None, 1) or keywords.get("alignment"):
         raise InputError("A catalogue keeps its own form, so --nbest and --alignment do not apply to it.")
-    profile = translator.loaded.text
-    catalogue = open_catalogue(path, reading_settings(keywords, profile))
-    options = decoding_options(with_languages(keywords, catalogue.direction), profile, for_catalogue=True)
+    catalogue = open_catalogue(path, reading_settings(keywords, translator.loaded.text))
+    keywords = with_languages(keywords, catalogue.direction)
+    translator = translator.for_language(keywords["target_lang"])
+    options = decoding_options(keywords, translator.loaded.text, for_catalogue=True)
 
     drafts = _draft(catalogue, range(len(catalogue.untranslated)), translator, options)
     edits = {index: _edits(catalogue, index, forms) for index, forms in drafts.items()}

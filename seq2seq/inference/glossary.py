@@ -61,4 +61,4 @@ def find_terms(lines: Iterable[Line], glossary: Glossary, profile: TextProfile) 
     """Note the terms of each line. A word inside a placeholder, such as the `name` in `{name}`, is not a term."""
     for line in lines:
         text = _OBJECT.join(line.scan.text_between()) if line.scan else line.source
-        line.terms = glossary.terms_in(profile.as_source(text))
+        line.terms = glossary.terms_in(profile.as_source(text).removeprefix(profile.language_tag))

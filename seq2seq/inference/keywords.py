@@ -17,7 +17,7 @@ from seq2seq.config.settings import ReadingSettings
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.inference.glossary import Glossary
 from seq2seq.inference.memory import Memory
-from seq2seq.inference.options import DecodingOptions
+from seq2seq.inference.options import TUNED, DecodingOptions
 from seq2seq.search.sampling import SamplingOptions
 from seq2seq.storage.loaded_model import TextProfile
 from seq2seq.text.normalization import normalize
@@ -34,6 +34,7 @@ class TranslateKeywords(TypedDict, total=False):
     """The options that `Model.translate` takes beyond those in its signature."""
 
     nbest: int
+    min_length_ratio: float | None
     alignment: bool
     raw: bool
     guard: bool
@@ -69,7 +70,7 @@ class DecodingKeywords(TranslateKeywords, total=False):
 Keywords = Mapping[str, Any]
 
 NAMES = tuple(DecodingKeywords.__annotations__)
-_SEARCH = ("beam", "length_penalty", "nbest", "max_length", "batch_tokens", "no_repeat_ngram", "split_sentences")
+_SEARCH = ("beam", "nbest", "max_length", "batch_tokens", "split_sentences", *TUNED)
 _SAMPLING = ("temperature", "top_k", "top_p", "seed")
 
 # The types of the keywords that nothing else checks, and how an error describes them. Each may be None too.

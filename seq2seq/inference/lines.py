@@ -27,6 +27,7 @@ class Piece:
     position: tuple[int, int] = (0, 0)  # the line's number and the piece's index in it, which seed its samples
     terms: Sequence[Term] = ()
     stand_ins: Sequence[str] = ()
+    letters: dict[int, str] = field(default_factory=dict)  # the unseen ones behind each marker, for `str.translate`
     hypotheses: Sequence[Hypothesis] = ()
     protected: ProtectedSentence | None = None  # what the protections for real text did to it, unless it needed none
 

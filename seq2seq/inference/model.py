@@ -103,8 +103,8 @@ class Model:
         """
         if isinstance(batches, str) or not is_iterable(batches):
             raise ArgumentTypeError("Give an iterable of lists of strings.")
-        translator = self._translator(options)
-        return translator.stream(map(as_texts, batches), decoding_options(options, self._loaded.text))
+        translator = self._translator(options).for_language(options.get("target_lang"))
+        return translator.stream(map(as_texts, batches), decoding_options(options, translator.loaded.text))
 
     def translate_document(self, path: PathLike, **options: Unpack[DecodingKeywords]) -> TranslatedDocument:
         """Return a PO or XLIFF file with its untranslated entries filled in and marked for review."""
@@ -159,9 +159,9 @@ class Model:
         files = EvaluationFiles(paths, {**options, "columns": columns}, self._loaded.text, settings)
         return evaluator.on_files(files, check_files)
 
-    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+    def score(self, sources: Iterable[str], targets: Iterable[str], *, target_lang: str | None = None) -> list[float]:
         """Return the log-probability of each target given its source, summed over its tokens and EOS."""
-        return scoring.log_probs(self._loaded, self._workers, self._encode(sources, targets))
+        return scoring.log_probs(self._loaded, self._workers, self._encode(sources, targets, target_lang))
 
     def score_corpus(
         self,
@@ -179,7 +179,8 @@ class Model:
         self._loaded.check_translates()
         reading = {"columns": columns, "source_lang": source_lang, "target_lang": target_lang, "encoding": encoding}
         files = EvaluationFiles([path] if target is None else [path, target], reading, self._loaded.text)
-        return scoring.score_corpus(self._loaded, self._workers, files.corpora[0])
+        ((language, (corpus,)),) = files.by_language().items()
+        return scoring.score_corpus(self._loaded.for_language(language), self._workers, corpus)
 
     def sample(
         self,
@@ -208,12 +209,19 @@ class Model:
         options = SamplingOptions(temperature, top_k, top_p, seed)
         return continue_text(self._loaded, prompt, length, options, self._workers)
 
-    def learn(self, sources: Iterable[str], targets: Iterable[str], *, learning_rate: float = 3e-4) -> float:
+    def learn(
+        self,
+        sources: Iterable[str],
+        targets: Iterable[str],
+        *,
+        learning_rate: float = 3e-4,
+        target_lang: str | None = None,
+    ) -> float:
         """Make one Adam update on these pairs. Return their loss before it, in nats per target token."""
         from seq2seq.optim.rules import AdamRule, Hyperparameters
         from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 
-        pairs = self._encode(sources, targets)
+        pairs = self._encode(sources, targets, target_lang)
         if not pairs or not (isinstance(learning_rate, numbers.Real) and 0 <= learning_rate < 1):
             raise InputError("learn needs at least one pair, and a learning rate of at least 0 and below 1.")
         self._check_can_learn()
@@ -277,12 +285,15 @@ class Model:
         if self._loaded.is_quantized:
             raise InputError("A model that was loaded with precision int8 cannot learn. Load it as float32.")
 
-    def _encode(self, sources: Iterable[str], targets: Iterable[str]) -> list[scoring.EncodedPair]:
+    def _encode(
+        self, sources: Iterable[str], targets: Iterable[str], language: str | None
+    ) -> list[scoring.EncodedPair]:
         self._loaded.check_translates()
+        check_keywords({"target_lang": language})
         sources, targets = as_texts(sources), as_texts(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources)} sources, but {len(targets)} targets.")
-        pairs = scoring.encode_pairs(self._loaded, sources, targets)
+        pairs = scoring.encode_pairs(self._loaded.for_language(language), sources, targets)
         return [scoring.require_scorable(pair, f"Pair {number}") for number, pair in enumerate(pairs, 1)]
 
 

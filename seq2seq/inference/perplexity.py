@@ -27,6 +27,9 @@ class TextScores(NamedTuple):
     perplexity: float
     tokens: int
 
+    def as_dict(self) -> dict[str, float]:
+        return self._asdict()
+
     def __str__(self) -> str:
         return f"loss {self.loss:.4f}, perplexity {self.perplexity:.2f}, over {self.tokens:,} tokens"
 

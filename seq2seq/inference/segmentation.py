@@ -41,14 +41,14 @@ def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOption
 def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOptions) -> None:
     """Make each line's candidates from the hypotheses of its pieces. A line gets none if a piece has none."""
     if options.nbest == 1:  # Nearly every line is one piece that needed no protection, so those have a quick way.
-        simple = [(line, line.pieces[0]) for line in lines if len(line.pieces) == 1]
+        simple = [(line, line.pieces[0]) for line in lines if len(line.pieces) == 1 and not line.pieces[0].letters]
         best = [(line, piece.hypotheses[0]) for line, piece in simple if piece.hypotheses and not piece.protected]
         for (line, hypothesis), text in zip(best, tokenizer.decode_all([one.tokens for _, one in best]), strict=True):
             line.nbest = [Candidate(text=normalize(text), score=hypothesis.score)]
     for line in lines:
         if line.nbest or not all(piece.hypotheses for piece in line.pieces):
             continue
-        candidates = [_join(line.pieces, rank, tokenizer, options.length_penalty) for rank in range(options.nbest)]
+        candidates = [_join(line.pieces, rank, tokenizer, options.penalty) for rank in range(options.nbest)]
         if not options.sampling:  # Sorted samples would no longer be independent draws.
             candidates.sort(key=lambda candidate: -candidate.score)
         line.nbest = candidates
@@ -75,6 +75,7 @@ def _join(pieces: Sequence[Piece], rank: int, tokenizer: Tokenizer, length_penal
     score = sum(hypothesis.log_prob for hypothesis in chosen) / length**length_penalty
     outputs = [tokenizer.decode(hypothesis.tokens) for hypothesis in chosen]
     texts = [
-        piece.protected.finish(text) if piece.protected else text for piece, text in zip(pieces, outputs, strict=True)
+        piece.protected.finish(text) if piece.protected else text.translate(piece.letters)
+        for piece, text in zip(pieces, outputs, strict=True)
     ]
     return Candidate(text=normalize(sentences.join(texts)), score=score)

@@ -25,7 +25,8 @@ from seq2seq.text.normalization import normalize
 log = logging.getLogger(__name__)
 
 # Runs of one recipe may differ in these settings. Their data is compared by its content, and not by its path.
-_NOT_IN_RECIPE = ("seed", "output", "threads", "device", "data.train", "data.valid")
+_NOT_IN_RECIPE = ("seed", "output", "threads", "device", "data.train", "data.valid", "train.speed")
+_OF_EACH_CORPUS = ("weight", "synthetic", "source_lang", "target_lang")
 _MODEL_SUFFIXES = (".model", ".safetensors")  # a user who names such a file means a model
 
 
@@ -99,6 +100,6 @@ def _read_recipe(path: Path) -> Recipe | None:
     except InputError:
         return None
     hashes = [[file.sha256 for file in files] for files in (record.data.train, record.data.valid)]
-    corpora = [(corpus["weight"], corpus["synthetic"]) for corpus in settings["data.train"]]
+    corpora = [[corpus[key] for key in _OF_EACH_CORPUS] for corpus in settings["data.train"]]
     others = {key: value for key, value in settings.items() if key not in _NOT_IN_RECIPE}
     return Recipe(json.dumps([others, corpora, hashes, record.parent]), settings["seed"])

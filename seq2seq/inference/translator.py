@@ -24,6 +24,7 @@ from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.reporting import StreamReport
 from seq2seq.inference.results import Result
 from seq2seq.inference.searching import Searcher
+from seq2seq.inference.unseen_letters import mask_unseen_letters
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.lexicon import Lexicon
@@ -39,6 +40,18 @@ class Translator:
         self.loaded, self._workers = loaded, workers
         self._searcher, self._checker = Searcher(loaded, workers), Checker(loaded)
         self._calibration = loaded.calibration or confidence.default_calibration(loaded)
+        tuned = {one.target_lang: one for one in loaded.search_defaults}
+        self._search_defaults = tuned.get(loaded.text.target_lang if loaded.text.target_langs else None)
+        self._by_language: dict[str | None, Translator] = {}
+
+    def for_language(self, asked: str | None) -> Translator:
+        """Return the translator into one of a multilingual model's languages. Any other model has only this one."""
+        if not self.loaded.text.target_langs:
+            return self
+        loaded = self.loaded.for_language(asked)
+        if (name := loaded.text.target_lang) not in self._by_language:
+            self._by_language[name] = Translator(loaded, self._workers)
+        return self._by_language[name]
 
     def protections(self, options: DecodingOptions) -> Collection[Protection]:
         """Return the protections for real text that are applied with these options."""
@@ -65,6 +78,7 @@ class Translator:
     def run(self, lines: Sequence[Line], options: DecodingOptions) -> None:
         """Take the lines through all stages. Afterwards each one has a translation, warnings and a confidence."""
         _check_lengths(lines)
+        options = options.with_defaults(self._search_defaults)
         if options.memory:
             options.memory.recall(lines)
         new = unanswered(lines)
@@ -105,6 +119,8 @@ class Translator:
             self._piece_maker.make_pieces(needing_care, options, self._workers.count)
             lines = [line for line in lines if line.is_plain and not line.terms]
         segmentation.tokenize(lines, self.loaded, options, self._workers.count)
+        if profile.copies_letters and not (options.raw or options.sampling):
+            mask_unseen_letters(lines, self.loaded)
         return self._piece_maker if needing_care else None
 
     def _find_plain(self, lines: Sequence[Line], are_protected: bool) -> None:

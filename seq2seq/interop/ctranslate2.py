@@ -59,7 +59,12 @@ def _require_exportable(config: ModelConfig) -> None:
             "Transformer, so translate with `s2s test`, or train a model without model.type."
         )
     if {config.encoder, config.decoder} - {"transformer", None}:
-        raise InputError(f"CTranslate2 runs Transformers, and has no recurrent layers. This is a {config.describe()}.")
+        raise InputError(
+            f"CTranslate2 runs Transformers, and has no recurrent layers. This is a {config.describe()}. "
+            "To get a Transformer, train with --set model.decoder=transformer."
+        )
+    if config.members > 1:
+        raise InputError("CTranslate2 runs no ensemble. To get a single network, train with --set model.members=1.")
 
 
 class _Exporter(ABC):

@@ -32,6 +32,11 @@ sys.stdout.reconfigure(encoding="utf-8")
 _FEATURES = """    text, *cells = text.split("\\t")  # a lemma, a tab, and features between semicolons
     features = ["⟨" + "_".join(one.split()) + "⟩" for cell in cells for one in cell.split(";") if one.strip()]
 """
+_LANGUAGE = """LANGUAGES = {names!r}
+if len(sys.argv) != 2 or sys.argv[1] not in LANGUAGES:
+    sys.exit("Name the language to translate into: " + ", ".join(LANGUAGES))
+TAG = "⟨>" + sys.argv[1] + "⟩"
+"""
 _HUGGING_FACE = """{side} = tokenizers.Tokenizer.from_str((HERE / "{side}.json").read_text("utf-8-sig"))
 if hasattr({side}, "compile"):  # from version 1.0 of tokenizers
     {side} = {side}.compile()
@@ -76,14 +81,17 @@ class _Side(NamedTuple):
 def files(loaded: LoadedModel, usage: Usage) -> dict[str, bytes]:
     """Return the content of example.py and of the tokenizer files, by name."""
     source, target = _side("source", loaded.tokenizers.source), _side("target", loaded.tokenizers.target)
-    has_features = bool(loaded.text.columns)
+    has_features, names = bool(loaded.text.columns), list(loaded.text.target_langs)
+    encode = source.encode
+    if names:  # A subword tokenizer finds the tag in the text, and for the others it is a token by itself.
+        encode = encode.replace("(text", "(TAG + text") if source.library else f"[TAG, *{encode}]"
     program = _HEAD.format(
         purpose=usage.purpose,
         imports="".join(f"import {name}\n" for name in sorted({source.library, target.library} - {""})),
-        setup=source.setup + target.setup,
+        setup=source.setup + target.setup + (_LANGUAGE.format(names=names) if names else ""),
         lower=".lower()" if loaded.text.lowercase else "",
         features=_FEATURES if has_features else "",
-        encode=f"({source.encode}) + features" if has_features else source.encode,
+        encode=f"({encode}) + features" if has_features else encode,
         decode=target.decode,
     )
     return source.files | target.files | {"example.py": (program + usage.code).encode()}

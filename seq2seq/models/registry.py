@@ -8,6 +8,7 @@ from seq2seq import plugins
 from seq2seq.config.model import ModelConfig
 from seq2seq.errors import ArgumentTypeError, InputError
 from seq2seq.models.checks import check_attributes, check_computation
+from seq2seq.models.ensemble import EnsembleNetwork
 from seq2seq.models.language_model import LanguageModel
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network
@@ -43,6 +44,9 @@ def register_model(name: str) -> Callable[[ModelClass], ModelClass]:
 
 def build(config: ModelConfig) -> Network:
     """Return the network that the config describes. Its weights have yet to be initialised or loaded."""
+    if config.members > 1:
+        of_one = config.model_copy(update={"members": 1})
+        return EnsembleNetwork(config, [cast(EncoderDecoder, build(of_one)) for _ in range(config.members)])
     if not config.type:
         return _BUILT_IN[config.task](config)
     model: EncoderDecoder = plugins.model_type(config.type)(config)
@@ -55,5 +59,5 @@ def build_new(config: ModelConfig, seed: int) -> Network:
     network = build(config)
     network.initialize(seed)
     if config.type:
-        check_computation(cast(EncoderDecoder, network), config.type)
+        check_computation(cast(EncoderDecoder, network.independent_parts()[0]), config.type)
     return network

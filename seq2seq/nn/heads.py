@@ -11,10 +11,11 @@ from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.autodiff.cross_entropy import cross_entropy
 from seq2seq.autodiff.loss import token_losses
-from seq2seq.autodiff.tensor import kernels_of
+from seq2seq.autodiff.tensor import kernels_of, wrap
+from seq2seq.data.batch import Candidates
 from seq2seq.kernels import Array, Ids
 from seq2seq.nn.encoded_source import EncodedSource
-from seq2seq.nn.module import Module, Parameter
+from seq2seq.nn.module import Module
 
 _ARRAYS_OF_LOGITS = 12  # A copy head keeps about so many arrays of [tokens, vocab] for the backward pass.
 
@@ -56,8 +57,18 @@ class OutputHead(Module, ABC):
 class SoftmaxHead(OutputHead):
     """The usual head: hidden @ weight.T + bias. Its loss is one fused op, which holds only a block of the logits."""
 
-    def __init__(self, weight: Parameter, bias: Parameter | None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.weight, self.bias = weight, bias
+
+    def among(self, candidates: Candidates) -> "SoftmaxHead":
+        """Return the head of a sampled softmax (Jean et al., 2015), whose classes are these tokens alone.
+
+        A token that is drawn with the chance p stands for 1 / p like it, so its logit is raised by -log p.
+        """
+        bias = wrap(kernels_of(self.weight).asarray(-np.log(candidates.chances)))
+        if self.bias is not None:
+            bias += autodiff.embedding(self.bias.reshape(-1, 1), candidates.ids).reshape(-1)
+        return SoftmaxHead(autodiff.embedding(self.weight, candidates.ids), bias)
 
     def __call__(self, hidden: Tensor, offsets: Offsets | None = None, memory: Any = None) -> Tensor:
         return autodiff.linear(hidden, self.weight, self.bias)

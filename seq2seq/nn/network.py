@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from seq2seq.autodiff import Tensor
@@ -57,8 +58,19 @@ class Network(Module, ABC):
         if regularization.r_drop:
             with_other_dropout = regularization._replace(seed=f"{regularization.seed}/again")
             passes.append(self.teacher_force(batch, with_other_dropout))
-        total = self.head.loss(passes, batch.target.ids, regularization.label_smoothing, regularization.r_drop)
+        head, targets = self.head, batch.target.ids
+        if batch.candidates and type(head) is SoftmaxHead:
+            head, targets = head.among(batch.candidates), batch.candidates.index_of(targets)
+        total = head.loss(passes, targets, regularization.label_smoothing, regularization.r_drop)
         return total / 2 if regularization.r_drop else total
+
+    def independent_parts(self) -> Sequence["Network"]:
+        """Return the networks within this one that share no weights, which for all but an ensemble is itself."""
+        return [self]
+
+    def loss_of_part(self, index: int, batch: Batch, regularization: Regularization) -> Tensor:
+        """Return the term of `loss` that comes from one of the `independent_parts`. Threads may compute them apart."""
+        return self.loss(batch, regularization)
 
     def logits(self, batch: Batch) -> Tensor:
         """Return the logits for each target token, given the true tokens before it: [target tokens, vocab]."""
@@ -75,7 +87,7 @@ class Network(Module, ABC):
     @property
     def kernels(self) -> KernelSet:
         """The kernels of the device that the model is on."""
-        return kernels_of(self.output)
+        return kernels_of(self.independent_parts()[0].output)
 
     def operations(self) -> Counter[str]:
         """Count how often each op runs in the loss of one token, with no dropout."""

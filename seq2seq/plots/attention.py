@@ -74,6 +74,7 @@ def _attention_of_piece(loaded: LoadedModel, piece: Piece) -> _PieceAttention:
     weights /= weights.sum(3, keepdims=True)
     masked = piece.protected.masked if piece.protected else None
     originals = dict(zip(masked.stand_ins, masked.originals, strict=True)) if masked else {}
+    originals |= {chr(marker): letters for marker, letters in piece.letters.items()}
     source, target_labels = ([originals.get(label, label) for label in side.values()] for side in (columns, rows))
     return _PieceAttention(source, target_labels, weights)
 

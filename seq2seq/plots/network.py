@@ -77,14 +77,18 @@ def network_of(config: Tree) -> Network:
 
 
 def graph_of(network: Network) -> Contents:
-    """Trace the forward pass of one dummy example, from the token ids to the logits."""
+    """Trace the forward pass of one dummy example, from the token ids to the logits.
+
+    The members of an ensemble are alike, so the first stands for all.
+    """
+    title, network = network.config.describe(), network.independent_parts()[0]
     embeddings, context = network.embeddings(), network.config.context
     inputs = [
         Tokens(side if len(embeddings) > 1 else "text", min(length, context or length), embedding, embedding.weight)
         for (side, embedding), length in zip(embeddings.items(), _unused_sizes(network), strict=False)
     ]
     batch = Batch(PackedSequences.of([[0] * inputs[0].length]), PackedSequences.of([[0] * inputs[-1].length]))
-    return trace(network, lambda: network.logits(batch), inputs, network.config.describe())
+    return trace(network, lambda: network.logits(batch), inputs, title)
 
 
 def _unused_sizes(network: Network) -> Iterator[int]:

@@ -29,16 +29,17 @@ def beam_search(
     beam: Beam,
     tracker: Tracker | None = None,
     with_markers: Sequence[bool] = (),
+    min_lengths: Sequence[int] = (),
 ) -> list[list[Hypothesis]]:
     """Return up to `beam.nbest` hypotheses for each sentence, best first.
 
-    `max_lengths` limits each sentence's output, in tokens before EOS. With a `tracker`, every hypothesis meets the
-    constraints of its sentence, so a sentence may get none. `with_markers` says which sentences may write the mask's
-    markers, if any may. Those get the whole beam, for the caller to choose from.
+    `max_lengths` limits each sentence's output, in tokens before EOS, and wins over `min_lengths`. With a `tracker`,
+    every hypothesis meets the constraints of its sentence, so a sentence may get none. `with_markers` says which
+    sentences may write the mask's markers, if any may. Those get the whole beam, for the caller to choose from.
 
     Raises FloatingPointError if the logits are not finite.
     """
-    search = _BeamSearch(logits_mask, max_lengths, beam, tracker, with_markers)
+    search = _BeamSearch(logits_mask, max_lengths, beam, tracker, with_markers, min_lengths)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
@@ -68,9 +69,11 @@ class _BeamSearch:
         beam: Beam,
         tracker: Tracker | None,
         with_markers: Sequence[bool],
+        min_lengths: Sequence[int],
     ) -> None:
         self._logits_mask, self._beam, self._tracker = logits_mask, beam, tracker
         self._max_lengths = np.array(max_lengths)
+        self._min_lengths = np.array(min_lengths) if min_lengths else None
         self._mask_offsets = np.array(with_markers, np.int32) * logits_mask.WITH_MARKERS if any(with_markers) else None
         count = len(max_lengths)
         self.sentences = np.arange(count)  # those that are not done yet
@@ -161,7 +164,11 @@ class _BeamSearch:
     def _extensions(self, logits: Array, max_lengths: Array) -> tuple[Array, Ids]:
         """Return the log-probabilities and the ids of the next tokens that could enter the beam: [rows, extensions]."""
         rows, remaining, kernel_set = len(logits), max_lengths - self._tokens.shape[1], kernels.of(logits)
-        masks, mask_of_row = self._logits_mask.masks, self._logits_mask.choose_masks(self._blank, remaining)
+        too_short = self._blank
+        if self._min_lengths is not None:
+            least = np.repeat(self._min_lengths[self.sentences], rows // len(self.sentences))
+            too_short = too_short | (self._tokens.shape[1] < least)
+        masks, mask_of_row = self._logits_mask.masks, self._logits_mask.choose_masks(too_short, remaining)
         if self._mask_offsets is not None:
             mask_of_row += np.repeat(self._mask_offsets[self.sentences], rows // len(self.sentences))
         if self._tracker:

@@ -47,9 +47,9 @@ class LogitsMask:
 def repeating_tokens(tokens: Ids, n: int | None) -> Ids:
     """Return for each row of `tokens` those that would complete an n-gram which it already has, padded with -1.
 
-    With n = 2, the row `a b a c a` gives `b` and `c`. With n = None, nothing is banned.
+    With n = 2, the row `a b a c a` gives `b` and `c`. With n = None or 0, nothing is banned.
     """
-    if n is None or tokens.shape[1] < n:
+    if not n or tokens.shape[1] < n:
         return tokens[:, :0]
     last_of_ngram = tokens[:, n - 1 :]  # [rows, n-grams]
     # An n-gram would be repeated if its first n - 1 tokens equal the last n - 1 of the row.

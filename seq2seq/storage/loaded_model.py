@@ -1,6 +1,6 @@
 """A model in memory: its network, its tokenizers, and what it knows of its training text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
@@ -15,12 +15,22 @@ from seq2seq.models.language_model import LanguageModel
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.network import Network
 from seq2seq.storage.calibration import Calibration
-from seq2seq.storage.migrations import version_for
+from seq2seq.storage.migrations import unused_fields, version_for
+from seq2seq.storage.search_defaults import SearchDefaults
 from seq2seq.text.lexicon import Lexicon
 from seq2seq.text.normalization import normalize
-from seq2seq.text.special_tokens import TagSet, with_tabbed_features
+from seq2seq.text.special_tokens import Tags, TagSet, language_tag, with_tabbed_features
 
 CONFIG, WEIGHTS, LEXICON = "config.json", "model.safetensors", "lexicon.json"
+
+
+class LanguageProfile(BaseModel):
+    """The fields of `TextProfile` that differ between the target languages of a multilingual model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    protections: tuple[Protection, ...] | None = None
+    character_ratio: float | None = Field(default=None, gt=0, le=10_000)
 
 
 class TextProfile(BaseModel):
@@ -39,6 +49,9 @@ class TextProfile(BaseModel):
     protections: tuple[Protection, ...] | None = None
     has_lexicon: bool = False
     character_ratio: float | None = Field(default=None, gt=0, le=10_000)  # a typical target's length over its source's
+    # A multilingual model has these, and no `target_lang` until `for_language` has picked one.
+    target_langs: dict[str, LanguageProfile] = {}
+    copies_letters: bool = False  # whether it was taught to copy markers in place of letters that it has never seen
 
     @property
     def far_longer(self) -> int:
@@ -49,7 +62,30 @@ class TextProfile(BaseModel):
         """Normalise a line as the training sources were. If the model takes features, they may follow a tab."""
         if self.columns:
             line = with_tabbed_features(line)
-        return normalize(line, self.lowercase and not keep_case)
+        text = normalize(line, self.lowercase and not keep_case)
+        return Tags((self.language_tag,)).attach(text) if self.target_langs else text
+
+    @property
+    def language_tag(self) -> str:
+        """The prefix of each source, which is empty unless the model is multilingual."""
+        return language_tag(self._language(self.target_lang)) if self.target_langs else ""
+
+    def for_language(self, asked: str | None) -> "TextProfile":
+        """Return the profile for translating into one of a multilingual model's languages. Other models ignore it."""
+        if not self.target_langs:
+            return self
+        name = self._language(asked or self.target_lang)
+        return self.model_copy(update={"target_lang": name, **dict(self.target_langs[name])})
+
+    def _language(self, asked: str | None) -> str:
+        if asked in self.target_langs:
+            return asked
+        from seq2seq.data import languages
+
+        if asked is None:
+            names = languages.listed(self.target_langs)
+            raise InputError(f"This model translates into several languages. Choose one with --target-lang: {names}.")
+        return languages.find(languages.generic(asked), self.target_langs, "The model")
 
 
 class FolderConfig(BaseModel):
@@ -74,20 +110,29 @@ class LoadedModel:
     device_replicas: tuple["LoadedModel", ...] = ()  # These are copies of the whole on further devices.
     lexicon: Lexicon | None = None  # of the training sources
     calibration: Calibration | None = None  # of the confidence; None until training has ended
+    search_defaults: tuple[SearchDefaults, ...] = ()  # for each target language; none until training has ended
+
+    def for_language(self, asked: str | None) -> "LoadedModel":
+        """Return the model as one that translates into this language alone. It shares the weights."""
+        return replace(self, text=self.text.for_language(asked)) if self.text.target_langs else self
 
     def check_translates(self) -> None:
         """Raise InputError if this is a language model, or an ensemble that has one."""
-        if not all(isinstance(network, EncoderDecoder) for network in (self.network, *self.other_members)):
+        if not all(isinstance(network, EncoderDecoder) for network in self.all_members()):
             raise InputError("This is a language model, which does not translate. `s2s sample` generates from it.")
 
     def translation_model(self) -> Ensemble:
         """Return the network, with any other members, for a search. A language model is refused."""
         self.check_translates()
         members = [
-            [network for network in (one.network, *one.other_members) if isinstance(network, EncoderDecoder)]
+            [network for network in one.all_members() if isinstance(network, EncoderDecoder)]
             for one in (self, *self.device_replicas)
         ]
         return Ensemble(*members)
+
+    def all_members(self) -> list[Network]:
+        """Return every network that predicts: those of each folder, and of an ensemble within one."""
+        return [part for network in (self.network, *self.other_members) for part in network.independent_parts()]
 
     def language_model(self) -> LanguageModel:
         """Return the network, to generate or score text. A translation model is refused."""
@@ -100,11 +145,12 @@ class LoadedModel:
     @property
     def tag_set(self) -> TagSet:
         """The tags that this model's sources may have. Each piece of a long line gets the tags of its line."""
-        return TagSet(self.tokenizers.source.tags, features=bool(self.text.columns))
+        prefixes = (*self.tokenizers.source.tags, *map(language_tag, self.text.target_langs))
+        return TagSet(prefixes, features=bool(self.text.columns))
 
     @property
     def is_quantized(self) -> bool:
-        return is_quantized(self.network.output)
+        return is_quantized(self.all_members()[0].output)
 
     def parameter_count(self) -> int:
         return sum(array_of(parameter).size for parameter in self.network.parameters().values())
@@ -116,19 +162,12 @@ class LoadedModel:
         return f"{self.network.config.describe()}; {vocabularies}; {self.parameter_count():,} parameters."
 
     def folder_config(self) -> FolderConfig:
-        config = self.network.config
-        version = version_for(config, has_protections=self.text.protections is not None)
-        return FolderConfig(
-            format_version=version, architecture=config, tokenizers=self.tokenizers.types(), text=self.text
-        )
+        config, types = self.network.config, self.tokenizers.types()
+        version = version_for(config, self.text)
+        return FolderConfig(format_version=version, architecture=config, tokenizers=types, text=self.text)
 
     def small_files(self) -> dict[str, bytes]:
         """Return the files of the model's folder that do not change with its weights, by name."""
-        not_in_version_1: dict[str, set[str]] = {}
-        if not self.network.config.type:
-            not_in_version_1["architecture"] = {"type"}
-        if self.text.protections is None:
-            not_in_version_1["text"] = {"protections", "has_lexicon", "character_ratio"}
-        config = self.folder_config().model_dump_json(indent=2, exclude=not_in_version_1)
+        config = self.folder_config().model_dump_json(indent=2, exclude=unused_fields(self.network.config, self.text))
         lexicon = {LEXICON: self.lexicon.to_bytes()} if self.lexicon else {}
         return {**self.tokenizers.files(), **lexicon, CONFIG: config.encode() + b"\n"}

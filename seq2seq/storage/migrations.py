@@ -1,12 +1,13 @@
 """The versions of a model folder's config.json, and how each older one is brought up to today's.
 
-Version 2 adds `architecture.type` with that type's own fields, and the protections for real text in `text`. A model
-that has neither is still written as version 1, which every release can open.
+Version 2 adds the fields in `_SINCE_VERSION_2`, and those of a registered type. A model that needs none of them is
+still written as version 1, which every release can open.
 """
 
 from typing import Any
 
-from seq2seq.config.model import ModelConfig
+from pydantic import BaseModel
+
 from seq2seq.errors import MalformedFileError
 
 FORMAT_VERSION = 2
@@ -28,11 +29,23 @@ _IMPLIED = {
     "tied_output": True,
     "output_bias": False,
 }
+_SINCE_VERSION_2 = {
+    "architecture": {"type", "members"},
+    "text": {"protections", "has_lexicon", "character_ratio", "target_langs", "copies_letters"},
+}
 
 
-def version_for(config: ModelConfig, has_protections: bool) -> int:
+def unused_fields(architecture: BaseModel, text: BaseModel) -> dict[str, set[str]]:
+    """Return, by section, the fields of version 2 that have their defaults. They are left out of the file."""
+    return {
+        name: {key for key in _SINCE_VERSION_2[name] if getattr(part, key) == type(part).model_fields[key].default}
+        for name, part in (("architecture", architecture), ("text", text))
+    }
+
+
+def version_for(architecture: BaseModel, text: BaseModel) -> int:
     """Return the oldest version that can describe this model."""
-    return 2 if config.type or has_protections else 1
+    return 1 if unused_fields(architecture, text) == _SINCE_VERSION_2 else 2
 
 
 def migrate(content: dict[str, Any]) -> dict[str, Any]:

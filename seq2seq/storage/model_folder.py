@@ -29,6 +29,7 @@ from seq2seq.storage.saved_files import (
     read_versioned,
     write_arrays,
 )
+from seq2seq.storage.search_defaults import read_search_defaults, write_search_defaults
 from seq2seq.text.lexicon import Lexicon
 
 
@@ -64,7 +65,10 @@ def read_model(folder: Path) -> LoadedModel:
         if config and config.architecture.type and isinstance(error, WrongArraysError):
             raise _changed_plugin(folder, config.architecture.type, error) from None
         raise InputError(f"{folder} is not a whole s2s model: {describe(error)}.") from None
-    return LoadedModel(network, tokenizers, config.text, lexicon=lexicon, calibration=read_calibration(folder))
+    calibration, defaults = read_calibration(folder), read_search_defaults(folder)
+    return LoadedModel(
+        network, tokenizers, config.text, lexicon=lexicon, calibration=calibration, search_defaults=defaults
+    )
 
 
 def _read_lexicon(folder: Path) -> Lexicon:
@@ -104,6 +108,7 @@ def fill_folder(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
     for name, content in loaded.small_files().items():
         (folder / name).write_bytes(content)
     write_calibration(folder, loaded.calibration)
+    write_search_defaults(folder, loaded.search_defaults)
 
 
 def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | None = None) -> None:
@@ -128,6 +133,7 @@ def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
         for name, content in missing.items():
             files.write_bytes(folder / name, content)
     write_calibration(folder, loaded.calibration)
+    write_search_defaults(folder, loaded.search_defaults)
 
 
 def read_metadata(folder: Path) -> dict[str, str]:

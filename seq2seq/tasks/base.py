@@ -25,6 +25,7 @@ from seq2seq.kernels import Array, Workers
 from seq2seq.nn.network import Network
 from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.loaded_model import LoadedModel
+from seq2seq.storage.search_defaults import SearchDefaults
 
 SAMPLES = 3  # outputs that are shown at each validation
 VALIDATION_BATCH_TOKENS = 2048  # unless memory is short
@@ -45,12 +46,20 @@ class TrainingSampler(Protocol):
     def batch(self, epoch: int, position: int) -> Batch: ...
 
 
+class TuningBudget(NamedTuple):
+    """The time that is left for tuning the search. It is infinite if the run has no time limit."""
+
+    seconds: float
+    passes: float  # how many validations would fit in it
+
+
 class Evaluator(Protocol):
     """Scores one model on the validation set, whenever the trainer asks."""
 
     tokens: int  # of the validation set's targets; 0 if there is no validation set
     text_sha256: str  # of the validation text as it is scored, whatever file and format it came from
     has_confidence: bool  # whether the model's outputs have one, which `calibrate` then fits
+    tunes_search: bool  # whether `tune_search` has anything to do
 
     def score(self, batch_tokens: int) -> Scores | TextScores: ...
 
@@ -65,6 +74,11 @@ class Evaluator(Protocol):
 
         One of the `ranks` does this alone, with its own `workers`, and so has time for only a part of the set.
         """
+
+    def tune_search(
+        self, best: LoadedModel, workers: Workers, batch_tokens: int, budget: TuningBudget
+    ) -> tuple[SearchDefaults, ...]:
+        """Return the options of beam search that do better than the usual ones, for each language that has any."""
 
 
 # Each replica makes an evaluator for its own copy of the model. The factory is sent to it, so it has to be picklable.
@@ -81,6 +95,10 @@ class TrainingData(ABC):
     @abstractmethod
     def model_of(self, network: Network, parent: LoadedModel | None) -> LoadedModel:
         """Return the network with the tokenizers, and with what it is to know of its text and of its parent's."""
+
+    def sample(self, target_tokens: int) -> Batch:
+        """Return training pairs from all over the corpus, with about so many target tokens."""
+        raise NotImplementedError("Only a task that has pairs can start from their translations.")
 
     @abstractmethod
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:

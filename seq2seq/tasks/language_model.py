@@ -34,6 +34,7 @@ from seq2seq.tasks.base import (
     Task,
     TrainingData,
     TrainingSampler,
+    TuningBudget,
 )
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,13 @@ class LanguageModelTask(Task):
             raise InputError("With task lm, data.tokenizer is one tokenizer, of the type char, bpe or unigram.")
         if data.protections not in ("none", "auto"):
             raise InputError("With task lm, data.protections does not apply. It is for translation.")
+        if (
+            data.augment.made_up
+            or data.augment.stand_ins
+            or settings.train.sampled_softmax
+            or settings.train.lexical_start
+        ):
+            raise InputError("data.augment, train.sampled_softmax and train.lexical_start do not apply to task lm.")
         if settings.train.metric != "loss":
             raise InputError(f"With task lm, train.metric can only be loss, not {settings.train.metric}.")
         if settings.model.vectors.source:
@@ -141,7 +149,7 @@ class _LanguageModelData(TrainingData):
 
 
 class _LanguageModelEvaluator:
-    has_confidence = False
+    has_confidence = tunes_search = False
 
     def __init__(self, valid: list[str], samples_folder: Path, loaded: LoadedModel, workers: Workers) -> None:
         self._loaded, self._workers, self._samples_folder = loaded, workers, samples_folder
@@ -164,6 +172,9 @@ class _LanguageModelEvaluator:
         files.write_bytes(path, ("\n\n-----\n\n".join(samples) + "\n").encode())
         log.info("Samples are in %s. One begins: %r", path, samples[0].strip()[:70])
         return [{"output": sample} for sample in samples]
+
+    def tune_search(self, best: LoadedModel, workers: Workers, batch_tokens: int, budget: TuningBudget) -> tuple[()]:
+        return ()
 
     def calibrate(self, best: LoadedModel, workers: Workers, batch_tokens: int, ranks: int) -> None:
         """A language model has no confidence."""

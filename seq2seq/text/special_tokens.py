@@ -5,7 +5,7 @@ A tag tells the model something about a whole source. A source is any number of 
 | Tag | Place | Example |
 | --- | --- | --- |
 | The source is synthetic (tagged back-translation) | prefix | U+FDEF, then `ein Hund` |
-| The language to translate into | prefix | `>>deu<<a dog` |
+| The language to translate into | prefix | `⟨>de⟩a dog`, or for an OPUS-MT model `>>deu<<a dog` |
 | Features, as in morphological inflection | suffix | `go⟨V⟩⟨PST⟩` |
 
 Tags travel inside the string, so that a source is one `str` everywhere. `Tags.attach` puts them on, and
@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 # U+FDD0 to U+FDEF are noncharacters, which Unicode sets aside for a program's own use.
 MARKERS = [chr(code) for code in range(0xFDD0, 0xFDEF)]
+LETTER_MARKERS = MARKERS[:3]  # A model of a word list learns to copy these, which stand in for letters that it lacks.
 MARKER = re.compile("[\ufdd0-\ufdee]")
 SYNTHETIC = "\ufdef"
 
@@ -91,6 +92,16 @@ class TagSet:
 
 
 NO_TAGS = TagSet()
+
+
+def language_tag(language: str) -> str:
+    """Return the prefix that asks a multilingual model for this language."""
+    return f"⟨>{language}⟩"
+
+
+def languages_among(tokens: Iterable[str]) -> list[str]:
+    """Return the languages whose tags are among these tokens."""
+    return [token[2:-1] for token in tokens if token.startswith("⟨>") and _BRACKETED.fullmatch(token)]
 
 
 def with_features(text: str, cells: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from seq2seq import files, machine, tasks
 from seq2seq.config import sizing
-from seq2seq.config.choices import LIMITS, Choices, Measurements
+from seq2seq.config.choices import LIMITS, Choices, Measurements, goes_by_speed
 from seq2seq.config.loading import Tree, to_yaml
 from seq2seq.config.settings import Settings, TokenizerSettings
 from seq2seq.data.prepared import TokenizerOrigin, read_manifest
@@ -27,6 +27,7 @@ from seq2seq.training.progress import Progress
 from seq2seq.training.recipe import Recipe
 from seq2seq.training.record import Record
 from seq2seq.training.run_folder import RunFolder
+from seq2seq.training.speed import measure_speed
 from seq2seq.training.trainer import Trainer
 from seq2seq.training.validation import Validator
 
@@ -91,7 +92,9 @@ def assemble(
         progress=progress,
         replica=replica,
         sampler=sampler,
-        limits=Limits(settings.train, progress, sampler.epoch_size, replica.evaluator.tokens),
+        limits=Limits(
+            settings.train, progress, sampler.epoch_size, replica.evaluator.tokens, replica.evaluator.tunes_search
+        ),
         validator=Validator(replica, metric, folder.model),
         checkpoints=checkpoints,
         metrics=metrics,
@@ -101,6 +104,7 @@ def assemble(
         folder=folder,
         clock=clock,
         earlier_seconds=progress.seconds,
+        corpus=data.statistics,
         logs_smoothed_loss=tasks.for_settings(settings).logs_smoothed_loss,
     )
 
@@ -120,7 +124,8 @@ def _tokenizer_origin(plan: Plan, context: DeviceContext) -> TokenizerOrigin:
         return TokenizerOrigin(plan.parent.tokenizers, train.extend_vocabulary)
     if plan.choices.names_tokenizer:
         return TokenizerOrigin()
-    return TokenizerOrigin(operations=sizing.operations(train, context.power))
+    # The measured speed has no say, so that runs of one command have the same tokenizer and can form an ensemble.
+    return TokenizerOrigin(operations=sizing.nominal_operations(train, context.power))
 
 
 def _start(plan: Plan, data: TrainingData, context: DeviceContext) -> tuple[Choices, LoadedModel]:
@@ -130,6 +135,7 @@ def _start(plan: Plan, data: TrainingData, context: DeviceContext) -> tuple[Choi
         corpus=data.statistics,
         threads=context.power,
         bfloat16_is_faster=context.kernels.bfloat16_is_faster(),
+        speed=measure_speed(context) if goes_by_speed(plan.choices) else None,
         vector_dims={side: found.rows.shape[1] for side, found in vectors.items()},
     )
     choices = plan.final_choices(measured)
@@ -184,6 +190,10 @@ def _log_recipe(settings: Settings, metric: str) -> None:
     ]
     if train.r_drop:
         parts.append(f"R-Drop {train.r_drop:g}")
+    if train.sampled_softmax:
+        parts.append("sampled softmax")
+    if train.lexical_start:
+        parts.append("embeddings that start from likely translations")
     if train.average_steps:
         parts.append(f"weights averaged over {train.average_steps} steps")
     if train.precision != "float32":
@@ -199,4 +209,7 @@ def _log_limits(choices: Choices, recipe: Recipe, context: DeviceContext) -> Non
     if not any(key in choices.given for key in LIMITS):
         limits += " (no limit was given; --time sets one)"
     threads = f"{context.threads} over {context.group.size} replicas" if context.group.size > 1 else context.threads
-    log.info("Training until %s. Threads: %s. Kernels: %s.", limits, threads, context.description)
+    speed = (
+        f" Speed: {choices.settings.train.speed:g} billion operations a second." if choices.settings.train.speed else ""
+    )
+    log.info("Training until %s. Threads: %s. Kernels: %s.%s", limits, threads, context.description, speed)

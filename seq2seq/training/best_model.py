@@ -16,6 +16,7 @@ from seq2seq.errors import InputError, MalformedFileError, NewerFormatError
 from seq2seq.storage import model_folder, saved_files
 from seq2seq.storage.calibration import CALIBRATION, read_calibration, write_calibration
 from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
+from seq2seq.storage.search_defaults import SEARCH_DEFAULTS, read_search_defaults, write_search_defaults
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.progress import Best, Progress
 from seq2seq.training.run_folder import RunFolder, name_for_damaged
@@ -43,6 +44,9 @@ def repair(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpoint) -> N
     if progress.best and progress.calibration and read_calibration(model) != progress.calibration:
         _set_aside(model / CALIBRATION)
         write_calibration(model, progress.calibration)
+    if progress.best and progress.search_defaults and read_search_defaults(model) != progress.search_defaults:
+        _set_aside(model / SEARCH_DEFAULTS)
+        write_search_defaults(model, progress.search_defaults)
 
 
 def _has_same_small_files(model: Path, loaded: LoadedModel) -> bool:
@@ -106,7 +110,7 @@ def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpo
         model_folder.write_model(folder.model, loaded)
         if progress.best:
             log.warning("No copy is left of the best weights, of step %d, so the newest are used.", progress.best.step)
-        progress.best = progress.calibration = None
+        progress.best, progress.calibration, progress.search_defaults = None, None, ()
     progress.best_checksum = files.checksum(weights)
     log.warning("%s was missing or damaged, and is made again from %s.", weights, source)
 

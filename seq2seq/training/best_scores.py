@@ -24,11 +24,11 @@ def best_scores(plan: Plan, folder: RunFolder) -> dict[str, Any]:
     task = tasks.for_settings(settings)
     names, recorded = task.score_names, _recorded_scores(folder)
     if recorded.keys() >= set(names):
-        return {name: recorded[name] for name in names}
+        return {name: recorded[name] for name in (*names, "languages") if name in recorded}
     workers = workers_for("cpu", settings.threads)
     scores = task.validate_again(read_model(folder.model), workers, settings, plan.corpora, folder.data)
     if scores:
-        return scores._asdict()
+        return scores.as_dict()
     # If something was recorded, the held-out set has since been deleted.
     return {name: recorded.get(name) for name in names} if recorded else {}
 

@@ -12,6 +12,7 @@ Looking at the beginnings first keeps `output`, the output layer, apart from eac
 
 import difflib
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -21,6 +22,7 @@ from seq2seq.nn.module import Module, Parameter, walk
 from seq2seq.nn.network import Network
 
 _MAX_NAMES_SHOWN = 8
+_MEMBER = re.compile(r"^members\.\d+\.")  # A pattern that leaves this out holds for all members of an ensemble.
 
 
 def trainable_parameters(network: Network, settings: Settings) -> dict[str, Parameter]:
@@ -83,11 +85,14 @@ def _matching_names(pattern: str, names: Collection[str]) -> list[str]:
     """Return the names that begin with the pattern, or if there are none, those that have it further in."""
 
     def beginning_with(start: str) -> list[str]:
-        return [name for name in names if fnmatchcase(name, start) or fnmatchcase(name, f"{start}.*")]
+        def begins(name: str) -> bool:
+            return fnmatchcase(name, start) or fnmatchcase(name, f"{start}.*")
 
-    if pattern == "embedding":  # The word means both sides, whether or not they share one table.
-        return beginning_with("embedding") + beginning_with("source_embedding")
-    return beginning_with(pattern) or beginning_with(f"*.{pattern}")
+        return [name for name in names if begins(name) or begins(_MEMBER.sub("", name))]
+
+    # The word "embedding" means both sides, whether or not they share one table.
+    starts = ("embedding", "source_embedding") if pattern == "embedding" else (pattern,)
+    return [name for start in starts for name in beginning_with(start)] or beginning_with(f"*.{pattern}")
 
 
 def _no_match_message(pattern: str, names: Collection[str]) -> str:

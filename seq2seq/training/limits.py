@@ -1,20 +1,33 @@
 """When a run ends, how far along it is, and when its next checkpoint is due."""
 
+import math
 import statistics
 from collections import deque
 
 from seq2seq.config.settings import TrainSettings
 from seq2seq.config.units import parse_duration
-from seq2seq.training.progress import Limit, Progress
+from seq2seq.training.progress import Cooldown, Limit, Progress
 
 _HOUR = 3600.0
 _EXIT_SECONDS = 0.6  # the time to start and to end the process, which its own clock does not see
 _CALIBRATION_SHARE = 0.7  # the time to fit the confidence, beside that of a checkpoint with its validation
+_TUNING_SHARE, _MAX_TUNING_TIME = 4, 0.03  # the time to tune the search, likewise, and at most as a share of the whole
+_PLATEAU = 3  # validations in a row that gain nothing
+_MIN_TOKENS_FOR_PLATEAU = 500  # A smaller validation set cannot tell a plateau from chance.
+_COOLDOWN = 0.1  # as a share of train.max_time
 _TIMED_STEPS = 21  # the speed of training is that of the last so many steps
 
 
 class Limits:
-    def __init__(self, settings: TrainSettings, progress: Progress, epoch_size: int, valid_tokens: int) -> None:
+    def __init__(
+        self,
+        settings: TrainSettings,
+        progress: Progress,
+        epoch_size: int,
+        valid_tokens: int,
+        tunes_search: bool = False,
+    ) -> None:
+        self._tunes_search = tunes_search
         self._settings = settings
         self._progress = progress
         self._epoch_size = epoch_size
@@ -42,6 +55,32 @@ class Limits:
         """Return how far the run is on its way to the nearest limit, from 0 to 1; or None if only patience ends it."""
         fractions = self._fractions()
         return min(1.0, max(fractions.values())) if fractions else None
+
+    def begins_cooldown(self) -> bool:
+        """Cut a run short that has stopped gaining, if only time limits it. Return whether that has just happened.
+
+        The learning rate still falls to zero first, since a plateau at a high rate often ends in a gain.
+        """
+        settings, progress, fraction = self._settings, self._progress, self.fraction() or 0.0
+        has_other_limit = settings.max_steps or settings.patience or settings.checkpoint_every
+        if not settings.max_time or has_other_limit or self.cooldown or self._valid_tokens < _MIN_TOKENS_FOR_PLATEAU:
+            return False
+        if progress.validations_on_plateau < _PLATEAU or fraction > 1 - 3 * _COOLDOWN:
+            return False
+        progress.cooldown = Cooldown(start=progress.seconds, fraction=fraction, max_time=settings.max_time)
+        progress.validations_on_plateau = 0
+        return True
+
+    @property
+    def cooldown(self) -> Cooldown | None:
+        """The cooldown that is in force. A resumed run with another time limit has none."""
+        cooldown = self._progress.cooldown
+        return cooldown if cooldown and cooldown.max_time == self._settings.max_time else None
+
+    def seconds_left(self, used: float) -> float:
+        """Return the time that is left for what follows training."""
+        max_time = self._settings.max_time
+        return max_time - used - _EXIT_SECONDS if max_time else math.inf
 
     def checkpoint_due(self) -> bool:
         progress, every = self._progress, self._settings.checkpoint_every
@@ -86,15 +125,20 @@ class Limits:
             fractions["max_epochs"] = (progress.epoch + progress.position / self._epoch_size) / settings.max_epochs
         if settings.max_time:
             fractions["max_time"] = progress.seconds / self._deadline(settings.max_time)
+        if cooldown := self.cooldown:
+            done = (progress.seconds - cooldown.start) / (_COOLDOWN * cooldown.max_time)
+            fractions["max_time"] = max(fractions["max_time"], cooldown.fraction + (1 - cooldown.fraction) * done)
         return fractions
 
     def _deadline(self, max_time: float) -> float:
         """Return the latest time at which a step may begin.
 
         That step, the final checkpoint and the fit of the confidence then end within `max_time`, even if the machine
-        slows to half its speed.
+        slows to half its speed. Tuning the search takes whatever time is left.
         """
         reserve = 2 * ((1 + _CALIBRATION_SHARE) * self._checkpoint_seconds() + self._seconds_per_step)
+        if self._tunes_search:
+            reserve += min(_TUNING_SHARE * self._checkpoint_seconds(), _MAX_TUNING_TIME * max_time)
         return max(max_time / 2, max_time - reserve - _EXIT_SECONDS)
 
     def _checkpoint_seconds(self) -> float:

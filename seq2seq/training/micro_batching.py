@@ -56,6 +56,7 @@ class MicroBatcher:
         self._threads = threads
         self._budget = budget
         self._last_workers = threads
+        self._parts = len(network.independent_parts())
         self._passes = 1  # forward passes over each batch
         self._backoff_factor, self._backoff_steps_left = 1, 0
         missing_bytes = self._bytes_needed(workers=1, source_tokens=2, target_tokens=2) - self._budget
@@ -106,28 +107,31 @@ class MicroBatcher:
     ) -> float | None:
         """Compute the gradient and return the loss, or None if memory ran out. Add each shard to `started` in turn."""
 
-        def loss(shard: Batch) -> Tensor:
-            if started is not None:
+        def loss(job: tuple[Batch, int]) -> Tensor:
+            shard, part = job
+            if started is not None and part == 0:
                 started.append(shard)
-            return self._network.loss(shard, regularization)
+            return self._network.loss_of_part(part, shard, regularization)
 
         if workers != self._last_workers:  # each thread has its own memory pool, and its share has just changed
             kernels.release_memory()
         self._last_workers = workers
         with suppress(MemoryError), memory_errors():
-            return self._update.compute(loss, shards, workers)
+            return self._update.compute(loss, list(itertools.product(shards, range(self._parts))), workers)
         # This has to wait until the exception is gone, since that keeps the arrays of the failed pass alive.
         kernels.release_memory()
         return None
 
     def _splits(self, batch: Batch) -> Iterator[_Split]:
         """Yield the splits from the fastest to the most frugal: ever smaller shards, then again on half the workers."""
-        max_workers = useful_workers(len(batch.target.ids), self._threads)
+        max_workers = useful_workers(self._parts * len(batch.target.ids), self._threads)
+        # The members of an ensemble are shared out first, since smaller shards spend more time in the interpreter.
+        least_shards = max_workers // math.gcd(max_workers, self._parts)
         for halvings in range(max_workers.bit_length()):
             workers = max_workers // 2**halvings
             for doublings in itertools.count(halvings):
                 factor = 2**doublings
-                shards = batch.split(max_workers * factor)
+                shards = batch.split(least_shards * factor)
                 yield _Split(factor, workers, shards)
                 if len(shards) == len(batch):  # each shard is a single pair
                     break

@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from seq2seq.evaluation.metrics import MIN_TELLING_BLEU
 from seq2seq.storage.calibration import Calibration
+from seq2seq.storage.search_defaults import SearchDefaults
 
 Limit = Literal["max_steps", "max_epochs", "max_time", "patience"]
 
@@ -54,6 +56,14 @@ class LastValidation(BaseModel):
     cost: Seconds | None = None  # how long the validation and its checkpoint took
 
 
+class Cooldown(BaseModel):
+    """A run that has stopped gaining lets its learning rate fall to zero early, over this stretch of its time."""
+
+    start: Seconds
+    fraction: Fraction  # how much of the run was done by then
+    max_time: Seconds  # the limit that it cuts short; with another one, the run goes on as usual
+
+
 class Best(BaseModel):
     """The score of the weights at one step. A run keeps the best of these."""
 
@@ -61,15 +71,18 @@ class Best(BaseModel):
     metric: str  # with no validation set this is "loss", and means the training loss
     score: Finite
     loss: Finite
+    chrf: Finite | None = None  # It is given if the metric is BLEU.
 
     def as_metadata(self) -> dict[str, str]:
         """Return the metadata to store with these weights in model/."""
-        return {"best": self.model_dump_json()}
+        return {"best": self.model_dump_json(exclude_none=True)}
 
     def beats(self, other: "Best | None") -> bool:
-        """Compare by score. Between equal scores, such as a BLEU of zero early in a run, the lower loss wins."""
+        """Compare by score, or by chrF if both have a BLEU near zero. Between equal scores the lower loss wins."""
         if other is None:
             return True
+        if self.chrf is not None and other.chrf is not None and max(self.score, other.score) < MIN_TELLING_BLEU:
+            return (self.chrf, -self.loss) > (other.chrf, -other.loss)
         sign = -1 if self.metric == "loss" else 1
         return (sign * self.score, -self.loss) > (sign * other.score, -other.loss)
 
@@ -93,6 +106,10 @@ class Progress(BaseModel):
     best: Best | None = None
     best_checksum: int | None = None  # the CRC-32 of the weights in model/ when `best` was found
     calibration: Calibration | None = None  # that of the confidence of `best`, once the run has ended
+    search_defaults: tuple[SearchDefaults, ...] = ()  # likewise
+    lowest_loss: Finite | None = None  # on the validation set
+    validations_on_plateau: Counter = 0  # in a row, with neither a better score nor a lower loss
+    cooldown: Cooldown | None = None
     validations_without_gain: Counter = Field(default=0, alias="stale")
 
     # The step of the checkpoint that is never deleted, for each period of train.keep_every.

@@ -15,6 +15,7 @@ from seq2seq.config.units import format_duration
 from seq2seq.errors import InputError, TrainingError
 from seq2seq.storage.model_folder import read_model
 from seq2seq.training import best_model, resuming
+from seq2seq.training.advice import what_would_help
 from seq2seq.training.assembly import assemble
 from seq2seq.training.best_scores import best_scores
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
@@ -169,14 +170,16 @@ def _train(
         trainer.run()
 
         progress, best = trainer.progress, trainer.validator.saved_best()
+        ended_early = trainer.limits.cooldown is not None
         log.info(
-            "Finished by %s after %d steps and %s. The best model, of step %d, is in %s.",
-            progress.stopped_by,
+            "Finished %s after %d steps and %s. The best model, of step %d, is in %s.",
+            "early" if ended_early else f"by {progress.stopped_by}",
             progress.step,
             format_duration(round(progress.seconds)),
             best.step if best else progress.step,
             folder.model,
         )
+        log.info("%s", what_would_help(trainer.settings, trainer.corpus, progress, ended_early))
         return Run(folder.path, progress.step, str(progress.stopped_by), scores=best_scores(plan, folder))
 
 

@@ -17,6 +17,7 @@ from seq2seq.errors import InputError
 from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.tasks.base import TrainingData
+from seq2seq.training.lexical_start import start_from_translations
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ def new_model(settings: Settings, data: TrainingData, vectors: Mapping[str, Vect
     source_size = None if tokenizers.source is tokenizers.target else tokenizers.source.size
     config = model_config_for(settings, tokenizers.target.size, source_size, data.start_token)
     network = models.build_new(config, settings.seed)
+    if settings.train.lexical_start:
+        start_from_translations(network, data, settings)
     for side, (ids, rows) in vectors.items():
         weight = network.embeddings()[side].weight
         array_to_update(weight).reshape(weight.shape)[ids] = rows
@@ -73,7 +76,7 @@ def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) 
     old_parameters = parent.parameters()
     for name, parameter in network.parameters().items():
         # If the parent had one embedding for both sides, a new source embedding starts as a copy of it.
-        old = old_parameters.get(name, old_parameters.get(name.removeprefix("source_")))
+        old = old_parameters.get(name, old_parameters.get(name.replace("source_embedding", "embedding")))
         if old is None or old.shape[1:] != parameter.shape[1:]:
             raise InputError(
                 f"train.extend_vocabulary cannot extend this model, since {name} does not grow by a row for each new "

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from seq2seq import kernels
 from seq2seq.config.settings import Settings
+from seq2seq.config.sizing import CorpusStatistics
 from seq2seq.errors import TrainingError
 from seq2seq.nn.network import Regularization
 from seq2seq.optim.schedules import rate_factor
@@ -50,6 +51,7 @@ class Trainer:
     folder: RunFolder
     clock: Clock
     earlier_seconds: float  # the time that the run had taken before it was resumed
+    corpus: CorpusStatistics
     logs_smoothed_loss: bool  # whether a moving average of the loss is logged beside the loss
     _last_split_factor: int = field(default=1, init=False)
 
@@ -75,6 +77,8 @@ class Trainer:
                 raise Stopped
             if self.limits.checkpoint_due():
                 self._save_and_validate()
+                if self.limits.begins_cooldown():
+                    log.info("The run has stopped gaining, so it now lowers its learning rate to zero and ends early.")
             else:
                 self._step()
         return limit
@@ -90,6 +94,7 @@ class Trainer:
             raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGENCE_ADVICE}")
         with self.replica.interruptible():
             self.validator.calibrate(progress)
+            self.validator.tune_search(progress, self.limits.seconds_left(self._seconds()))
         progress.stopped_by = limit
         self.record.finish(progress)
         self._save()

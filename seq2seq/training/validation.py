@@ -1,18 +1,21 @@
 """Scoring the weights at each checkpoint, and saving the best in model/."""
 
 import logging
+import math
 from contextlib import suppress
 from pathlib import Path
 
 from seq2seq import kernels
 from seq2seq.errors import TrainingError
 from seq2seq.evaluation.metrics import Scores
+from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.perplexity import TextScores
 from seq2seq.storage.calibration import write_calibration
 from seq2seq.storage.events import EventKind
 from seq2seq.storage.loaded_model import WEIGHTS
 from seq2seq.storage.model_folder import read_metadata, read_model, write_model
-from seq2seq.tasks.base import VALIDATION_BATCH_TOKENS
+from seq2seq.storage.search_defaults import write_search_defaults
+from seq2seq.tasks.base import VALIDATION_BATCH_TOKENS, TuningBudget
 from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Best, Progress
@@ -45,10 +48,15 @@ class Validator:
         new_best = result if result and result.beats(progress.best) else None
         if scores or not self.tokens:
             self._write_events(metrics, step, scores, samples, new_best or progress.best)
+        has_lower_loss = scores and scores.loss is not None and scores.loss < (progress.lowest_loss or math.inf)
+        if scores and has_lower_loss:
+            progress.lowest_loss = scores.loss
+        progress.validations_on_plateau = 0 if new_best or has_lower_loss else progress.validations_on_plateau + 1
         if new_best is None:
             progress.validations_without_gain += 1
             return
-        progress.best, progress.calibration, progress.validations_without_gain = new_best, None, 0
+        progress.best, progress.validations_without_gain = new_best, 0
+        progress.calibration, progress.search_defaults = None, ()
         # After a fall back to an older checkpoint, model/ may hold better weights than any that `progress` knows of.
         if new_best.beats(self.saved_best()):
             write_model(self._model_folder, self._loaded, new_best.as_metadata())
@@ -64,6 +72,19 @@ class Validator:
             write_calibration(self._model_folder, progress.calibration)
         except (MemoryError, FloatingPointError) as error:
             log.warning("The confidence could not be fitted (%s), and is a rough estimate.", str(error) or "no memory")
+
+    def tune_search(self, progress: Progress, seconds: float) -> None:
+        """Tune the search of the model in model/ in so many seconds, and store the result there."""
+        if not (self.tokens and self._replica.evaluator.tunes_search):
+            return
+        try:
+            batch_tokens = min(VALIDATION_BATCH_TOKENS, self._replica.max_search_tokens()) // DecodingOptions.beam + 1
+            passes = seconds / max(progress.last_validation.cost or 0, 1e-3)
+            best = read_model(self._model_folder)
+            progress.search_defaults = self._replica.tune_search(best, batch_tokens, TuningBudget(seconds, passes))
+            write_search_defaults(self._model_folder, progress.search_defaults)
+        except (MemoryError, FloatingPointError) as error:
+            log.warning("The search could not be tuned (%s), and has its usual defaults.", str(error) or "no memory")
 
     def saved_best(self) -> Best | None:
         """Return the score of the weights in model/, or None if there are none or they were never validated."""
@@ -94,7 +115,8 @@ class Validator:
         """Return what the weights are compared by: the validation metric, or the training loss if there is no set."""
         if scores:
             score = getattr(scores, self._metric)
-            return Best(step=step, metric=self._metric, score=score or 0.0, loss=scores.loss or 0.0)
+            chrf = scores.chrf if isinstance(scores, Scores) and self._metric == "bleu" else None
+            return Best(step=step, metric=self._metric, score=score or 0.0, loss=scores.loss or 0.0, chrf=chrf)
         if training_loss is not None:
             return Best(step=step, metric=self._metric, score=training_loss, loss=training_loss)
         return None
@@ -123,4 +145,4 @@ class Validator:
             samples=samples,
         )
         if scores:
-            metrics.write(EventKind.VALID, step, **scores._asdict())
+            metrics.write(EventKind.VALID, step, **scores.as_dict())

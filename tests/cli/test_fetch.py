@@ -2,7 +2,9 @@ import gzip
 import hashlib
 import http.server
 import importlib.util
+import io
 import sys
+import tarfile
 import threading
 
 import pytest
@@ -83,12 +85,37 @@ def test_a_broken_download_leaves_nothing(tmp_path, server, fetch, reply, messag
     assert snapshot(tmp_path) == {}
 
 
+def packed(contents):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1) as archive:
+        for name, content in contents.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return stream.getvalue()
+
+
+@pytest.mark.usefixtures("_toy")
+def test_only_the_listed_files_of_an_archive_are_kept(tmp_path, server, fetch, monkeypatch):
+    monkeypatch.setattr(datasets.find("toy"), "archives", {"all.tar.gz": ["a.txt"]})
+    for broken in (PACKED, packed({"a.txt": CONTENT.upper()}), packed({"a.txt": CONTENT})[:-99]):
+        server.replies["/f/all.tar.gz"] = broken, None
+        assert "Nothing of it was kept" in fetch("toy", status=1).stderr
+        assert snapshot(tmp_path) == {}
+    server.replies["/f/all.tar.gz"] = packed({"../b.txt": b"b", "folder/a.txt": CONTENT}), None
+    fetch("toy")
+    assert snapshot(tmp_path) == {tmp_path / "corpora/toy/a.txt": CONTENT}
+
+
 @pytest.mark.parametrize("name", [name for name in datasets.corpora() if name != "cmudict"])
 def test_the_catalogues_checksums_are_those_of_the_public_files(tmp_path, server, fetch, name):
     corpus = datasets.find(name)
-    folder = shared_data({"multi30k": "multi30k/raw", "multi30k-tok": "multi30k/tok"}.get(name, name.split("-")[0]))
-    for file in corpus.files:
-        content = (folder / file).read_bytes()
+    places = {"multi30k": "multi30k/raw", "multi30k-tok": "multi30k/tok", "inflection": "inflection/2022"}
+    folder = shared_data(places.get(name) or places.get(name.split("-")[0], name.split("-")[0]))
+    contents = {file: (folder / file.replace(".hsb-de", "")).read_bytes() for file in corpus.files}
+    for archive, members in corpus.archives.items():
+        server.replies[f"/{corpus.folder}/{archive}"] = packed({file: contents.pop(file) for file in members}), None
+    for file, content in contents.items():
         server.replies[f"/{corpus.folder}/{file}{'.gz' * corpus.gzipped}"] = (
             gzip.compress(content, 1) if corpus.gzipped else content,
             None,

@@ -14,6 +14,7 @@ from seq2seq.config.loading import unflatten
 from seq2seq.data.tokenizers import choosing
 
 WORDS = sizing.CorpusStatistics(800, 6_000, 6_000, 50, True)
+FEW_SENTENCES = sizing.CorpusStatistics(800, 6_000, 6_000, 1_000, False)
 SENTENCES = sizing.CorpusStatistics(170_000, 1_700_000, 1_900_000, 6_000, False)
 
 
@@ -30,13 +31,23 @@ def test_the_model_grows_with_the_time_but_not_past_the_corpus():
     assert dims == sorted(dims)
     assert dims[0] < dims[-1]
     assert fitted(SENTENCES, "10m", threads=16).model.dim > dims[1]
-    assert fitted(WORDS, "10h").model.dim == dims[0]
+    assert fitted(FEW_SENTENCES, "10h").model.dim == dims[0]
+
+
+def test_a_small_word_list_gets_lstms_and_more_of_them_with_more_time():
+    models = [fitted(WORDS, time).model for time in ("2s", "1m", "10h")]
+    assert {(model.encoder, model.decoder) for model in models} == {("bilstm", "lstm")}
+    assert [model.members for model in models] == [1, 6, 8]
+    assert fitted(WORDS, "10h", threads=3).model.members == 6
+    assert fitted(WORDS, "1m", model__members=3).model.members == 3
+    assert fitted(WORDS, "1m", train__speed=50).model.members == 2
+    assert fitted(WORDS._replace(examples=8000), "1m").model.decoder == "transformer"
 
 
 def test_regularisation_grows_with_the_epochs():
-    brief, long = fitted(SENTENCES, "1m"), fitted(WORDS, "10m")
+    brief, long = fitted(SENTENCES, "1m"), fitted(FEW_SENTENCES, "10m")
     assert (brief.model.dropout, brief.train.r_drop, long.model.dropout, long.train.r_drop) == (0, 0, 0.3, 1)
-    assert long.train.batch_tokens < WORDS.target_tokens / 10
+    assert long.train.batch_tokens < FEW_SENTENCES.target_tokens / 10
 
 
 def test_what_is_given_is_kept_and_the_rest_suits_it():
@@ -70,9 +81,9 @@ def test_the_tokenizer_suits_the_text():
 def test_the_vocabulary_grows_with_the_corpus_and_the_time():
     sizes = [
         choosing.for_pairs(toy_pairs(99), pairs, operations).vocab_size
-        for pairs, operations in ((99, 1e16), (10**7, 1e13), (10**7, 1e16))
+        for pairs, operations in ((99, 1e16), (10**5, 1e16), (10**7, 1e12), (10**7, 1e16))
     ]
-    assert sizes == [1000, 4000, 12500]
+    assert sizes == [1000, 9000, 5000, 16000]
 
 
 @pytest.mark.parametrize("task", ["translation", "lm"])

@@ -2,8 +2,9 @@
 
 Each folder holds corpora, configs with their runs, and what those runs computed. Those in v1 are models and checkpoints
 alone. Those in v1-0.1.0 are whole run folders and a graph, which `record.py` wrote with that release. The one in
-v2-plugin is a user's own model, and the one in v2-real-text has protections, a lexicon and a confidence. These tests
-use only public names, so that they hold however the code is arranged.
+v2-plugin is a user's own model, and the one in v2-real-text has protections, a lexicon and a confidence. The one in
+v2-languages is a multilingual ensemble that copies unseen letters, and was given a search.json. These tests use only
+public names, so that they hold however the code is arranged.
 """
 
 import json
@@ -78,8 +79,16 @@ def test_it_computes_as_it_did(run):
         if "prompt" in saved:
             assert model.sample(saved["prompt"], 20, seed=1) == saved["sample"]
         else:
-            assert model.translate(saved["sources"]) == saved["translations"]
-            assert model.score(saved["sources"], saved["targets"]) == pytest.approx(saved["scores"], rel=1e-4)
+            sources, options = saved["sources"], saved.get("options", {})
+            assert model.translate(sources, **options) == saved["translations"]
+            assert model.score(sources, saved["targets"], **options) == pytest.approx(saved["scores"], rel=1e-4)
+
+
+def test_a_stored_search_is_what_it_was():
+    saved, model = read_json(HERE / "v2-languages/words.json"), seq2seq.load(HERE / "v2-languages/words")
+    tuned, usual = (model.search(saved["sources"], target_lang="fr", length_penalty=penalty) for penalty in (None, 1))
+    assert [result.score for result in tuned] == pytest.approx(saved["tuned_scores"], rel=1e-3)
+    assert tuned[0].score > usual[0].score
 
 
 def test_a_fitted_confidence_is_what_it_was():

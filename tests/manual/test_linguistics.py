@@ -18,6 +18,9 @@ def test_the_guide(tmp_path, monkeypatch):
     write_lines(Path("text.de"), [target for _, target in toy_pairs(10, 7)])
     write_tsv(Path("new.tsv"), [(source, target.replace("e", "ə")) for source, target in toy_pairs(30)])
 
+    for name, vowel in (("es-shp", "a"), ("es-cni", "o"), ("es-cni.test", "o")):
+        write_tsv(Path(f"{name}.tsv"), [(source, target.replace("e", vowel)) for source, target in toy_pairs(30)])
+
     *_, compared, adapted = follow("docs/linguistics.md")
     assert len(Path("items.jsonl").read_text("utf-8").splitlines()) == 4
     assert len(Path("wanted.txt").read_text("utf-8").splitlines()) == 3

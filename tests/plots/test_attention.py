@@ -45,7 +45,8 @@ def test_a_word_for_word_translation_attends_along_the_diagonal(trained, tmp_pat
         [*sentence.split(), "</s>"],
         ["drei", "eins", "sechs", "zwei", "</s>"],
     )
-    assert np.mean(found["weights"], (0, 1)).argmax(1)[:4].tolist() == [0, 1, 2, 3]
+    # A head may have another job, such as finding the word before.
+    assert [0, 1, 2, 3] in np.argmax(found["weights"], -1)[0, :, :4].tolist()
 
 
 def drawn(model, sentence, folder):

@@ -17,9 +17,13 @@ LEMMAS = [a + b + c for a in "bdklmp" for b in "aeiou" for c in "lnr"]
 
 
 def stored_sources(run):
-    sizes = json.loads((run / "data/manifest.json").read_text())["corpus_sizes"]
-    store, decode = TokenStore(run / "data", sizes), read_model(run / "model").tokenizers.source.decode
-    return [decode(store.source.gather(np.array([pair])).ids[:-1].tolist()) for pair in range(len(store))]
+    manifest = json.loads((run / "data/manifest.json").read_text())
+    real = sum(manifest["corpus_sizes"])
+    store, decode = (
+        TokenStore(run / "data", [real + manifest["made_up"]]),
+        read_model(run / "model").tokenizers.source.decode,
+    )
+    return [decode(store.source.gather(np.array([pair])).ids[:-1].tolist()) for pair in range(real)]
 
 
 def test_features_are_read_from_any_table(tmp_path):

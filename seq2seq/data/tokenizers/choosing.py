@@ -7,19 +7,20 @@ from collections import Counter
 from collections.abc import Sequence
 
 from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerType
-from seq2seq.data.tokenizers.subwords import DEFAULT_VOCAB_SIZE, least_vocab_size
+from seq2seq.data.tokenizers.subwords import least_vocab_size
 from seq2seq.text.special_tokens import SPECIAL_TOKEN
 
-# The default vocabulary size suits a corpus of so many characters, and a run of so many floating-point operations.
-_USUAL_CHARACTERS, _USUAL_OPERATIONS = 4e6, 1e14
+_CHARACTERS_PER_ENTRY = 500  # of the corpus, for each token of its vocabulary
+_MIN_VOCAB_SIZE, _MAX_VOCAB_SIZE = 1000, 16_000
+_OPERATIONS_FOR_MAX = 1e13  # A run needs so many floating-point operations to train the largest vocabulary.
 _MAX_CHARACTER_LEVEL_TEXT = 10**7  # a language model of more characters than this gets subwords
 
 
 def for_pairs(sample: Sequence[tuple[str, str]], pairs: int, operations: float) -> TokenizerSettings:
     """Choose from a `sample` of a corpus of so many `pairs`, for a run that has time for so many `operations`.
 
-    If either side has sentences, both get one BPE vocabulary. Its size is 2 × √characters, between 1,000 and 16,000,
-    but it passes 4,000 only with the fourth root of the operations, since a short run cannot train a large one.
+    If either side has sentences, both get one BPE vocabulary. Its size grows with the corpus, but a run of less than
+    about a minute cannot train a large one.
     """
     source, target = _types(sample)
     if source == target == "char":
@@ -27,10 +28,10 @@ def for_pairs(sample: Sequence[tuple[str, str]], pairs: int, operations: float) 
     if "bpe" not in (source, target):
         return TokenizerSettings(source=SideTokenizer(type=source), target=SideTokenizer(type=target))
     text = "".join(source + target for source, target in sample)
-    by_data = math.sqrt(len(text) * pairs / len(sample) / _USUAL_CHARACTERS)
-    by_time = max(1.0, (operations / _USUAL_OPERATIONS) ** 0.25)
-    size = 500 * round(DEFAULT_VOCAB_SIZE * min(by_data, by_time, 4) / 500)
-    return TokenizerSettings(type="bpe", vocab_size=max(size, 1000, least_vocab_size(len(set(text)))))
+    by_data = len(text) * pairs / len(sample) / _CHARACTERS_PER_ENTRY
+    by_time = _MAX_VOCAB_SIZE * math.sqrt(operations / _OPERATIONS_FOR_MAX)
+    size = 500 * round(min(by_data, by_time, _MAX_VOCAB_SIZE) / 500)
+    return TokenizerSettings(type="bpe", vocab_size=max(size, _MIN_VOCAB_SIZE, least_vocab_size(len(set(text)))))
 
 
 def for_monolingual(characters: float) -> TokenizerSettings:
@@ -42,6 +43,17 @@ def are_sentences(sample: Sequence[tuple[str, str]]) -> bool:
     """Tell whether the pairs are running text, and neither a word list nor phonemes."""
     types = _types(sample)
     return "bpe" in types and "word" not in types
+
+
+def word_list_targets(sample: Sequence[tuple[str, str]], asked: TokenizerSettings | None) -> TokenizerType | None:
+    """If the pairs are a word list that is read as characters, return the type of its targets: `char` or `word`.
+
+    `asked` is data.tokenizer, if that holds.
+    """
+    source, target = _types(sample)
+    if asked and (source, target) != ((asked.source or asked).type, (asked.target or asked).type):
+        return None
+    return target if source == "char" and target != "bpe" else None
 
 
 def _types(sample: Sequence[tuple[str, str]]) -> list[TokenizerType]:

@@ -14,7 +14,8 @@ from seq2seq.kernels import Array, Workers
 from seq2seq.nn.network import Regularization
 from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.loaded_model import LoadedModel
-from seq2seq.tasks.base import Evaluator
+from seq2seq.storage.search_defaults import SearchDefaults
+from seq2seq.tasks.base import Evaluator, TuningBudget
 from seq2seq.training.distributed.device_context import DeviceContext
 from seq2seq.training.micro_batching import MicroBatcher, StepResult
 from seq2seq.training.signals import StopRequest
@@ -67,6 +68,16 @@ class Replica:
         best.network.move_to(context.kernels)
         try:
             return self.evaluator.calibrate(best, context.workers, batch_tokens, context.group.size)
+        finally:
+            kernels.release_memory()
+
+    def tune_search(self, best: LoadedModel, batch_tokens: int, budget: TuningBudget) -> tuple[SearchDefaults, ...]:
+        """Tune the search of the run's best model, on this replica's device alone."""
+        context = self._context
+        best.network.move_to(context.kernels)
+        try:
+            alone = budget._replace(passes=budget.passes / context.group.size)
+            return self.evaluator.tune_search(best, context.workers, batch_tokens, alone)
         finally:
             kernels.release_memory()
 

@@ -1,0 +1,26 @@
+"""Drawing the candidates of a sampled softmax, which spares a training step most of the output layer."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seq2seq.data.batch import Candidates, Ids
+from seq2seq.data.shuffling import hash_key
+
+
+class CandidateSampler:
+    """Draws about `count` tokens for each batch, each with a chance that grows as the square root of its frequency."""
+
+    def __init__(self, token_counts: NDArray[np.int64], count: int) -> None:
+        smoothed = token_counts + 0.5  # A token that no target has is drawn too, or its logit would never fall.
+        self._frequencies = smoothed / smoothed.sum()
+        roots = np.sqrt(self._frequencies)
+        self._chances = np.minimum(1, count * roots / roots.sum())
+
+    def draw(self, targets: Ids, key: str) -> Candidates:
+        """Return the candidates for a batch with these target tokens. The same key gives the same ones."""
+        is_taken = np.random.default_rng(hash_key(key)).random(len(self._chances)) < self._chances
+        is_taken[targets] = True
+        ids = np.flatnonzero(is_taken)
+        # A token is missing only if it is neither drawn nor among the targets.
+        chances = 1 - (1 - self._chances[ids]) * np.exp(-len(targets) * self._frequencies[ids])
+        return Candidates(ids.astype(np.int32), chances.astype(np.float32))

@@ -1,0 +1,142 @@
+"""Made-up examples for a word list, which teach what a few hundred real ones leave to chance.
+
+They are made once, from a sample of the pairs that are not held out, and do not depend on the run's seed.
+"""
+
+import difflib
+import random
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from seq2seq.data.letter_alignment import Spelling, sure_cuts
+from seq2seq.text.special_tokens import LETTER_MARKERS, SYNTHETIC, Tags, TagSet
+
+Pairs = list[tuple[str, str]]
+
+_EXAMPLES = 10_000
+_MAX_TEMPLATES = 4000
+_MIN_PAIRS = 20
+_MAX_LETTERS = 48  # A longer text is no word, and aligning it would be slow.
+_MIN_STEM = 3  # letters
+_MIN_SHARE_WITH_STEM = 0.5
+# So many last letters of a stem stay, since they decide its class and its vowel harmony. With few words, a model would
+# learn longer ends by heart.
+_KEPT_ENDS, _KEPT_ENDS_OF_FEW, _FEW = (1, 2, 3, 4), (0, 1, 2), 300
+_ANY_LETTER = 0.2  # the share of new letters that are drawn evenly, so that rare ones are copied as often as any
+_WITH_MARKERS = 0.1  # the share of examples that have markers among their new letters
+_CONTEXT = (2, 1)  # Two words are spliced where so many letters before and after the cut are the same in both.
+
+
+class MadeUp(NamedTuple):
+    pairs: Pairs
+    description: str  # completes a sentence that begins like "10,000 examples are made up"
+
+
+class _Word(NamedTuple):
+    tags: Tags
+    source: list[str]
+    target: list[str]
+
+
+def make_up(sample: Sequence[tuple[str, str]], tags: TagSet, target_has_spaces: bool) -> MadeUp | None:
+    """Return new stems if the targets copy most of their sources, and otherwise spliced words; or None if too few.
+
+    `target_has_spaces` says that the targets are symbols between spaces, as phonemes are.
+    """
+    words = []
+    for source, target in sample[:: len(sample) // _MAX_TEMPLATES + 1]:
+        own, text = tags.split(source)
+        if SYNTHETIC not in own.prefixes and max(len(text), len(target) // (1 + target_has_spaces)) <= _MAX_LETTERS:
+            words.append(_Word(own, _letters(text), target.split(" ") if target_has_spaces else _letters(target)))
+    if len(words) < _MIN_PAIRS:
+        return None
+    rng = random.Random(0)
+    if not target_has_spaces and (stems := _new_stems(words, rng)):
+        return MadeUp(stems, "by new letters in the part that source and target share")
+    spliced = _spliced(words, " " if target_has_spaces else "", rng)
+    return MadeUp(spliced, "from the beginning of one word and the end of another") if spliced else None
+
+
+def _letters(text: str) -> list[str]:
+    """Split a text into letters with their accents. A Korean syllable gives its jamo."""
+    letters: list[str] = []
+    for character in unicodedata.normalize("NFD", text):
+        if letters and unicodedata.combining(character):
+            letters[-1] += character
+        else:
+            letters.append(character)
+    return letters
+
+
+def _new_stems(words: Sequence[_Word], rng: random.Random) -> Pairs:
+    """Replace the stems by random letters (Anastasopoulos and Neubig, 2019).
+
+    Some of these examples break a rule of the language, so all have the tag of a synthetic source.
+    """
+    with_stems = [(word, stems) for word in words if (stems := _shared_stretches(word))]
+    if len(with_stems) < _MIN_SHARE_WITH_STEM * len(words):
+        return []
+    letters = _LetterModel([word.source for word in words], rng)
+    kept_ends = _KEPT_ENDS if len(words) > _FEW else _KEPT_ENDS_OF_FEW
+    made = []
+    for word, stems in rng.choices(with_stems, k=_EXAMPLES):
+        source, target = list(word.source), list(word.target)
+        markers = rng.sample(LETTER_MARKERS, rng.choice((1, 1, 2, 3))) if rng.random() < _WITH_MARKERS else []
+        for in_source, in_target, size in reversed(stems):
+            first = 0 if in_source == in_target == 0 else 1  # A prefix may depend on the letter that follows it.
+            if (replaced := size - first - rng.choice(kept_ends)) < 0:
+                continue
+            before = source[in_source] if first else ""
+            new = letters.draw(before, max(0, replaced + rng.randint(-2, 2)))
+            while markers:
+                new.insert(rng.choice((0, rng.randint(0, len(new)))), markers.pop())
+            source[in_source + first : in_source + first + replaced] = new
+            target[in_target + first : in_target + first + replaced] = new
+        tags = Tags((*word.tags.prefixes, SYNTHETIC), word.tags.suffix)
+        made.append((tags.attach("".join(source)), "".join(target)))
+    return made
+
+
+def _shared_stretches(word: _Word) -> list[difflib.Match]:
+    blocks = difflib.SequenceMatcher(None, word.source, word.target, autojunk=False).get_matching_blocks()
+    return [block for block in blocks if block.size >= _MIN_STEM]
+
+
+class _LetterModel:
+    """Draws letters by the one before, so that a new stem looks a little like the language."""
+
+    def __init__(self, words: Sequence[list[str]], rng: random.Random) -> None:
+        self._rng, self._alphabet = rng, sorted({letter for word in words for letter in word})
+        self._followers: dict[str, list[str]] = defaultdict(list)
+        for word in words:
+            for before, letter in zip(["", *word], word, strict=False):
+                self._followers[before].append(letter)
+
+    def draw(self, before: str, count: int) -> list[str]:
+        letters = [before]
+        for _ in range(count):
+            usual = self._followers[letters[-1]]
+            letters.append(self._rng.choice(usual if usual and self._rng.random() > _ANY_LETTER else self._alphabet))
+        return letters[1:]
+
+
+def _spliced(words: Sequence[_Word], separator: str, rng: random.Random) -> Pairs:
+    """Join one word's beginning to another's end, at a cut that looks the same in both (Ryan and Hulden, 2020)."""
+    spellings = [Spelling([part for letter in word.source for part in letter], word.target) for word in words]
+    by_context: dict[tuple[Tags, str], list[tuple[Spelling, int, int]]] = defaultdict(list)
+    for word, spelling, cuts in zip(words, spellings, sure_cuts(spellings), strict=True):
+        for i, j in cuts:
+            around = spelling.source[max(0, i - _CONTEXT[0]) : i + _CONTEXT[1]], spelling.target[j - 1 : j + 1]
+            by_context[word.tags, repr(around)].append((spelling, i, j))
+    heads = [(key[0], cut, alike) for key, alike in by_context.items() if len(alike) > 1 for cut in alike]
+    made = set()
+    for tags, (head, i, j), alike in rng.choices(heads, k=2 * _EXAMPLES) if heads else ():
+        tail, k, m = rng.choice(alike)
+        made.add(
+            (tags.attach("".join(head.source[:i] + tail.source[k:])), separator.join(head.target[:j] + tail.target[m:]))
+        )
+    real = {word.tags.attach("".join(word.source)) for word in words}
+    new = sorted(pair for pair in made if pair[0] not in real)
+    return rng.sample(new, min(len(new), _EXAMPLES)) if len(new) >= len(words) else []

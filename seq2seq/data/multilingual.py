@@ -1,0 +1,70 @@
+"""Several languages in one model: the tag that names a pair's target language, and each language's share of training.
+
+This follows Johnson et al. (2017) for the tags, and Arivazhagan et al. (2019) for sampling with a temperature.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from seq2seq.data import languages
+from seq2seq.data.corpus import Corpus
+from seq2seq.errors import InputError
+from seq2seq.text.special_tokens import TagSet, language_tag
+
+_TEMPERATURE = 2  # A pair of languages is drawn in proportion to this root of its size.
+
+Pairs = list[tuple[str, str]]
+
+
+def name_of(tag: str) -> str:
+    """Return what a model calls a language. It is the same for de, de_DE and German."""
+    return "-".join(languages.generic(tag).split())
+
+
+def tag_corpora(train: Sequence[Corpus], valid: Sequence[Corpus], known: Collection[str] = ()) -> list[str]:
+    """If the model is multilingual, give each corpus its `language`. Return the model's languages, or else none.
+
+    It is so if the corpora have several target languages, or if its vocabulary has tags for the `known` ones.
+    """
+    names = {name_of(tag) for corpus in train if (tag := corpus.settings.target_lang)}
+    if len(names) < 2 and not known:
+        return []
+    names.update(known)
+    for corpus in (*train, *valid):
+        if not (tag := corpus.settings.target_lang):
+            raise InputError(
+                f"The model translates into several languages ({languages.listed(names)}), so each corpus has to name "
+                f"its own. Give {corpus.name} a target_lang."
+            )
+        if name_of(tag) not in names:
+            raise InputError(
+                f"{corpus.name} in data.valid has the target_lang {tag}, but data.train has {languages.listed(names)}."
+            )
+        corpus.language = name_of(tag)
+    return sorted(names)
+
+
+def by_language(pairs: Iterable[tuple[str, str]], names: Sequence[str]) -> dict[str | None, Pairs]:
+    """Sort tagged pairs by language, and take those tags off. If the model has no `names`, all are under None."""
+    if not names:
+        return {None: listed} if (listed := list(pairs)) else {}
+    tags = TagSet(tuple(map(language_tag, names)))
+    groups: dict[str | None, Pairs] = {name: [] for name in names}
+    for source, target in pairs:
+        ((tag,), _), text = tags.split(source)
+        groups[names[tags.prefixes.index(tag)]].append((text, target))
+    return {name: group for name, group in groups.items() if group}
+
+
+def balancing_weights(corpora: Sequence[Corpus], sizes: Sequence[int]) -> list[float]:
+    """Return for each corpus how often an epoch draws its pairs, so that a large language does not drown a small one.
+
+    It is 1 for the corpora of the largest pair of languages.
+    """
+    pairs = [(corpus.settings.source_lang, corpus.settings.target_lang) for corpus in corpora]
+    directions = [tuple(tag and name_of(tag) for tag in pair) for pair in pairs]
+    totals: Counter[tuple[str | None, ...]] = Counter()
+    for direction, size in zip(directions, sizes, strict=True):
+        totals[direction] += size
+    largest = max(totals.values())
+    return [round((largest / max(totals[direction], 1)) ** (1 - 1 / _TEMPERATURE), 2) for direction in directions]

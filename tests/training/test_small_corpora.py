@@ -1,0 +1,156 @@
+"""What a run does for a small corpus of sentences: a quick start, a tuned search, an early end and advice."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+import yaml
+
+import seq2seq
+from helpers import NUMBERS, changed, s2s, small_network, toy_config, toy_pairs, write_tsv
+from seq2seq import autodiff
+from seq2seq.config.loading import unflatten
+from seq2seq.config.settings import TrainSettings
+from seq2seq.config.sizing import CorpusStatistics
+from seq2seq.data.batch import Batch, Candidates, PackedSequences
+from seq2seq.data.candidates import CandidateSampler
+from seq2seq.errors import InputError
+from seq2seq.nn.network import Regularization
+from seq2seq.storage.model_folder import read_model
+from seq2seq.training import assembly
+from seq2seq.training.advice import what_would_help
+from seq2seq.training.limits import Limits
+from seq2seq.training.progress import Best, Progress
+
+
+def test_a_candidates_chance_is_how_often_it_is_drawn():
+    counts, rng = np.arange(1, 41) ** 2, np.random.default_rng(0)
+    sampler, drawn, chances = CandidateSampler(counts, 8), np.zeros(40), np.zeros(40)
+    for step in range(2000):
+        targets = rng.choice(40, 10, p=counts / counts.sum()).astype(np.int32)
+        candidates = sampler.draw(targets, str(step))
+        assert candidates.ids[candidates.index_of(targets)].tolist() == targets.tolist()
+        drawn[candidates.ids] += 1 / 2000
+        chances[candidates.ids] = candidates.chances
+    np.testing.assert_allclose(drawn, chances, atol=0.045)
+
+
+@pytest.mark.parametrize("output_bias", [False, True])
+def test_a_sampled_softmax_over_all_tokens_is_the_whole_one(output_bias):
+    network, sentences = small_network(output_bias=output_bias), PackedSequences.of([[3, 5, 2], [7, 2]])
+    variables, results = list(network.parameters().values()), []
+    for candidates in (None, Candidates(np.arange(37, dtype=np.int32), np.ones(37, np.float32))):
+        with autodiff.Tape() as tape:
+            loss = network.loss(Batch(sentences, sentences, None, candidates), Regularization(label_smoothing=0.1))
+        results.append(np.concatenate([loss.numpy().ravel(), *map(np.ravel, tape.gradients(loss, variables))]))
+    np.testing.assert_allclose(*results, atol=1e-5)
+
+
+def test_a_token_starts_nearest_to_its_translation(tmp_path):
+    config = toy_config(tmp_path, train__lexical_start=True, train__max_steps=1, train__learning_rate=0)
+    loaded = read_model(seq2seq.train(config).path / "model")
+    rows, tokens = loaded.network.embedding.weight.numpy(), loaded.tokenizers.target.tokens()
+    for word, translation in NUMBERS.items():
+        nearness = {other: rows[tokens.index(word)] @ rows[tokens.index(other)] for other in NUMBERS.values()}
+        assert max(nearness, key=nearness.get) == translation
+    apart = changed(config, output=tmp_path / "apart", data__tokenizer={"source": "word", "target": "word"})
+    with pytest.raises(InputError, match="needs one embedding"):
+        seq2seq.train(apart)
+
+
+@pytest.fixture(scope="module")
+def too_short(tmp_path_factory):
+    """The validation targets say everything twice, so the model's outputs have half their length."""
+    folder = tmp_path_factory.mktemp("too-short")
+    valid = write_tsv(
+        folder / "twice.tsv", [(source, f"{target} {target}") for source, target in toy_pairs(80, 1, (5, 7))]
+    )
+    config = toy_config(folder, data__valid=valid, train__max_steps=80)
+    seq2seq.train(config)
+    return config
+
+
+def test_outputs_that_are_too_short_get_a_minimum_length_by_default(too_short):
+    model, sources = seq2seq.load(too_short["output"]), [source for source, _ in toy_pairs(20, 2, (7, 7))]
+
+    def words(**options):
+        return sum(len(text.split()) for text in model.translate(sources, **options))
+
+    untuned = words(length_penalty=1.0, no_repeat_ngram=0, min_length_ratio=0)
+    assert words() > 1.3 * untuned
+    assert words(raw=True) == untuned
+    assert words(beam=1) == words(beam=1, raw=True)
+    assert "--min-length-ratio" in s2s("inspect", too_short["output"]).stdout
+
+
+def test_the_tuned_defaults_are_saved_with_the_model_and_repaired(too_short, tmp_path, caplog):
+    path = seq2seq.train(too_short).path / "model/search.json"
+    content = path.read_bytes()
+    seq2seq.load(too_short["output"]).save(tmp_path / "copy")
+    assert (tmp_path / "copy/search.json").read_bytes() == content
+    path.write_text(json.dumps([{"length_penalty": 1e9}]))
+    assert seq2seq.load(too_short["output"]).translate(["one two"])
+    assert "search.json is damaged" in caplog.text
+    seq2seq.train(too_short)
+    assert path.read_bytes() == content
+
+
+def test_a_minimum_length_holds_but_yields_to_the_maximum(too_short):
+    model, source = seq2seq.load(too_short["output"]), ["one two three four five six"]
+    options = {"no_repeat_ngram": 0, "min_length_ratio": 3}
+    assert len(model.translate(source, **options)[0].split()) >= 12
+    assert len(model.translate(source, max_length=4, **options)[0].split()) == 4
+    with pytest.raises(InputError, match="--min-length-ratio must be a number"):
+        model.translate(source, min_length_ratio=math.nan)
+
+
+def test_chrf_decides_between_models_whose_bleu_is_near_zero():
+    def best(bleu, chrf):
+        return Best(step=1, metric="bleu", score=bleu, loss=1, chrf=chrf)
+
+    assert best(0.4, 20).beats(best(0.9, 15))
+    assert best(30, 50).beats(best(29, 51))
+
+
+def test_the_speed_is_measured_once_and_only_for_a_run_that_time_alone_limits(tmp_path, monkeypatch):
+    def speed_of(name, **settings):
+        run = seq2seq.train(toy_config(tmp_path / name, **settings))
+        return yaml.safe_load((run.path / "config.yaml").read_bytes())["train"]["speed"]
+
+    measured = speed_of("timed", train__max_steps=None, train__max_time="0.01s")
+    assert measured > 0
+    monkeypatch.setattr(assembly, "measure_speed", lambda context: pytest.fail("measured"))
+    assert speed_of("timed", train__max_steps=None, train__max_time="0.02s") == measured
+    assert speed_of("counted", train__max_steps=1, train__max_time="1h") is None
+
+
+def test_a_run_that_has_stopped_gaining_lowers_its_rate_and_ends_early():
+    progress = Progress(step=10, seconds=400, validations_on_plateau=2)
+    limits = Limits(TrainSettings(max_time="1000s"), progress, epoch_size=100, valid_tokens=1000)
+    assert not limits.begins_cooldown()
+    progress.validations_on_plateau = 3
+    assert not Limits(TrainSettings(max_time="1000s", patience=9), progress, 100, 1000).begins_cooldown()
+    assert limits.begins_cooldown()
+    progress.seconds = 450
+    assert limits.fraction() == pytest.approx(0.7, abs=0.01)
+    progress.seconds = 501
+    assert limits.reached() == "max_time"
+    assert Limits(TrainSettings(max_time="2000s"), progress, 100, 1000).reached() is None
+
+
+@pytest.mark.parametrize(
+    ("pairs", "passes", "word_list", "advice"),
+    [
+        (5000, 2, False, "More time"),
+        (5000, 40, False, "A pretrained"),
+        (5000, 40, True, "More data"),
+        (10**6, 40, False, "More data"),
+    ],
+)
+def test_the_advice_goes_by_the_corpus_and_how_often_it_was_seen(pairs, passes, word_list, advice):
+    settings, corpus = (
+        unflatten({"output": "x", "data.train": "x"}),
+        CorpusStatistics(pairs, 10**5, 10**5, 99, word_list),
+    )
+    assert what_would_help(settings, corpus, Progress(tokens=passes * 10**5), ended_early=False).startswith(advice)
