@@ -131,11 +131,12 @@ def _tokenizer_origin(plan: Plan, context: DeviceContext) -> TokenizerOrigin:
 def _start(plan: Plan, data: TrainingData, context: DeviceContext) -> tuple[Choices, LoadedModel]:
     """Return a new run's final settings, and the model that it starts from."""
     vectors = starting.read_word_vectors(plan.choices.settings.model.vectors, data.tokenizers)
+    max_time = plan.choices.settings.train.max_time
     measured = Measurements(
         corpus=data.statistics,
         threads=context.power,
         bfloat16_is_faster=context.kernels.bfloat16_is_faster(),
-        speed=measure_speed(context) if goes_by_speed(plan.choices) else None,
+        speed=measure_speed(context, max_time) if max_time and goes_by_speed(plan.choices) else None,
         vector_dims={side: found.rows.shape[1] for side, found in vectors.items()},
     )
     choices = plan.final_choices(measured)

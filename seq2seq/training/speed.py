@@ -15,11 +15,12 @@ from seq2seq.training.distributed.device_context import DeviceContext
 
 _CONFIG = ModelConfig(encoder_layers=1, decoder_layers=1, vocab_size=1000, start_token=0)
 _SENTENCES, _LENGTH = 24, 16  # for each thread
-_MAX_ROUNDS, _MAX_SECONDS = 8, 0.3
+_SHARE_OF_RUN, _MAX_SECONDS = 0.01, 1.0  # how long to measure; a core may be busy with other work for a moment
+_MIN_ROUNDS = 3
 _SHARE_OF_STEP = 0.8  # The rest of a step is the optimizer's.
 
 
-def measure_speed(context: DeviceContext) -> float | None:
+def measure_speed(context: DeviceContext, max_time: float) -> float | None:
     """Return the billions of operations a second that all threads reach together in a small model's gradient.
 
     It is rounded to a power of √2, so that noise seldom changes a choice. A GPU is not measured, since so small a
@@ -37,7 +38,7 @@ def measure_speed(context: DeviceContext) -> float | None:
         tape.gradients(loss, variables)
 
     rounds: list[float] = []
-    while len(rounds) < _MAX_ROUNDS and sum(rounds) < _MAX_SECONDS:
+    while len(rounds) < _MIN_ROUNDS or sum(rounds) < min(_SHARE_OF_RUN * max_time, _MAX_SECONDS):
         start = time.perf_counter()
         context.workers.map(gradient, range(context.workers.count))
         rounds.append(time.perf_counter() - start)
