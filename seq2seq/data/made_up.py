@@ -1,4 +1,4 @@
-"""Made-up examples for a word list, which teach what a few hundred real ones leave to chance.
+"""Made-up examples for a list of inflected words, which teach a model to copy a stem.
 
 They are made once, from a sample of the pairs that are not held out, and do not depend on the run's seed.
 """
@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from seq2seq.data.letter_alignment import Spelling, sure_cuts
 from seq2seq.text.special_tokens import LETTER_MARKERS, SYNTHETIC, Tags, TagSet
 
 Pairs = list[tuple[str, str]]
@@ -26,12 +25,6 @@ _MIN_SHARE_WITH_STEM = 0.5
 _KEPT_ENDS, _KEPT_ENDS_OF_FEW, _FEW = (1, 2, 3, 4), (0, 1, 2), 300
 _ANY_LETTER = 0.2  # the share of new letters that are drawn evenly, so that rare ones are copied as often as any
 _WITH_MARKERS = 0.1  # the share of examples that have markers among their new letters
-_CONTEXT = (2, 1)  # Two words are spliced where so many letters before and after the cut are the same in both.
-
-
-class MadeUp(NamedTuple):
-    pairs: Pairs
-    description: str  # completes a sentence that begins like "10,000 examples are made up"
 
 
 class _Word(NamedTuple):
@@ -40,23 +33,14 @@ class _Word(NamedTuple):
     target: list[str]
 
 
-def make_up(sample: Sequence[tuple[str, str]], tags: TagSet, target_has_spaces: bool) -> MadeUp | None:
-    """Return new stems if the targets copy most of their sources, and otherwise spliced words; or None if too few.
-
-    `target_has_spaces` says that the targets are symbols between spaces, as phonemes are.
-    """
+def make_up(sample: Sequence[tuple[str, str]], tags: TagSet) -> Pairs:
+    """Return examples with new stems, or none unless most targets copy a part of their sources."""
     words = []
     for source, target in sample[:: len(sample) // _MAX_TEMPLATES + 1]:
         own, text = tags.split(source)
-        if SYNTHETIC not in own.prefixes and max(len(text), len(target) // (1 + target_has_spaces)) <= _MAX_LETTERS:
-            words.append(_Word(own, _letters(text), target.split(" ") if target_has_spaces else _letters(target)))
-    if len(words) < _MIN_PAIRS:
-        return None
-    rng = random.Random(0)
-    if not target_has_spaces and (stems := _new_stems(words, rng)):
-        return MadeUp(stems, "by new letters in the part that source and target share")
-    spliced = _spliced(words, " " if target_has_spaces else "", rng)
-    return MadeUp(spliced, "from the beginning of one word and the end of another") if spliced else None
+        if SYNTHETIC not in own.prefixes and max(len(text), len(target)) <= _MAX_LETTERS:
+            words.append(_Word(own, _letters(text), _letters(target)))
+    return _new_stems(words, random.Random(0)) if len(words) >= _MIN_PAIRS else []
 
 
 def _letters(text: str) -> list[str]:
@@ -120,23 +104,3 @@ class _LetterModel:
             usual = self._followers[letters[-1]]
             letters.append(self._rng.choice(usual if usual and self._rng.random() > _ANY_LETTER else self._alphabet))
         return letters[1:]
-
-
-def _spliced(words: Sequence[_Word], separator: str, rng: random.Random) -> Pairs:
-    """Join one word's beginning to another's end, at a cut that looks the same in both (Ryan and Hulden, 2020)."""
-    spellings = [Spelling([part for letter in word.source for part in letter], word.target) for word in words]
-    by_context: dict[tuple[Tags, str], list[tuple[Spelling, int, int]]] = defaultdict(list)
-    for word, spelling, cuts in zip(words, spellings, sure_cuts(spellings), strict=True):
-        for i, j in cuts:
-            around = spelling.source[max(0, i - _CONTEXT[0]) : i + _CONTEXT[1]], spelling.target[j - 1 : j + 1]
-            by_context[word.tags, repr(around)].append((spelling, i, j))
-    heads = [(key[0], cut, alike) for key, alike in by_context.items() if len(alike) > 1 for cut in alike]
-    made = set()
-    for tags, (head, i, j), alike in rng.choices(heads, k=2 * _EXAMPLES) if heads else ():
-        tail, k, m = rng.choice(alike)
-        made.add(
-            (tags.attach("".join(head.source[:i] + tail.source[k:])), separator.join(head.target[:j] + tail.target[m:]))
-        )
-    real = {word.tags.attach("".join(word.source)) for word in words}
-    new = sorted(pair for pair in made if pair[0] not in real)
-    return rng.sample(new, min(len(new), _EXAMPLES)) if len(new) >= len(words) else []

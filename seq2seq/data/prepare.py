@@ -17,7 +17,7 @@ from seq2seq.data.augmentation import Augmentation, Pairs, choose_augmentations
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.corpus import Corpus, Pair
 from seq2seq.data.evidence import Evidence, choose_protections, examine
-from seq2seq.data.made_up import MadeUp, make_up
+from seq2seq.data.made_up import make_up
 from seq2seq.data.multilingual import by_language
 from seq2seq.data.prepared import HELD_OUT_PAIRS, Preparation, TokenizerOrigin, Written, warn_of_unknown
 from seq2seq.data.selection import Selection, source_tags
@@ -74,15 +74,15 @@ class PairPreparation(Preparation):
         if settings.augment.stand_ins is not False:
             augmentations, augmented = choose_augmentations(found.sample, found.pairs, protections, self._tags)
         made_up = self._make_up(found, origin)
-        tokenizers = self._tokenizers(found, augmentations, augmented, made_up.pairs if made_up else [], origin)
+        tokenizers = self._tokenizers(found, augmentations, augmented, made_up, origin)
 
         encoder = _Encoder(tokenizers, settings, self._tags, found.held_out, augmentations, threads)
         batches = (batch for corpus in self._corpora for batch in encoder.batches(corpus))
-        last = encoder.batch_of(made_up.pairs if made_up else [])
+        last = encoder.batch_of(made_up)
         names = [path.name for path in write_store(folder, chain(batches, [last]))]
         encoder.report()
-        if made_up and len(last):
-            log.info("%s examples are made up, %s.", f"{len(last):,}", made_up.description)
+        if len(last):
+            log.info("%s examples are made up, by new letters in the part that both sides share.", f"{len(last):,}")
         if encoder.held_out:
             for name, lines in zip(HELD_OUT_PAIRS, zip(*encoder.held_out, strict=True), strict=True):
                 contents[name] = "".join(f"{line}\n" for line in lines).encode()
@@ -90,23 +90,21 @@ class PairPreparation(Preparation):
             files.write_bytes(folder / name, content)
         return Written(tokenizers, encoder.corpus_sizes, [*names, *contents], len(last))
 
-    def _make_up(self, found: Survey, origin: TokenizerOrigin) -> MadeUp | None:
+    def _make_up(self, found: Survey, origin: TokenizerOrigin) -> Pairs:
         """Return the made-up examples, if the pairs are a word list. None has the source of a held-out pair."""
         settings, fixed = self._settings, origin.fixed
         if settings.augment.made_up == 0:
-            return None
-        targets = choosing.word_list_targets(found.sample, None if fixed or origin.operations else settings.tokenizer)
-        made_up = None
-        if targets and (not fixed or fixed.source.splits_into_characters):
-            made_up = make_up(found.sample, self._tags, target_has_spaces=targets == "word")
-        if made_up is None:
-            if settings.augment.made_up:
-                log.warning(
-                    "data.augment.made_up has no effect: it needs a list of at least 20 words, read as letters."
-                )
-            return None
+            return []
+        is_spelt = choosing.are_spelt_words(found.sample, None if fixed or origin.operations else settings.tokenizer)
+        is_suited = is_spelt and (not fixed or fixed.source.splits_into_characters)
+        made_up = make_up(found.sample, self._tags) if is_suited else []
+        if settings.augment.made_up and not made_up:
+            log.warning(
+                "data.augment.made_up has no effect: it needs a list of at least 20 words, read as letters, "
+                "whose targets share a stem with their sources."
+            )
         held_out = {unicodedata.normalize("NFD", key) for key in found.held_out}
-        return made_up._replace(pairs=[pair for pair in made_up.pairs if self._tags.strip(pair[0]) not in held_out])
+        return [pair for pair in made_up if self._tags.strip(pair[0]) not in held_out]
 
     def _examine(self, sample: Sequence[tuple[str, str]]) -> tuple[dict[str, bytes], Sequence[Protection]]:
         """Return the files that say what the sample shows of real text, and the protections that are to be taught."""

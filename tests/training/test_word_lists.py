@@ -10,7 +10,6 @@ import yaml
 
 import seq2seq
 from helpers import TOY_SEED, changed, last_weights, s2s, toy_config
-from seq2seq.data.letter_alignment import Spelling, sure_cuts
 from seq2seq.data.made_up import make_up
 from seq2seq.errors import InputError
 from seq2seq.storage.model_folder import read_model
@@ -31,17 +30,6 @@ def forms(words):
         (f"{word}\t{features}", word + ENDINGS[features])
         for word, features in zip(words, [*ENDINGS] * 999, strict=False)
     ]
-
-
-def pronounced(word):
-    """The toy language has a letter for two sounds, and two letters for one."""
-    return " ".join(word.replace("ph", "f").replace("x", "ks"))
-
-
-def spellings(count):
-    chance = random.Random(0)
-    syllables = [a + b for a in ("ph", "x", "t", "m", "l") for b in "aio"]
-    return sorted({"".join(chance.choices(syllables, k=chance.randint(2, 4))) for _ in range(count)})
 
 
 def config_of(folder, pairs, **settings):
@@ -76,8 +64,8 @@ def test_letters_that_training_never_saw_are_copied(inflector, lemma):
 
 def test_a_new_stem_is_the_same_on_both_sides():
     real = [(f"{word}⟨V⟩⟨PST⟩", f"ge{word}en") for word in lemmas(30)]
-    made = make_up(real, TAGS, target_has_spaces=False).pairs
-    assert made == make_up(real, TAGS, target_has_spaces=False).pairs
+    made = make_up(real, TAGS)
+    assert made == make_up(real, TAGS)
     assert len({target for _, target in made}) > len(made) / 2
     for source, target in made:
         tags, stem = TAGS.split(source)
@@ -86,28 +74,16 @@ def test_a_new_stem_is_the_same_on_both_sides():
         assert tags.suffix == "⟨V⟩⟨PST⟩"
 
 
-def test_spliced_words_are_new_and_keep_to_the_rules():
-    words = spellings(150)
-    made = make_up([(word, pronounced(word)) for word in words], TagSet(), target_has_spaces=True).pairs
-    assert len(made) > 5 * len(words)
-    assert not {source for source, _ in made} & set(words)
-    assert all(target == pronounced(source) for source, target in made)
-
-
-def test_sure_cuts_part_letters_and_sounds_alike():
-    words = [*spellings(150), "x"]
-    aligned = [Spelling(list(word), pronounced(word).split()) for word in words] + [Spelling(["a"], [*"abc"])]
-    *cuts, of_one_letter, of_impossible = sure_cuts(aligned)
-    assert of_one_letter == of_impossible == []
-    assert sum(map(len, cuts)) > 3 * len(cuts)
-    for word, found in zip(words, cuts, strict=False):
-        assert all(len(pronounced(word[:i]).split()) == j for i, j in found if word[i] != "h")
+def test_a_pronunciation_list_gets_none(tmp_path):
+    pairs = [(word, " ".join(word)) for word in lemmas(60)]
+    run = seq2seq.train(config_of(tmp_path, pairs, data__columns=None, data__augment={"made_up": 1}))
+    assert "data.augment.made_up has no effect" in (run.path / "train.log").read_text("utf-8")
 
 
 def test_too_few_words_or_unrelated_ones_give_nothing():
-    assert make_up([(word, word) for word in lemmas(10)], TAGS, target_has_spaces=False) is None
+    assert make_up([(word, word) for word in lemmas(10)], TAGS) == []
     unrelated = list(zip(lemmas(50), (word.upper() for word in lemmas(50, seed=1)), strict=True))
-    assert make_up(unrelated, TAGS, target_has_spaces=False) is None
+    assert make_up(unrelated, TAGS) == []
 
 
 @pytest.mark.parametrize(("augment", "per_epoch"), [("none", 1), ({"made_up": 3}, 4), ("auto", 2)])

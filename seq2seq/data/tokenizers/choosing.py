@@ -45,15 +45,10 @@ def are_sentences(sample: Sequence[tuple[str, str]]) -> bool:
     return "bpe" in types and "word" not in types
 
 
-def word_list_targets(sample: Sequence[tuple[str, str]], asked: TokenizerSettings | None) -> TokenizerType | None:
-    """If the pairs are a word list that is read as characters, return the type of its targets: `char` or `word`.
-
-    `asked` is data.tokenizer, if that holds.
-    """
-    source, target = _types(sample)
-    if asked and (source, target) != ((asked.source or asked).type, (asked.target or asked).type):
-        return None
-    return target if source == "char" and target != "bpe" else None
+def are_spelt_words(sample: Sequence[tuple[str, str]], asked: TokenizerSettings | None) -> bool:
+    """Tell whether both sides are words that are read as characters. `asked` is data.tokenizer, if that holds."""
+    asked_types = [(side or asked).type for side in (asked.source, asked.target)] if asked else []
+    return {*_types(sample), *asked_types} == {"char"}
 
 
 def _types(sample: Sequence[tuple[str, str]]) -> list[TokenizerType]:
