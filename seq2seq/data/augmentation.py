@@ -12,14 +12,13 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
 from seq2seq.config.protections import Protection
+from seq2seq.data.corpus import Pairs
 from seq2seq.data.multilingual import by_language
 from seq2seq.data.word_alignment import Aligner, Link, PhrasePair
 from seq2seq.text.accelerators import take_accelerator
 from seq2seq.text.normalization import is_unspaced, normalize
 from seq2seq.text.placeholders import Placeholders
 from seq2seq.text.special_tokens import MARKERS, NO_TAGS, SPECIAL_TOKEN, TagSet, language_tag, languages_among
-
-Pairs = list[tuple[str, str]]
 
 _MIN_PAIRS = 10
 

@@ -29,6 +29,8 @@ _FILES_NOTED = 3  # a note that holds for many files of a folder is logged for s
 
 Origin = Path | str  # a file, or the name of a list of pairs in memory
 
+Pairs = list[tuple[str, str]]  # sources and targets, as text alone
+
 
 class Pair(NamedTuple):
     """A normalised pair, and where it comes from. For a list in memory, `line` is the pair's index."""

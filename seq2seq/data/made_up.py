@@ -10,9 +10,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from seq2seq.data.corpus import Pairs
 from seq2seq.text.special_tokens import LETTER_MARKERS, SYNTHETIC, Tags, TagSet
-
-Pairs = list[tuple[str, str]]
 
 _EXAMPLES = 10_000
 _MAX_TEMPLATES = 4000

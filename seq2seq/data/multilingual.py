@@ -7,13 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from seq2seq.data import languages
-from seq2seq.data.corpus import Corpus
+from seq2seq.data.corpus import Corpus, Pairs
 from seq2seq.errors import InputError
 from seq2seq.text.special_tokens import TagSet, language_tag
 
 _TEMPERATURE = 2  # A pair of languages is drawn in proportion to this root of its size.
-
-Pairs = list[tuple[str, str]]
 
 
 def name_of(tag: str) -> str:

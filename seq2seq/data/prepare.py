@@ -13,9 +13,9 @@ import numpy as np
 from seq2seq import files
 from seq2seq.config.protections import Protection
 from seq2seq.config.settings import DataSettings
-from seq2seq.data.augmentation import Augmentation, Pairs, choose_augmentations
+from seq2seq.data.augmentation import Augmentation, choose_augmentations
 from seq2seq.data.batch import Batch, PackedSequences
-from seq2seq.data.corpus import Corpus, Pair
+from seq2seq.data.corpus import Corpus, Pair, Pairs
 from seq2seq.data.evidence import Evidence, choose_protections, examine
 from seq2seq.data.made_up import make_up
 from seq2seq.data.multilingual import by_language

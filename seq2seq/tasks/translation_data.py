@@ -12,8 +12,9 @@ from seq2seq.config.settings import DataSettings, Settings
 from seq2seq.data.batch import Batch
 from seq2seq.data.batch_sampler import BatchSampler
 from seq2seq.data.candidates import CandidateSampler
+from seq2seq.data.corpus import Pairs
 from seq2seq.data.evidence import Evidence, choose_protections
-from seq2seq.data.multilingual import Pairs, balancing_weights, by_language, tag_corpora
+from seq2seq.data.multilingual import balancing_weights, by_language, tag_corpora
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.tokenizers.markers import markers_of

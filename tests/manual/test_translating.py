@@ -29,7 +29,7 @@ def test_the_examples_run(trained, tmp_path, monkeypatch):
     assert {*records[0], "alignment"} == names_in_table(PAGE, "N-best lists")
     assert len(sampled.stdout.splitlines()) == 4 * len(pairs)
     assert re.fullmatch(re.escape(piped.stdout[:-1]) + r"\t\d+-\d+( \d+-\d+)*\n", aligned.stdout)
-    assert {*json.loads(valid.stdout), "languages"} == names_in_table(PAGE, "s2s valid")
+    assert set(json.loads(valid.stdout)) == names_in_table(PAGE, "s2s valid") - {"languages"}
     assert [float(line) < 0 for line in scored.stdout.splitlines()] == [True] * len(pairs)
     assert ensemble.stdout == Path("valid.out").read_text("utf-8")  # since its members are the same model
     assert "decoder.layers.0" in model.stdout
