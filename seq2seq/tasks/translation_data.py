@@ -128,7 +128,8 @@ class TranslationData(TrainingData):
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:
         candidates = None
         if count := settings.train.sampled_softmax:
-            candidates = CandidateSampler(self._store.target.token_counts(self.tokenizers.target.size), count)
+            token_counts = self._store.target.token_counts(self.tokenizers.target.size)
+            candidates = CandidateSampler(token_counts, count, penalise_unseen=settings.train.lexical_start)
         return BatchSampler(
             self._store,
             self._weights,

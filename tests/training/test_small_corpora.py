@@ -36,6 +36,13 @@ def test_a_candidates_chance_is_how_often_it_is_drawn():
     np.testing.assert_allclose(drawn, chances, atol=0.045)
 
 
+def test_only_tokens_that_no_target_has_are_penalised():
+    counts, targets = np.array([5, 0, 1, 0, 9]), np.array([0, 4], np.int32)
+    plain, penalised = (CandidateSampler(counts, 100, on).draw(targets, "key") for on in (False, True))
+    assert plain.ids.tolist() == penalised.ids.tolist() == [0, 1, 2, 3, 4]
+    np.testing.assert_allclose(plain.chances / penalised.chances, [1, 50, 1, 50, 1], rtol=1e-6)
+
+
 @pytest.mark.parametrize("output_bias", [False, True])
 def test_a_sampled_softmax_over_all_tokens_is_the_whole_one(output_bias):
     network, sentences = small_network(output_bias=output_bias), PackedSequences.of([[3, 5, 2], [7, 2]])
