@@ -162,8 +162,6 @@ def _embedding_dims(settings: Settings, given: Mapping[str, Any], measured: Meas
 
 def _check_combinations(settings: Settings) -> None:
     vectors, train = settings.model.vectors, settings.train
-    if train.lexical_start and train.init_from:
-        raise InputError("train.lexical_start cannot go with train.init_from, whose model brings its own embeddings.")
     if vectors.freeze and not (vectors.source or vectors.target):
         raise InputError("model.vectors.freeze is set, but there is no model.vectors.source or target to freeze.")
     if train.init_from and (vectors.source or vectors.target):
@@ -174,5 +172,5 @@ def _check_combinations(settings: Settings) -> None:
         raise InputError("data.valid cannot be synthetic: a model is judged on real sources.")
     if train.batch_tokens and train.batch_sentences:
         raise InputError("train.batch_tokens and train.batch_sentences are both given. Keep one of them.")
-    if train.schedule in ("linear", "cosine") and not (train.max_steps or train.max_epochs or train.max_time):
+    if train.decays_to_zero and not (train.max_steps or train.max_epochs or train.max_time):
         raise InputError(f"train.schedule is {train.schedule}, which needs one of {', '.join(HARD_LIMITS)} to end at.")

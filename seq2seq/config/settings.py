@@ -66,6 +66,15 @@ class CorpusSettings(Section):
         return self
 
 
+# The keys of a corpus that say how it is trained on, and not where it is, with their names in messages.
+OF_EACH_CORPUS = {
+    "weight": "weights",
+    "synthetic": "synthetic marks",
+    "source_lang": "source languages",
+    "target_lang": "target languages",
+}
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -228,6 +237,10 @@ class TrainSettings(Section):
     init_from: PathName | None = None
     extend_vocabulary: bool = False
     freeze: Patterns = ()  # A weight whose name matches one of these is not trained.
+
+    @property
+    def decays_to_zero(self) -> bool:
+        return self.schedule in ("linear", "cosine")
 
 
 class Settings(Section):

@@ -11,6 +11,10 @@ from seq2seq.config.loading import Tree
 from seq2seq.config.settings import Settings, TrainSettings
 
 SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
+BY_SPEED = {  # the settings whose automatic values depend on train.speed
+    *(f"model.{name}" for name in (*SIZES, "members", "dropout")),
+    *(f"train.{name}" for name in ("batch_tokens", "warmup_steps", "learning_rate", "r_drop")),
+}
 
 _CANDIDATES = [  # from small to large, with the values in the order of SIZES
     (3, 2, 128, 256, 4),
@@ -49,6 +53,7 @@ class CorpusStatistics(NamedTuple):
     word_list: bool  # whether the sources are single words, read as characters
     has_joint_subwords: bool = False
     made_up_per_example: float = 0.0  # in an epoch
+    softmax_classes: int | None = None  # in training, if the softmax is sampled
 
     @property
     def epoch_tokens(self) -> float:
@@ -93,14 +98,11 @@ def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, 
     is_design_open = not (train.init_from or any(_is_design(key, value) for key, value in given.items()))
     if corpus.word_list and corpus.examples <= _SMALL_WORD_LIST and is_design_open:
         return _for_small_word_list(settings, given, corpus, budget, threads)
-    chosen: Tree = {}
+    chosen = _for_joint_subwords(settings, corpus) if corpus.has_joint_subwords else {}
+    if {**chosen, **given}.get("train.sampled_softmax"):
+        corpus = corpus._replace(softmax_classes=min(corpus.vocab_size, _USUAL_CANDIDATES))
     if settings.model.preset == "auto" and not train.init_from:
-        chosen = _largest_sizes(settings, given, corpus, budget)
-    is_new_built_in = not (train.init_from or settings.model.type)
-    if corpus.has_joint_subwords and is_new_built_in:
-        chosen["train.lexical_start"] = not (settings.model.embedding_dim or settings.model.source_embedding_dim)
-        if corpus.vocab_size >= _MIN_VOCAB_FOR_SAMPLING and settings.device == "cpu":
-            chosen["train.sampled_softmax"] = _SAMPLED_TOKENS
+        chosen |= _largest_sizes(settings, given, corpus, budget)
     model = _model_with(settings, given, chosen)
 
     # Without a time limit, the batch and the dropout do not depend on the run's length. So a run whose
@@ -117,6 +119,17 @@ def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, 
             chosen["train.r_drop"] = 1.0
     if corpus.word_list:
         chosen["train.metric"] = "accuracy"
+    return chosen
+
+
+def _for_joint_subwords(settings: Settings, corpus: CorpusStatistics) -> Tree:
+    model = settings.model
+    if settings.train.init_from or model.type:
+        return {}
+    own_embeddings = (model.embedding_dim, model.source_embedding_dim, model.vectors.source, model.vectors.target)
+    chosen: Tree = {"train.lexical_start": not any(own_embeddings)}
+    if corpus.vocab_size >= _MIN_VOCAB_FOR_SAMPLING and settings.device == "cpu":
+        chosen["train.sampled_softmax"] = _SAMPLED_TOKENS
     return chosen
 
 
@@ -258,7 +271,6 @@ def cost(model: Mapping[str, Any], corpus: CorpusStatistics) -> Cost:
         encoder = model["encoder_layers"] * layer_weights[model["encoder"]]
         decoder_layer += 4 * dim**2  # the attention over the source
     decoder, output = model["decoder_layers"] * decoder_layer, corpus.vocab_size * dim
-    is_sampled = corpus.has_joint_subwords and corpus.vocab_size >= _MIN_VOCAB_FOR_SAMPLING
-    in_loss = min(output, _USUAL_CANDIDATES * dim) if is_sampled else output
+    in_loss = (corpus.softmax_classes or corpus.vocab_size) * dim
     per_target_token = encoder * corpus.source_tokens / corpus.target_tokens + decoder + in_loss
     return Cost(weights=encoder + decoder + output, operations=6 * per_target_token * model["members"])

@@ -16,7 +16,7 @@ class CandidateSampler:
     `penalise_unseen` understates the chances of the tokens that no target has, which makes the loss push them lower.
     """
 
-    def __init__(self, token_counts: NDArray[np.int64], count: int, penalise_unseen: bool = False) -> None:
+    def __init__(self, token_counts: NDArray[np.float64], count: float, penalise_unseen: bool = False) -> None:
         smoothed = token_counts + 0.5  # A token that no target has is drawn too, or its logit would never fall.
         self._frequencies = smoothed / smoothed.sum()
         roots = np.sqrt(self._frequencies)

@@ -252,5 +252,5 @@ def open_corpora(settings: DataSettings) -> tuple[list[Corpus], list[Corpus], Re
 
 
 def _shared(corpora: list[Corpus], key: str) -> str | None:
-    tags = {languages.generic(tag): tag for corpus in corpora if (tag := getattr(corpus.settings, key))}
+    tags = {languages.model_name(tag): tag for corpus in corpora if (tag := getattr(corpus.settings, key))}
     return next(iter(tags.values())) if len(tags) == 1 else None

@@ -64,6 +64,12 @@ def generic(tag: str) -> str:
     return code if rest in ("", code, _HOME_REGIONS.get(code)) else f"{code}-{rest}"
 
 
+def model_name(tag: str) -> str:
+    """Return what a model calls a language. It is one for de, de_DE and German, but two for Old Norse and Old Irish."""
+    first, *qualifiers = re.findall(r"[^-@\s()]+", canonical(tag)) or [canonical(tag)]
+    return generic("-".join([_CODES.get(first, first), *qualifiers]))
+
+
 def is_range(tag: str) -> bool:
     """Tell whether the tag stands for every region and script of a language, as `en-*` does."""
     return canonical(tag).endswith("-*")

@@ -6,7 +6,7 @@ They are made once, from a sample of the pairs that are not held out, and do not
 import difflib
 import random
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ _MIN_PAIRS = 20
 _MAX_LETTERS = 48  # A longer text is no word, and aligning it would be slow.
 _MIN_STEM = 3  # letters
 _MIN_SHARE_WITH_STEM = 0.5
+_COMMON, _SELDOM = 0.1, 0.1  # shares of the words, and of those that have a letter
 # So many last letters of a stem stay, since they decide its class and its vowel harmony. With few words, a model would
 # learn longer ends by heart.
 _KEPT_ENDS, _KEPT_ENDS_OF_FEW, _FEW = (1, 2, 3, 4), (0, 1, 2), 300
@@ -39,7 +40,16 @@ def make_up(sample: Sequence[tuple[str, str]], tags: TagSet) -> Pairs:
         own, text = tags.split(source)
         if SYNTHETIC not in own.prefixes and max(len(text), len(target)) <= _MAX_LETTERS:
             words.append(_Word(own, _letters(text), _letters(target)))
-    return _new_stems(words, random.Random(0)) if len(words) >= _MIN_PAIRS else []
+    if len(words) < _MIN_PAIRS or (not tags.features and _rewrites_a_letter(words)):
+        return []
+    return _new_stems(words, random.Random(0))
+
+
+def _rewrites_a_letter(words: Sequence[_Word]) -> bool:
+    """Tell whether the targets hardly ever keep some common letter, as in pronunciations. New stems would copy it."""
+    seen = Counter(letter for word in words for letter in set(word.source))
+    kept = Counter(letter for word in words for letter in set(word.source) & set(word.target))
+    return any(count >= _COMMON * len(words) and kept[letter] < _SELDOM * count for letter, count in seen.items())
 
 
 def _letters(text: str) -> list[str]:

@@ -8,23 +8,20 @@ from collections.abc import Collection, Iterable, Sequence
 
 from seq2seq.data import languages
 from seq2seq.data.corpus import Corpus, Pairs
+from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.text.special_tokens import TagSet, language_tag
 
 _TEMPERATURE = 2  # A pair of languages is drawn in proportion to this root of its size.
-
-
-def name_of(tag: str) -> str:
-    """Return what a model calls a language. It is the same for de, de_DE and German."""
-    return "-".join(languages.generic(tag).split())
+_MAX_WEIGHT = 10  # A few pairs that were drawn more often would only be learnt by heart.
 
 
 def tag_corpora(train: Sequence[Corpus], valid: Sequence[Corpus], known: Collection[str] = ()) -> list[str]:
     """If the model is multilingual, give each corpus its `language`. Return the model's languages, or else none.
 
-    It is so if the corpora have several target languages, or if its vocabulary has tags for the `known` ones.
+    It is so if the corpora have several target languages, or if it is to keep the `known` ones of an earlier model.
     """
-    names = {name_of(tag) for corpus in train if (tag := corpus.settings.target_lang)}
+    names = {languages.model_name(tag) for corpus in train if (tag := corpus.settings.target_lang)}
     if len(names) < 2 and not known:
         return []
     names.update(known)
@@ -34,11 +31,11 @@ def tag_corpora(train: Sequence[Corpus], valid: Sequence[Corpus], known: Collect
                 f"The model translates into several languages ({languages.listed(names)}), so each corpus has to name "
                 f"its own. Give {corpus.name} a target_lang."
             )
-        if name_of(tag) not in names:
+        if languages.model_name(tag) not in names:
             raise InputError(
                 f"{corpus.name} in data.valid has the target_lang {tag}, but data.train has {languages.listed(names)}."
             )
-        corpus.language = name_of(tag)
+        corpus.language = languages.model_name(tag)
     return sorted(names)
 
 
@@ -59,10 +56,25 @@ def balancing_weights(corpora: Sequence[Corpus], sizes: Sequence[int]) -> list[f
 
     It is 1 for the corpora of the largest pair of languages.
     """
-    pairs = [(corpus.settings.source_lang, corpus.settings.target_lang) for corpus in corpora]
-    directions = [tuple(tag and name_of(tag) for tag in pair) for pair in pairs]
-    totals: Counter[tuple[str | None, ...]] = Counter()
+    sources = _names([corpus.settings.source_lang for corpus in corpora])
+    directions = list(zip(sources, _names([corpus.settings.target_lang for corpus in corpora]), strict=True))
+    totals: Counter[tuple[str | None, str | None]] = Counter()
     for direction, size in zip(directions, sizes, strict=True):
         totals[direction] += size
-    largest = max(totals.values())
-    return [round((largest / max(totals[direction], 1)) ** (1 - 1 / _TEMPERATURE), 2) for direction in directions]
+    ratios = (max(totals.values()) / max(totals[direction], 1) for direction in directions)
+    return [min(round(ratio ** (1 - 1 / _TEMPERATURE), 2), _MAX_WEIGHT) for ratio in ratios]
+
+
+def _names(tags: Sequence[str | None]) -> list[str | None]:
+    """Return each corpus's language on one side. A corpus that names none counts as one of the first that is named."""
+    first = next(filter(None, tags), None)
+    return [languages.model_name(tag or first) if first else None for tag in tags]
+
+
+def check_tags_differ(names: Sequence[str], source: Tokenizer) -> None:
+    """Raise InputError if a tokenizer that was not trained on this corpus cannot tell the languages apart."""
+    if len(set(map(tuple, source.encode([language_tag(name) for name in names])))) < len(names):
+        raise InputError(
+            f"The vocabulary in data.tokenizer.path cannot tell the target languages apart. Add the tokens "
+            f"{' '.join(map(language_tag, names))} to it, or remove that setting."
+        )

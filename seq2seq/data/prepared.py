@@ -48,6 +48,7 @@ class TokenizerOrigin(NamedTuple):
     fixed: Tokenizers | None = None  # use these, which are a checkpoint's or a parent model's
     extend: bool = False  # add the corpus's new characters to `fixed`
     operations: float | None = None  # choose their type and size, for a run of so many floating-point operations
+    target_langs: tuple[str, ...] = ()  # those of the multilingual model that `fixed` comes from
 
 
 class Preparation(ABC):

@@ -6,6 +6,7 @@ Each side has two files. `SIDE.ids` holds all its sentences end to end, and `SID
 import os
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ Indices = NDArray[np.int64]
 TEXT_IDS = "text.ids"  # the one file of a language model's ids
 _ID, _OFFSET = np.dtype("<i4"), np.dtype("<i8")
 _SIDES = ("source", "target")
-_COUNTED_BLOCK, _MAX_COUNTED_BLOCKS = 2**14, 256  # A block has so many tokens.
+_COUNTED_BLOCK = 2**20  # So many tokens are counted at a time, since NumPy copies them.
 
 
 def write_store(folder: Path, batches: Iterable[Batch]) -> list[Path]:
@@ -69,10 +70,11 @@ class StoredSide:
         lengths: Indices = self._offsets[pairs + 1] - self._offsets[pairs]
         return lengths
 
-    def token_counts(self, vocab_size: int) -> Indices:
-        """Count each token of the vocabulary. In a large store, evenly spread blocks stand for the whole."""
-        starts = range(0, self.tokens, max(_COUNTED_BLOCK, self.tokens // _MAX_COUNTED_BLOCKS))
-        blocks = (np.bincount(self._ids[start : start + _COUNTED_BLOCK], minlength=vocab_size) for start in starts)
+    def token_counts(self, vocab_size: int, first: int, stop: int) -> Indices:
+        """Count each token of the vocabulary in the sentences from `first` up to `stop`."""
+        ids = self._ids[self._offsets[first] : self._offsets[stop]]
+        starts = range(0, len(ids), _COUNTED_BLOCK)
+        blocks = (np.bincount(ids[start : start + _COUNTED_BLOCK], minlength=vocab_size) for start in starts)
         return sum(blocks, np.zeros(vocab_size, np.int64))
 
     def gather(self, pairs: Indices) -> PackedSequences:
@@ -94,6 +96,12 @@ class TokenStore:
 
     def __len__(self) -> int:
         return len(self.target)
+
+    def target_counts(self, vocab_size: int, weights: Sequence[float]) -> NDArray[np.float64]:
+        """Return how often an epoch has each target token, if it draws each corpus by its weight."""
+        bounds = pairwise([0, *accumulate(self.corpus_sizes)])
+        counts: NDArray[np.float64] = np.dot(weights, [self.target.token_counts(vocab_size, *one) for one in bounds])
+        return counts
 
     def batch(self, pairs: Indices) -> Batch:
         return Batch(self.source.gather(pairs), self.target.gather(pairs))

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import random
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -35,33 +36,48 @@ class Survey(NamedTuple):
         return self.pairs <= SAMPLE_PAIRS
 
 
+class _DistinctKeys:
+    """The keys with the lowest hashes. They are a uniform sample of the distinct ones, however often each occurs."""
+
+    _WANTED = _MAX_HELD_OUT * _KEYS_PER_HELD_OUT
+
+    def __init__(self) -> None:
+        self._lowest: dict[bytes, tuple[str, str]] = {}
+        self._threshold = b"\xff" * 9
+
+    def add(self, key: str, pair: tuple[str, str]) -> None:
+        if (rank := hashlib.blake2s(b"1" + key.encode(), digest_size=8).digest()) < self._threshold:
+            self._lowest.setdefault(rank, pair)
+            if len(self._lowest) > 2 * self._WANTED:
+                self._lowest = dict(sorted(self._lowest.items())[: self._WANTED])
+                self._threshold = max(self._lowest)
+
+    def slice(self, most: int) -> list[tuple[str, str]]:
+        """Return the first pair of one key in twenty, up to so many."""
+        count = min(len(self._lowest) // _KEYS_PER_HELD_OUT, most)
+        return [self._lowest[rank] for rank in sorted(self._lowest)[:count]]
+
+
 def survey(pairs: Iterable[Pair], settings: DataSettings, tags: TagSet) -> Survey:
-    """Hold out one distinct key in twenty, up to about a thousand pairs. Synthetic pairs are never among them."""
+    """Hold out one distinct key in twenty of each language, up to about a thousand real pairs in all."""
     rng, count = random.Random(1), 0
     holds_out, max_length = settings.valid is None, settings.max_length
     sample: list[tuple[str, str]] = []
-    # The keys with the lowest hashes are a uniform sample of the distinct ones, however often each is repeated.
-    lowest: dict[bytes, tuple[str, str]] = {}
-    wanted, threshold = _MAX_HELD_OUT * _KEYS_PER_HELD_OUT, b"\xff" * 9
-    salted = hashlib.blake2s(b"1", digest_size=8)
+    by_language: dict[tuple[str, ...], _DistinctKeys] = defaultdict(_DistinctKeys)  # by its tag, if there are any
     for count, (source, target, _, _) in enumerate(pairs, 1):
         if count <= SAMPLE_PAIRS:  # reservoir sampling
             sample.append((source, target))
         elif (place := int(rng.random() * count)) < SAMPLE_PAIRS:
             sample[place] = source, target
-        if holds_out and not tags.has_prefix(source, SYNTHETIC):
-            digest = salted.copy()
-            digest.update(tags.strip(source).encode())
-            if (rank := digest.digest()) < threshold and max(source.count(" "), target.count(" ")) < max_length:
-                lowest.setdefault(rank, (source, target))
-                if len(lowest) > 2 * wanted:
-                    lowest = dict(sorted(lowest.items())[:wanted])
-                    threshold = max(lowest)
-    keys = min(len(lowest), wanted) // _KEYS_PER_HELD_OUT
-    if tags.features and keys:  # each lemma brings all of its forms, so fewer lemmas fill the slice
+        if holds_out and max(source.count(" "), target.count(" ")) < max_length:
+            (prefixes, _), key = tags.split(source)
+            if SYNTHETIC not in prefixes:
+                by_language[prefixes].add(key, (source, target))
+    most = _MAX_HELD_OUT // max(len(by_language), 1)
+    if tags.features and count:  # each lemma brings all of its forms, so fewer lemmas fill the slice
         lemmas = set(map(TagSet(features=True).strip, (source for source, _ in sample)))
-        keys = max(1, min(keys, _MAX_HELD_OUT * len(lemmas) // count))
-    held_out = {tags.strip(lowest[rank][0]): lowest[rank] for rank in sorted(lowest)[:keys]}
+        most = min(most, _MAX_HELD_OUT * len(lemmas) // count)
+    held_out = {tags.strip(pair[0]): pair for keys in by_language.values() for pair in keys.slice(max(most, 1))}
     warn_if_segmented(sample)
     kept = [pair for pair in sample if tags.strip(pair[0]) not in held_out]
     return Survey(kept or sample, held_out, count)

@@ -1,20 +1,19 @@
 """Fit a model's confidence to its validation set, at the end of training."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from sacrebleu.metrics.chrf import CHRF
 
+from seq2seq.data.corpus import Pairs
 from seq2seq.inference import confidence
 from seq2seq.inference.lines import Line
 from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.translator import Translator
 from seq2seq.kernels import Array
 from seq2seq.storage.calibration import Calibration
-
-Pairs = Sequence[tuple[str, str]]
 
 _GOOD_CHRF = 50
 _SCRAMBLED_EVERY = 3  # One pair in so many is used a second time, with unknown words in its source.

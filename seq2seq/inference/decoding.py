@@ -44,8 +44,7 @@ class BatchDecoder:
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options) for i in batch]
             with_markers = [bool(pieces[i].stand_ins) for i in batch]
-            ratio = options.min_length_ratio
-            min_lengths = [int(ratio * (len(pieces[i].ids) - 1 - UNCOUNTED_TOKENS)) for i in batch] if ratio else ()
+            min_lengths = _min_lengths([pieces[i] for i in batch], options)
             return beam_search(decoding, self._logits_mask, max_lengths, beam, None, with_markers, min_lengths)
 
         return self._in_batches(pieces, options, search_batch)
@@ -67,7 +66,8 @@ class BatchDecoder:
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options, constraints[i].length) for i in batch]
             tracker = Tracker([constraints[i] for i in batch], self._logits_mask.end, continues_word)
-            return beam_search(decoding, self._logits_mask, max_lengths, beam, tracker)
+            min_lengths = _min_lengths([pieces[i] for i in batch], options)
+            return beam_search(decoding, self._logits_mask, max_lengths, beam, tracker, (), min_lengths)
 
         return self._in_batches(pieces, options, search_batch)
 
@@ -109,6 +109,11 @@ class BatchDecoder:
         for batch, hypotheses in zip(batches, self._workers.map(start_and_search, batches), strict=True):
             found.update(zip(batch, hypotheses, strict=True))
         return [found[i] for i in range(len(pieces))]
+
+
+def _min_lengths(pieces: Sequence[Piece], options: DecodingOptions) -> list[int]:
+    ratio = options.min_length_ratio
+    return [int(ratio * (len(piece.ids) - 1 - UNCOUNTED_TOKENS)) for piece in pieces] if ratio else []
 
 
 def _batches(lengths: Sequence[int], batch_tokens: int, threads: int) -> list[list[int]]:

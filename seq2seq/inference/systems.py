@@ -1,13 +1,15 @@
 """The systems that `s2s compare` is given: models, which translate the test set, and files of finished output."""
 
+import itertools
 import json
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from seq2seq.config.loading import check, flatten, read_config
-from seq2seq.config.settings import Settings
+from seq2seq.config import sizing
+from seq2seq.config.loading import Tree, check, flatten, read_config
+from seq2seq.config.settings import OF_EACH_CORPUS, Settings
 from seq2seq.data.lines import read_lines
 from seq2seq.errors import InputError
 from seq2seq.evaluation.comparison import Recipe, System, compare
@@ -19,14 +21,13 @@ from seq2seq.inference.keywords import Columns, Keywords
 from seq2seq.inference.model import Model, translator_of
 from seq2seq.storage.loaded_model import TextProfile
 from seq2seq.storage.model_folder import find_model
-from seq2seq.storage.run_record import read_run_record
+from seq2seq.storage.run_record import RunRecord, read_run_record
 from seq2seq.text.normalization import normalize
 
 log = logging.getLogger(__name__)
 
 # Runs of one recipe may differ in these settings. Their data is compared by its content, and not by its path.
 _NOT_IN_RECIPE = ("seed", "output", "threads", "device", "data.train", "data.valid", "train.speed")
-_OF_EACH_CORPUS = ("weight", "synthetic", "source_lang", "target_lang")
 _MODEL_SUFFIXES = (".model", ".safetensors")  # a user who names such a file means a model
 
 
@@ -62,6 +63,7 @@ def compare_systems(
         outputs = translate_corpus(translator, test_files.corpora, pairs, decoding)
         systems[name] = System(name, outputs, _read_recipe(Path(name).expanduser()))
         translator = None  # so that only one model is in memory at a time
+    _warn_of_other_speeds(list(folders))
     return compare([systems[name] for name in names], references)
 
 
@@ -89,17 +91,37 @@ def _read_outputs(name: str, test_files: EvaluationFiles, references: Sequence[s
     return [normalize(line, test_files.lowercase) for line in lines]
 
 
-def _read_recipe(path: Path) -> Recipe | None:
-    """Return how the run at `path` was trained, or None for a model that is not a run's best, such as a checkpoint."""
+def _warn_of_other_speeds(names: Sequence[str]) -> None:
+    """Warn of runs that may be meant as seeds of one recipe, but were sized for other measured speeds."""
+    runs = [(name, *found) for name in names if (found := _read_settings(Path(name).expanduser()))]
+    for (name, first, _), (other_name, second, _) in itertools.combinations(runs, 2):
+        differing = {key for key in first if first[key] != second.get(key)}
+        chosen = differing.difference(_NOT_IN_RECIPE)
+        if {"seed", "train.speed"} <= differing and chosen and chosen <= sizing.BY_SPEED:
+            log.warning(
+                "%s and %s do not count as seeds of one recipe: they differ in %s, perhaps since they measured other "
+                "speeds. To repeat a run with another seed, start from its config.yaml.",
+                *(name, other_name, ", ".join(sorted(chosen))),
+            )
+
+
+def _read_settings(path: Path) -> tuple[Tree, RunRecord] | None:
+    """Return what is known of the run at `path`, or None for a model that is not a run's best, such as a checkpoint."""
     folder = path.parent if path.name == "model" else path
     record = read_run_record(folder)
     if record is None or not record.data.train:
         return None
     try:
-        settings = flatten(check(Settings, read_config(folder / "config.yaml")))
+        return flatten(check(Settings, read_config(folder / "config.yaml"))), record
     except InputError:
         return None
+
+
+def _read_recipe(path: Path) -> Recipe | None:
+    if not (found := _read_settings(path)):
+        return None
+    settings, record = found
     hashes = [[file.sha256 for file in files] for files in (record.data.train, record.data.valid)]
-    corpora = [[corpus[key] for key in _OF_EACH_CORPUS] for corpus in settings["data.train"]]
+    corpora = [[corpus[key] for key in OF_EACH_CORPUS] for corpus in settings["data.train"]]
     others = {key: value for key, value in settings.items() if key not in _NOT_IN_RECIPE}
     return Recipe(json.dumps([others, corpora, hashes, record.parent]), settings["seed"])

@@ -80,11 +80,9 @@ class _Side(NamedTuple):
 
 def files(loaded: LoadedModel, usage: Usage) -> dict[str, bytes]:
     """Return the content of example.py and of the tokenizer files, by name."""
-    source, target = _side("source", loaded.tokenizers.source), _side("target", loaded.tokenizers.target)
     has_features, names = bool(loaded.text.columns), list(loaded.text.target_langs)
+    source, target = _side("source", loaded.tokenizers.source, bool(names)), _side("target", loaded.tokenizers.target)
     encode = source.encode
-    if names:  # A subword tokenizer finds the tag in the text, and for the others it is a token by itself.
-        encode = encode.replace("(text", "(TAG + text") if source.library else f"[TAG, *{encode}]"
     program = _HEAD.format(
         purpose=usage.purpose,
         imports="".join(f"import {name}\n" for name in sorted({source.library, target.library} - {""})),
@@ -97,11 +95,13 @@ def files(loaded: LoadedModel, usage: Usage) -> dict[str, bytes]:
     return source.files | target.files | {"example.py": (program + usage.code).encode()}
 
 
-def _side(side: str, tokenizer: Tokenizer) -> _Side:
+def _side(side: str, tokenizer: Tokenizer, has_tag: bool = False) -> _Side:
+    # A subword tokenizer finds the language's tag in the text, and for the others it is a token by itself.
+    text, tag = ("TAG + text", "[TAG] + ") if has_tag else ("text", "")
     if tokenizer.type == "word":
-        return _Side("text.split()", '" ".join(tokens)')
+        return _Side(f"{tag}text.split()", '" ".join(tokens)')
     if tokenizer.type == "char":
-        return _Side('list(unicodedata.normalize("NFD", text))', '"".join(tokens)')
+        return _Side(f'{tag}list(unicodedata.normalize("NFD", text))', '"".join(tokens)')
     if tokenizer.type == "huggingface":
         encode = f"[{side}.id_to_token(id) for id in {side}.encode(text, add_special_tokens=False).ids]"
         decode = f"{side}.decode([{side}.token_to_id(token) for token in tokens], skip_special_tokens=False)"
@@ -109,9 +109,9 @@ def _side(side: str, tokenizer: Tokenizer) -> _Side:
         return _Side(encode, decode, "tokenizers", setup, {f"{side}.json": tokenizer.to_bytes()})
     setup = f'{side} = sentencepiece.SentencePieceProcessor(model_proto=(HERE / "{side}.spm").read_bytes())\n'
     if not isinstance(tokenizer, MarianTokenizer):
-        code = f"{side}.encode(text, out_type=str)", f"{side}.decode(tokens)"
+        code = f"{side}.encode({text}, out_type=str)", f"{side}.decode(tokens)"
         return _Side(*code, "sentencepiece", setup, {f"{side}.spm": tokenizer.to_bytes()})
-    encode = f"{side}.encode(text, out_type=str)"
+    encode = f"{tag}{side}.encode(text, out_type=str)"
     if tokenizer.tags:
         tagged = f'[text.partition(" ")[0], *{side}.encode(text.partition(" ")[2], out_type=str)]'
         untagged = f"[{tokenizer.default_tag!r}, *{encode}]" if tokenizer.default_tag else encode

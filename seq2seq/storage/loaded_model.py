@@ -82,10 +82,14 @@ class TextProfile(BaseModel):
             return asked
         from seq2seq.data import languages
 
+        names = languages.listed(self.target_langs)
         if asked is None:
-            names = languages.listed(self.target_langs)
             raise InputError(f"This model translates into several languages. Choose one with --target-lang: {names}.")
-        return languages.find(languages.generic(asked), self.target_langs, "The model")
+        name = languages.model_name(asked)
+        # The model's de serves for de-CH, but its old-norse does not serve for old-irish.
+        if name not in self.target_langs and not languages.is_language(languages.language(name)):
+            raise InputError(f"The model has no language '{asked}'. It has: {names}.")
+        return languages.find(name, self.target_langs, "The model")
 
 
 class FolderConfig(BaseModel):

@@ -57,6 +57,7 @@ class Evaluator(Protocol):
     """Scores one model on the validation set, whenever the trainer asks."""
 
     tokens: int  # of the validation set's targets; 0 if there is no validation set
+    ranks_checkpoints: bool  # whether the set is large enough for that
     text_sha256: str  # of the validation text as it is scored, whatever file and format it came from
     has_confidence: bool  # whether the model's outputs have one, which `calibrate` then fits
     tunes_search: bool  # whether `tune_search` has anything to do

@@ -149,6 +149,7 @@ class _LanguageModelData(TrainingData):
 
 
 class _LanguageModelEvaluator:
+    ranks_checkpoints = True
     has_confidence = tunes_search = False
 
     def __init__(self, valid: list[str], samples_folder: Path, loaded: LoadedModel, workers: Workers) -> None:

@@ -14,7 +14,7 @@ from seq2seq.data.batch_sampler import BatchSampler
 from seq2seq.data.candidates import CandidateSampler
 from seq2seq.data.corpus import Pairs
 from seq2seq.data.evidence import Evidence, choose_protections
-from seq2seq.data.multilingual import balancing_weights, by_language, tag_corpora
+from seq2seq.data.multilingual import balancing_weights, by_language, check_tags_differ, tag_corpora
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.tokenizers.markers import markers_of
@@ -25,7 +25,7 @@ from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LanguageProfile, LoadedModel, TextProfile
 from seq2seq.tasks.base import Corpora, EvaluatorFactory, TrainingData, TrainingSampler
 from seq2seq.tasks.translation_evaluator import TranslationEvaluator
-from seq2seq.text.special_tokens import LETTER_MARKERS, languages_among
+from seq2seq.text.special_tokens import LETTER_MARKERS
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ class TranslationData(TrainingData):
         self._store = store = prepared.store
         self._evidence, self._lexicon, self._has_made_up = prepared.evidence, prepared.lexicon, bool(prepared.made_up)
         self.tokenizers = prepared.tokenizers
+        check_tags_differ(self._languages, self.tokenizers.source)
         self.start_token = self.tokenizers.target.start
 
         pairs = len(store) - prepared.made_up
@@ -126,10 +127,11 @@ class TranslationData(TrainingData):
         return self._store.batch(np.arange(0, self.statistics.examples, stride))
 
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:
-        candidates = None
-        if count := settings.train.sampled_softmax:
-            token_counts = self._store.target.token_counts(self.tokenizers.target.size)
-            candidates = CandidateSampler(token_counts, count, penalise_unseen=settings.train.lexical_start)
+        candidates, train = None, settings.train
+        penalise_unseen = train.lexical_start and not train.init_from
+        if train.sampled_softmax or penalise_unseen:  # The penalty holds for a whole softmax too.
+            counts = self._store.target_counts(self.tokenizers.target.size, self._weights)
+            candidates = CandidateSampler(counts, train.sampled_softmax or math.inf, penalise_unseen)
         return BatchSampler(
             self._store,
             self._weights,
@@ -155,7 +157,7 @@ def read_valid(corpora: Corpora, settings: DataSettings) -> dict[str | None, Pai
 
 def _target_languages(corpora: Corpora, origin: TokenizerOrigin) -> list[str]:
     """Return the languages of a multilingual model, which keeps those of its parent."""
-    known = languages_among(origin.fixed.source.tokens()) if origin.fixed else []
+    known = origin.target_langs
     names = tag_corpora(corpora.train, corpora.valid, known)
     if origin.fixed and not origin.extend and (new := [name for name in names if name not in known]):
         raise InputError(

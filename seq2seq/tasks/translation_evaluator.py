@@ -7,8 +7,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from seq2seq import kernels
+from seq2seq.data.corpus import Pairs
 from seq2seq.evaluation.metrics import Scores
-from seq2seq.inference.calibrating import Pairs, fit_confidence
+from seq2seq.inference.calibrating import fit_confidence
 from seq2seq.inference.confidence import is_word_list
 from seq2seq.inference.evaluation import TestSet
 from seq2seq.inference.options import TUNED, DecodingOptions
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _LOGGED_CHARACTERS = 200  # of a sample's text, in the log
 _RECORDED_CHARACTERS = 5000  # and in metrics.jsonl
+_MIN_RANKING_PAIRS = 50
 _CALIBRATION_PAIRS, _MIN_CALIBRATION_PAIRS = 600, 100
 _TUNING_PAIRS, _MIN_TUNING_PAIRS = 400, 50  # of each language
 _BEAM_COST = 2  # A search with a beam takes about so many times as long as a validation.
@@ -43,6 +45,7 @@ class TranslationEvaluator:
         self._valid, self._workers = valid, workers
         self._translator = Translator(loaded, workers)
         self._pairs = [pair for pairs in valid.values() for pair in pairs]
+        self.ranks_checkpoints = len(self._pairs) >= _MIN_RANKING_PAIRS
         self._hypotheses: list[str] = []
         # The pairs are sorted, since their order changes no score.
         self.text_sha256 = hashlib.sha256(json.dumps(sorted(self._pairs)).encode()).hexdigest()
@@ -97,8 +100,11 @@ class TranslationEvaluator:
         for name, pairs in self._valid.items():
             # With too little time for all trials on enough pairs, the first few trials get enough.
             count = int(min(len(pairs), _TUNING_PAIRS, max(affordable, _MIN_TUNING_PAIRS)))
-            if count < _MIN_TUNING_PAIRS or affordable * MAX_SEARCHES < 3 * count:
+            if count < _MIN_TUNING_PAIRS:
                 continue
+            if affordable * MAX_SEARCHES < 3 * count:
+                log.info("No time is left to tune the search, which keeps its usual options.")
+                break
             translator, tokenizer = Translator(best.for_language(name), workers), self._test_sets[name].bleu_tokenizer
             seconds = budget.seconds / len(self._valid)
             usual, tuned = tune_search(translator, _spread(pairs, count), tokenizer, batch_tokens, seconds)

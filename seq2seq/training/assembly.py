@@ -55,7 +55,7 @@ def assemble(
     manifest = read_manifest(folder.data)
     if plan.resumed:
         choices, loaded = plan.choices, plan.resumed
-        data = _prepare(plan, folder, TokenizerOrigin(loaded.tokenizers))
+        data = _prepare(plan, folder, TokenizerOrigin(loaded.tokenizers, target_langs=(*loaded.text.target_langs,)))
     else:
         data = _prepare(plan, folder, _tokenizer_origin(plan, context))
         choices, loaded = _start(plan, data, context)
@@ -95,7 +95,7 @@ def assemble(
         limits=Limits(
             settings.train, progress, sampler.epoch_size, replica.evaluator.tokens, replica.evaluator.tunes_search
         ),
-        validator=Validator(replica, metric, folder.model),
+        validator=Validator(replica, metric, folder.model, _keeps_latest(choices, replica.evaluator)),
         checkpoints=checkpoints,
         metrics=metrics,
         display=stack.enter_context(closing(Display(progress))),
@@ -121,7 +121,7 @@ def _tokenizer_origin(plan: Plan, context: DeviceContext) -> TokenizerOrigin:
     if plan.parent:
         if "data.tokenizer" in plan.choices.given:
             log.info("data.tokenizer is not used: fine-tuning keeps the tokenizer of train.init_from.")
-        return TokenizerOrigin(plan.parent.tokenizers, train.extend_vocabulary)
+        return TokenizerOrigin(plan.parent.tokenizers, train.extend_vocabulary, None, (*plan.parent.text.target_langs,))
     if plan.choices.names_tokenizer:
         return TokenizerOrigin()
     # The measured speed has no say, so that runs of one command have the same tokenizer and can form an ensemble.
@@ -181,6 +181,16 @@ def _metric_in_force(settings: Settings, evaluator: Evaluator) -> str:
     return settings.train.metric
 
 
+def _keeps_latest(choices: Choices, evaluator: Evaluator) -> bool:
+    """Tell whether the held-out slice is too small to rank checkpoints, while the schedule makes the last one best."""
+    settings, train = choices.settings, choices.settings.train
+    is_small = settings.data.valid is None and evaluator.tokens and not evaluator.ranks_checkpoints
+    if not is_small or train.init_from or train.patience or not train.decays_to_zero:
+        return False
+    log.info("The held-out pairs are too few to rank checkpoints, so the run keeps its last weights.")
+    return True
+
+
 def _log_recipe(settings: Settings, metric: str) -> None:
     train = settings.train
     batch = f"{train.batch_tokens} tokens" if train.batch_tokens else f"{train.batch_sentences} sentences"
@@ -193,7 +203,7 @@ def _log_recipe(settings: Settings, metric: str) -> None:
         parts.append(f"R-Drop {train.r_drop:g}")
     if train.sampled_softmax:
         parts.append("sampled softmax")
-    if train.lexical_start:
+    if train.lexical_start and not train.init_from:
         parts.append("embeddings that start from likely translations")
     if train.average_steps:
         parts.append(f"weights averaged over {train.average_steps} steps")

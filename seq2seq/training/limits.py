@@ -57,12 +57,14 @@ class Limits:
         return min(1.0, max(fractions.values())) if fractions else None
 
     def begins_cooldown(self) -> bool:
-        """Cut a run short that has stopped gaining, if only time limits it. Return whether that has just happened.
+        """Cut a run short that has stopped gaining, if it goes by its time. Return whether that has just happened.
 
         The learning rate still falls to zero first, since a plateau at a high rate often ends in a gain.
         """
         settings, progress, fraction = self._settings, self._progress, self.fraction() or 0.0
         has_other_limit = settings.max_steps or settings.patience or settings.checkpoint_every
+        if not settings.decays_to_zero:
+            return False
         if not settings.max_time or has_other_limit or self.cooldown or self._valid_tokens < _MIN_TOKENS_FOR_PLATEAU:
             return False
         if progress.validations_on_plateau < _PLATEAU or fraction > 1 - 3 * _COOLDOWN:

@@ -7,7 +7,7 @@ from seq2seq.config import choices
 from seq2seq.config.choices import LIMITS, Choices
 from seq2seq.config.loading import Tree, flatten, unflatten
 from seq2seq.config.model_choices import with_type_defaults
-from seq2seq.config.settings import Settings
+from seq2seq.config.settings import OF_EACH_CORPUS, Settings
 from seq2seq.errors import InputError
 from seq2seq.tasks.base import Task
 from seq2seq.training.recipe import Recipe
@@ -27,12 +27,6 @@ _FIXED = (  # the beginnings of keys
 _EXEMPT = ("model.dropout", "model.input_dropout")  # These may change, though they begin as fixed keys do.
 # A run may move to another folder or machine. Its corpora are compared by their content, wherever they lie.
 _NOT_COMPARED = ("output", "threads", "device", "train.memory_limit", "data.train", "data.valid")
-_OF_EACH_CORPUS = {
-    "weight": "weights",
-    "synthetic": "synthetic marks",
-    "source_lang": "source languages",
-    "target_lang": "target languages",
-}
 
 
 def earlier_choices(asked: Settings, task: Task, earlier: Recipe) -> Choices:
@@ -66,7 +60,7 @@ def changes(before: Recipe, now: Recipe, folder: Path) -> dict[str, str]:
         refused.append(_changed_data("data.train", old, new))
     if before.valid_digests != now.valid_digests:
         refused.append(_changed_data("data.valid", old, new))
-    for key, what in _OF_EACH_CORPUS.items():
+    for key, what in OF_EACH_CORPUS.items():
         old_values, new_values = ([corpus[key] for corpus in settings["data.train"]] for settings in (old, new))
         if not refused and old_values != new_values:
             refused.append(f"the {what} in data.train were {_show(old_values)} and are now {_show(new_values)}")

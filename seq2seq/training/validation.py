@@ -24,8 +24,9 @@ log = logging.getLogger(__name__)
 
 
 class Validator:
-    def __init__(self, replica: Replica, metric: str, model_folder: Path) -> None:
-        """`metric` names the score that decides which weights are best."""
+    def __init__(self, replica: Replica, metric: str, model_folder: Path, keeps_latest: bool = False) -> None:
+        """`metric` names the score that decides which weights are best, unless the latest are to count as such."""
+        self._keeps_latest = keeps_latest
         self.tokens = replica.evaluator.tokens  # the target tokens in the validation set; 0 if there is no such set
         self._replica = replica
         self._loaded = replica.train_state.loaded
@@ -45,7 +46,7 @@ class Validator:
         except FloatingPointError as error:
             log.warning("Step %d cannot be validated: %s.", step, error)
 
-        new_best = result if result and result.beats(progress.best) else None
+        new_best = result if result and self._is_better(result, progress.best) else None
         if scores or not self.tokens:
             self._write_events(metrics, step, scores, samples, new_best or progress.best)
         has_lower_loss = scores and scores.loss is not None and scores.loss < (progress.lowest_loss or math.inf)
@@ -58,7 +59,7 @@ class Validator:
         progress.best, progress.validations_without_gain = new_best, 0
         progress.calibration, progress.search_defaults = None, ()
         # After a fall back to an older checkpoint, model/ may hold better weights than any that `progress` knows of.
-        if new_best.beats(self.saved_best()):
+        if self._is_better(new_best, self.saved_best()):
             write_model(self._model_folder, self._loaded, new_best.as_metadata())
             log.info("This is the best so far, and is kept in %s.", self._model_folder)
 
@@ -76,6 +77,8 @@ class Validator:
     def tune_search(self, progress: Progress, seconds: float) -> None:
         """Tune the search of the model in model/ in so many seconds, and store the result there."""
         if not (self.tokens and self._replica.evaluator.tunes_search):
+            return
+        if progress.search_defaults:  # A resumed run has found no better weights than those that it had tuned for.
             return
         try:
             batch_tokens = min(VALIDATION_BATCH_TOKENS, self._replica.max_search_tokens()) // DecodingOptions.beam + 1
@@ -98,6 +101,9 @@ class Validator:
         """Save the current weights if model/ has none, so that a run that stops before it has validated is usable."""
         if not self.has_model():
             write_model(self._model_folder, self._loaded)
+
+    def _is_better(self, result: Best, other: Best | None) -> bool:
+        return result.step > other.step if other and self._keeps_latest else result.beats(other)
 
     def _score(self, step: int, metrics: Metrics) -> Scores | TextScores:
         """Score the validation set. Whenever memory runs out, start again with batches of half the size."""

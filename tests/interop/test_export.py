@@ -20,11 +20,11 @@ def export(model, folder, status=0):
     return s2s("export", "--model", model, "--format", "ctranslate2", "--output", folder / "export", status=status)
 
 
-def example(folder, text):
+def example(folder, text, *arguments):
     # Without PyTorch, which CTranslate2 would take seconds to import for its converters.
-    code = "import runpy, sys; sys.modules.update(torch=None, transformers=None); runpy.run_path(sys.argv[1])"
+    code = "import runpy, sys; sys.modules.update(torch=None, transformers=None); runpy.run_path(sys.argv.pop(1))"
     return subprocess.check_output(
-        [sys.executable, "-c", code, folder / "export/example.py"], input=text.encode()
+        [sys.executable, "-c", code, folder / "export/example.py", *arguments], input=text.encode()
     ).decode()
 
 
@@ -101,3 +101,11 @@ def test_an_export_that_computes_otherwise_is_not_kept(trained, tmp_path, monkey
     monkeypatch.setattr(ctranslate2_specs, "_ACTIVATIONS", dict.fromkeys(ctranslate2_specs._ACTIVATIONS, "Tanh"))
     assert "is not kept" in export(trained, tmp_path, status=1).stderr
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("tokenizer", ["bpe", "word"])
+def test_the_example_of_a_multilingual_model_takes_the_language(tmp_path, tokenizer):
+    train = [{"pairs": [("one two", text)] * 40, "target_lang": lang} for lang, text in (("de", "ja"), ("fr", "oui"))]
+    config = toy_config(tmp_path, data__train=train, data__valid="none", data__tokenizer=tokenizer, train__max_steps=60)
+    export(seq2seq.train(config).path, tmp_path)
+    assert [example(tmp_path, "one two", lang) for lang in ("de", "fr")] == ["ja\n", "oui\n"]

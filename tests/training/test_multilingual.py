@@ -9,8 +9,10 @@ from helpers import changed, config_file, events, s2s, toy_config, toy_pairs, wr
 from seq2seq.config.loading import check
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import open_corpora
+from seq2seq.data.languages import model_name
 from seq2seq.data.multilingual import balancing_weights
 from seq2seq.errors import InputError
+from seq2seq.storage.loaded_model import TextProfile
 
 FRENCH = {"one": "un", "two": "deux", "three": "trois", "four": "quatre", "five": "cinq", "six": "six"}
 
@@ -111,6 +113,9 @@ def test_a_small_language_is_drawn_by_the_square_root_of_its_size(tmp_path):
     listed = [{"path": path, "target_lang": lang} for lang in ("de", "German", "fr")]
     train, _, _ = open_corpora(check(DataSettings, {"train": listed}))
     assert balancing_weights(train, [600, 300, 100]) == [1, 1, 3]
+    assert balancing_weights(train, [60_000, 0, 10]) == [1, 1, 10]
+    train, _, _ = open_corpora(check(DataSettings, {"train": [listed[0], path]}))
+    assert balancing_weights(train, [600, 10]) == [1, 1]
 
 
 def test_one_target_language_needs_no_tag(tmp_path):
@@ -143,3 +148,33 @@ def test_fine_tuning_keeps_the_parents_languages_and_may_add_one(config, tmp_pat
         seq2seq.train(child)
     run = seq2seq.train(changed(child, train__extend_vocabulary=True))
     assert "de, fr, nl" in s2s("inspect", run.path).stdout
+
+
+def test_languages_whose_names_begin_alike_stay_apart():
+    names = ["Old English", "Old Norse", "Portuguese (Brazil)", "Portuguese (Portugal)", "sr", "sr@latin"]
+    assert len(set(map(model_name, names))) == len(names)
+    assert set(map(model_name, ["en", "EN_us", "English (US)", "eng"])) == {"en"}
+    profile = TextProfile(target_langs={"old-norse": {}, "de": {}})
+    assert [profile.for_language(name).target_lang for name in ("Old Norse", "de-CH")] == ["old-norse", "de"]
+    with pytest.raises(InputError, match="no language 'Old English'"):
+        profile.for_language("Old English")
+
+
+def test_a_small_language_has_its_own_share_held_out(tmp_path):
+    many = [(f"{source} {number}", target) for number, (source, target) in enumerate(toy_pairs(100) * 250)]
+    few = [(f"{source} x{number}", target) for number, (source, target) in enumerate(in_french(toy_pairs(200)))]
+    train = corpora(tmp_path, "uneven", many, few)
+    plain = {"data__valid": None, "data__protections": "none", "data__tokenizer": {"type": "word", "vocab_size": 30}}
+    scores = seq2seq.train(config_of(tmp_path, data__train=train, train__max_steps=1, **plain)).scores["languages"]
+    assert (scores["de"]["sentences"], scores["fr"]["sentences"]) == (500, 10)
+
+
+def test_a_reused_vocabulary_neither_brings_languages_nor_may_lack_them(config, tmp_path):
+    single = toy_config(
+        tmp_path, data__tokenizer={"path": config["output"] + "/model/symbols.json"}, train__max_steps=1
+    )
+    seq2seq.train(single)
+    assert seq2seq.train(changed(single, train__max_steps=2)).steps == 2
+    words = {"type": "word", "path": str(write_lines(tmp_path / "words.txt", FRENCH))}
+    with pytest.raises(InputError, match="cannot tell the target languages apart"):
+        seq2seq.train(config_of(tmp_path / "several", data__tokenizer=words))

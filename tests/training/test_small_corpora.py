@@ -8,13 +8,14 @@ import pytest
 import yaml
 
 import seq2seq
-from helpers import NUMBERS, changed, s2s, small_network, toy_config, toy_pairs, write_tsv
+from helpers import NUMBERS, changed, events, s2s, small_network, toy_config, toy_pairs, write_tsv
 from seq2seq import autodiff
 from seq2seq.config.loading import unflatten
 from seq2seq.config.settings import TrainSettings
 from seq2seq.config.sizing import CorpusStatistics
 from seq2seq.data.batch import Batch, Candidates, PackedSequences
 from seq2seq.data.candidates import CandidateSampler
+from seq2seq.data.store import TokenStore, write_store
 from seq2seq.errors import InputError
 from seq2seq.nn.network import Regularization
 from seq2seq.storage.model_folder import read_model
@@ -22,6 +23,7 @@ from seq2seq.training import assembly
 from seq2seq.training.advice import what_would_help
 from seq2seq.training.limits import Limits
 from seq2seq.training.progress import Best, Progress
+from seq2seq.training.trainer import Trainer
 
 
 def test_a_candidates_chance_is_how_often_it_is_drawn():
@@ -108,6 +110,7 @@ def test_a_minimum_length_holds_but_yields_to_the_maximum(too_short):
     options = {"no_repeat_ngram": 0, "min_length_ratio": 3}
     assert len(model.translate(source, **options)[0].split()) >= 12
     assert len(model.translate(source, max_length=4, **options)[0].split()) == 4
+    assert len(model.translate(source, glossary={"one": "sechs", "two": "zwei zwei"}, **options)[0].split()) >= 12
     with pytest.raises(InputError, match="--min-length-ratio must be a number"):
         model.translate(source, min_length_ratio=math.nan)
 
@@ -161,3 +164,83 @@ def test_the_advice_goes_by_the_corpus_and_how_often_it_was_seen(pairs, passes, 
         CorpusStatistics(pairs, 10**5, 10**5, 99, word_list),
     )
     assert what_would_help(settings, corpus, Progress(tokens=passes * 10**5), ended_early=False).startswith(advice)
+
+
+def test_a_candidate_stands_for_all_that_were_not_drawn():
+    network, sentences = small_network(), PackedSequences.of([[3, 5, 2]])
+    ids, chances = np.array([2, 3, 5, 9], np.int32), np.array([1, 1, 0.5, 0.1], np.float32)
+    weights = np.exp(network.logits(Batch(sentences, sentences)).numpy()[:, ids]) / chances
+    expected = -np.log(weights[range(3), [1, 2, 0]] / weights.sum(1)).sum()
+    loss = network.loss(Batch(sentences, sentences, None, Candidates(ids, chances)), Regularization())
+    assert float(loss) == pytest.approx(expected, rel=1e-4)
+
+
+def test_tokens_are_counted_as_an_epoch_draws_them(tmp_path):
+    large, small = PackedSequences.of([[1] * 1000] * 5000), PackedSequences.of([[2, 3, 3]])
+    write_store(tmp_path, [Batch(large, large), Batch(small, small)])
+    assert TokenStore(tmp_path, [5000, 1]).target_counts(5, [1, 4]).tolist() == [0, 5e6, 4, 8, 0]
+
+
+@pytest.mark.parametrize("sampled", [0, 5])
+def test_the_penalty_goes_with_the_lexical_start_whatever_the_softmax(tmp_path, monkeypatch, sampled):
+    drawn, draw = [], CandidateSampler.draw
+    monkeypatch.setattr(CandidateSampler, "draw", lambda *arguments: drawn.append(draw(*arguments)) or drawn[-1])
+    config = toy_config(tmp_path, train__lexical_start=True, train__sampled_softmax=sampled, train__max_steps=5)
+    size = read_model(seq2seq.train(config).path / "model").tokenizers.target.size
+    assert min(one.chances.min() for one in drawn) <= 1 / 50 + 1e-6
+    assert all(len(one.ids) == size for one in drawn) == (not sampled)
+
+
+def test_a_lexical_start_gives_way_to_a_parent_and_to_vectors(tmp_path):
+    config = toy_config(tmp_path, data__tokenizer="bpe", train__max_steps=1)
+    saved = yaml.safe_load((seq2seq.train(config).path / "config.yaml").read_bytes())
+    assert saved["train"]["lexical_start"]
+    assert seq2seq.train(changed(saved, output=tmp_path / "child", train__init_from=config["output"])).steps == 1
+    (tmp_path / "en.vec").write_text("one 1 0 0 1\ntwo 0 1 1 0\n")
+    with_vectors = changed(config, output=tmp_path / "vectors", model__vectors={"source": str(tmp_path / "en.vec")})
+    assert seq2seq.train(with_vectors).steps == 1
+
+
+@pytest.mark.parametrize(("schedule", "best_step"), [("linear", 3), ("constant", 1)])
+def test_a_few_held_out_pairs_choose_no_checkpoint(tmp_path, schedule, best_step):
+    unchanging = {"train__learning_rate": 0, "train__max_steps": 3, "train__checkpoint_every": 1}
+    run = seq2seq.train(toy_config(tmp_path, data__valid=None, train__schedule=schedule, **unchanging))
+    assert f"The best model, of step {best_step}," in (run.path / "train.log").read_text("utf-8")
+
+
+def test_a_run_on_a_plateau_ends_early_and_trains_on_with_more_time(tmp_path, monkeypatch):
+    # Each step takes a second, on a clock that nothing else moves.
+    monkeypatch.setattr(Trainer, "_seconds", lambda trainer: float(trainer.progress.step))
+    monkeypatch.setattr(Limits, "_checkpoint_seconds", lambda limits: 0.0)
+    valid = write_tsv(tmp_path / "many.tsv", toy_pairs(130, seed=1))
+    limits = {"train__max_steps": None, "train__checkpoint_every": None, "train__max_time": "100s"}
+    config = toy_config(tmp_path, data__valid=valid, train__learning_rate=0, train__speed=1, **limits)
+    run = seq2seq.train(config)
+    assert 45 <= run.steps <= 55
+    assert "Finished early" in (run.path / "train.log").read_text("utf-8")
+    assert seq2seq.train(config).steps == run.steps
+    assert seq2seq.train(changed(config, train__max_time="120s")).steps > run.steps
+    assert seq2seq.train(changed(config, output=tmp_path / "flat", train__schedule="constant")).steps > 90
+
+
+def test_stand_ins_can_be_left_untaught(tmp_path):
+    pairs = write_tsv(tmp_path / "ui.tsv", [(f"{source} %s", f"{target} %s") for source, target in toy_pairs(50)])
+    tokens = []
+    for augment in ("auto", {"stand_ins": False}):
+        config = toy_config(
+            tmp_path / str(len(tokens)), data__train=pairs, data__augment=augment, train__max_steps=None
+        )
+        tokens.append(events(seq2seq.train(changed(config, train__max_epochs=1)).path, "train")[-1]["tokens"])
+    assert tokens[0] == 2 * tokens[1]
+
+
+def test_seeds_that_were_sized_for_other_speeds_get_a_warning(tmp_path):
+    settings = {"train__max_time": "1s", "train__max_steps": 1}
+    runs = [
+        seq2seq.train(toy_config(tmp_path, output=tmp_path / str(seed), seed=seed, train__speed=speed, **settings)).path
+        for seed, speed in ((1, 0.01), (2, 1000))
+    ]
+    for run, dropout in zip(runs, (0.0, 0.2), strict=True):
+        saved = yaml.safe_load((run / "config.yaml").read_bytes())
+        (run / "config.yaml").write_text(yaml.safe_dump(changed(saved, model__dropout=dropout)))
+    assert "they differ in model.dropout" in s2s("compare", *runs, "--data", tmp_path / "valid.tsv").stderr

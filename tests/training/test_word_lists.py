@@ -144,3 +144,9 @@ def test_an_ensemble_is_drawn_and_fine_tuned_but_not_exported(ensemble, tmp_path
     assert "model.members=1" in refusal.stderr
     child = toy_config(tmp_path, train__init_from=ensemble["output"], train__freeze="embedding", train__max_steps=2)
     assert "members.2.embedding" in (seq2seq.train(child).path / "train.log").read_text("utf-8")
+
+
+def test_pronunciations_without_spaces_give_nothing():
+    words = lemmas(200)
+    assert make_up([(word, word + "s") for word in words], TagSet((SYNTHETIC,)))
+    assert make_up([(word, word.replace("k", "ʃ")) for word in words], TagSet((SYNTHETIC,))) == []
