@@ -32,11 +32,11 @@ _MIN_TOKENS_SEEN_PER_WEIGHT = 5
 _MAX_WEIGHTS_PER_CORPUS_TOKEN = 6
 _TARGET_STEPS = 8000
 _R_DROP_EPOCHS = 100  # From this many epochs on, it is worth running each batch twice.
-_ALIGNED_TOKENS = 1_500_000  # The table of translations for train.lexical_start is learnt from at most so many.
+_ALIGNED_TOKENS = 1_500_000  # The table of likely translations is learnt from at most so many.
 _OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a fiftieth of this.
 
-_SAMPLED_TOKENS, _MIN_VOCAB_FOR_SAMPLING = 400, 2000
-_USUAL_CANDIDATES = 1500  # A sampled softmax costs about as much as a whole one over so many tokens.
+_SAMPLED_TOKENS, _MIN_VOCAB_FOR_SAMPLING = 400, 4000
+_USUAL_CANDIDATES = 2200  # A sampled softmax costs about as much as a whole one over so many tokens.
 
 _NOT_OF_DESIGN = ("model.dropout", "model.input_dropout", "model.members")
 _TINY_WORD_LIST, _SMALL_WORD_LIST = 300, 4000  # examples; with more than the latter, a Transformer is as good
@@ -83,7 +83,7 @@ def operations(train: TrainSettings, threads: int) -> float:
 
 
 def aligned_tokens(train: TrainSettings) -> int:
-    """Return how many target tokens train.lexical_start may align, which takes a few percent of a short run."""
+    """Return how many target tokens the run may align, which takes a few percent of a short run."""
     return int(min(_ALIGNED_TOKENS, max(10_000, operations(train, 2) / _OPERATIONS_PER_ALIGNED_TOKEN)))
 
 

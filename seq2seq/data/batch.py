@@ -50,7 +50,7 @@ class BPTTState(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The tokens that a batch's sampled softmax is over: those of its targets, and some that are drawn."""
+    """The tokens that a batch's sampled softmax is over: those of its targets, and some others."""
 
     ids: Ids  # sorted
     chances: NDArray[np.float32]  # of each one to be among them

@@ -54,9 +54,7 @@ class BatchSampler:
             pairs = pairs[: max(1, fitting)]
         batch = self._store.batch(pairs)
         if self._candidates:
-            return replace(
-                batch, candidates=self._candidates.draw(batch.target.ids, f"{self._seed}/{epoch}/{position}")
-            )
+            return replace(batch, candidates=self._candidates.draw(batch, f"{self._seed}/{epoch}/{position}"))
         return batch
 
     def pairs(self, epoch: int, positions: Indices) -> Indices:

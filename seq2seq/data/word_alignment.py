@@ -117,8 +117,16 @@ class Aligner:
         self._articles = {source_words[id] for id in np.flatnonzero(first_counts > _OFTEN_FIRST * source_counts)}
 
 
-def token_translations(pairs: Batch, vocab_size: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
-    """Return source tokens, target tokens and scores: the entries of a table of likely translations.
+class TokenTranslations(NamedTuple):
+    """A table of likely translations. Each field has an element for each entry."""
+
+    sources: NDArray[np.intp]
+    targets: NDArray[np.intp]
+    scores: NDArray[np.float32]
+
+
+def token_translations(pairs: Batch, vocab_size: int) -> TokenTranslations:
+    """Learn which tokens translate which. `vocab_size` is the target's.
 
     Only tokens near the diagonal are linked, which keeps the time linear. Where the word order differs much, the table
     has fewer entries.
@@ -136,7 +144,7 @@ def token_translations(pairs: Batch, vocab_size: int) -> tuple[NDArray[np.intp],
     source_of, target_of = np.divmod(keys, vocab_size)
     scores = np.sqrt(_model_1(entry, target_at, source_of) * _model_1(entry, source_at, target_of))
     kept = scores > _LEAST_TOKEN_SCORE
-    return source_of[kept], target_of[kept], scores[kept].astype(np.float32)
+    return TokenTranslations(source_of[kept], target_of[kept], scores[kept].astype(np.float32))
 
 
 def _model_1(entry: NDArray[np.intp], token: NDArray[np.intp], given: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -18,6 +18,7 @@ from seq2seq.data.batch import Batch
 from seq2seq.data.corpus import Corpus
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.data.word_alignment import TokenTranslations
 from seq2seq.errors import InputError
 from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.perplexity import TextScores
@@ -97,8 +98,8 @@ class TrainingData(ABC):
     def model_of(self, network: Network, parent: LoadedModel | None) -> LoadedModel:
         """Return the network with the tokenizers, and with what it is to know of its text and of its parent's."""
 
-    def sample(self, target_tokens: int) -> Batch:
-        """Return training pairs from all over the corpus, with about so many target tokens."""
+    def translations(self, settings: Settings) -> TokenTranslations:
+        """Return the likely translations of the source's tokens, by as many pairs as the run has time to align."""
         raise NotImplementedError("Only a task that has pairs can start from their translations.")
 
     @abstractmethod

@@ -9,7 +9,6 @@ import numpy as np
 
 from seq2seq.config import sizing
 from seq2seq.config.settings import DataSettings, Settings
-from seq2seq.data.batch import Batch
 from seq2seq.data.batch_sampler import BatchSampler
 from seq2seq.data.candidates import CandidateSampler
 from seq2seq.data.corpus import Pairs
@@ -18,6 +17,7 @@ from seq2seq.data.multilingual import balancing_weights, by_language, check_tags
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.tokenizers.markers import markers_of
+from seq2seq.data.word_alignment import TokenTranslations, token_translations
 from seq2seq.errors import InputError
 from seq2seq.inference.evaluation_files import read_test_pairs
 from seq2seq.inference.options import SPARE_TOKENS
@@ -45,6 +45,7 @@ class TranslationData(TrainingData):
             self._valid = by_language(prepared.held_out, self._languages)
             log.info("Validating on %d pairs that are held out of training, in %s.", len(prepared.held_out), folder)
 
+        self._translations: TokenTranslations | None = None
         self._store = store = prepared.store
         self._evidence, self._lexicon, self._has_made_up = prepared.evidence, prepared.lexicon, bool(prepared.made_up)
         self.tokenizers = prepared.tokenizers
@@ -122,16 +123,20 @@ class TranslationData(TrainingData):
             copies_letters=has_markers and (self._has_made_up or bool(parent and parent.copies_letters)),
         )
 
-    def sample(self, target_tokens: int) -> Batch:
-        stride = math.ceil(self.statistics.target_tokens / target_tokens)
-        return self._store.batch(np.arange(0, self.statistics.examples, stride))
+    def translations(self, settings: Settings) -> TokenTranslations:
+        if self._translations is None:
+            stride = math.ceil(self.statistics.target_tokens / sizing.aligned_tokens(settings.train))
+            sample = self._store.batch(np.arange(0, self.statistics.examples, stride))
+            self._translations = token_translations(sample, self.tokenizers.target.size)
+        return self._translations
 
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:
         candidates, train = None, settings.train
         penalise_unseen = train.lexical_start and not train.init_from
         if train.sampled_softmax or penalise_unseen:  # The penalty holds for a whole softmax too.
             counts = self._store.target_counts(self.tokenizers.target.size, self._weights)
-            candidates = CandidateSampler(counts, train.sampled_softmax or math.inf, penalise_unseen)
+            drawn = train.sampled_softmax or math.inf
+            candidates = CandidateSampler(counts, self.translations(settings), drawn, penalise_unseen)
         return BatchSampler(
             self._store,
             self._weights,

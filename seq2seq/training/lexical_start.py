@@ -3,9 +3,7 @@
 import numpy as np
 
 from seq2seq.autodiff.tensor import array_to_update
-from seq2seq.config import sizing
 from seq2seq.config.settings import Settings
-from seq2seq.data.word_alignment import token_translations
 from seq2seq.errors import InputError
 from seq2seq.kernels import Array
 from seq2seq.nn.attention import CrossAttention
@@ -25,8 +23,7 @@ def start_from_translations(network: Network, data: TrainingData, settings: Sett
     """
     if network.config.source_vocab_size or not network.config.tied_output:
         raise InputError("train.lexical_start needs one embedding for the source, the target and the output layer.")
-    sample = data.sample(sizing.aligned_tokens(settings.train))
-    sources, targets, scores = token_translations(sample, data.tokenizers.target.size)
+    sources, targets, scores = data.translations(settings)
     for member in network.independent_parts():
         rows = _values(member.embedding.weight)
         for _ in range(_ROUNDS):

@@ -16,6 +16,7 @@ from seq2seq.config.sizing import CorpusStatistics
 from seq2seq.data.batch import Batch, Candidates, PackedSequences
 from seq2seq.data.candidates import CandidateSampler
 from seq2seq.data.store import TokenStore, write_store
+from seq2seq.data.word_alignment import TokenTranslations
 from seq2seq.errors import InputError
 from seq2seq.nn.network import Regularization
 from seq2seq.storage.model_folder import read_model
@@ -25,22 +26,24 @@ from seq2seq.training.limits import Limits
 from seq2seq.training.progress import Best, Progress
 from seq2seq.training.trainer import Trainer
 
+TRANSLATIONS = TokenTranslations(np.array([7, 7, 8]), np.array([1, 3, 2]), np.ones(3, np.float32))
+BATCH = Batch(PackedSequences.of([[7, 9]]), PackedSequences.of([[0, 4]]))
+
 
 def test_a_candidates_chance_is_how_often_it_is_drawn():
-    counts, rng = np.arange(1, 41) ** 2, np.random.default_rng(0)
-    sampler, drawn, chances = CandidateSampler(counts, 8), np.zeros(40), np.zeros(40)
+    sampler, drawn, chances = CandidateSampler(np.arange(1, 41) ** 2, TRANSLATIONS, 8), np.zeros(40), np.zeros(40)
     for step in range(2000):
-        targets = rng.choice(40, 10, p=counts / counts.sum()).astype(np.int32)
-        candidates = sampler.draw(targets, str(step))
-        assert candidates.ids[candidates.index_of(targets)].tolist() == targets.tolist()
+        candidates = sampler.draw(BATCH, str(step))
+        assert candidates.ids[candidates.index_of(BATCH.target.ids)].tolist() == [0, 4]
         drawn[candidates.ids] += 1 / 2000
         chances[candidates.ids] = candidates.chances
     np.testing.assert_allclose(drawn, chances, atol=0.045)
+    assert np.flatnonzero(chances == 1).tolist() == [0, 1, 3, 4]  # the targets, and the translations of token 7
 
 
 def test_only_tokens_that_no_target_has_are_penalised():
-    counts, targets = np.array([5, 0, 1, 0, 9]), np.array([0, 4], np.int32)
-    plain, penalised = (CandidateSampler(counts, 100, on).draw(targets, "key") for on in (False, True))
+    counts = np.array([5, 0, 1, 0, 9])
+    plain, penalised = (CandidateSampler(counts, TRANSLATIONS, 100, on).draw(BATCH, "key") for on in (False, True))
     assert plain.ids.tolist() == penalised.ids.tolist() == [0, 1, 2, 3, 4]
     np.testing.assert_allclose(plain.chances / penalised.chances, [1, 50, 1, 50, 1], rtol=1e-6)
 
