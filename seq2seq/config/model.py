@@ -16,7 +16,7 @@ VocabSize = Annotated[int, Field(ge=1, le=2**24)]
 Encoder = Literal["transformer", "bilstm"]
 Decoder = Literal["transformer", "lstm", "gru", "rnn"]
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
-Positions = Literal["sinusoidal", "learned", "rotary"]
+Positions = Literal["sinusoidal", "learned", "rotary", "relative"]
 NormKind = Literal["rms", "layer"]
 
 _STACK_NAMES = {"transformer": "Transformer", "bilstm": "BiLSTM", "lstm": "LSTM", "gru": "GRU", "rnn": "RNN"}
@@ -43,6 +43,7 @@ class ModelFields(Section):
     dim: Width = 128
     ffn_dim: Width = 256
     heads: Width = 4
+    head_dim: Width | None = None  # None means dim / heads.
     activation: Activation = "relu"
     positions: Positions = "rotary"
     norm: NormKind = "rms"
@@ -69,12 +70,20 @@ class ModelConfig(ModelFields):
     scale_embeddings: bool = True
     tied_output: bool = True
     output_bias: bool = False
+    # T5 needs the rest. It does not divide attention scores by √head_dim, and may divide the decoder's output by √dim.
+    scale_attention: bool = True
+    scale_output: bool = False
+    gated: bool = False  # whether the feed-forward layers are gated linear units (Shazeer, 2020)
+    position_buckets: int = Field(default=32, ge=4, le=2**10)  # These two are for relative positions.
+    max_distance: int = Field(default=128, le=2**14)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         check_stacks(self, self.encoder, prefix="")
         if self.start_token >= self.vocab_size:
             raise ValueError("start_token is outside the vocabulary")
+        if self.max_distance <= self.position_buckets // 2:
+            raise ValueError("max_distance must be more than half of position_buckets")
         has_encoder = self.encoder is not None
         if has_encoder == (self.context is not None) or has_encoder != (self.encoder_layers > 0):
             raise ValueError("there must be either an encoder with layers, or a context")
@@ -91,8 +100,8 @@ class ModelConfig(ModelFields):
         return "lm" if self.encoder is None else "translation"
 
     def embeds_positions(self, stack: Literal["encoder", "decoder"]) -> bool:
-        """Tell whether positions are added to this stack's embeddings. Recurrence and rotary attention need none."""
-        return getattr(self, stack) == "transformer" and self.positions != "rotary"
+        """Tell whether positions are added to this stack's embeddings. The other kinds are a part of attention."""
+        return getattr(self, stack) == "transformer" and self.positions in ("sinusoidal", "learned")
 
     def describe(self) -> str:
         """Return a description such as "Transformer of 3+2 layers, dim 128, ffn 256, 4 heads"."""
@@ -127,10 +136,11 @@ def own_fields(name: str | None) -> dict[str, Any]:
 def check_stacks(model: ModelFields, encoder: str | None, prefix: str) -> None:
     """Raise ValueError unless the model's fields suit its decoder and this encoder. `prefix` comes before each key."""
     if "transformer" in (encoder, model.decoder):
-        if model.dim % model.heads:
+        if not model.head_dim and model.dim % model.heads:
             raise ValueError(f"{prefix}dim ({model.dim}) must be divisible by {prefix}heads ({model.heads})")
-        if model.positions == "rotary" and model.dim // model.heads % 2:
-            raise ValueError(f"{prefix}dim / {prefix}heads must be even, since {prefix}positions is rotary")
+        if model.positions == "rotary" and (model.head_dim or model.dim // model.heads) % 2:
+            width = f"{prefix}head_dim" if model.head_dim else f"{prefix}dim / {prefix}heads"
+            raise ValueError(f"{width} must be even, since {prefix}positions is rotary")
     if encoder == "bilstm" and model.dim % 2:
         raise ValueError(f"{prefix}dim ({model.dim}) must be even, since each direction of a bilstm has half of it")
     if encoder and model.decoder in ("gru", "rnn"):

@@ -52,7 +52,7 @@ def choose_model(given: Mapping[str, Any], parent: ModelConfig | None) -> Tree:
     asked = preset | dict(given)
     if parent is None:
         dim, heads = (asked.get(f"model.{key}", ModelFields.model_fields[key].default) for key in ("dim", "heads"))
-        if dim // heads % 2:  # Rotary positions turn pairs of numbers, so they need heads of an even width.
+        if (asked.get("model.head_dim") or dim // heads) % 2:  # Rotary positions turn pairs of numbers.
             return preset | {"model.positions": "sinusoidal"}
         return preset
     inherited = settings_of(parent)

@@ -29,6 +29,10 @@ uk ukr ukrainian українська; ur urd urdu; uz uzb uzbek; vi vie vietnam
 zh zho chi cmn chs cht chinese mandarin 中文 汉语; zu zul zulu
 """
 _CODES = {name: names.split()[0] for names in _LANGUAGES.split(";") for name in names.split()}
+_ENGLISH_NAMES = {  # The first name that is no code is the English one.
+    names[0]: next((name for name in names if len(name) > 3), names[-1]).title()
+    for names in map(str.split, _LANGUAGES.split(";"))
+}
 _HOME_REGIONS = {"en": "us", "ja": "jp", "ko": "kr", "sv": "se", "da": "dk", "cs": "cz", "uk": "ua", "el": "gr"}
 
 
@@ -44,6 +48,11 @@ def language(tag: str) -> str:
     """Return the bare language code: `en` for any of en, EN-US, en_GB, eng and English."""
     first = re.split(r"[-@ (]", canonical(tag))[0]
     return _CODES.get(first, first)
+
+
+def english_name(tag: str) -> str:
+    """Return German for de_CH. A language that is not known keeps the name that it was given."""
+    return _ENGLISH_NAMES.get(language(tag), tag.strip())
 
 
 def is_language(name: str) -> bool:

@@ -115,7 +115,8 @@ class _WordFinder:
 
     def find(self, line: str, pieces: Sequence[Sequence[int]]) -> list[_Tokens]:
         """Return an entry for each piece of the line. Each piece's tokens end in EOS."""
-        texts = [self._text_of(token) for piece in pieces for token in piece[:-1]]
+        skipped = self._tokenizer.prefix_length  # The words of a task prefix may be in the line too.
+        texts = [self._text_of(id) if at >= skipped else "" for piece in pieces for at, id in enumerate(piece[:-1])]
         words = _match_words([_comparable(text) for text in texts], [_comparable(word) for word in line.split()])
         is_punctuation = np.array([_is_punctuation(text) for text in texts], bool)
         ends = np.cumsum([len(piece) - 1 for piece in pieces], dtype=int)

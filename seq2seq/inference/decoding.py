@@ -29,6 +29,7 @@ class BatchDecoder:
     def __init__(self, loaded: LoadedModel, workers: Workers) -> None:
         self._model, self._workers = loaded.translation_model(), workers
         self._length_ratio, self._dim = loaded.text.length_ratio, loaded.network.config.dim
+        self._prefix_length = loaded.tokenizers.source.prefix_length
         self._logits_mask = _logits_mask(loaded.tokenizers.target)
 
     def search(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
@@ -44,7 +45,7 @@ class BatchDecoder:
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options) for i in batch]
             with_markers = [bool(pieces[i].stand_ins) for i in batch]
-            min_lengths = _min_lengths([pieces[i] for i in batch], options)
+            min_lengths = self._min_lengths([pieces[i] for i in batch], options)
             return beam_search(decoding, self._logits_mask, max_lengths, beam, None, with_markers, min_lengths)
 
         return self._in_batches(pieces, options, search_batch)
@@ -66,7 +67,7 @@ class BatchDecoder:
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options, constraints[i].length) for i in batch]
             tracker = Tracker([constraints[i] for i in batch], self._logits_mask.end, continues_word)
-            min_lengths = _min_lengths([pieces[i] for i in batch], options)
+            min_lengths = self._min_lengths([pieces[i] for i in batch], options)
             return beam_search(decoding, self._logits_mask, max_lengths, beam, tracker, (), min_lengths)
 
         return self._in_batches(pieces, options, search_batch)
@@ -92,8 +93,15 @@ class BatchDecoder:
         return self._in_batches(pieces, options, search_batch)
 
     def _max_length(self, piece: Piece, options: DecodingOptions, forced_tokens: int = 0) -> int:
-        source_tokens = len(piece.ids) - 1
-        return options.max_length or math.ceil(self._length_ratio * source_tokens) + SPARE_TOKENS + forced_tokens
+        return options.max_length or math.ceil(self._length_ratio * self._length(piece)) + SPARE_TOKENS + forced_tokens
+
+    def _min_lengths(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[int]:
+        ratio = options.min_length_ratio
+        return [int(ratio * (self._length(piece) - UNCOUNTED_TOKENS)) for piece in pieces] if ratio else []
+
+    def _length(self, piece: Piece) -> int:
+        """Count the tokens of the piece's own text."""
+        return len(piece.ids) - 1 - self._prefix_length
 
     def _in_batches(
         self, pieces: Sequence[Piece], options: DecodingOptions, search_batch: _BatchSearch
@@ -109,11 +117,6 @@ class BatchDecoder:
         for batch, hypotheses in zip(batches, self._workers.map(start_and_search, batches), strict=True):
             found.update(zip(batch, hypotheses, strict=True))
         return [found[i] for i in range(len(pieces))]
-
-
-def _min_lengths(pieces: Sequence[Piece], options: DecodingOptions) -> list[int]:
-    ratio = options.min_length_ratio
-    return [int(ratio * (len(piece.ids) - 1 - UNCOUNTED_TOKENS)) for piece in pieces] if ratio else []
 
 
 def _batches(lengths: Sequence[int], batch_tokens: int, threads: int) -> list[list[int]]:

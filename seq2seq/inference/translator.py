@@ -172,7 +172,10 @@ class Translator:
     def lexicon(self) -> Lexicon:
         """The model's own, or else what its tokenizer gives away."""
         source = self.loaded.tokenizers.source
-        return self.loaded.lexicon or Lexicon.from_tokens(filter(None, source.words()), source.tokens())
+        if self.loaded.lexicon:
+            return self.loaded.lexicon
+        tokens = source.tokens()  # The "<" of "<unk>" is no character that the model knows.
+        return Lexicon.from_tokens(filter(None, source.words()), (tokens[id] for id in source.visible()))
 
 
 def _as_lines(sources: Sequence[str], first_number: int, options: DecodingOptions) -> list[Line]:

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from seq2seq.data.tokenizers.base import Tokenizer
+from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.data.tokenizers.marian import MarianTokenizer
+from seq2seq.data.tokenizers.t5 import T5Tokenizer
 from seq2seq.storage.loaded_model import LoadedModel
 
 _HEAD = '''"""{purpose}"""
@@ -108,11 +110,13 @@ def _side(side: str, tokenizer: Tokenizer, has_tag: bool = False) -> _Side:
         setup = _HUGGING_FACE.format(side=side)
         return _Side(encode, decode, "tokenizers", setup, {f"{side}.json": tokenizer.to_bytes()})
     setup = f'{side} = sentencepiece.SentencePieceProcessor(model_proto=(HERE / "{side}.spm").read_bytes())\n'
-    if not isinstance(tokenizer, MarianTokenizer):
+    if not isinstance(tokenizer, ImportedTokenizer):
         code = f"{side}.encode({text}, out_type=str)", f"{side}.decode(tokens)"
         return _Side(*code, "sentencepiece", setup, {f"{side}.spm": tokenizer.to_bytes()})
     encode = f"{tag}{side}.encode(text, out_type=str)"
-    if tokenizer.tags:
+    if isinstance(tokenizer, T5Tokenizer) and tokenizer.prefix:
+        encode = f"{tokenizer.prefix_tokens!r} + {encode}"
+    if isinstance(tokenizer, MarianTokenizer) and tokenizer.tags:
         tagged = f'[text.partition(" ")[0], *{side}.encode(text.partition(" ")[2], out_type=str)]'
         untagged = f"[{tokenizer.default_tag!r}, *{encode}]" if tokenizer.default_tag else encode
         encode = f'{tagged} if text.startswith(">>") else {untagged}'

@@ -6,7 +6,7 @@ import numpy as np
 
 from seq2seq.autodiff import Tensor
 from seq2seq.config.model import ModelConfig
-from seq2seq.nn.layers import Embedding, Linear, Norm, Sinusoids
+from seq2seq.nn.layers import Embedding, FeedForward, Linear, Norm, Sinusoids
 
 _POSITIONS = 4096  # CTranslate2 takes the sinusoids as a table, so an export cannot go past this position
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH"}
@@ -17,7 +17,7 @@ def encoder_spec(specs: Any, network: Any) -> Any:
     config = network.config
     spec = specs.TransformerEncoderSpec(config.encoder_layers, config.heads, **_layer_options(specs, config))
     _copy_embedding(spec, spec.embeddings[0], network.source_embedding, config)
-    _copy_stack(spec, network.encoder, cross_attention=False)
+    _copy_stack(spec, network.encoder, config, cross_attention=False)
     return spec
 
 
@@ -28,7 +28,9 @@ def decoder_spec(specs: Any, network: Any, cross_attention: bool) -> Any:
         config.decoder_layers, config.heads, with_encoder_attention=cross_attention, **_layer_options(specs, config)
     )
     _copy_embedding(spec, spec.embeddings, network.embedding, config)
-    _copy_stack(spec, network.decoder, cross_attention)
+    _copy_stack(spec, network.decoder, config, cross_attention)
+    if config.scale_output:
+        spec.scale_outputs = config.dim**-0.5
     _copy_linear(spec.projection, network.output, network.output_bias)
     return spec
 
@@ -39,6 +41,10 @@ def _layer_options(specs: Any, config: ModelConfig) -> dict[str, Any]:
         "activation": specs.Activation[_ACTIVATIONS[config.activation]],
         "rms_norm": config.norm == "rms",
     }
+    if config.gated:
+        options["ffn_glu"] = True
+    if config.positions == "relative":
+        options["relative_attention_bias"] = True
     if config.positions == "rotary":
         options |= {"rotary_dim": 0, "rotary_interleave": False}  # 0 means all of a head's dimensions
     return options
@@ -57,21 +63,33 @@ def _copy_embedding(stack_spec: Any, spec: Any, embedding: Embedding, config: Mo
         stack_spec.position_encodings.encodings = sinusoids.numpy()[:_POSITIONS]
 
 
-def _copy_stack(spec: Any, stack: Any, cross_attention: bool) -> None:
+def _copy_stack(spec: Any, stack: Any, config: ModelConfig, cross_attention: bool) -> None:
     if stack.norm:
         _copy_norm(spec.layer_norm, stack.norm)
     for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
         linears = [layer.self_attention.query_key_value, layer.self_attention.output]
-        _copy_attention(layer_spec.self_attention, layer.self_attention_residual.norm, linears)
+        _copy_attention(layer_spec.self_attention, layer.self_attention_residual.norm, linears, config)
+        if stack.positions:
+            layer_spec.self_attention.relative_attention_bias = stack.positions.weight.numpy()
+            layer_spec.self_attention.relative_attention_max_distance = np.int32(config.max_distance)
         if cross_attention:
             linears = [layer.cross_attention.query, layer.cross_attention.key_value, layer.cross_attention.output]
-            _copy_attention(layer_spec.attention, layer.cross_attention_residual.norm, linears)
+            _copy_attention(layer_spec.attention, layer.cross_attention_residual.norm, linears, config)
         _copy_norm(layer_spec.ffn.layer_norm, layer.feed_forward_residual.norm)
-        _copy_linear(layer_spec.ffn.linear_0, layer.feed_forward.up.weight, layer.feed_forward.up.bias)
-        _copy_linear(layer_spec.ffn.linear_1, layer.feed_forward.down.weight, layer.feed_forward.down.bias)
+        _copy_feed_forward(layer_spec.ffn, layer.feed_forward)
 
 
-def _copy_attention(spec: Any, norm: Norm, linears: list[Linear]) -> None:
+def _copy_feed_forward(spec: Any, layer: FeedForward) -> None:
+    activated = layer.gate or layer.up
+    _copy_linear(spec.linear_0, activated.weight, activated.bias)
+    if layer.gate:
+        _copy_linear(spec.linear_0_noact, layer.up.weight, layer.up.bias)
+    _copy_linear(spec.linear_1, layer.down.weight, layer.down.bias)
+
+
+def _copy_attention(spec: Any, norm: Norm, linears: list[Linear], config: ModelConfig) -> None:
+    if config.head_dim or not config.scale_attention:
+        spec.queries_scale = (config.head_dim or 1) ** -0.5 if config.scale_attention else 1.0
     _copy_norm(spec.layer_norm, norm)
     for linear_spec, linear in zip(spec.linear, linears, strict=True):
         _copy_linear(linear_spec, linear.weight, linear.bias)

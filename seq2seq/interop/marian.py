@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from seq2seq import models
+from seq2seq.data import languages
 from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.errors import InputError, MalformedFileError
@@ -49,9 +50,10 @@ class _Settings(BaseModel):
     scale_embedding: bool = False
 
 
-def convert(source: Pretrained, target_lang: str | None) -> LoadedModel:
-    """Return the model in our form. `target_lang` sets the language tag for sources that have none of their own."""
-    settings, tokenizers = source.settings(_Settings), _tokenizers(source, target_lang)
+def convert(source: Pretrained) -> LoadedModel:
+    """Return the model in our form."""
+    settings, described = source.settings(_Settings), _tokenizer_config(source)
+    tokenizers = _tokenizers(source, described)
     source.require(decoder_ffn_dim=settings.encoder_ffn_dim, decoder_attention_heads=settings.encoder_attention_heads)
     theirs = Weights(source, prefix="model.")
     target_table = theirs.get(
@@ -95,7 +97,26 @@ def convert(source: Pretrained, target_lang: str | None) -> LoadedModel:
         ours |= _layer_weights(theirs, f"decoder.layers.{number}", _SHARED | _CROSS)
     network = models.build(config)
     fill(network, ours, source)
-    return LoadedModel(network, tokenizers, _TEXT)
+    # A model of several languages names them as "ROMANCE" or "en+el+es", which is no one language.
+    named = {key: tag for key in ("source_lang", "target_lang") if isinstance(tag := described.get(key), str)}
+    text = _TEXT.model_copy(update={key: tag for key, tag in named.items() if languages.is_language(tag)})
+    return LoadedModel(network, tokenizers, text)
+
+
+def check_target_language(loaded: LoadedModel, target_lang: str | None, name: str) -> None:
+    """Refuse a language that the model neither has a tag for nor names as its own. Warn if it needs a tag."""
+    tags = loaded.tokenizers.source.tags
+    names = [tag[2:-2] for tag in tags]
+    if target_lang is not None:
+        known = map(languages.language, names or filter(None, [loaded.text.target_lang]))
+        if languages.language(target_lang.strip("<>")) not in known:
+            choices = f"Its tags are: {', '.join(names)}." if names else "It has no tags, so leave that out."
+            raise InputError(f"--target-lang {target_lang} is not a language tag of {name}. {choices}")
+    elif tags:
+        log.warning(
+            "Begin each source with a language's tag, as in %s; or import again with --target-lang. The tags are: %s.",
+            *(tags[0], ", ".join(names)),
+        )
 
 
 def _layer_weights(theirs: Weights, layer: str, parts: dict[str, list[str]]) -> dict[str, Array]:
@@ -108,33 +129,18 @@ def _layer_weights(theirs: Weights, layer: str, parts: dict[str, list[str]]) -> 
     return ours
 
 
-def _tokenizers(source: Pretrained, target_lang: str | None) -> Tokenizers:
-    source_tokenizer = _tokenizer(source, "source.spm", "vocab.json")
-    target_vocabulary = "target_vocab.json" if _has_target_vocabulary(source) else "vocab.json"
-    target_tokenizer = _tokenizer(source, "target.spm", target_vocabulary)
-    languages = [tag[2:-2] for tag in source_tokenizer.tags]
-    if target_lang is not None:
-        if target_lang.strip("<>") not in languages:
-            choices = f"Its tags are: {', '.join(languages)}." if languages else "It has no tags, so leave that out."
-            raise InputError(f"--target-lang {target_lang} is not a language tag of {source.name}. {choices}")
-        source_tokenizer.default_tag = f">>{target_lang.strip('<>')}<<"
-    elif languages:
-        log.warning(
-            "Begin each source with a language's tag, as in %s; or import again with --target-lang. The tags are: %s.",
-            *(source_tokenizer.tags[0], ", ".join(languages)),
-        )
-    return Tokenizers(source_tokenizer, target_tokenizer)
-
-
-def _has_target_vocabulary(source: Pretrained) -> bool:
-    """Tell whether the target has a vocabulary of its own.
-
-    The hub's cache may hold only some of a model's files, so a missing target_vocab.json does not settle it.
-    """
-    if source.find("target_vocab.json"):
-        return True
+def _tokenizer_config(source: Pretrained) -> dict[str, Any]:
     name = "tokenizer_config.json"
-    return source.find(name) is not None and bool(source.json(name, dict[str, Any]).get("separate_vocabs"))
+    return source.json(name, dict[str, Any]) if source.find(name) else {}
+
+
+def _tokenizers(source: Pretrained, described: dict[str, Any]) -> Tokenizers:
+    # The hub's cache may hold only some of a model's files, so a missing target_vocab.json does not settle it.
+    is_separate = source.find("target_vocab.json") or described.get("separate_vocabs")
+    return Tokenizers(
+        _tokenizer(source, "source.spm", "vocab.json"),
+        _tokenizer(source, "target.spm", "target_vocab.json" if is_separate else "vocab.json"),
+    )
 
 
 def _tokenizer(source: Pretrained, model_file: str, vocabulary_file: str) -> MarianTokenizer:

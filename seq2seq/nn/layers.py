@@ -46,18 +46,27 @@ class Norm(Module):
 
 
 class FeedForward(Module):
-    """down(activation(up(x))), where `up` widens x from `dim` to `hidden` and `down` narrows it again."""
+    """down(activation(up(x))), where `up` widens x from `dim` to `hidden` and `down` narrows it again.
 
-    def __init__(self, dim: int, hidden: int, activation: Activation = "relu", bias: bool = True) -> None:
+    With `gated`, it is down(activation(gate(x)) * up(x)).
+    """
+
+    def __init__(
+        self, dim: int, hidden: int, activation: Activation = "relu", bias: bool = True, *, gated: bool = False
+    ) -> None:
         _check_choice("The activation of a FeedForward", activation, get_args(Activation))
+        self.gate = Linear(dim, hidden, bias) if gated else None
         self.up = Linear(dim, hidden, bias)
         self.down = Linear(hidden, dim, bias)
         self.activation = activation
 
     def __call__(self, x: Tensor) -> Tensor:
+        return self.down(self._activated(self.gate, x) * self.up(x) if self.gate else self._activated(self.up, x))
+
+    def _activated(self, layer: Linear, x: Tensor) -> Tensor:
         if self.activation == "relu":  # The matrix product applies a ReLU itself, which saves a pass over memory.
-            return self.down(self.up(x, relu=True))
-        return self.down(_ACTIVATIONS[self.activation](self.up(x)))
+            return layer(x, relu=True)
+        return _ACTIVATIONS[self.activation](layer(x))
 
 
 def lookup_table(rows: int, width: int) -> Parameter:

@@ -1,6 +1,8 @@
 """The Transformer's encoder and decoder (Vaswani et al., 2017)."""
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
@@ -9,6 +11,7 @@ from seq2seq.nn.attention import CrossAttention, Memory, Past, SelfAttention, Se
 from seq2seq.nn.encoded_source import EncodedSource
 from seq2seq.nn.layers import Dropout, FeedForward, Norm
 from seq2seq.nn.module import Module
+from seq2seq.nn.relative_positions import RelativePositions
 
 
 class Residual(Module):
@@ -28,11 +31,11 @@ class EncoderLayer(Module):
     def __init__(self, config: ModelConfig) -> None:
         self.self_attention = _self_attention(config, causal=False)
         self.self_attention_residual = Residual(config)
-        self.feed_forward = FeedForward(config.dim, config.ffn_dim, config.activation, config.bias)
+        self.feed_forward = _feed_forward(config)
         self.feed_forward_residual = Residual(config)
 
-    def __call__(self, x: Tensor, offsets: Offsets, dropout: Dropout) -> Tensor:
-        x = self.self_attention_residual(x, lambda y: self.self_attention(y, offsets), dropout)
+    def __call__(self, x: Tensor, offsets: Offsets, dropout: Dropout, position_bias: Tensor | None = None) -> Tensor:
+        x = self.self_attention_residual(x, lambda y: self.self_attention(y, offsets, position_bias), dropout)
         return self.feed_forward_residual(x, self.feed_forward, dropout)
 
 
@@ -41,15 +44,22 @@ class DecoderLayer(Module):
         self.self_attention = _self_attention(config, causal=True)
         self.self_attention_residual = Residual(config)
         if cross_attention:
-            self.cross_attention = CrossAttention(config.dim, config.heads, bias=config.bias)
+            self.cross_attention = CrossAttention(config.dim, config.heads, **_attention_options(config))
             self.cross_attention_residual = Residual(config)
-        self.feed_forward = FeedForward(config.dim, config.ffn_dim, config.activation, config.bias)
+        self.feed_forward = _feed_forward(config)
         self.feed_forward_residual = Residual(config)
 
     def __call__(
-        self, x: Tensor, offsets: Offsets, memory: Memory | None, past: Past | None, dropout: Dropout
+        self,
+        x: Tensor,
+        offsets: Offsets,
+        memory: Memory | None,
+        past: Past | None,
+        dropout: Dropout,
+        position_bias: Tensor | None = None,
     ) -> Tensor:
-        x = self.self_attention_residual(x, lambda y: self.self_attention(y, offsets, past=past), dropout)
+        attend = functools.partial(self.self_attention, offsets=offsets, position_bias=position_bias, past=past)
+        x = self.self_attention_residual(x, attend, dropout)
         if memory:
             x = self.cross_attention_residual(x, lambda y: self.cross_attention(y, offsets, memory), dropout)
         return self.feed_forward_residual(x, self.feed_forward, dropout)
@@ -57,6 +67,7 @@ class DecoderLayer(Module):
 
 class TransformerEncoder(Module):
     def __init__(self, config: ModelConfig) -> None:
+        self.positions = _relative_positions(config, causal=False)
         self.layers = [EncoderLayer(config) for _ in range(config.encoder_layers)]
         self.norm = Norm(config.dim, config.norm) if config.pre_norm else None
         # For the backward pass, each layer keeps two residual sums and their norms, the query, key, value and context,
@@ -64,8 +75,9 @@ class TransformerEncoder(Module):
         self.floats_per_token = config.encoder_layers * (8 * config.dim + _hidden_floats(config))
 
     def __call__(self, x: Tensor, offsets: Offsets, dropout: Dropout) -> Tensor:
+        position_bias = self.positions() if self.positions else None
         for layer in self.layers:
-            x = layer(x, offsets, dropout)
+            x = layer(x, offsets, dropout, position_bias)
         return self.norm(x) if self.norm else x
 
 
@@ -83,8 +95,10 @@ class TransformerDecoder(Module):
     bptt_floats = 0  # A Transformer carries no state from one window of a text to the next.
 
     def __init__(self, config: ModelConfig, cross_attention: bool = True) -> None:
+        self.positions = _relative_positions(config, causal=True)
         self.layers = [DecoderLayer(config, cross_attention) for _ in range(config.decoder_layers)]
         self.norm = Norm(config.dim, config.norm) if config.pre_norm else None
+        self._output_scale = config.dim**-0.5 if config.scale_output else None
         # A layer keeps what an encoder layer keeps. Cross-attention adds a residual sum, its norm, a query and a
         # context for each target token, and a key and a value for each source token.
         vectors = 12 if cross_attention else 8
@@ -120,15 +134,32 @@ class TransformerDecoder(Module):
         pasts: Sequence[Past | None],
         dropout: Dropout,
     ) -> Tensor:
+        position_bias = self.positions() if self.positions else None
         for layer, memory, past in zip(self.layers, memories, pasts, strict=True):
-            x = layer(x, offsets, memory, past, dropout)
-        return self.norm(x) if self.norm else x
+            x = layer(x, offsets, memory, past, dropout, position_bias)
+        x = self.norm(x) if self.norm else x
+        return x * self._output_scale if self._output_scale else x
 
 
 def _self_attention(config: ModelConfig, causal: bool) -> SelfAttention:
-    return SelfAttention(config.dim, config.heads, bias=config.bias, causal=causal, rotary=config.positions == "rotary")
+    rotary = config.positions == "rotary"
+    return SelfAttention(config.dim, config.heads, causal=causal, rotary=rotary, **_attention_options(config))
+
+
+def _attention_options(config: ModelConfig) -> dict[str, Any]:
+    return {"bias": config.bias, "head_dim": config.head_dim, "scale": None if config.scale_attention else 1.0}
+
+
+def _feed_forward(config: ModelConfig) -> FeedForward:
+    return FeedForward(config.dim, config.ffn_dim, config.activation, config.bias, gated=config.gated)
+
+
+def _relative_positions(config: ModelConfig, causal: bool) -> RelativePositions | None:
+    if config.positions != "relative":
+        return None
+    return RelativePositions(config.heads, config.position_buckets, config.max_distance, causal)
 
 
 def _hidden_floats(config: ModelConfig) -> int:
-    """The gradient of a ReLU needs only its output. Other activations keep their input too."""
-    return config.ffn_dim * (1 if config.activation == "relu" else 2)
+    """The gradient of a ReLU needs only its output. Other activations keep their input too, and a gate adds two."""
+    return config.ffn_dim * ((1 if config.activation == "relu" else 2) + 2 * config.gated)

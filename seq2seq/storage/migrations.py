@@ -1,7 +1,7 @@
 """The versions of a model folder's config.json, and how each older one is brought up to today's.
 
-Version 2 adds the fields in `_SINCE_VERSION_2`, and those of a registered type. A model that needs none of them is
-still written as version 1, which every release can open.
+Version 2 adds the fields in `_SINCE_VERSION_2`, those of a registered type, and relative positions. A model that needs
+none of them is still written as version 1, which every release can open.
 """
 
 from typing import Any
@@ -29,8 +29,9 @@ _IMPLIED = {
     "tied_output": True,
     "output_bias": False,
 }
+_OF_T5 = ("scale_attention", "scale_output", "gated", "position_buckets", "max_distance")
 _SINCE_VERSION_2 = {
-    "architecture": {"type", "members"},
+    "architecture": {"type", "members", "head_dim", *_OF_T5},
     "text": {"protections", "has_lexicon", "character_ratio", "target_langs", "copies_letters"},
 }
 
@@ -45,7 +46,8 @@ def unused_fields(architecture: BaseModel, text: BaseModel) -> dict[str, set[str
 
 def version_for(architecture: BaseModel, text: BaseModel) -> int:
     """Return the oldest version that can describe this model."""
-    return 1 if unused_fields(architecture, text) == _SINCE_VERSION_2 else 2
+    is_old = unused_fields(architecture, text) == _SINCE_VERSION_2 and dict(architecture)["positions"] != "relative"
+    return 1 if is_old else 2
 
 
 def migrate(content: dict[str, Any]) -> dict[str, Any]:

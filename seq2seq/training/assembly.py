@@ -33,7 +33,8 @@ from seq2seq.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
-_IMPORTED_TOKENIZERS = {"huggingface": "bpe", "marian": "unigram"}  # and the type that config.yaml gives for each
+# These come with an imported model, and config.yaml gives the nearest of our own types for each.
+_IMPORTED_TOKENIZERS = {"huggingface": "bpe", "marian": "unigram", "t5": "unigram"}
 
 
 def assemble(

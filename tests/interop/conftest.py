@@ -4,6 +4,7 @@ import io
 import json
 
 import pytest
+import safetensors.numpy
 import sentencepiece
 
 from helpers import needs, toy_pairs
@@ -78,3 +79,39 @@ def marian(tmp_path_factory, request):
     model.save_pretrained(folder)
     names = [str(folder / name) for name in ("source.spm", "target.spm", *(f"{name}.json" for name in lists))]
     return folder, model, transformers.MarianTokenizer(*names, separate_vocabs=not joint)
+
+
+@pytest.fixture(scope="session", params=["original", "flan"])
+def t5(tmp_path_factory, request):
+    """The folder and the model. Its distances are so short that a toy sentence reaches every bucket."""
+    transformers, folder, proto = needs("transformers"), tmp_path_factory.mktemp("t5"), io.BytesIO()
+    texts = [*SOURCES, *TARGETS, "translate English to German French: summarize 0123456789"]
+    reserved = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_writer=proto,
+        vocab_size=60,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        minloglevel=2,
+        **reserved,
+    )
+    (folder / "spiece.model").write_bytes(proto.getvalue())
+    is_flan = request.param == "flan"
+    config = transformers.T5Config(
+        vocab_size=len(sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())) + 104,
+        d_model=24, d_kv=8, d_ff=40, num_layers=2, num_heads=3, dropout_rate=0.0,
+        relative_attention_num_buckets=8, relative_attention_max_distance=6, decoder_start_token_id=0,
+        task_specific_params={"translation_en_to_de": {"prefix": "translate English to German: "}},
+    )
+    if is_flan:
+        changes = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_heads": 5}
+        derived = ("dense_act_fn", "is_gated_act", "scale_decoder_outputs")
+        config = transformers.T5Config(**{k: v for k, v in config.to_dict().items() if k not in derived} | changes)
+    model = transformers.T5ForConditionalGeneration(config)
+    if is_flan:
+        model.lm_head.weight = needs("torch").nn.Parameter(0.2 * model.shared.weight.detach().flip(0))
+    shaken(model).config.save_pretrained(folder)
+    weights = {name: weight.detach().numpy() for name, weight in model.named_parameters()}
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    return folder, model

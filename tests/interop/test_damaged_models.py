@@ -12,6 +12,7 @@ from helpers import needs
 from properties import for_random_cases
 from seq2seq import InputError
 from seq2seq.interop.importing import import_model
+from seq2seq.interop.task_choice import TaskChoice
 
 VALUES = [None, True, -1, 0, 3, 1.5, 10**30, float("nan"), "", "x", "..", "\ud800", "x" * 5000, [], [1], {}, {"a": 1}]
 SETTINGS = ["n_inner", "activation_function", "decoder_start_token_id", "scale_embedding", "weight_map"]
@@ -74,7 +75,7 @@ def test_a_damaged_model_is_refused_or_imported(tmp_path, form):
         damage = {".json": damage_json, ".safetensors": damage_array}.get(path.suffix, damage_bytes)
         rng.choice([damage, damage, damage_bytes])(path, rng)
         try:
-            import_model(str(damaged), output, None)
+            import_model(str(damaged), output, TaskChoice())
         except InputError as error:
             refusals.append(str(error))
             assert not output.exists()

@@ -7,7 +7,7 @@ from typing import Literal
 from seq2seq.config.settings import TokenizerType
 from seq2seq.data.lines import has_surrogate
 
-StoredType = TokenizerType | Literal["huggingface", "marian"]  # the last two come only with an imported model
+StoredType = TokenizerType | Literal["huggingface", "marian", "t5"]  # the last three come only with an imported model
 
 
 def are_tokens(values: Sequence[object]) -> bool:
@@ -24,6 +24,7 @@ class Tokenizer(ABC):
     start: int  # the id of BOS
     end: int  # the id of EOS
     tags: tuple[str, ...] = ()  # the prefix tags that come with an imported vocabulary, such as >>deu<<
+    prefix_length = 0  # the number of tokens that `encode` puts before each text, such as T5's task prefix
 
     @property
     def splits_into_characters(self) -> bool:

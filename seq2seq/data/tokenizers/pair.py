@@ -11,10 +11,12 @@ from seq2seq.config.settings import SideTokenizer, TokenizerSettings, TokenizerT
 from seq2seq.data.lines import read_lines
 from seq2seq.data.tokenizers.base import StoredType, Tokenizer
 from seq2seq.data.tokenizers.huggingface import HuggingFaceTokenizer
+from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.data.tokenizers.marian import MarianTokenizer
 from seq2seq.data.tokenizers.markers import find_special_tokens
 from seq2seq.data.tokenizers.subwords import SubwordTokenizer
 from seq2seq.data.tokenizers.symbols import RESERVED, SymbolTokenizer
+from seq2seq.data.tokenizers.t5 import T5Tokenizer
 from seq2seq.data.unpacking import read_whole
 from seq2seq.errors import InputError, MalformedFileError
 from seq2seq.text.normalization import normalize
@@ -71,10 +73,14 @@ class Tokenizers:
         if self.source is self.target:
             joint = _extended(self.target, _texts(corpus, "joint"), special_tokens)
             return Tokenizers(joint, joint)
-        return Tokenizers(
-            _extended(self.source, _texts(corpus, "source"), special_tokens),
-            _extended(self.target, _texts(corpus, "target"), find_special_tokens(_texts(corpus, "target"))),
-        )
+        source, target = _extended(self.source, _texts(corpus, "source"), special_tokens), self.target
+        target_tokens = find_special_tokens(_texts(corpus, "target"))
+        is_shared = self.source.tokens() == target.tokens()
+        if is_shared and isinstance(source, ImportedTokenizer) and isinstance(target, ImportedTokenizer):
+            # Both sides gain the same tokens, so that they keep their one embedding.
+            target = _extended(target.changed(source.tokens()), _texts(corpus, "target"), target_tokens)
+            return Tokenizers(source.changed(target.tokens()), target)
+        return Tokenizers(source, _extended(target, _texts(corpus, "target"), target_tokens))
 
     @classmethod
     def for_monolingual(cls, settings: TokenizerSettings, passages: Sequence[str]) -> "Tokenizers":
@@ -97,6 +103,8 @@ class Tokenizers:
                     sides[side] = SubwordTokenizer(type, read(name))
                 elif type == "marian":
                     sides[side] = MarianTokenizer.from_bytes(read(name))
+                elif type == "t5":
+                    sides[side] = T5Tokenizer.from_bytes(read(name))
                 elif type == "huggingface":
                     sides[side] = HuggingFaceTokenizer(read(name))
                 else:
@@ -118,7 +126,7 @@ class Tokenizers:
 
 def _file_name(side: Side, type: StoredType) -> str:
     own = "" if side == "joint" else f".{side}"
-    if type in ("huggingface", "marian"):
+    if type in ("huggingface", "marian", "t5"):
         return f"tokenizer{own}.json"
     return f"tokenizer{own}.model" if type in ("bpe", "unigram") else f"symbols{own}.json"
 

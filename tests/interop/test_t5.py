@@ -1,0 +1,124 @@
+"""The T5 family, against `transformers` on small models with random weights."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import seq2seq
+from helpers import changed, events, needs, s2s, toy_config, toy_pairs
+from seq2seq import autodiff
+from seq2seq.inference.scoring import as_batch, encode_pairs
+from seq2seq.interop.t5 import _stack_weights
+from seq2seq.nn.network import Regularization
+from seq2seq.nn.relative_positions import bucket_of_distance
+from seq2seq.storage.model_folder import read_model
+
+
+def imported(t5, folder, *options):
+    """Return the model's folder and the log."""
+    return folder / "t5", s2s("import", t5[0], "--output", folder / "t5", *options).stderr
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("buckets", "reach"), [(32, 128), (8, 6), (64, 256)])
+def test_each_distance_has_the_bucket_that_transformers_gives_it(buckets, reach, causal):
+    needs("transformers")
+    from transformers.models.t5.modeling_t5 import T5Attention
+
+    theirs = T5Attention._relative_position_bucket(needs("torch").arange(-reach, reach + 1), not causal, buckets, reach)
+    assert bucket_of_distance(buckets, reach, causal).tolist() == theirs.tolist()
+
+
+class Gradients(dict):
+    """PyTorch's gradients, in the form in which the import reads weights."""
+
+    get = dict.__getitem__
+
+    def concatenate(self, names):
+        return np.concatenate([self[name] for name in names])
+
+
+def test_the_loss_and_every_gradient_agree_with_pytorch(t5, tmp_path):
+    torch, theirs, ours = needs("torch"), t5[1], read_model(imported(t5, tmp_path, "--target-lang=de")[0])
+    pairs = encode_pairs(ours, *zip(*toy_pairs(4, seed=5), strict=True))
+    theirs.zero_grad()
+    losses = [theirs(torch.tensor([a]), labels=torch.tensor([b])).loss * len(b) for a, b in pairs]
+    sum(losses).backward()
+    found = Gradients({name: weight.grad.numpy() for name, weight in theirs.named_parameters()})
+    expected = {"embedding.weight": found["shared.weight"], "output": dict.get(found, "lm_head.weight")}
+    for stack in ("encoder", "decoder"):
+        expected |= _stack_weights(found, stack, 2, ours.network.config.gated)
+
+    parameters = ours.network.parameters()
+    with autodiff.Tape() as tape:
+        loss = ours.network.loss(as_batch(pairs), Regularization())
+    assert float(loss) == pytest.approx(sum(losses).item(), rel=1e-5)
+    assert len(parameters) == sum(gradient is not None for gradient in expected.values())
+    for name, gradient in zip(parameters, tape.gradients(loss, list(parameters.values())), strict=True):
+        np.testing.assert_allclose(gradient, expected[name], atol=1e-3 * abs(expected[name]).max(), err_msg=name)
+
+
+def test_a_search_scores_its_output_as_a_whole_pass_does(t5, tmp_path):
+    loaded = read_model(imported(t5, tmp_path, "--prefix=summarize:")[0])
+    batch = as_batch(encode_pairs(loaded, ["one two three"], ["eins zwei drei vier fünf sechs " * 2]))
+    decoding, whole = loaded.network.start(batch.source), loaded.network.logits(batch).numpy()
+    for position, logits in enumerate(whole):
+        before = batch.target.ids[position - 1 : position] if position else None
+        np.testing.assert_allclose(decoding.step(before)[0], logits, atol=1e-3)
+
+
+def test_the_languages_give_the_prefix(t5, tmp_path):
+    (plain, advice), (german, log) = imported(t5, tmp_path / "a"), imported(t5, tmp_path / "b", "--target-lang=de_AT")
+    assert "Begin each source with its task" in advice
+    assert "not known" not in log
+    typed = ["translate English to German: one two"]
+    expected = seq2seq.load(plain).score(typed, ["eins"])
+    assert seq2seq.load(german).score(["one two", *typed], ["eins"] * 2) == pytest.approx(expected * 2, rel=1e-4)
+    log = imported(t5, tmp_path / "c", "--source-lang=German", "--target-lang=fr")[1]
+    assert "not known to translate German to French, but only English to German" in log
+
+
+@pytest.mark.parametrize("kept", ["{name}", "<", "Łódź", "\\", "東京"])
+def test_a_character_with_no_token_is_kept_or_warned_of(t5, tmp_path, kept):
+    model = seq2seq.load(imported(t5, tmp_path, "--target-lang=de")[0])
+    assert kept in model.translate([f"one {kept} two"])[0]
+    assert "unknown_token" in model.search([f"one {kept} two"], raw=True, beam=1)[0].warnings
+
+
+def test_it_goes_out_to_ctranslate2(t5, tmp_path):
+    needs("ctranslate2")
+    model = imported(t5, tmp_path, "--target-lang=de")[0]
+    log = s2s("export", "--model", model, "--format", "ctranslate2", "--output", tmp_path / "export").stderr
+    assert "agree within" in log
+
+
+def test_it_is_fine_tuned_and_keeps_one_embedding_for_new_characters(t5, tmp_path):
+    parent = imported(t5, tmp_path, "--target-lang=de")[0]
+    config = changed(toy_config(tmp_path), model=None, data__tokenizer=None, train__init_from=parent)
+    with (tmp_path / "train.tsv").open("a", encoding="utf-8") as file:
+        file.write("one {\teins ł\n")
+    run = seq2seq.train(changed(config, train__extend_vocabulary=True))
+    before, after = events(run, "valid")
+    assert after["loss"] < before["loss"]
+    child = read_model(run.path / "model")
+    assert child.tokenizers.source.tokens()[-2:] == child.tokenizers.target.tokens()[-2:] == ["{", "ł"]
+    assert child.network.source_embedding is child.network.embedding
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"num_layers": 3}, "it lacks 'encoder.block.2."),
+        ({"d_kv": 4}, "not of the shape"),
+        ({"vocab_size": 7}, "its vocab_size is 7"),
+        ({"relative_attention_max_distance": 2}, "max_distance must be more"),
+        ({"feed_forward_proj": "gated-mish"}, "is mish"),
+    ],
+)
+def test_what_cannot_be_imported_is_named_and_leaves_nothing(t5, tmp_path, change, message):
+    source = shutil.copytree(t5[0], tmp_path / "source")
+    (source / "config.json").write_text(json.dumps(json.loads((source / "config.json").read_text()) | change))
+    assert message in s2s("import", source, "--output", tmp_path / "out", status=2).stderr
+    assert list(tmp_path.iterdir()) == [source]
