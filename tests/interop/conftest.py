@@ -100,8 +100,15 @@ def t5(tmp_path_factory, request):
     is_flan = request.param == "flan"
     config = transformers.T5Config(
         vocab_size=len(sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())) + 104,
-        d_model=24, d_kv=8, d_ff=40, num_layers=2, num_heads=3, dropout_rate=0.0,
-        relative_attention_num_buckets=8, relative_attention_max_distance=6, decoder_start_token_id=0,
+        d_model=24,
+        d_kv=8,
+        d_ff=40,
+        num_layers=2,
+        num_heads=3,
+        dropout_rate=0.0,
+        relative_attention_num_buckets=8,
+        relative_attention_max_distance=6,
+        decoder_start_token_id=0,
         task_specific_params={"translation_en_to_de": {"prefix": "translate English to German: "}},
     )
     if is_flan:
