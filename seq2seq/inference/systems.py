@@ -3,7 +3,7 @@
 import itertools
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +56,15 @@ def compare_systems(
 
     output_files = [name for name in dict.fromkeys(names) if name not in folders]
     systems = {name: System(name, _read_outputs(name, test_files, versions[0])) for name in output_files}
+    runs = {name: found for name in folders if (found := _read_settings(Path(name).expanduser()))}
     for name, folder in folders.items():
         translator = translator or translator_of(load(folder), decoding)
         if translator.loaded.text.lowercase != test_files.lowercase:
             raise InputError(f"Only one of {first} and {name} has data.lowercase, so their scores cannot be compared.")
         outputs = translate_corpus(translator, test_files.corpora, pairs, decoding)
-        systems[name] = System(name, outputs, _read_recipe(Path(name).expanduser()))
+        systems[name] = System(name, outputs, _recipe(*runs[name]) if name in runs else None)
         translator = None  # so that only one model is in memory at a time
-    _warn_of_other_speeds(list(folders))
+    _warn_of_other_speeds({name: settings for name, (settings, _) in runs.items()})
     return compare([systems[name] for name in names], references)
 
 
@@ -91,10 +92,9 @@ def _read_outputs(name: str, test_files: EvaluationFiles, references: Sequence[s
     return [normalize(line, test_files.lowercase) for line in lines]
 
 
-def _warn_of_other_speeds(names: Sequence[str]) -> None:
+def _warn_of_other_speeds(runs: Mapping[str, Tree]) -> None:
     """Warn of runs that may be meant as seeds of one recipe, but were sized for other measured speeds."""
-    runs = [(name, *found) for name in names if (found := _read_settings(Path(name).expanduser()))]
-    for (name, first, _), (other_name, second, _) in itertools.combinations(runs, 2):
+    for (name, first), (other_name, second) in itertools.combinations(runs.items(), 2):
         differing = {key for key in first if first[key] != second.get(key)}
         chosen = differing.difference(_NOT_IN_RECIPE)
         if {"seed", "train.speed"} <= differing and chosen and chosen <= sizing.BY_SPEED:
@@ -117,10 +117,7 @@ def _read_settings(path: Path) -> tuple[Tree, RunRecord] | None:
         return None
 
 
-def _read_recipe(path: Path) -> Recipe | None:
-    if not (found := _read_settings(path)):
-        return None
-    settings, record = found
+def _recipe(settings: Tree, record: RunRecord) -> Recipe:
     hashes = [[file.sha256 for file in files] for files in (record.data.train, record.data.valid)]
     corpora = [[corpus[key] for key in OF_EACH_CORPUS] for corpus in settings["data.train"]]
     others = {key: value for key, value in settings.items() if key not in _NOT_IN_RECIPE}

@@ -69,8 +69,6 @@ def _with_prefix(loaded: LoadedModel, source: T5Tokenizer, asked: TaskChoice, na
             facts["protections"] = tuple(one for one in Protection if one in WITHOUT_TRAINING)
         if prefix not in source.known_prefixes:
             _warn_of_unknown_direction(source, name, *found.groups())
-    elif _TRANSLATION.fullmatch(source.prefix):
-        facts = {"source_lang": None, "target_lang": None, "protections": None}
     log.info("Each source gets %s.", f"the task prefix {prefix!r}" if prefix else "no task prefix")
     tokenizers, text = Tokenizers(changed, loaded.tokenizers.target), loaded.text.model_copy(update=facts)
     return replace(loaded, tokenizers=tokenizers, text=text)

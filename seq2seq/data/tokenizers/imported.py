@@ -52,7 +52,7 @@ class ImportedTokenizer(Tokenizer):
         return json.dumps(content, ensure_ascii=False).encode()
 
     def extended(self, texts: Sequence[str], special_tokens: Sequence[str]) -> Self:
-        """Markers are left out: a pretrained model copies digits far better than a short run could teach it those."""
+        """Markers are left out, so the model keeps numbers as its stand-ins, which it has already learnt to copy."""
         pieces = {piece for line in self._pieces.encode(list(texts), out_type=str) for piece in line}
         characters = {character for piece in pieces - self._ids.keys() for character in piece}
         features = {token for token in special_tokens if len(token) > 1}  # the others are among the characters

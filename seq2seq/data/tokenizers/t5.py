@@ -49,9 +49,8 @@ class T5Tokenizer(ImportedTokenizer):
 
     def _split(self, source: str) -> tuple[Sequence[str], str, str]:
         tags, text = self._tag_set.split(source)
-        if self.prefix and text.startswith(self.prefix):  # Text that was prepared for another toolkit has it already.
-            text = text.removeprefix(self.prefix)
-        return self.prefix_tokens, text, tags.suffix
+        # Text that was prepared for another toolkit has the prefix already.
+        return self.prefix_tokens, text.removeprefix(self.prefix), tags.suffix
 
     def _control_tokens(self) -> Collection[str]:
         return [token for token in self._vocabulary[len(self._pieces) :] if _CONTROL_TOKEN.fullmatch(token)]
