@@ -1,8 +1,9 @@
-"""When a run ends, how far along it is, and when its next checkpoint is due."""
+"""When a run ends, how far along it is, and when its next checkpoint and its next validation are due."""
 
 import math
 import statistics
 from collections import deque
+from typing import NamedTuple
 
 from seq2seq.config.settings import TrainSettings
 from seq2seq.config.units import parse_duration
@@ -15,7 +16,14 @@ _TUNING_SHARE, _MAX_TUNING_TIME = 4, 0.03  # the time to tune the search, likewi
 _PLATEAU = 3  # validations in a row that gain nothing
 _MIN_TOKENS_FOR_PLATEAU = 500  # A smaller validation set cannot tell a plateau from chance.
 _COOLDOWN = 0.1  # as a share of train.max_time
+_VALIDATION_SHARE, _SAVING_SHARE = 0.04, 0.1  # of the time, at most, unless train.checkpoint_every is set
 _TIMED_STEPS = 21  # the speed of training is that of the last so many steps
+
+
+class _LastSave(NamedTuple):
+    seconds: float  # of the run, when it was saved
+    fraction: float
+    cost: float
 
 
 class Limits:
@@ -34,6 +42,7 @@ class Limits:
         self._valid_tokens = valid_tokens
         self._recent_steps: deque[tuple[float, int]] = deque(maxlen=_TIMED_STEPS)
         self._seconds_per_step = self._seconds_per_token = 0.0
+        self._last_save = _LastSave(progress.seconds, self.fraction() or 0.0, cost=0.1)
 
     def record_step(self, seconds: float, tokens: int) -> None:
         """Update the estimates of the training speed."""
@@ -41,6 +50,10 @@ class Limits:
         # These are medians, so that one stall or an epoch's tiny last batch does not bring the deadline forward.
         self._seconds_per_step = statistics.median(seconds for seconds, _ in self._recent_steps)
         self._seconds_per_token = statistics.median(seconds / tokens for seconds, tokens in self._recent_steps)
+
+    def record_save(self, seconds: float) -> None:
+        """Note that a checkpoint has just been written, in so many seconds."""
+        self._last_save = _LastSave(self._progress.seconds + seconds, self.fraction() or 0.0, seconds)
 
     def reached(self) -> Limit | None:
         """Return the setting that ends the run now, or None. Only patience can end it before its first step."""
@@ -84,7 +97,15 @@ class Limits:
         max_time = self._settings.max_time
         return max_time - used - _EXIT_SECONDS if max_time else math.inf
 
+    def save_due(self) -> bool:
+        """Tell whether to write a checkpoint without validating it, which is too slow to do so often."""
+        if self._settings.checkpoint_every or self._progress.consecutive_skips or self._ends_soon():
+            return False
+        last = self._last_save
+        return self._is_time_again(last.seconds, last.fraction, last.cost / _SAVING_SHARE)
+
     def checkpoint_due(self) -> bool:
+        """Tell whether to write a checkpoint and validate it."""
         progress, every = self._progress, self._settings.checkpoint_every
         if progress.step == progress.last_validation.step:
             return False
@@ -100,22 +121,25 @@ class Limits:
             return progress.step // interval > last.step // interval
         if interval == "epoch":
             return progress.epoch > last.epoch
-        max_time = self._settings.max_time
-        if max_time and self._deadline(max_time) - progress.seconds < self._checkpoint_seconds():
-            return False  # the final checkpoint is about to come anyway
-        waited = progress.seconds - last.seconds
+        if self._ends_soon():
+            return False
         if interval:
-            return waited >= parse_duration(interval)
-        return self._default_interval_has_passed(waited)
+            return progress.seconds - last.seconds >= parse_duration(interval)
+        return self._is_time_again(last.seconds, last.fraction, self._checkpoint_seconds() / _VALIDATION_SHARE)
 
-    def _default_interval_has_passed(self, waited: float) -> bool:
-        """Checkpoint after each tenth of the run, if that takes at most a tenth of the time, and at least hourly."""
-        fraction = self.fraction()
+    def _ends_soon(self) -> bool:
+        """Tell whether the final checkpoint is about to come anyway."""
+        max_time = self._settings.max_time
+        return bool(max_time and self._deadline(max_time) - self._progress.seconds < self._checkpoint_seconds())
+
+    def _is_time_again(self, last_seconds: float, last_fraction: float, least_wait: float) -> bool:
+        """Tell whether an hour has passed since that point of the run, or both a tenth of the run and `least_wait`."""
+        waited, fraction = self._progress.seconds - last_seconds, self.fraction()
         if fraction is None:  # the run has no known end, so its length so far stands in
             tenth_is_done = waited >= self._progress.seconds / 10
         else:
-            tenth_is_done = abs(fraction - self._progress.last_validation.fraction) >= 0.1
-        return waited >= _HOUR or (tenth_is_done and waited >= 10 * self._checkpoint_seconds())
+            tenth_is_done = abs(fraction - last_fraction) >= 0.1
+        return waited >= _HOUR or (tenth_is_done and waited >= least_wait)
 
     def _fractions(self) -> dict[Limit, float]:
         """Return how much of each limit is used up."""
@@ -138,10 +162,10 @@ class Limits:
         That step, the final checkpoint and the fit of the confidence then end within `max_time`, even if the machine
         slows to half its speed. Tuning the search takes whatever time is left.
         """
-        reserve = 2 * ((1 + _CALIBRATION_SHARE) * self._checkpoint_seconds() + self._seconds_per_step)
-        if self._tunes_search:
-            reserve += min(_TUNING_SHARE * self._checkpoint_seconds(), _MAX_TUNING_TIME * max_time)
-        return max(max_time / 2, max_time - reserve - _EXIT_SECONDS)
+        needed = (1 + _CALIBRATION_SHARE) * self._checkpoint_seconds() + self._seconds_per_step
+        for_tuning = min(_TUNING_SHARE * self._checkpoint_seconds(), _MAX_TUNING_TIME * max_time)
+        spare = max(needed, for_tuning) if self._tunes_search else needed
+        return max(max_time / 2, max_time - needed - spare - _EXIT_SECONDS)
 
     def _checkpoint_seconds(self) -> float:
         """Return how long a checkpoint takes, with its validation."""

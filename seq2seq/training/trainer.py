@@ -79,8 +79,10 @@ class Trainer:
                 self._save_and_validate()
                 if self.limits.begins_cooldown():
                     log.info("The run has stopped gaining, so it now lowers its learning rate to zero and ends early.")
-            else:
-                self._step()
+                continue
+            if self.limits.save_due():
+                self._save()
+            self._step()
         return limit
 
     def _finish(self, limit: Limit) -> None:
@@ -218,6 +220,7 @@ class Trainer:
             if train.keep_every:  # the first checkpoint of each such period is never deleted
                 progress.permanent_checkpoints.setdefault(int(progress.seconds // train.keep_every), progress.step)
             self.saved = self.checkpoints.write(self.replica.train_state, self.sampler.carried, self.recipe, progress)
+            self.limits.record_save(self._seconds() - progress.seconds)
         self.checkpoints.rotate(self.saved, train.keep_checkpoints, progress.permanent_checkpoints.values())
 
     def _seconds(self) -> float:

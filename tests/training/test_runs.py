@@ -150,7 +150,7 @@ def test_rotation_spares_a_span_and_a_users_file(tmp_path):
     ("settings", "cost", "longest_gap", "count"),
     [
         ({"max_time": "10m"}, 1, 62, range(9, 11)),
-        ({"max_time": "10m"}, 20, 230, range(2, 4)),
+        ({"max_time": "10m"}, 8, 230, range(2, 4)),
         ({"max_time": "20h"}, 1, 3602, range(19, 21)),
         ({"max_time": "10m", "checkpoint_every": "3m"}, 1, 182, range(3, 4)),
     ],
@@ -168,6 +168,19 @@ def test_checkpoints_by_the_clock(settings, cost, longest_gap, count):
             times.append(progress.seconds)
     assert len(times) - 1 in count
     assert max(b - a for a, b in zip(times, [*times[1:], progress.seconds], strict=True)) <= longest_gap
+
+
+@pytest.mark.parametrize(("saving_cost", "saves"), [(1, 9), (30, 3)])
+def test_a_slow_validation_is_rare_and_checkpoints_come_between(saving_cost, saves):
+    progress, count = Progress(last_validation=LastValidation(cost=50)), 0
+    limits = Limits(TrainSettings(max_steps=1000), progress, 1, 0)
+    while not limits.reached():
+        assert not limits.checkpoint_due()
+        if limits.save_due():
+            limits.record_save(saving_cost)
+            progress.seconds, count = progress.seconds + saving_cost, count + 1
+        progress.step, progress.seconds = progress.step + 1, progress.seconds + 1
+    assert count == saves
 
 
 def test_the_seed_decides(tmp_path):
