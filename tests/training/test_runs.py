@@ -172,7 +172,8 @@ def test_checkpoints_by_the_clock(settings, cost, longest_gap, count):
 
 @pytest.mark.parametrize(("saving_cost", "saves"), [(1, 9), (30, 3)])
 def test_a_slow_validation_is_rare_and_checkpoints_come_between(saving_cost, saves):
-    progress, count = Progress(last_validation=LastValidation(cost=50)), 0
+    progress, count = Progress(), 0
+    progress.last_validation = LastValidation(cost=50)
     limits = Limits(TrainSettings(max_steps=1000), progress, 1, 0)
     while not limits.reached():
         assert not limits.checkpoint_due()
