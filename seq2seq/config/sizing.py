@@ -225,8 +225,8 @@ def _batch_tokens(tokens_in_time: float | None, corpus: CorpusStatistics, thread
 
 
 def _dropout(epochs: float) -> float:
-    """Return 0 for up to 4 epochs and 0.075 more for each doubling, up to 0.3, rounded to a multiple of 0.05."""
-    return round(min(max(1.5 * math.log2(epochs / 4), 0), 6)) / 20
+    """Return 0.1 for each doubling of the epochs past 8, up to 0.3, rounded down to a multiple of 0.05."""
+    return int(min(max(2 * math.log2(epochs / 8), 0), 6)) / 20
 
 
 def _largest_sizes(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, budget: float) -> Tree:
