@@ -28,6 +28,8 @@ def train(**given: Any) -> None:
     def find_config() -> dict[str, Any]:
         flags = {"train.max_time": given["max_time"], **{key: given[key] for key in ("output", "threads", "device")}}
         config = options.training_config(given, flags)
+        if given["config"] is None and "data" in config and "output" not in config:
+            raise InputError("Give --output too, which names a folder for the run.")
         if given["config"] is None and not {"output", "data"} <= config.keys():
             raise InputError("Give --config; or --output, and either --source with --target or --data.")
         if click.get_current_context().meta.get("plugins") and not _names_a_model(config):

@@ -12,6 +12,7 @@ from seq2seq.inference.lines import Line, Piece
 from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.normalization import normalize
+from seq2seq.text.special_tokens import SPECIAL_TOKEN
 
 if TYPE_CHECKING:
     from seq2seq.text.preprocessing import Preprocessor, Sentence
@@ -30,6 +31,8 @@ class Checker:
     def __init__(self, loaded: LoadedModel) -> None:
         self._source, self._target = loaded.tokenizers.source, loaded.tokenizers.target
         self._ratio, self._tag_set = loaded.text.character_ratio, loaded.tag_set
+        self._profile = loaded.text
+        self._known_tokens = set(self._source.tokens()) if loaded.text.columns else set()
         self._can_be_unknown = not self._source.spells_any_text
         self._has_short_tokens = self._source.splits_into_characters or self._target.splits_into_characters
 
@@ -45,7 +48,8 @@ class Checker:
                     line.warn(WarningCode.REPETITION)
             if line.unknown_share:
                 line.warn(WarningCode.UNKNOWN_WORD)
-            if self._has_odd_length(line):
+            length = self._check_features(line) if self._profile.columns else len(line.source)
+            if self._has_odd_length(line, length):
                 line.warn(WarningCode.ODD_LENGTH)
 
     def check_real_text(self, lines: Iterable[Line], preprocessor: Preprocessor) -> None:
@@ -85,10 +89,21 @@ class Checker:
         pattern = _REPEATED_CHARACTERS if self._has_short_tokens else _REPEATED_TOKENS
         return bool(pattern.search(_as_text(tokens))) and not pattern.search(_as_text(piece.ids))
 
-    def _has_odd_length(self, line: Line) -> bool:
+    def _check_features(self, line: Line) -> int:
+        """Check the features of a line for a model that takes them, and return the length of the text before them."""
+        tags, text = self._tag_set.split(self._profile.as_source(line.source))
+        features = SPECIAL_TOKEN.findall(tags.suffix)
+        line.unknown_features = [feature[1:-1] for feature in features if feature not in self._known_tokens]
+        if line.unknown_features:
+            line.warn(WarningCode.UNKNOWN_TOKEN)
+        if not features:
+            line.warn(WarningCode.NO_FEATURES)
+        return len(text)
+
+    def _has_odd_length(self, line: Line, source_length: int) -> bool:
         if self._ratio is None and self._has_short_tokens:
             return False
-        expected = len(line.source) * (self._ratio or 1.0) + _SPARE_CHARACTERS
+        expected = source_length * (self._ratio or 1.0) + _SPARE_CHARACTERS
         gap = math.log((len(line.translation) + _SPARE_CHARACTERS) / expected)
         if self._ratio is None:
             return abs(gap) > _ODD_GAP_WITHOUT_RATIO

@@ -21,6 +21,7 @@ _FAULTS = {
     WarningCode.NUMBER_CHANGED,
     WarningCode.SPAN_LOST,
     WarningCode.UNKNOWN_TOKEN,
+    WarningCode.NO_FEATURES,
 }
 
 

@@ -43,10 +43,14 @@ class Translator:
         tuned = {one.target_lang: one for one in loaded.search_defaults}
         self._search_defaults = tuned.get(loaded.text.target_lang if loaded.text.target_langs else None)
         self._by_language: dict[str | None, Translator] = {}
+        self._asked_languages: set[str] = set()  # of a model that has only one, which warns once of each other
 
     def for_language(self, asked: str | None) -> Translator:
         """Return the translator into one of a multilingual model's languages. Any other model has only this one."""
         if not self.loaded.text.target_langs:
+            if asked and asked not in self._asked_languages:
+                self._asked_languages.add(asked)
+                self.loaded.text.warn_unless_into(asked)
             return self
         loaded = self.loaded.for_language(asked)
         if (name := loaded.text.target_lang) not in self._by_language:

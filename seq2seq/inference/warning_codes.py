@@ -14,6 +14,7 @@ class WarningCode(enum.StrEnum):
     TRUNCATED = "truncated"
     UNKNOWN_TOKEN = "unknown_token"
     UNKNOWN_WORD = "unknown_word"
+    NO_FEATURES = "no_features"
     NUMBER_CHANGED = "number_changed"
     SPAN_LOST = "span_lost"
     REPETITION = "repetition"
@@ -33,6 +34,7 @@ DESCRIPTIONS = {
     WarningCode.TRUNCATED: "hit the cap on an output's length (--max-length sets it)",
     WarningCode.UNKNOWN_TOKEN: "hold a character, word or feature that the model has never seen",
     WarningCode.UNKNOWN_WORD: "hold a word that the model has never seen",
+    WarningCode.NO_FEATURES: "have no features (put them after a tab, or name a table's columns with --columns)",
     WarningCode.NUMBER_CHANGED: "lack a number of their source, or have another",
     WarningCode.SPAN_LOST: "lack an address, identifier, emoji or name of their source",
     WarningCode.REPETITION: "repeat words that their source does not",

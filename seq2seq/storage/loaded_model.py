@@ -1,5 +1,6 @@
 """A model in memory: its network, its tokenizers, and what it knows of its training text."""
 
+import logging
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
@@ -20,6 +21,8 @@ from seq2seq.storage.search_defaults import SearchDefaults
 from seq2seq.text.lexicon import Lexicon
 from seq2seq.text.normalization import normalize
 from seq2seq.text.special_tokens import Tags, TagSet, language_tag, with_tabbed_features
+
+log = logging.getLogger(__name__)
 
 CONFIG, WEIGHTS, LEXICON = "config.json", "model.safetensors", "lexicon.json"
 
@@ -76,6 +79,15 @@ class TextProfile(BaseModel):
             return self
         name = self._language(asked or self.target_lang)
         return self.model_copy(update={"target_lang": name, **dict(self.target_langs[name])})
+
+    def warn_unless_into(self, asked: str) -> None:
+        """Warn if this model of one target language is known to have another."""
+        if self.target_lang not in (None, asked):
+            from seq2seq.data import languages
+
+            own, other = (languages.language(name) for name in (str(self.target_lang), asked))
+            if own != other and languages.is_language(own) and languages.is_language(other):
+                log.warning("This model translates into %s alone, and not into %s.", self.target_lang, asked)
 
     def _language(self, asked: str | None) -> str:
         if asked in self.target_langs:

@@ -71,7 +71,7 @@ class TranslationData(TrainingData):
         sizes = self._store.corpus_sizes[: len(corpora.train)]
         balance = balancing_weights(corpora.train, sizes)
         for corpus, weight in zip(corpora.train, balance, strict=True):
-            if weight > 1:
+            if weight >= 1.1:
                 log.info("%s is drawn %.3g times an epoch, since its languages have fewer pairs.", corpus.name, weight)
         weights = [where.weight * weight for where, weight in zip(self._settings.train, balance, strict=True)]
         if not made_up:

@@ -28,6 +28,7 @@ _RECORDED_CHARACTERS = 5000  # and in metrics.jsonl
 _MIN_RANKING_PAIRS = 50
 _CALIBRATION_PAIRS, _MIN_CALIBRATION_PAIRS = 600, 100
 _TUNING_PAIRS, _MIN_TUNING_PAIRS = 400, 50  # of each language
+_FEWEST_TO_CALIBRATE = 10  # Fewer pairs say less of a model than the default calibration does.
 _BEAM_COST = 2  # A search with a beam takes about so many times as long as a validation.
 
 
@@ -83,6 +84,9 @@ class TranslationEvaluator:
         return bool(self._test_sets) and all(one.suits_bleu() for one in self._test_sets.values())
 
     def calibrate(self, best: LoadedModel, workers: Workers, batch_tokens: int, ranks: int) -> Calibration | None:
+        if len(self._pairs) < _FEWEST_TO_CALIBRATE:
+            log.info("The validation pairs are too few to fit the confidence, which stays a rough estimate.")
+            return None
         stride = math.ceil(len(self._pairs) / max(_CALIBRATION_PAIRS // ranks, _MIN_CALIBRATION_PAIRS))
         pairs = {name: of_language[::stride] for name, of_language in self._valid.items()}
         fit = fit_confidence(Translator(best, workers), pairs, batch_tokens)

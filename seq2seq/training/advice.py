@@ -21,4 +21,6 @@ def what_would_help(settings: Settings, corpus: CorpusStatistics, progress: Prog
             f"A pretrained start would help most: the model has few pairs, and {reason}. Name a "
             "model of these or of related languages in train.init_from. If there is none, find more data."
         )
-    return f"More data would help the model most, and more time less: {reason}."
+    if was_gaining:
+        return f"More data would help the model most, since {reason}. More time may still help a little."
+    return f"More data would help the model most, since {reason}."

@@ -83,7 +83,13 @@ def assemble(
     log.info("Model: %s", loaded.summary())
     if frozen := replica.train_state.frozen_summary():
         log.info("%s", frozen)
-    _log_recipe(settings, metric)
+    _log_recipe(settings)
+    keeps_latest = _keeps_latest(choices, replica.evaluator)
+    if keeps_latest:
+        ranking = "The held-out pairs are too few to rank checkpoints, so the run keeps its last weights"
+    else:
+        ranking = f"The best model goes by {metric}"
+    log.info("What you did not set was chosen, and is in config.yaml. %s.", ranking)
     _log_limits(choices, recipe, context)
     launchers.advise(context)
 
@@ -96,7 +102,7 @@ def assemble(
         limits=Limits(
             settings.train, progress, sampler.epoch_size, replica.evaluator.tokens, replica.evaluator.tunes_search
         ),
-        validator=Validator(replica, metric, folder.model, _keeps_latest(choices, replica.evaluator)),
+        validator=Validator(replica, metric, folder.model, keeps_latest),
         checkpoints=checkpoints,
         metrics=metrics,
         display=stack.enter_context(closing(Display(progress))),
@@ -186,13 +192,10 @@ def _keeps_latest(choices: Choices, evaluator: Evaluator) -> bool:
     """Tell whether the held-out slice is too small to rank checkpoints, while the schedule makes the last one best."""
     settings, train = choices.settings, choices.settings.train
     is_small = settings.data.valid is None and evaluator.tokens and not evaluator.ranks_checkpoints
-    if not is_small or train.init_from or train.patience or not train.decays_to_zero:
-        return False
-    log.info("The held-out pairs are too few to rank checkpoints, so the run keeps its last weights.")
-    return True
+    return bool(is_small) and train.decays_to_zero and not (train.init_from or train.patience)
 
 
-def _log_recipe(settings: Settings, metric: str) -> None:
+def _log_recipe(settings: Settings) -> None:
     train = settings.train
     batch = f"{train.batch_tokens} tokens" if train.batch_tokens else f"{train.batch_sentences} sentences"
     parts = [
@@ -211,7 +214,6 @@ def _log_recipe(settings: Settings, metric: str) -> None:
     if train.precision != "float32":
         parts.append(f"{train.precision} products, where the processor has them")
     log.info("Recipe: %s.", "; ".join(parts))
-    log.info("What you did not set was chosen, and is in config.yaml. The best model goes by %s.", metric)
 
 
 def _log_limits(choices: Choices, recipe: Recipe, context: DeviceContext) -> None:

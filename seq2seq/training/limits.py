@@ -92,6 +92,11 @@ class Limits:
         cooldown = self._progress.cooldown
         return cooldown if cooldown and cooldown.max_time == self._settings.max_time else None
 
+    def seconds_to_finish(self) -> float:
+        """Return how long before train.max_time the last step begins."""
+        max_time = self._settings.max_time
+        return max_time - self._deadline(max_time) if max_time else 0.0
+
     def seconds_left(self, used: float) -> float:
         """Return the time that is left for what follows training."""
         max_time = self._settings.max_time

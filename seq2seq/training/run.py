@@ -1,6 +1,7 @@
 """`seq2seq.train`: start a run, resume it, or find that it is finished."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -179,6 +180,12 @@ def _train(
             best.step if best else progress.step,
             folder.model,
         )
+        if saved and progress.step == saved.step and progress.stopped_by == "max_time":
+            log.info(
+                "No further step fitted in, since validating and finishing take time too. To train on, give --time "
+                "well over %s.",
+                format_duration(math.ceil(progress.seconds + 2 * trainer.limits.seconds_to_finish())),
+            )
         log.info("%s", what_would_help(trainer.settings, trainer.corpus, progress, ended_early))
         return Run(folder.path, progress.step, str(progress.stopped_by), scores=best_scores(plan, folder))
 

@@ -61,7 +61,8 @@ class Validator:
         # After a fall back to an older checkpoint, model/ may hold better weights than any that `progress` knows of.
         if self._is_better(new_best, self.saved_best()):
             write_model(self._model_folder, self._loaded, new_best.as_metadata())
-            log.info("This is the best so far, and is kept in %s.", self._model_folder)
+            which = "latest model" if self._keeps_latest else "best so far"
+            log.info("This is the %s, and is kept in %s.", which, self._model_folder)
 
     def calibrate(self, progress: Progress) -> None:
         """Fit the confidence of the model in model/, and store it there. The model is of use without it too."""

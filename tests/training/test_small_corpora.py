@@ -22,6 +22,7 @@ from seq2seq.nn.network import Regularization
 from seq2seq.storage.model_folder import read_model
 from seq2seq.training import assembly
 from seq2seq.training.advice import what_would_help
+from seq2seq.training.clock import Clock
 from seq2seq.training.limits import Limits
 from seq2seq.training.progress import Best, Progress
 from seq2seq.training.trainer import Trainer
@@ -167,6 +168,22 @@ def test_the_advice_goes_by_the_corpus_and_how_often_it_was_seen(pairs, passes, 
         CorpusStatistics(pairs, 10**5, 10**5, 99, word_list),
     )
     assert what_would_help(settings, corpus, Progress(tokens=passes * 10**5), ended_early=False).startswith(advice)
+
+
+def test_a_model_of_one_language_warns_once_when_another_is_asked_for(tmp_path):
+    run = seq2seq.train(toy_config(tmp_path, data__source_lang="en", data__target_lang="de", train__max_steps=1))
+    for asked, warnings in (("de_AT", 0), ("German", 0), ("fr", 1)):
+        done = s2s("test", "--model", run.path, "--target-lang", asked, input="one\ntwo\n")
+        assert done.stderr.count(f"translates into de alone, and not into {asked}") == warnings
+
+
+def test_a_resumed_run_that_has_no_time_for_a_step_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(Clock, "seconds", lambda self: 100.9)
+    config = toy_config(tmp_path, train__max_steps=None, train__max_time="100s")
+    seq2seq.train(config)
+    run = seq2seq.train(changed(config, train__max_time="101s"))
+    assert run.steps == 1
+    assert "No further step fitted in" in (run.path / "train.log").read_text("utf-8")
 
 
 def test_a_candidate_stands_for_all_that_were_not_drawn():

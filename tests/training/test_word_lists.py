@@ -62,6 +62,27 @@ def test_letters_that_training_never_saw_are_copied(inflector, lemma):
     assert unseen[0] not in model.translate([f"{lemma}\tV;PST"], raw=True)[0]
 
 
+def test_features_do_not_count_in_the_length_of_a_source(inflector):
+    results = seq2seq.load(inflector).search(["bamilot\tV;PST", "bamilot\tV;" + " " * 30 + "PST", "bamilot⟨V⟩⟨PST⟩"])
+    assert [result.warnings for result in results] == [[], [], []]
+    assert len({result.confidence for result in results}) == 1
+
+
+def test_missing_features_are_flagged_and_unknown_ones_named(inflector):
+    done = s2s("test", "--model", inflector.path, "--format", "jsonl", input="bamit\nbamit\tV;ERG;pst\nłamit\tV;PST\n")
+    assert ["no_features" in json.loads(line)["warnings"] for line in done.stdout.splitlines()] == [True, False, False]
+    assert "1 of 3 lines have no features (put them after a tab" in done.stderr
+    assert "has never seen these features: ERG, pst. " in done.stderr
+
+
+def test_a_few_held_out_pairs_neither_rank_the_checkpoints_nor_fit_the_confidence(tmp_path):
+    run = seq2seq.train(config_of(tmp_path, forms(lemmas(100))))
+    log = (run.path / "train.log").read_text("utf-8")
+    assert "This is the latest model" in log
+    assert "goes by" not in log
+    assert read_model(run.path / "model").calibration is None
+
+
 def test_a_new_stem_is_the_same_on_both_sides():
     real = [(f"{word}⟨V⟩⟨PST⟩", f"ge{word}en") for word in lemmas(30)]
     made = make_up(real, TAGS)

@@ -176,5 +176,11 @@ def _given_column(document: Document, column: int | str, header: Header, width: 
     if place is None:
         names = dict.fromkeys(name for name in columns.asked_for(document) if isinstance(name, str))
         wanted = " and ".join(f"'{name}'" for name in names)
-        raise InputError(f"{document.path} has no header row with {wanted}, which {document.columns_hint()} asks for.")
+        problem = f"{document.path} has no header row with {wanted}, which {document.columns_hint()} asks for."
+        if document.settings.has_features:
+            problem += (
+                " A model remembers that setting from its training. If the table has no header, give its columns by "
+                "number, as in --columns 1+3,2."
+            )
+        raise InputError(problem)
     return place
