@@ -1,10 +1,11 @@
-"""Writes a small GPT-2 or Marian model with random weights in Hugging Face's form. It needs no extra.
+"""Writes a small GPT-2, Marian or T5 model with random weights in Hugging Face's form. It needs no extra.
 
 python scripts/small_models.py gpt2 FOLDER
 """
 
 import io
 import json
+import string
 import sys
 from pathlib import Path
 
@@ -61,14 +62,40 @@ def write_marian(folder: Path) -> None:
         (folder / f"{side}.spm").write_bytes(model.getvalue())
 
 
+def write_t5(folder: Path) -> None:
+    model, prefix = io.BytesIO(), "translate English to German: "
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([prefix + string.ascii_letters + string.digits]),
+        model_writer=model,
+        model_type="char",
+        character_coverage=1.0,
+        minloglevel=2,
+    )
+    size = len(sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()))
+    config: dict[str, object] = {"model_type": "t5", "vocab_size": size, "num_layers": 1, "num_heads": 2}
+    config |= {"d_model": DIM, "d_kv": DIM // 2, "d_ff": FFN_DIM, "task_specific_params": {"de": {"prefix": prefix}}}
+    shapes: Shapes = {"shared.weight": (size, DIM)}
+    for stack, attentions in (("encoder", ["SelfAttention"]), ("decoder", ["SelfAttention", "EncDecAttention"])):
+        sublayers: list[Shapes] = [{f"{name}.{part}": (DIM, DIM) for part in "qkvo"} for name in attentions]
+        sublayers[0]["SelfAttention.relative_attention_bias"] = (32, 2)
+        sublayers.append({"DenseReluDense.wi": (FFN_DIM, DIM), "DenseReluDense.wo": (DIM, FFN_DIM)})
+        shapes[f"{stack}.final_layer_norm.weight"] = (DIM,)
+        for index, parts in enumerate(sublayers):
+            for name, shape in (parts | {"layer_norm": (DIM,)}).items():
+                shapes[f"{stack}.block.0.layer.{index}.{name}.weight"] = shape
+    _write(folder, config, [], shapes)
+    (folder / "spiece.model").write_bytes(model.getvalue())
+
+
 def _write(folder: Path, config: dict[str, object], tokens: list[str], shapes: Shapes) -> None:
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "vocab.json").write_text(json.dumps({token: id for id, token in enumerate(tokens)}))
+    if tokens:
+        (folder / "vocab.json").write_text(json.dumps({token: id for id, token in enumerate(tokens)}))
     random = np.random.default_rng(0)
     weights = {name: random.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes.items()}
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
 
 
 if __name__ == "__main__":
-    {"gpt2": write_gpt2, "marian": write_marian}[sys.argv[1]](Path(sys.argv[2]))
+    {"gpt2": write_gpt2, "marian": write_marian, "t5": write_t5}[sys.argv[1]](Path(sys.argv[2]))

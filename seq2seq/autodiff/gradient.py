@@ -1,7 +1,7 @@
 """The sum in which the backward pass collects the gradient of one tensor."""
 
 from seq2seq import kernels
-from seq2seq.kernels import Array, Packed
+from seq2seq.kernels import Array, Ids, Packed
 
 
 class Gradient:
@@ -52,3 +52,7 @@ class Gradient:
         if self.value is None:
             self.value = self._kernels.empty(self._shape)
         self._kernels.matmul(a, b, self.value, accumulate)
+
+    def add_rows(self, rows: Array, ids: Ids, scale: float) -> None:
+        """Add scale * rows[i] to the row ids[i], for each i."""
+        self._kernels.scatter_rows(rows, ids, scale, self.buffer())

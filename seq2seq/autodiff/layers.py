@@ -126,7 +126,7 @@ def embedding(table: Tensor, ids: ArrayLike, *, scale: float = 1.0, residual: Te
 
     def backward(grad: Array, dtable: Gradient | None, dresidual: Gradient | None) -> None:
         if dtable:
-            k.scatter_rows(grad, rows, scale, dtable.buffer())
+            dtable.add_rows(grad, rows, scale)
         if dresidual:
             dresidual.take(grad)
 

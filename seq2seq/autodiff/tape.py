@@ -45,7 +45,8 @@ class Tape:
         self._nodes: list[_Node] = []
         self._variables: dict[Variable, Gradient] = {}
         self._updates: dict[Variable, int] = {}  # each variable's count of updates when it was first used
-        self._buffers: Mapping[Variable, Array] | None = None  # If it is set, all other variables are constants.
+        # If this is set, all other variables are constants.
+        self._buffers: Mapping[Variable, Array | Gradient] | None = None
         self._spent = False
 
     def __enter__(self) -> Tape:
@@ -102,7 +103,8 @@ class Tape:
         if variable not in self._variables:
             self._updates[variable] = variable._updates
             buffer = None if self._buffers is None else self._buffers[variable]
-            self._variables[variable] = Gradient(variable._data, self._recording, buffer)
+            own = buffer if isinstance(buffer, Gradient) else Gradient(variable._data, self._recording, buffer)
+            self._variables[variable] = own
         return self._variables[variable]
 
 
@@ -175,7 +177,7 @@ def derive(op: str, result: Array, *inputs: tuple[Tensor, Callable[[Array], Arra
     return record(op, place(result), [tensor for tensor, _ in inputs], backward)
 
 
-def accumulate(loss: Callable[[], Tensor], buffers: Mapping[Variable, Array]) -> Any:
+def accumulate(loss: Callable[[], Tensor], buffers: Mapping[Variable, Array | Gradient]) -> Any:
     """Compute a loss and add each variable's gradient to its buffer. Variables without a buffer are constants.
 
     Return the loss in the form that `KernelSet.scalar` gives, so that it can stay on a device.

@@ -31,12 +31,13 @@ class TaskRules(Protocol):
     def check_settings(self, settings: Settings) -> None: ...
 
 
-class Parent(NamedTuple):
+class Inheritance(NamedTuple):
     """What a fine-tuned model inherits from the model in train.init_from."""
 
     config: ModelConfig
     lowercase: bool
     columns: tuple[int | str, int | str] | None
+    lacks_characters: bool = False  # whether it is a pretrained translator, whose tokenizer has no tokens for bytes
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Choices:
 
 
 def choose(
-    asked: Settings, task: TaskRules, parent: Parent | None = None, measured: Measurements | None = None
+    asked: Settings, task: TaskRules, parent: Inheritance | None = None, measured: Measurements | None = None
 ) -> Choices:
     """Return the settings of a new run. Without `measured` they are a draft, good enough to prepare the corpus by."""
     given = with_type_defaults(flatten(asked, given_only=True))
@@ -96,12 +97,13 @@ def choose_without_corpus(asked: Settings, task: TaskRules) -> Settings:
     return resolve(draft.given, {**draft.automatic, **sizing.sizes_for_dim(draft.settings)}, task).settings
 
 
-def defaults(given: Mapping[str, Any], task: TaskRules, parent: Parent | None = None) -> Tree:
+def defaults(given: Mapping[str, Any], task: TaskRules, parent: Inheritance | None = None) -> Tree:
     """Return the automatic values that need no corpus, where they differ from the defaults that `Settings` declares."""
     parent_config = parent.config if parent else None
     automatic = task.defaults(given, parent_config) | choose_model(given, parent_config)
     if parent:
         automatic["data.lowercase"] = parent.lowercase
+        automatic["train.extend_vocabulary"] = parent.lacks_characters
         if parent.columns:
             automatic["data.columns"] = parent.columns
     return automatic | _optimizer(given, automatic, fine_tuning=parent is not None) | _limits(given)
@@ -126,6 +128,8 @@ def _optimizer(given: Mapping[str, Any], automatic: Mapping[str, Any], fine_tuni
         chosen["train.weight_decay"] = 0.0
     rate = sizing.learning_rate(optimizer, known.get("model.dim", ModelFields.model_fields["dim"].default))
     chosen["train.learning_rate"] = round(rate / 10 if fine_tuning else rate, 8)
+    if given.get("train.lora_rank") and optimizer != "sgd":
+        chosen["train.learning_rate"] = sizing.LORA_RATE
     return chosen
 
 
@@ -168,6 +172,10 @@ def _check_combinations(settings: Settings) -> None:
         raise InputError("model.vectors cannot go with train.init_from, whose model brings its own embeddings.")
     if train.extend_vocabulary and not train.init_from:
         raise InputError("train.extend_vocabulary needs train.init_from, whose vocabulary it extends.")
+    if train.lora_rank and not train.init_from:
+        raise InputError("train.lora_rank needs train.init_from, whose weights it updates.")
+    if settings.data.task_prefix and not train.init_from:
+        raise InputError("data.task_prefix needs a T5 model in train.init_from.")
     if any(corpus.synthetic for corpus in settings.data.valid or ()):
         raise InputError("data.valid cannot be synthetic: a model is judged on real sources.")
     if train.batch_tokens and train.batch_sentences:

@@ -189,6 +189,7 @@ class DataSettings(ReadingSettings):
     drop_duplicates: bool = False
     max_length_ratio: Annotated[Amount, Field(ge=1)] | None = None
     shuffle_block: Count | None = None
+    task_prefix: str | None = None  # what a T5 parent reads before each source, such as "summarize:"
     protections: ProtectionsSetting = "none"  # A new translation model gets "auto", and an older run keeps this.
     augment: AugmentSettings = AugmentSettings(made_up=0)  # likewise
 
@@ -236,6 +237,7 @@ class TrainSettings(Section):
     memory_limit: Bytes | None = None
     init_from: PathName | None = None
     extend_vocabulary: bool = False
+    lora_rank: Whole = 0  # Above 0, each matrix is trained through a low-rank update.
     freeze: Patterns = ()  # A weight whose name matches one of these is not trained.
 
     @property

@@ -13,7 +13,7 @@ from seq2seq.config.settings import Settings, TrainSettings
 SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
 BY_SPEED = {  # the settings whose automatic values depend on train.speed
     *(f"model.{name}" for name in (*SIZES, "members", "dropout")),
-    *(f"train.{name}" for name in ("batch_tokens", "warmup_steps", "learning_rate", "r_drop")),
+    *(f"train.{name}" for name in ("batch_tokens", "warmup_steps", "learning_rate", "r_drop", "lora_rank")),
 }
 
 _CANDIDATES = [  # from small to large, with the values in the order of SIZES
@@ -37,6 +37,11 @@ _OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a
 
 _SAMPLED_TOKENS, _MIN_VOCAB_FOR_SAMPLING = 400, 4000
 _USUAL_CANDIDATES = 2200  # A sampled softmax costs about as much as a whole one over so many tokens.
+
+LORA_RATE = 0.003
+_LORA_RANK = 16
+_LARGE_PARENT = 20e6  # weights
+_WEIGHTS_PER_TOKEN_FOR_LORA = 20  # A run that sees more text than this allows has more to learn than a low rank holds.
 
 _NOT_OF_DESIGN = ("model.dropout", "model.input_dropout", "model.members")
 _TINY_WORD_LIST, _SMALL_WORD_LIST = 300, 4000  # examples; with more than the latter, a Transformer is as good
@@ -98,6 +103,8 @@ def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, 
     is_design_open = not (train.init_from or any(_is_design(key, value) for key, value in given.items()))
     if corpus.word_list and corpus.examples <= _SMALL_WORD_LIST and is_design_open:
         return _for_small_word_list(settings, given, corpus, budget, threads)
+    if train.init_from and corpus.source_tokens and cost(settings.model.model_dump(), corpus).weights >= _LARGE_PARENT:
+        return _for_large_parent(settings, given, corpus, budget, threads)
     chosen = _for_joint_subwords(settings, corpus) if corpus.has_joint_subwords else {}
     if {**chosen, **given}.get("train.sampled_softmax"):
         corpus = corpus._replace(softmax_classes=min(corpus.vocab_size, _USUAL_CANDIDATES))
@@ -130,6 +137,30 @@ def _for_joint_subwords(settings: Settings, corpus: CorpusStatistics) -> Tree:
     chosen: Tree = {"train.lexical_start": not any(own_embeddings)}
     if corpus.vocab_size >= _MIN_VOCAB_FOR_SAMPLING and settings.device == "cpu":
         chosen["train.sampled_softmax"] = _SAMPLED_TOKENS
+    return chosen
+
+
+def _for_large_parent(
+    settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, budget: float, threads: int
+) -> Tree:
+    """Choose the recipe for fine-tuning a large translator, which has time for a few hundred steps."""
+    train, model = settings.train, settings.model.model_dump()
+    chosen: Tree = {"train.label_smoothing": 0.0, "train.keep_checkpoints": 2}
+    if settings.device == "cpu":
+        chosen["train.sampled_softmax"] = _SAMPLED_TOKENS
+        corpus = corpus._replace(softmax_classes=_USUAL_CANDIDATES)
+    needs = cost(model, corpus)
+    tokens_in_time = budget / needs.operations if train.max_time else None
+    chosen["train.batch_tokens"] = _batch_tokens(tokens_in_time, corpus, threads, least=512)
+    tokens, warmup = _length_and_warmup(train, {**chosen, **given}, corpus, tokens_in_time)
+    chosen["train.warmup_steps"] = min(warmup, 10)
+    if tokens_in_time:
+        chosen["model.dropout"] = 0.1 if tokens > 2 * corpus.epoch_tokens else 0.0
+    # A learning rate that the user gives is meant for whole weights, unless the rank is given too.
+    is_open = given.keys().isdisjoint(("train.optimizer", "train.learning_rate", "train.lora_rank"))
+    text_seen = min(corpus.target_tokens, tokens_in_time or math.inf)
+    if is_open and text_seen * _WEIGHTS_PER_TOKEN_FOR_LORA <= needs.weights:
+        chosen |= {"train.lora_rank": _LORA_RANK, "train.learning_rate": LORA_RATE}
     return chosen
 
 
@@ -213,12 +244,12 @@ def sizes_for_dim(settings: Settings) -> Tree:
     return {f"model.{name}": value for name, value in sizes.items()}
 
 
-def _batch_tokens(tokens_in_time: float | None, corpus: CorpusStatistics, threads: int) -> int:
-    """Return the power of two from 1,024 to 8,192 that gives about 8,000 steps in the time.
+def _batch_tokens(tokens_in_time: float | None, corpus: CorpusStatistics, threads: int, least: int = 1024) -> int:
+    """Return the power of two from `least` to 8,192 that gives about 8,000 steps in the time.
 
     It is raised to 256 tokens for each thread, and then lowered to a sixteenth of the corpus, but never below 256.
     """
-    for_time = min(max((tokens_in_time or 0) / _TARGET_STEPS, 1024), 8192)
+    for_time = min(max((tokens_in_time or 0) / _TARGET_STEPS, least), 8192)
     wanted: int = max(2 ** round(math.log2(for_time)), 256 * threads)
     for_corpus: int = 2 ** int(math.log2(corpus.target_tokens / 16 + 1))
     return max(256, min(wanted, for_corpus))

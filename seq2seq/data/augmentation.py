@@ -22,7 +22,7 @@ from seq2seq.text.special_tokens import MARKERS, NO_TAGS, SPECIAL_TOKEN, TagSet,
 
 _MIN_PAIRS = 10
 
-_NEED_STAND_INS = {Protection.NUMBERS, Protection.DIGITS, Protection.DATES, Protection.SPANS, Protection.NAMES}
+NEED_STAND_INS = {Protection.NUMBERS, Protection.DIGITS, Protection.DATES, Protection.SPANS, Protection.NAMES}
 _SPAN_MARKERS = MARKERS[:6]  # Each needs hundreds of examples. A sentence with more spans is translated in parts.
 _MIN_CORPUS_FOR_SPANS = 1000  # pairs
 _MASKED_PAIRS, _MIN_SHARE, _MAX_SHARE = 1400, 0.01, 0.1  # so many pairs are wanted, within these shares of the corpus
@@ -49,7 +49,7 @@ def choose_augmentations(
     candidates: list[Augmentation] = [PlaceholderMasking(set_off=bool(protections))]
     if Protection.ACCELERATORS in protections:
         candidates.append(AcceleratorRemoval())
-    if corpus_size >= _MIN_CORPUS_FOR_SPANS and not _NEED_STAND_INS.isdisjoint(protections):
+    if corpus_size >= _MIN_CORPUS_FOR_SPANS and not NEED_STAND_INS.isdisjoint(protections):
         # Each target language needs an aligner of its own.
         for name, pairs in by_language(sample, languages_among(tags.prefixes)).items():
             masking = SpanMasking(pairs, corpus_size * len(pairs) // len(sample))

@@ -13,7 +13,7 @@ import numpy as np
 from seq2seq import files
 from seq2seq.config.protections import Protection
 from seq2seq.config.settings import DataSettings
-from seq2seq.data.augmentation import Augmentation, choose_augmentations
+from seq2seq.data.augmentation import NEED_STAND_INS, Augmentation, choose_augmentations
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.corpus import Corpus, Pair, Pairs
 from seq2seq.data.evidence import Evidence, choose_protections, examine
@@ -24,6 +24,7 @@ from seq2seq.data.selection import Selection, source_tags
 from seq2seq.data.store import TokenStore, write_store
 from seq2seq.data.survey import Survey, survey
 from seq2seq.data.tokenizers import choosing
+from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.data.tokenizers.pair import PairReader, Tokenizers
 from seq2seq.text.lexicon import Lexicon
@@ -69,6 +70,8 @@ class PairPreparation(Preparation):
         if not found.sample:
             raise selection.nothing_left()
         contents, protections = self._examine(found.sample)
+        if origin.fixed and isinstance(origin.fixed.source, ImportedTokenizer):
+            protections = [name for name in protections if name not in NEED_STAND_INS]  # It gains no markers to learn.
         augmentations: list[Augmentation] = []
         augmented: Pairs = []
         if settings.augment.stand_ins is not False:

@@ -69,7 +69,8 @@ class Preparation(ABC):
             else digest
             for digest, corpus, where in zip(digests, corpora, settings.train, strict=True)
         ]
-        options = settings.model_dump(mode="json", exclude={"train", "valid", "tokenizer", "shuffle_block"})
+        unrelated = {"train", "valid", "tokenizer", "shuffle_block", "task_prefix"}  # The tokenizer holds the prefix.
+        options = settings.model_dump(mode="json", exclude=unrelated)
         if settings.protections == "none":  # The digest is then that of a run from before this setting.
             del options["protections"]
         if settings.augment == DataSettings.model_fields["augment"].default:

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
+from unicodedata import category
 
 from seq2seq.caching import cached_property
 from seq2seq.config.protections import WITHOUT_TRAINING, Protection
@@ -179,7 +180,10 @@ class Translator:
         if self.loaded.lexicon:
             return self.loaded.lexicon
         tokens = source.tokens()  # The "<" of "<unk>" is no character that the model knows.
-        return Lexicon.from_tokens(filter(None, source.words()), (tokens[id] for id in source.visible()))
+        # A sign that fine-tuning has added has had few examples, so a stand-in still keeps it better.
+        first_added, _ = self.loaded.text.original_tokens or (source.size, None)
+        known = (tokens[id] for id in source.visible() if id < first_added or category(tokens[id][0])[0] in "LM")
+        return Lexicon.from_tokens(filter(None, source.words()), known)
 
 
 def _as_lines(sources: Sequence[str], first_number: int, options: DecodingOptions) -> list[Line]:

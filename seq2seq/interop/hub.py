@@ -1,5 +1,6 @@
 """Download the files of one model from the Hugging Face hub, or find them in its local cache."""
 
+import time
 from pathlib import Path
 
 from seq2seq.errors import InputError, TrainingError, needs_extra
@@ -11,11 +12,13 @@ class HubRepository:
     def __init__(self, name: str) -> None:
         self.name = name
         self.offline_reason: str | None = None  # set once the hub has turned out to be out of reach
+        self.seconds = 0.0  # spent on waiting for it
 
     def find(self, file: str) -> Path | None:
         """Return the local path of the file, or None if the model lacks it or the hub is out of reach."""
         with needs_extra("hub", f"{self.name} is not a folder, and downloading it"):
             from huggingface_hub import errors, hf_hub_download
+        start = time.monotonic()
         try:
             # Each attempt to connect may take half a minute, so none follows one that has failed.
             return Path(hf_hub_download(self.name, file, local_files_only=self.offline_reason is not None))
@@ -28,6 +31,8 @@ class HubRepository:
             raise InputError(f"{self.name} is neither a folder here, nor a public model on Hugging Face.") from None
         except (OSError, errors.HTTPError) as error:  # type: ignore[attr-defined]
             raise TrainingError(f"{file} of {self.name} cannot be downloaded: {_first_line(error)}") from error
+        finally:
+            self.seconds += time.monotonic() - start
 
 
 def _first_line(error: BaseException) -> str:

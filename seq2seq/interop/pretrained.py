@@ -24,6 +24,18 @@ _ACTIVATIONS: dict[str, Activation] = {
     "silu": "silu",
     "swish": "silu",
 }
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+def is_pretrained(name: str) -> bool:
+    """Tell a model in Hugging Face's format from one of ours. A missing folder within a present one is a slip."""
+    path = Path(name).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110
+        return bool(_HUB_NAME.fullmatch(name)) and "/" in name and not os.path.exists(path.parent)  # noqa: PTH110
+    try:
+        return "model_type" in json.loads((path / "config.json").read_bytes())
+    except (OSError, ValueError, TypeError, RecursionError):
+        return False
 
 
 class Pretrained:
@@ -32,11 +44,15 @@ class Pretrained:
     def __init__(self, source: str) -> None:
         self.name, self._folder = source, Path(source).expanduser()
         self._hub: HubRepository | None = None
-        if not self._folder.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
+        if not self._folder.exists() and _HUB_NAME.fullmatch(source):
             self._hub = HubRepository(source)
         elif not self._folder.is_dir():
             raise InputError(f"{source} is neither a folder, nor a name on Hugging Face such as distilbert/distilgpt2.")
         self.config = self.json("config.json", dict[str, Any])
+
+    @property
+    def download_seconds(self) -> float:
+        return self._hub.seconds if self._hub else 0.0
 
     def error(self, problem: str) -> InputError:
         """Return the error that refuses this model for a fault in its files."""

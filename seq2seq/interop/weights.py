@@ -3,6 +3,7 @@
 import io
 import pickle
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,15 +59,20 @@ def fill(network: Network, arrays: Mapping[str, Array], source: Pretrained) -> N
         parameter.assign(array)
 
 
+def find(source: Pretrained) -> Path:
+    """Return the file that holds the weights, or that lists their shards."""
+    for name in (_WHOLE, _INDEX, _PICKLE):
+        if path := source.find(name):
+            return path
+    raise source.missing(f"{_WHOLE} or {_PICKLE}")
+
+
 def _read(source: Pretrained) -> dict[str, Array]:
-    if source.find(_WHOLE):
-        return _read_safetensors(source, _WHOLE)
-    if source.find(_INDEX):
+    file = find(source).name
+    if file == _INDEX:
         shards = sorted(set(source.json(_INDEX, _Index).weight_map.values()))
         return {name: array for shard in shards for name, array in _read_safetensors(source, shard).items()}
-    if source.find(_PICKLE):
-        return _read_pickle(source)
-    raise source.missing(f"{_WHOLE} or {_PICKLE}")
+    return _read_pickle(source) if file == _PICKLE else _read_safetensors(source, file)
 
 
 def _read_safetensors(source: Pretrained, file: str) -> dict[str, Array]:

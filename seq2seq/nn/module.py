@@ -58,6 +58,11 @@ class Module:
         for parameter in self.parameters().values():
             quantize(parameter)
 
+    def drop_packed(self) -> None:
+        """Free the copies of the weights that decoding has packed. They are made again when they are needed."""
+        for parameter in self.parameters().values():
+            set_array(parameter, array_of(parameter))
+
     def move_to(self, kernels: KernelSet) -> None:
         """Move every parameter to the device of these kernels."""
         for parameter in self.parameters().values():

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.tape import accumulate
 from seq2seq.kernels import Array, Workers
+from seq2seq.optim.adapters import Adapter
 from seq2seq.optim.flat_layout import Chunk
 from seq2seq.optim.rules import UpdateRule
 
@@ -29,8 +30,14 @@ def useful_workers(target_tokens: int, threads: int) -> int:
 class ShardedUpdate:
     """Call `compute` for a gradient and `apply` to update by it. Only the rule's variables get a gradient."""
 
-    def __init__(self, rule: UpdateRule, workers: Workers, bfloat16: bool = False) -> None:
-        """With `bfloat16`, the matrix products of the forward and backward passes may use that precision."""
+    def __init__(
+        self, rule: UpdateRule, workers: Workers, bfloat16: bool = False, adapters: Sequence[Adapter] = ()
+    ) -> None:
+        """With `bfloat16`, the matrix products of the forward and backward passes may use that precision.
+
+        The steps of the `adapters` must be among the rule's variables.
+        """
+        self._adapters = adapters
         self._rule = rule
         self._workers = workers
         self._bfloat16 = bfloat16
@@ -58,9 +65,14 @@ class ShardedUpdate:
         def work(worker: int) -> Any:
             self._buffers[worker].fill(0)
             views = dict(zip(self._layout.variables, self._layout.views(self._buffers[worker]), strict=True))
+            adapted = {one.weight: one.gradient([views[step] for step in one.steps.values()]) for one in self._adapters}
             self._kernels.allow_bfloat16(self._bfloat16)
             try:
-                return sum(accumulate(functools.partial(loss, shard), views) for shard in shards[worker::workers])
+                own_shards, sums = shards[worker::workers], views | adapted
+                total = sum(accumulate(functools.partial(loss, shard), sums) for shard in own_shards)
+                for gradient in adapted.values():
+                    gradient.finish()
+                return total
             finally:
                 self._kernels.allow_bfloat16(False)
 
@@ -89,6 +101,8 @@ class ShardedUpdate:
             self._rule.update(chunk, self.gradient[chunk.in_buffer], scale, learning_rate)
 
         self._workers.map(update, self._chunks)
+        if self._adapters:
+            self._workers.map(lambda adapter: adapter.merge(), self._adapters)
 
     def _add_to_gradient(self, others: Sequence[Array]) -> Any:
         """Add these buffers to the gradient, and return its squared norm. One pass does both, while it is in cache."""

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 
-from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, SerializeAsAny
 
 from seq2seq.autodiff.tensor import array_of, is_quantized
 from seq2seq.config.model import ModelConfig
@@ -55,6 +55,8 @@ class TextProfile(BaseModel):
     # A multilingual model has these, and no `target_lang` until `for_language` has picked one.
     target_langs: dict[str, LanguageProfile] = {}
     copies_letters: bool = False  # whether it was taught to copy markers in place of letters that it has never seen
+    # If the vocabularies were extended, these are the sizes that the source's and the target's had at first.
+    original_tokens: tuple[PositiveInt, PositiveInt] | None = None
 
     @property
     def far_longer(self) -> int:

@@ -32,7 +32,7 @@ _IMPLIED = {
 _OF_T5 = ("scale_attention", "scale_output", "gated", "position_buckets", "max_distance")
 _SINCE_VERSION_2 = {
     "architecture": {"type", "members", "head_dim", *_OF_T5},
-    "text": {"protections", "has_lexicon", "character_ratio", "target_langs", "copies_letters"},
+    "text": {"protections", "has_lexicon", "character_ratio", "target_langs", "copies_letters", "original_tokens"},
 }
 
 

@@ -16,6 +16,7 @@ from seq2seq.data.evidence import Evidence, choose_protections
 from seq2seq.data.multilingual import balancing_weights, by_language, check_tags_differ, tag_corpora
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
+from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.data.word_alignment import TokenTranslations, token_translations
 from seq2seq.errors import InputError
@@ -113,10 +114,12 @@ class TranslationData(TrainingData):
         ratios = (target_lengths - SPARE_TOKENS / 2) / np.maximum(source_lengths, 1)
         ratio = float(np.quantile(ratios, 0.999, method="higher"))
         has_markers = set(LETTER_MARKERS) <= set(markers_of(self.tokenizers.source, self.tokenizers.target))
+        # A pretrained model's languages hold unless the corpus names others. Ours is often a start for a related one.
+        inherited = parent if parent and isinstance(self.tokenizers.source, ImportedTokenizer) else TextProfile()
         return TextProfile(
             lowercase=self._settings.lowercase,
-            source_lang=reading.source_lang,
-            target_lang=None if self._languages else reading.target_lang,
+            source_lang=reading.source_lang or inherited.source_lang,
+            target_lang=None if self._languages else reading.target_lang or inherited.target_lang,
             columns=reading.columns if reading.has_features else None,
             longest_source=max(int(source_lengths.max()), parent.longest_source if parent else 1),
             length_ratio=min(10_000, max(round(ratio, 2), parent.length_ratio if parent else 2.0)),

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 from seq2seq import files, machine, tasks
 from seq2seq.config import sizing
@@ -12,7 +13,7 @@ from seq2seq.data.prepared import TokenizerOrigin, read_manifest
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.tasks.base import Evaluator, TrainingData
-from seq2seq.training import starting
+from seq2seq.training import parent, starting
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
 from seq2seq.training.clock import Clock
 from seq2seq.training.display import Display
@@ -58,6 +59,8 @@ def assemble(
         choices, loaded = plan.choices, plan.resumed
         data = _prepare(plan, folder, TokenizerOrigin(loaded.tokenizers, target_langs=(*loaded.text.target_langs,)))
     else:
+        if plan.parent:
+            plan = replace(plan, parent=parent.for_corpus(plan.parent, plan.choices.settings, plan.corpora))
         data = _prepare(plan, folder, _tokenizer_origin(plan, context))
         choices, loaded = _start(plan, data, context)
     settings = choices.settings
@@ -110,7 +113,7 @@ def assemble(
         saved=saved,
         folder=folder,
         clock=clock,
-        earlier_seconds=progress.seconds,
+        earlier_seconds=progress.seconds - (plan.parent.download_seconds if plan.parent else 0),
         corpus=data.statistics,
         logs_smoothed_loss=tasks.for_settings(settings).logs_smoothed_loss,
     )
@@ -128,7 +131,8 @@ def _tokenizer_origin(plan: Plan, context: DeviceContext) -> TokenizerOrigin:
     if plan.parent:
         if "data.tokenizer" in plan.choices.given:
             log.info("data.tokenizer is not used: fine-tuning keeps the tokenizer of train.init_from.")
-        return TokenizerOrigin(plan.parent.tokenizers, train.extend_vocabulary, None, (*plan.parent.text.target_langs,))
+        loaded = plan.parent.loaded
+        return TokenizerOrigin(loaded.tokenizers, train.extend_vocabulary, None, (*loaded.text.target_langs,))
     if plan.choices.names_tokenizer:
         return TokenizerOrigin()
     # The measured speed has no say, so that runs of one command have the same tokenizer and can form an ensemble.
@@ -148,7 +152,7 @@ def _start(plan: Plan, data: TrainingData, context: DeviceContext) -> tuple[Choi
     )
     choices = plan.final_choices(measured)
     if plan.parent:
-        return choices, starting.model_from_parent(plan.parent, data, choices.settings.seed)
+        return choices, starting.model_from_parent(plan.parent.loaded, data, choices.settings.seed)
     return choices, starting.new_model(choices.settings, data, vectors)
 
 
@@ -203,6 +207,8 @@ def _log_recipe(settings: Settings) -> None:
         f"batches of {batch}",
         f"dropout {settings.model.dropout:g}",
     ]
+    if train.lora_rank:
+        parts.append(f"LoRA of rank {train.lora_rank}")
     if train.r_drop:
         parts.append(f"R-Drop {train.r_drop:g}")
     if train.sampled_softmax:

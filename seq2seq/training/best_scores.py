@@ -1,6 +1,7 @@
 """`Run.scores`: the validation scores of the weights in a run's model/ folder."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from seq2seq import tasks
@@ -10,6 +11,8 @@ from seq2seq.storage.model_folder import read_metadata, read_model
 from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Best
 from seq2seq.training.run_folder import RunFolder
+
+_COMPARED = {"bleu": ("BLEU", ".2f"), "chrf": ("chrF", ".2f"), "accuracy": ("exact", ".1%"), "loss": ("loss", ".3f")}
 
 
 def best_scores(plan: Plan, folder: RunFolder) -> dict[str, Any]:
@@ -33,6 +36,17 @@ def best_scores(plan: Plan, folder: RunFolder) -> dict[str, Any]:
     return {name: recorded.get(name) for name in names} if recorded else {}
 
 
+def beside_parent(scores: Mapping[str, Any], folder: RunFolder) -> str | None:
+    """Return a sentence with a fine-tuned model's scores and its parent's, which were taken at step 0."""
+    before = _valid_event(folder, {"step": 0}) if folder.metrics.is_file() else {}
+    changes = [
+        f"{label} {before[name]:{spec}} → {scores[name]:{spec}}"
+        for name, (label, spec) in _COMPARED.items()
+        if before.get(name) is not None and scores.get(name) is not None
+    ]
+    return f"From the parent to this model, on the validation set: {', '.join(changes)}." if changes else None
+
+
 def _recorded_scores(folder: RunFolder) -> dict[str, Any]:
     """Return the `valid` event of the weights in model/, or an empty dict if metrics.jsonl does not have it."""
     noted = read_metadata(folder.model).get("best")
@@ -40,7 +54,12 @@ def _recorded_scores(folder: RunFolder) -> dict[str, Any]:
         return {}
     best = Best.model_validate_json(noted)
     # The step is not enough: after a fall back to an older checkpoint, a step is done again, with other weights.
-    wanted = {"event": EventKind.VALID, "step": best.step, best.metric: best.score}
+    return _valid_event(folder, {"step": best.step, best.metric: best.score})
+
+
+def _valid_event(folder: RunFolder, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the last `valid` event that has these values, or an empty dict."""
+    wanted = {"event": EventKind.VALID, **values}
     for line in reversed(folder.metrics.read_bytes().splitlines()):
         try:
             event = json.loads(line)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seq2seq import tasks
-from seq2seq.config.choices import Choices, Measurements, Parent, choose
+from seq2seq.config.choices import Choices, Measurements, choose
 from seq2seq.config.pairs import Pairs
 from seq2seq.config.settings import Settings
 from seq2seq.errors import InputError
 from seq2seq.storage.loaded_model import LoadedModel
-from seq2seq.storage.model_folder import find_model, read_model
 from seq2seq.tasks.base import Corpora
-from seq2seq.training import freezing, resuming
+from seq2seq.training import resuming
+from seq2seq.training.parent import Parent, read_parent
 from seq2seq.training.recipe import Recipe
 from seq2seq.training.saved_pairs import pairs_as_files
 
@@ -25,18 +25,19 @@ class Plan:
     choices: Choices  # a new run's are a draft
     corpora: Corpora
     pairs_to_save: Mapping[Path, Pairs]
-    parent: LoadedModel | None = None  # the model in train.init_from, which only a new run reads
+    parent: Parent | None = None  # the model in train.init_from, which only a new run reads
     resumed: LoadedModel | None = None  # the model in the checkpoint that the run resumes from
 
     def final_choices(self, measured: Measurements) -> Choices:
         """Return a new run's settings, now that its corpus is known."""
-        return choose(self.asked, tasks.for_settings(self.asked), _inheritance(self.parent), measured)
+        inheritance = self.parent.inheritance() if self.parent else None
+        return choose(self.asked, tasks.for_settings(self.asked), inheritance, measured)
 
 
 def plan_new_run(given: Settings) -> Plan:
     asked, pairs_to_save = pairs_as_files(given)
-    task, parent = tasks.for_settings(asked), _read_parent(asked)
-    draft = choose(asked, task, _inheritance(parent))
+    task, parent = tasks.for_settings(asked), read_parent(asked)
+    draft = choose(asked, task, parent.inheritance() if parent else None)
     corpora = task.open_corpora(draft.settings.data.with_corpora_of(given.data))
     _check_other_files(given)
     return Plan(asked, draft, corpora, pairs_to_save, parent=parent)
@@ -61,22 +62,3 @@ def _check_other_files(settings: Settings) -> None:
     for corpus in (*settings.data.train, *(settings.data.valid or ())):
         if corpus.pairs:
             next(iter(corpus.pairs), None)
-
-
-def _read_parent(asked: Settings) -> LoadedModel | None:
-    if not asked.train.init_from:
-        return None
-    try:
-        parent = read_model(find_model(asked.train.init_from))
-    except InputError as error:
-        raise InputError(f"train.init_from: {error}") from None
-    tasks.of(parent).check_fine_tuning(asked, parent)
-    if "lowercase" in asked.data.model_fields_set and asked.data.lowercase != parent.text.lowercase:
-        raise InputError("data.lowercase differs from that of the model in train.init_from. Remove the setting.")
-    if not asked.train.extend_vocabulary:  # An extension may give the model a source embedding that its parent lacks.
-        freezing.trainable_parameters(parent.network, asked)  # A wrong pattern shows before the corpus is read.
-    return parent
-
-
-def _inheritance(parent: LoadedModel | None) -> Parent | None:
-    return Parent(parent.network.config, parent.text.lowercase, parent.text.columns) if parent else None

@@ -9,8 +9,7 @@ from typing import Any
 from seq2seq import files
 from seq2seq.config.settings import CorpusSettings
 from seq2seq.data.corpus import Corpus
-from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
-from seq2seq.storage.model_folder import find_model
+from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.run_record import DataFile, DataFiles, RunRecord, read_run_record, write_run_record
 from seq2seq.training.distributed.device_context import DeviceContext
 from seq2seq.training.plan import Plan
@@ -27,9 +26,6 @@ class Record:
     def __init__(self, folder: Path, plan: Plan, loaded: LoadedModel, context: DeviceContext, step: int) -> None:
         settings = plan.choices.settings
         earlier = _read_earlier(folder) if step else RunRecord()
-        parent = earlier.parent
-        if plan.parent and settings.train.init_from:
-            parent = files.sha256(find_model(settings.train.init_from) / WEIGHTS)
         self._folder = folder
         self._record = RunRecord(
             output=settings.output,
@@ -38,7 +34,7 @@ class Record:
                 train=_data_files(settings.data.train, plan.corpora.train),
                 valid=_data_files(settings.data.valid or [], plan.corpora.valid),
             ),
-            parent=parent,
+            parent=plan.parent.sha256 if plan.parent else earlier.parent,
             starts=(*earlier.starts, _start(step, context)),
         )
         write_run_record(folder, self._record)

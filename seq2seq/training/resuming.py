@@ -22,6 +22,7 @@ _FIXED = (  # the beginnings of keys
     "train.init_from",
     "train.average_steps",
     "train.extend_vocabulary",
+    "train.lora_rank",
     "train.freeze",  # The optimizer has state for the trained weights only.
 )
 _EXEMPT = ("model.dropout", "model.input_dropout")  # These may change, though they begin as fixed keys do.

@@ -18,7 +18,7 @@ from seq2seq.storage.model_folder import read_model
 from seq2seq.training import best_model, resuming
 from seq2seq.training.advice import what_would_help
 from seq2seq.training.assembly import assemble
-from seq2seq.training.best_scores import best_scores
+from seq2seq.training.best_scores import beside_parent, best_scores
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints, DamagedCheckpointError
 from seq2seq.training.clock import Clock
 from seq2seq.training.distributed.follower import follow
@@ -186,8 +186,11 @@ def _train(
                 "well over %s.",
                 format_duration(math.ceil(progress.seconds + 2 * trainer.limits.seconds_to_finish())),
             )
+        scores = best_scores(plan, folder)
+        if comparison := beside_parent(scores, folder):
+            log.info("%s", comparison)
         log.info("%s", what_would_help(trainer.settings, trainer.corpus, progress, ended_early))
-        return Run(folder.path, progress.step, str(progress.stopped_by), scores=best_scores(plan, folder))
+        return Run(folder.path, progress.step, str(progress.stopped_by), scores=scores)
 
 
 @contextmanager

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from seq2seq import models
-from seq2seq.autodiff.tensor import array_to_update
+from seq2seq.autodiff.tensor import array_of, array_to_update, set_array
 from seq2seq.config.model_choices import model_config_for
 from seq2seq.config.model_settings import VectorSettings
 from seq2seq.config.settings import Settings
@@ -59,16 +60,22 @@ def new_model(settings: Settings, data: TrainingData, vectors: Mapping[str, Vect
 def model_from_parent(parent: LoadedModel, data: TrainingData, seed: int) -> LoadedModel:
     """Return the parent's model, with room for the tokens that train.extend_vocabulary has added."""
     network, old, new = parent.network, parent.tokenizers, data.tokenizers
+    original = parent.text.original_tokens
     if (new.source.size, new.target.size) != (old.source.size, old.target.size):
         network = _with_larger_vocabulary(network, new, seed)
+        original = original or (old.source.size, old.target.size)
         for side, tokenizer in new.sides().items():
             added = tokenizer.tokens()[old.sides()[side].size :]
             log.info("The %s vocabulary gains %d tokens: %.200r", side, len(added), " ".join(added))
-    return data.model_of(network, parent)
+    loaded = data.model_of(network, parent)
+    return replace(loaded, text=loaded.text.model_copy(update={"original_tokens": original}))
 
 
 def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) -> Network:
-    """Return a copy of the network in which every weight that has a row for each token has rows for the new ones."""
+    """Return a network in which every weight that has a row for each token has rows for the new ones.
+
+    It shares its arrays with the parent, since a large model has no memory to spare for a copy.
+    """
     config = parent.config.model_copy(update={"vocab_size": tokenizers.target.size})
     if config.source_vocab_size or tokenizers.source.tokens() != tokenizers.target.tokens():
         config = config.model_copy(update={"source_vocab_size": tokenizers.source.size})
@@ -82,10 +89,13 @@ def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) 
                 f"train.extend_vocabulary cannot extend this model, since {name} does not grow by a row for each new "
                 "token. Remove the setting, or train a new model."
             )
-        values = old.numpy()
+        values = array_of(old) if name in old_parameters else old.numpy()
         if old.shape != parameter.shape:
             # A new row starts near the mean of the others, so that it disturbs the model little.
             noise = random.standard_normal((len(parameter) - len(values), *values.shape[1:]))
-            values = np.concatenate([values, values.mean(0) + _NEW_ROW_SPREAD * values.std(0) * noise])
-        parameter.assign(values)
+            new_rows = values.mean(0) + _NEW_ROW_SPREAD * values.std(0) * noise
+            values = np.concatenate([values, new_rows], dtype=np.float32)
+            if name in old_parameters:
+                set_array(old, values[: len(old)])
+        set_array(parameter, values)
     return network

@@ -50,7 +50,7 @@ class Trainer:
     saved: Checkpoint | None  # the newest checkpoint
     folder: RunFolder
     clock: Clock
-    earlier_seconds: float  # the time that the run had taken before it was resumed
+    earlier_seconds: float  # the time that the run had taken before it was resumed, less that of any download
     corpus: CorpusStatistics
     logs_smoothed_loss: bool  # whether a moving average of the loss is logged beside the loss
     _last_split_factor: int = field(default=1, init=False)

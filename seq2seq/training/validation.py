@@ -12,7 +12,7 @@ from seq2seq.inference.options import DecodingOptions
 from seq2seq.inference.perplexity import TextScores
 from seq2seq.storage.calibration import write_calibration
 from seq2seq.storage.events import EventKind
-from seq2seq.storage.loaded_model import WEIGHTS
+from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
 from seq2seq.storage.model_folder import read_metadata, read_model, write_model
 from seq2seq.storage.search_defaults import write_search_defaults
 from seq2seq.tasks.base import VALIDATION_BATCH_TOKENS, TuningBudget
@@ -70,7 +70,7 @@ class Validator:
             return
         try:
             batch_tokens = min(VALIDATION_BATCH_TOKENS, self._replica.max_search_tokens())
-            progress.calibration = self._replica.calibrate(read_model(self._model_folder), batch_tokens)
+            progress.calibration = self._replica.calibrate(self._best(progress), batch_tokens)
             write_calibration(self._model_folder, progress.calibration)
         except (MemoryError, FloatingPointError) as error:
             log.warning("The confidence could not be fitted (%s), and is a rough estimate.", str(error) or "no memory")
@@ -84,7 +84,7 @@ class Validator:
         try:
             batch_tokens = min(VALIDATION_BATCH_TOKENS, self._replica.max_search_tokens()) // DecodingOptions.beam + 1
             passes = seconds / max(progress.last_validation.cost or 0, 1e-3)
-            best = read_model(self._model_folder)
+            best = self._best(progress)
             progress.search_defaults = self._replica.tune_search(best, batch_tokens, TuningBudget(seconds, passes))
             write_search_defaults(self._model_folder, progress.search_defaults)
         except (MemoryError, FloatingPointError) as error:
@@ -102,6 +102,12 @@ class Validator:
         """Save the current weights if model/ has none, so that a run that stops before it has validated is usable."""
         if not self.has_model():
             write_model(self._model_folder, self._loaded)
+
+    def _best(self, progress: Progress) -> LoadedModel:
+        """Return the model in model/. If it has the current weights, a large one need not be in memory twice."""
+        if progress.best and progress.best.step == progress.step and progress.best == self.saved_best():
+            return self._loaded
+        return read_model(self._model_folder)
 
     def _is_better(self, result: Best, other: Best | None) -> bool:
         return result.step > other.step if other and self._keeps_latest else result.beats(other)

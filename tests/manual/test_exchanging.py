@@ -1,11 +1,10 @@
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import small_models
 from examples import follow
-from helpers import SAMPLES, needs, write_lines
+from helpers import needs, write_lines
 
 
 def test_the_page_on_exchanging_models(trained, tmp_path, monkeypatch):
@@ -13,12 +12,10 @@ def test_the_page_on_exchanging_models(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     small_models.write_marian(Path("Helsinki-NLP/opus-mt-en-de"))  # a folder of that name stands in for the hub
     write_lines(Path("test.en"), ["one two"])
-    shutil.copy(SAMPLES / "sample.tmx", "memory.tmx")
     Path("run").symlink_to(trained)
 
-    _, translated, _, exported = follow("docs/exchanging.md", skip=("pip ", "echo "), brief=["--set=train.max_steps=1"])
+    _, translated, exported = follow("docs/exchanging.md", skip=("pip ", "echo "))
     assert translated.stdout.count("\n") == 1
-    assert Path("adapted/model/model.safetensors").is_file()
     assert "agree within" in exported.stderr
 
     # The page's last line. PyTorch is hidden, since CTranslate2 would take seconds to import it for its converters.

@@ -30,7 +30,8 @@ def architecture(run):
 
 
 def test_the_readme():
-    follow("README.md", skip=("scripts/", "s2s visualize") if not shutil.which("dot") else ("scripts/",))
+    skipped = ("scripts/", "s2s train --data ours.po")  # The test of docs/pretrained.md runs the latter.
+    follow("README.md", skip=skipped if shutil.which("dot") else (*skipped, "s2s visualize"))
     assert "<svg" in Path("report.html").read_text("utf-8")
 
 

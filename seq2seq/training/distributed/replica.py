@@ -60,6 +60,7 @@ class Replica:
         try:
             return self.evaluator.score(batch_tokens)
         finally:
+            self.train_state.loaded.network.drop_packed()
             kernels.release_memory()
 
     def calibrate(self, best: LoadedModel, batch_tokens: int) -> Calibration | None:
