@@ -44,6 +44,8 @@ class Checker:
                     line.warn(WarningCode.TRUNCATED)
                 if self._can_be_unknown and self._source.unknown in piece.ids:
                     line.warn(WarningCode.UNKNOWN_TOKEN)
+                if self._target.writes_unknown and self._target.unknown in piece.hypotheses[0].tokens:
+                    line.warn(WarningCode.UNKNOWN_TOKEN)
                 if self._repeats(piece):
                     line.warn(WarningCode.REPETITION)
             if line.unknown_share:

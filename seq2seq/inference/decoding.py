@@ -30,7 +30,9 @@ class BatchDecoder:
         self._model, self._workers = loaded.translation_model(), workers
         self._length_ratio, self._dim = loaded.text.length_ratio, loaded.network.config.dim
         self._prefix_length = loaded.tokenizers.source.prefix_length
-        self._logits_mask = _logits_mask(loaded.tokenizers.target)
+        target = loaded.tokenizers.target
+        self._usual_mask = _logits_mask(target)
+        self._raw_mask = _logits_mask(target, allowed=target.unknown) if target.writes_unknown else self._usual_mask
 
     def search(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
         """Return `options.nbest` hypotheses for each piece, from beam search or from sampling.
@@ -46,7 +48,7 @@ class BatchDecoder:
             max_lengths = [self._max_length(pieces[i], options) for i in batch]
             with_markers = [bool(pieces[i].stand_ins) for i in batch]
             min_lengths = self._min_lengths([pieces[i] for i in batch], options)
-            return beam_search(decoding, self._logits_mask, max_lengths, beam, None, with_markers, min_lengths)
+            return beam_search(decoding, self._mask(options), max_lengths, beam, None, with_markers, min_lengths)
 
         return self._in_batches(pieces, options, search_batch)
 
@@ -66,9 +68,9 @@ class BatchDecoder:
 
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             max_lengths = [self._max_length(pieces[i], options, constraints[i].length) for i in batch]
-            tracker = Tracker([constraints[i] for i in batch], self._logits_mask.end, continues_word)
+            tracker = Tracker([constraints[i] for i in batch], self._usual_mask.end, continues_word)
             min_lengths = self._min_lengths([pieces[i] for i in batch], options)
-            return beam_search(decoding, self._logits_mask, max_lengths, beam, tracker, (), min_lengths)
+            return beam_search(decoding, self._mask(options), max_lengths, beam, tracker, (), min_lengths)
 
         return self._in_batches(pieces, options, search_batch)
 
@@ -81,7 +83,7 @@ class BatchDecoder:
         def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
             return sample_search(
                 decoding,
-                self._logits_mask,
+                self._mask(options),
                 [self._max_length(pieces[i], options) for i in batch],
                 sampling,
                 [(seed, *pieces[i].position) for i in batch],
@@ -91,6 +93,9 @@ class BatchDecoder:
             )
 
         return self._in_batches(pieces, options, search_batch)
+
+    def _mask(self, options: DecodingOptions) -> LogitsMask:
+        return self._raw_mask if options.raw else self._usual_mask
 
     def _max_length(self, piece: Piece, options: DecodingOptions, forced_tokens: int = 0) -> int:
         return options.max_length or math.ceil(self._length_ratio * self._length(piece)) + SPARE_TOKENS + forced_tokens
@@ -138,10 +143,11 @@ def _batches(lengths: Sequence[int], batch_tokens: int, threads: int) -> list[li
     return batches
 
 
-def _logits_mask(target: Tokenizer) -> LogitsMask:
+def _logits_mask(target: Tokenizer, allowed: int | None = None) -> LogitsMask:
     """Suppress our own special tokens too. A marker is then written only for a source that has it."""
     ours = {*MARKERS, SYNTHETIC}
     special = {id: token for id, token in enumerate(target.tokens()) if token in ours}
     visible = [id for id in target.visible() if id not in special]
     markers = [id for id, token in special.items() if token != SYNTHETIC]
-    return LogitsMask(target.size, target.end, [*target.suppressed_tokens(), *special], visible, markers)
+    suppressed = [id for id in (*target.suppressed_tokens(), *special) if id != allowed]
+    return LogitsMask(target.size, target.end, suppressed, visible, markers)

@@ -11,6 +11,7 @@ from helpers import changed, events, needs, s2s, toy_config, toy_pairs
 from seq2seq import autodiff
 from seq2seq.inference.scoring import as_batch, encode_pairs
 from seq2seq.interop.t5 import _stack_weights
+from seq2seq.nn.encoder_decoder import Decoding
 from seq2seq.nn.network import Regularization
 from seq2seq.nn.relative_positions import bucket_of_distance
 from seq2seq.storage.model_folder import read_model
@@ -85,6 +86,21 @@ def test_a_character_with_no_token_is_kept_or_warned_of(t5, tmp_path, kept):
     model = seq2seq.load(imported(t5, tmp_path, "--target-lang=de")[0])
     assert kept in model.translate([f"one {kept} two"])[0]
     assert "unknown_token" in model.search([f"one {kept} two"], raw=True, beam=1)[0].warnings
+
+
+def test_only_the_raw_output_may_lack_a_letter_and_it_says_so(t5, tmp_path, monkeypatch):
+    model = seq2seq.load(imported(t5, tmp_path, "--target-lang=de")[0])
+    unknown, step = 2, Decoding.step
+
+    def favouring_unknown(self, tokens):
+        logits = step(self, tokens)
+        logits[:, unknown] += 100 * (tokens is None)
+        return logits
+
+    monkeypatch.setattr(Decoding, "step", favouring_unknown)
+    raw, usual = (model.search(["one two"], raw=raw, beam=1)[0] for raw in (True, False))
+    assert ["unknown_token" in result.warnings for result in (raw, usual)] == [True, False]
+    assert "unk" not in raw.text
 
 
 def test_it_goes_out_to_ctranslate2(t5, tmp_path):

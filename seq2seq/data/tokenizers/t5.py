@@ -18,6 +18,7 @@ class T5Tokenizer(ImportedTokenizer):
     """Each text gets the `prefix`, such as "summarize:". `known_prefixes` are those that the model was trained with."""
 
     type = "t5"
+    writes_unknown = True  # Its training targets had UNK for letters as common as Ä.
 
     def __init__(
         self, model: bytes, vocabulary: Sequence[str], prefix: str = "", known_prefixes: Sequence[str] = ()
@@ -43,6 +44,9 @@ class T5Tokenizer(ImportedTokenizer):
             case model, vocabulary, {"prefix": prefix, "known_prefixes": [*known]} if are_tokens([prefix, *known]):
                 return cls(model, vocabulary, prefix, known)
         raise MalformedFileError("it is not a T5 tokenizer")
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return super().decode([id for id in ids if id != self.unknown])
 
     def _options(self) -> dict[str, Any]:
         return {"prefix": self.prefix, "known_prefixes": self.known_prefixes}
