@@ -18,7 +18,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool 
     outputs = len(weights)
     k = kernels_for("linear", x, weight=(weight, (outputs, *x.shape[-1:])), bias=(bias, (outputs,)))
     out = k.empty((len(inputs), outputs))
-    k.matmul(inputs, weight._transposed(recording()), out, False, None if bias is None else bias._data, relu)
+    training = recording()
+    left, right = weight._left_factor(inputs, training), weight._transposed(training)
+    k.matmul(left, right, out, False, None if bias is None else bias._data, relu)
     rectified = out if relu else None  # Without a ReLU, `backward` must not keep the output alive.
 
     def backward(grad: Array, dx: Gradient | None, dweight: Gradient | None, dbias: Gradient | None) -> None:

@@ -82,13 +82,13 @@ def _blocks(
     classes = as_ids("linear_cross_entropy", targets, len(weight))
     if len(classes) != len(x) or (r_drop and len(x) % 2):
         raise ValueError(f"linear_cross_entropy has {len(x)} rows and {len(classes)} targets, which do not pair up.")
-    transposed = weight._transposed(training=gradient)
+    inputs, transposed = weight._left_factor(x._data, training=gradient), weight._transposed(training=gradient)
     height = _block_height(len(x), k.logit_rows)
     space = k.empty((height, len(weight)))
     for start in range(0, len(x), max(height, 1)):
         rows = slice(start, start + height)
         logits = space[: len(classes[rows])]
-        k.matmul(x._data[rows], transposed, logits, False, None if bias is None else bias._data)
+        k.matmul(inputs[rows], transposed, logits, False, None if bias is None else bias._data)
         if r_drop:
             k.paired_cross_entropy(logits, classes[rows], smoothing, r_drop, losses[rows])
         else:

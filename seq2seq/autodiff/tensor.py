@@ -62,6 +62,10 @@ class Tensor:
         """Return this matrix's transpose, in a form that `matmul` takes as its right factor."""
         return self._data.T
 
+    def _left_factor(self, rows: Array, training: bool) -> Array:
+        """Return these rows in the form that goes with `_transposed`."""
+        return rows
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(kernels.to_host(self._data), dtype)
 
@@ -123,12 +127,13 @@ class Tensor:
 class Variable(Tensor):
     """A tensor that gradients can be taken with respect to, and that `assign` or an optimizer can change."""
 
-    __slots__ = ("_int8", "_packed", "_updates")
+    __slots__ = ("_int8", "_packed", "_smoothing", "_updates")
 
     def __init__(self, value: Operand, dtype: DTypeLike | None = None) -> None:
         super().__init__(value, dtype)
         self._packed: Packed | None = None  # the transpose, as `KernelSet.pack` prepared it
         self._int8 = False  # whether it is packed in 8 bits
+        self._smoothing: Array | None = None  # Its columns are multiplied by these as they are packed.
         self._updates = 0  # This counts changes in place, so that a tape can tell that its values are out of date.
 
     def __getstate__(self) -> object:
@@ -148,8 +153,12 @@ class Variable(Tensor):
         if training:
             return self._data.T
         if self._packed is None:
-            self._packed = kernels.of(self._data).pack(self._data.T, self._int8)
+            values = self._data if self._smoothing is None else self._data * self._smoothing
+            self._packed = kernels.of(self._data).pack(values.T, self._int8)
         return self._packed
+
+    def _left_factor(self, rows: Array, training: bool) -> Array:
+        return rows if training or self._smoothing is None else rows / self._smoothing
 
 
 # The functions below are how other packages reach a tensor's storage. As methods, they would be public promises.
@@ -179,6 +188,11 @@ def set_array(variable: Variable, array: Array) -> None:
 def quantize(variable: Variable) -> None:
     """From now on, multiply by an 8-bit copy of this matrix wherever no gradient is taken."""
     variable._int8, variable._packed = True, None
+
+
+def smooth(variable: Variable, factors: Array) -> None:
+    """Have products divide each input feature by its factor, and multiply its weights by it, before they round."""
+    variable._smoothing, variable._packed = factors, None
 
 
 def is_quantized(variable: Variable) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from seq2seq import kernels
 from seq2seq.config.units import check_device
 from seq2seq.errors import InputError
+from seq2seq.inference.quantizing import quantize
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.model_folder import find_model, read_model
 
@@ -26,7 +27,7 @@ def read_ensemble(
     for loaded, kernel_set in zip((first, *device_replicas), kernel_sets, strict=True):
         for network in (loaded.network, *loaded.other_members):
             if precision == "int8":
-                network.quantize()
+                quantize(network, loaded.tokenizers)
             network.move_to(kernel_set)
     return replace(first, device_replicas=tuple(device_replicas))
 
@@ -42,7 +43,7 @@ def int8_copy(loaded: LoadedModel) -> LoadedModel:
     """Return a copy that multiplies in 8 bits, of a model or an ensemble on the CPU."""
     networks = copy.deepcopy([loaded.network, *loaded.other_members])
     for network in networks:
-        network.quantize()
+        quantize(network, loaded.tokenizers)
     return replace(loaded, network=networks[0], other_members=tuple(networks[1:]))
 
 

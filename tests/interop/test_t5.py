@@ -1,5 +1,6 @@
 """The T5 family, against `transformers` on small models with random weights."""
 
+import copy
 import json
 import shutil
 
@@ -9,6 +10,7 @@ import pytest
 import seq2seq
 from helpers import changed, events, needs, s2s, toy_config, toy_pairs
 from seq2seq import autodiff
+from seq2seq.inference.loading import int8_copy
 from seq2seq.inference.scoring import as_batch, encode_pairs
 from seq2seq.interop.t5 import _stack_weights
 from seq2seq.nn.encoder_decoder import Decoding
@@ -101,6 +103,19 @@ def test_only_the_raw_output_may_lack_a_letter_and_it_says_so(t5, tmp_path, monk
     raw, usual = (model.search(["one two"], raw=raw, beam=1)[0] for raw in (True, False))
     assert ["unknown_token" in result.warnings for result in (raw, usual)] == [True, False]
     assert "unk" not in raw.text
+
+
+def test_int8_bears_a_feature_that_dwarfs_the_others(t5, tmp_path):
+    loaded = read_model(imported(t5, tmp_path, "--target-lang=de")[0])
+    gain = loaded.network.decoder.norm.gain
+    gain.assign(gain.numpy() * np.r_[300, np.ones(23)])
+    loaded.network.output.assign(loaded.network.output.numpy() * np.r_[1 / 300, np.ones(23)])
+    batch = as_batch(encode_pairs(loaded, *zip(*toy_pairs(8), strict=True)))
+    smoothed, plain = int8_copy(loaded).network, copy.deepcopy(loaded.network)
+    plain.quantize()
+    for result in (lambda network: network.logits(batch).numpy(), lambda network: network.token_log_probs(batch)):
+        errors = [abs(result(network) - result(loaded.network)).mean() for network in (smoothed, plain)]
+        assert errors[0] < errors[1] / 3
 
 
 def test_it_goes_out_to_ctranslate2(t5, tmp_path):
