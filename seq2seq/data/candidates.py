@@ -18,6 +18,7 @@ class CandidateSampler:
 
     A lexical start favours the source's own tokens, so the model would leave words untranslated. Against that,
     `penalise_unseen` understates the chances of the tokens that no target has, which makes the loss push them lower.
+    The tokens from `first_new` on are always drawn. They were added to the vocabulary, and start out alike.
     """
 
     def __init__(
@@ -26,9 +27,12 @@ class CandidateSampler:
         translations: TokenTranslations,
         count: float,
         penalise_unseen: bool = False,
+        first_new: int | None = None,
     ) -> None:
         roots = np.sqrt(token_counts + 0.5)  # A token that no target has is drawn too, or its logit would never fall.
         self._chances = np.minimum(1, count * roots / roots.sum())
+        if first_new is not None:
+            self._chances[first_new:] = 1
         self._translations = translations
         self._penalties = np.where(penalise_unseen & (token_counts == 0), _PENALTY, 1)
 

@@ -139,7 +139,8 @@ class TranslationData(TrainingData):
         if train.sampled_softmax or penalise_unseen:  # The penalty holds for a whole softmax too.
             counts = self._store.target_counts(self.tokenizers.target.size, self._weights)
             drawn = train.sampled_softmax or math.inf
-            candidates = CandidateSampler(counts, self.translations(settings), drawn, penalise_unseen)
+            _, first_new = loaded.text.original_tokens or (None, None)
+            candidates = CandidateSampler(counts, self.translations(settings), drawn, penalise_unseen, first_new)
         return BatchSampler(
             self._store,
             self._weights,

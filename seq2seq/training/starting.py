@@ -91,9 +91,11 @@ def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) 
             )
         values = array_of(old) if name in old_parameters else old.numpy()
         if old.shape != parameter.shape:
-            # A new row starts near the mean of the others, so that it disturbs the model little.
+            # A new row starts near the mean of the others, so that it disturbs the model little. T5 has read and
+            # written UNK in place of the new characters, so that row already fits them.
+            centre = values[tokenizers.target.unknown] if tokenizers.target.writes_unknown else values.mean(0)
             noise = random.standard_normal((len(parameter) - len(values), *values.shape[1:]))
-            new_rows = values.mean(0) + _NEW_ROW_SPREAD * values.std(0) * noise
+            new_rows = centre + _NEW_ROW_SPREAD * values.std(0) * noise
             values = np.concatenate([values, new_rows], dtype=np.float32)
             if name in old_parameters:
                 set_array(old, values[: len(old)])
