@@ -50,7 +50,8 @@ class Checker:
                     line.warn(WarningCode.REPETITION)
             if line.unknown_share:
                 line.warn(WarningCode.UNKNOWN_WORD)
-            length = self._check_features(line) if self._profile.columns else len(line.source)
+            source = line.masked.text if line.masked else line.source  # The translation has its stand-ins too.
+            length = self._check_features(line, source) if self._profile.columns else len(source)
             if self._has_odd_length(line, length):
                 line.warn(WarningCode.ODD_LENGTH)
 
@@ -91,9 +92,9 @@ class Checker:
         pattern = _REPEATED_CHARACTERS if self._has_short_tokens else _REPEATED_TOKENS
         return bool(pattern.search(_as_text(tokens))) and not pattern.search(_as_text(piece.ids))
 
-    def _check_features(self, line: Line) -> int:
+    def _check_features(self, line: Line, source: str) -> int:
         """Check the features of a line for a model that takes them, and return the length of the text before them."""
-        tags, text = self._tag_set.split(self._profile.as_source(line.source))
+        tags, text = self._tag_set.split(self._profile.as_source(source))
         features = SPECIAL_TOKEN.findall(tags.suffix)
         line.unknown_features = [feature[1:-1] for feature in features if feature not in self._known_tokens]
         if line.unknown_features:

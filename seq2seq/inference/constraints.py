@@ -158,4 +158,6 @@ def _surfaces(tokenizer: Tokenizer) -> list[str]:
     """Return the text of each token as it stands after another token, and so with the space that it begins with."""
     first = tokenizer.visible()[0]
     skipped = len(tokenizer.decode([first]))
-    return [text[skipped:] for text in tokenizer.decode_all([[first, id] for id in range(tokenizer.size)])]
+    texts = [text[skipped:] for text in tokenizer.decode_all([[first, id] for id in range(tokenizer.size)])]
+    texts[tokenizer.end] = ""  # An imported tokenizer spells it </s>, which would be banned for its signs.
+    return texts

@@ -198,6 +198,12 @@ def test_fine_tuning_on_a_list_of_terms_keeps_the_parents_lexicon(captioner, tmp
     assert seq2seq.load(child).translate(["The dog runs with Kowalski."]) == ["Der Hund rennt mit Kowalski."]
 
 
+def test_the_length_of_a_placeholder_makes_no_length_odd(model):
+    sources = [f"The old farmer sleeps in {{{name}}}." for name in ("a", "a" * 80)]
+    short, long = model.search(sources, placeholders=True)
+    assert (short.warnings, short.confidence) == (long.warnings, long.confidence)
+
+
 def test_repetition_and_an_odd_length_are_noticed(model, untrained):
     assert "odd_length" in model.search(["The old farmer sleeps in the forest."], max_length=1)[0].warnings
     assert "repetition" in seq2seq.load(untrained).search(["one two three four five six"], beam=1)[0].warnings

@@ -118,6 +118,13 @@ def test_int8_bears_a_feature_that_dwarfs_the_others(t5, tmp_path):
         assert errors[0] < errors[1] / 3
 
 
+def test_a_line_with_placeholders_is_translated_whole(t5, tmp_path):
+    model = seq2seq.load(imported(t5, tmp_path, "--target-lang=de")[0])
+    (result,) = model.search(["one %(name)s two {0}"], placeholders=True)
+    assert [result.text.count(one) for one in ("%(name)s", "{0}")] == [1, 1]
+    assert "in_parts" not in result.warnings
+
+
 def test_it_goes_out_to_ctranslate2(t5, tmp_path):
     needs("ctranslate2")
     model = imported(t5, tmp_path, "--target-lang=de")[0]
