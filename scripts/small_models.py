@@ -65,7 +65,7 @@ def write_marian(folder: Path) -> None:
 def write_t5(folder: Path) -> None:
     model, prefix = io.BytesIO(), "translate English to German: "
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([prefix + string.ascii_letters + string.digits]),
+        sentence_iterator=iter([prefix + string.ascii_letters + string.digits + "äöü"]),
         model_writer=model,
         model_type="char",
         character_coverage=1.0,

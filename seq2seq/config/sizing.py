@@ -59,6 +59,7 @@ class CorpusStatistics(NamedTuple):
     has_joint_subwords: bool = False
     made_up_per_example: float = 0.0  # in an epoch
     softmax_classes: int | None = None  # in training, if the softmax is sampled
+    for_pretrained_translator: bool = False  # whether the tokens are those of an imported T5 or Marian model
 
     @property
     def epoch_tokens(self) -> float:
@@ -103,7 +104,7 @@ def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, 
     is_design_open = not (train.init_from or any(_is_design(key, value) for key, value in given.items()))
     if corpus.word_list and corpus.examples <= _SMALL_WORD_LIST and is_design_open:
         return _for_small_word_list(settings, given, corpus, budget, threads)
-    if train.init_from and corpus.source_tokens and cost(settings.model.model_dump(), corpus).weights >= _LARGE_PARENT:
+    if is_large_parent(settings, corpus) and not against_low_rank(given):
         return _for_large_parent(settings, given, corpus, budget, threads)
     chosen = _for_joint_subwords(settings, corpus) if corpus.has_joint_subwords else {}
     if {**chosen, **given}.get("train.sampled_softmax"):
@@ -140,6 +141,17 @@ def _for_joint_subwords(settings: Settings, corpus: CorpusStatistics) -> Tree:
     return chosen
 
 
+def is_large_parent(settings: Settings, corpus: CorpusStatistics) -> bool:
+    return corpus.for_pretrained_translator and cost(settings.model.model_dump(), corpus).weights >= _LARGE_PARENT
+
+
+def against_low_rank(given: Mapping[str, Any]) -> str | None:
+    """Return a given setting that is meant for the training of whole weights, unless the rank is given too."""
+    usual = {"train.learning_rate": None, "train.optimizer": "adam", "train.freeze": None}
+    found = (key for key, value in usual.items() if given.get(key) and given[key] != value)
+    return None if "train.lora_rank" in given else next(found, None)
+
+
 def _for_large_parent(
     settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, budget: float, threads: int
 ) -> Tree:
@@ -156,10 +168,8 @@ def _for_large_parent(
     chosen["train.warmup_steps"] = min(warmup, 10)
     if tokens_in_time:
         chosen["model.dropout"] = 0.1 if tokens > 2 * corpus.epoch_tokens else 0.0
-    # A learning rate that the user gives is meant for whole weights, unless the rank is given too.
-    is_open = given.keys().isdisjoint(("train.optimizer", "train.learning_rate", "train.lora_rank"))
     text_seen = min(corpus.target_tokens, tokens_in_time or math.inf)
-    if is_open and text_seen * _WEIGHTS_PER_TOKEN_FOR_LORA <= needs.weights:
+    if "train.lora_rank" not in given and text_seen * _WEIGHTS_PER_TOKEN_FOR_LORA <= needs.weights:
         chosen |= {"train.lora_rank": _LORA_RANK, "train.learning_rate": LORA_RATE}
     return chosen
 

@@ -24,7 +24,6 @@ from seq2seq.data.selection import Selection, source_tags
 from seq2seq.data.store import TokenStore, write_store
 from seq2seq.data.survey import Survey, survey
 from seq2seq.data.tokenizers import choosing
-from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.data.tokenizers.pair import PairReader, Tokenizers
 from seq2seq.text.lexicon import Lexicon
@@ -70,7 +69,7 @@ class PairPreparation(Preparation):
         if not found.sample:
             raise selection.nothing_left()
         contents, protections = self._examine(found.sample)
-        if origin.fixed and isinstance(origin.fixed.source, ImportedTokenizer):
+        if origin.fixed and origin.fixed.source.is_of_pretrained_translator:
             protections = [name for name in protections if name not in NEED_STAND_INS]  # It gains no markers to learn.
         augmentations: list[Augmentation] = []
         augmented: Pairs = []

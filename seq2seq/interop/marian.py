@@ -1,6 +1,5 @@
 """Import a Marian model, such as one of OPUS-MT (Tiedemann and Thottingal, 2020), as one of our translation models."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,6 @@ from seq2seq.interop.pretrained import Pretrained
 from seq2seq.interop.weights import Weights, fill
 from seq2seq.kernels import Array
 from seq2seq.storage.loaded_model import LoadedModel, TextProfile
-
-log = logging.getLogger(__name__)
 
 # Each part of one of our layers, and the parts of theirs whose weights are concatenated to make it.
 _SHARED = {
@@ -104,7 +101,7 @@ def convert(source: Pretrained) -> LoadedModel:
 
 
 def check_target_language(loaded: LoadedModel, target_lang: str | None, name: str) -> None:
-    """Refuse a language that the model neither has a tag for nor names as its own. Warn if it needs a tag."""
+    """Refuse a language that the model neither has a tag for nor names as its own."""
     tags = loaded.tokenizers.source.tags
     names = [tag[2:-2] for tag in tags]
     if target_lang is not None:
@@ -112,11 +109,6 @@ def check_target_language(loaded: LoadedModel, target_lang: str | None, name: st
         if languages.language(target_lang.strip("<>")) not in known:
             choices = f"Its tags are: {', '.join(names)}." if names else "It has no tags, so leave that out."
             raise InputError(f"--target-lang {target_lang} is not a language tag of {name}. {choices}")
-    elif tags:
-        log.warning(
-            "Begin each source with a language's tag, as in %s; or import again with --target-lang. The tags are: %s.",
-            *(tags[0], ", ".join(names)),
-        )
 
 
 def _layer_weights(theirs: Weights, layer: str, parts: dict[str, list[str]]) -> dict[str, Array]:

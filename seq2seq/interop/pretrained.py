@@ -31,11 +31,18 @@ def is_pretrained(name: str) -> bool:
     """Tell a model in Hugging Face's format from one of ours. A missing folder within a present one is a slip."""
     path = Path(name).expanduser()
     if not os.path.exists(path):  # noqa: PTH110
-        return bool(_HUB_NAME.fullmatch(name)) and "/" in name and not os.path.exists(path.parent)  # noqa: PTH110
+        return bool(_HUB_NAME.fullmatch(name)) and "/" in name and shadowing_folder(name) is None
     try:
         return "model_type" in json.loads((path / "config.json").read_bytes())
     except (OSError, ValueError, TypeError, RecursionError):
         return False
+
+
+def shadowing_folder(name: str) -> str | None:
+    """Return the owner in a name such as owner/model, if a folder here is so called and has no such model."""
+    owner, slash, _ = name.partition("/")
+    is_missing = slash and _HUB_NAME.fullmatch(name) and not os.path.exists(name)  # noqa: PTH110
+    return owner if is_missing and os.path.exists(owner) else None  # noqa: PTH110
 
 
 class Pretrained:

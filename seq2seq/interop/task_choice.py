@@ -34,6 +34,11 @@ def with_task(loaded: LoadedModel, asked: TaskChoice, name: str) -> LoadedModel:
     if asked.prefix:
         raise InputError(f"{name} takes no task prefix, which is for T5 models. Leave it out.")
     _warn_of_other_languages(loaded, asked, name)
+    if isinstance(source, MarianTokenizer) and source.tags and not (asked.target_lang or source.default_tag):
+        log.warning(
+            "Begin each source with a language's tag, as in %s; or start again with --target-lang. The tags are: %s.",
+            *(source.tags[0], ", ".join(tag[2:-2] for tag in source.tags)),
+        )
     if isinstance(source, MarianTokenizer) and source.tags and asked.target_lang:
         tags = [tag for tag in source.tags if tag[2:-2] == asked.target_lang.strip("<>")]
         tags = tags or [tag for tag in source.tags if _is_same(tag[2:-2], asked.target_lang.strip("<>"))]

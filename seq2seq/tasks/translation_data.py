@@ -16,7 +16,6 @@ from seq2seq.data.evidence import Evidence, choose_protections
 from seq2seq.data.multilingual import balancing_weights, by_language, check_tags_differ, tag_corpora
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
-from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.data.tokenizers.markers import markers_of
 from seq2seq.data.word_alignment import TokenTranslations, token_translations
 from seq2seq.errors import InputError
@@ -65,6 +64,7 @@ class TranslationData(TrainingData):
             word_list=self.tokenizers.source.splits_into_characters and source_tokens <= _MAX_WORD_LENGTH * pairs,
             has_joint_subwords=self.tokenizers.types() in ({"joint": "bpe"}, {"joint": "unigram"}),
             made_up_per_example=drawn_per_pair,
+            for_pretrained_translator=self.tokenizers.source.is_of_pretrained_translator,
         )
 
     def _corpus_weights(self, corpora: Corpora, pairs: int, made_up: int) -> tuple[list[float], float]:
@@ -115,7 +115,7 @@ class TranslationData(TrainingData):
         ratio = float(np.quantile(ratios, 0.999, method="higher"))
         has_markers = set(LETTER_MARKERS) <= set(markers_of(self.tokenizers.source, self.tokenizers.target))
         # A pretrained model's languages hold unless the corpus names others. Ours is often a start for a related one.
-        inherited = parent if parent and isinstance(self.tokenizers.source, ImportedTokenizer) else TextProfile()
+        inherited = parent if parent and self.tokenizers.source.is_of_pretrained_translator else TextProfile()
         return TextProfile(
             lowercase=self._settings.lowercase,
             source_lang=reading.source_lang or inherited.source_lang,

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 
 from seq2seq import kernels
 from seq2seq.data.corpus import Pairs
-from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.evaluation.metrics import Scores
 from seq2seq.inference.calibrating import fit_confidence
 from seq2seq.inference.confidence import is_word_list
@@ -57,7 +56,7 @@ class TranslationEvaluator:
         }
         self.tokens = sum(one.target_tokens for one in self._test_sets.values())
         # A pretrained translator has learnt where to end from far more text, and searching with it is slow.
-        needs_tuning = not (is_word_list(loaded) or isinstance(loaded.tokenizers.source, ImportedTokenizer))
+        needs_tuning = not (is_word_list(loaded) or loaded.tokenizers.source.is_of_pretrained_translator)
         self.tunes_search = needs_tuning and any(len(pairs) >= _MIN_TUNING_PAIRS for pairs in valid.values())
         if too_long := sum(length > max_length for one in self._test_sets.values() for length in one.longer_sides):
             log.warning("%d validation pairs have a side longer than data.max_length. They are kept.", too_long)

@@ -113,7 +113,7 @@ def assemble(
         saved=saved,
         folder=folder,
         clock=clock,
-        earlier_seconds=progress.seconds - (plan.parent.download_seconds if plan.parent else 0),
+        earlier_seconds=progress.seconds - (min(plan.parent.download_seconds, clock.seconds()) if plan.parent else 0),
         corpus=data.statistics,
         logs_smoothed_loss=tasks.for_settings(settings).logs_smoothed_loss,
     )
@@ -151,6 +151,8 @@ def _start(plan: Plan, data: TrainingData, context: DeviceContext) -> tuple[Choi
         vector_dims={side: found.rows.shape[1] for side, found in vectors.items()},
     )
     choices = plan.final_choices(measured)
+    if sizing.is_large_parent(choices.settings, data.statistics) and (key := sizing.against_low_rank(choices.given)):
+        log.info("Whole weights are trained, since %s is set. For quicker low-rank updates, set train.lora_rank.", key)
     if plan.parent:
         return choices, starting.model_from_parent(plan.parent.loaded, data, choices.settings.seed)
     return choices, starting.new_model(choices.settings, data, vectors)

@@ -20,7 +20,7 @@ def adapters_for(loaded: LoadedModel, unfrozen: Mapping[str, Parameter], rank: i
             adapters[name] = LowRank(weight, min(rank, *weight.shape), random)
         elif first_new_row.get(weight, math.inf) < len(weight):
             adapters[name] = LastRows(weight, first_new_row[weight])
-    if not adapters:
+    if not any(isinstance(adapter, LowRank) for adapter in adapters.values()):
         raise InputError("train.freeze leaves no matrix for a low-rank update. Set train.lora_rank to 0.")
     return adapters
 

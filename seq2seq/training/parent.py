@@ -9,11 +9,10 @@ from seq2seq.config.choices import Inheritance
 from seq2seq.config.settings import Settings
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.selection import Selection
-from seq2seq.data.tokenizers.imported import ImportedTokenizer
 from seq2seq.data.tokenizers.t5 import T5Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.interop import importing, weights
-from seq2seq.interop.pretrained import Pretrained, is_pretrained
+from seq2seq.interop.pretrained import Pretrained, is_pretrained, shadowing_folder
 from seq2seq.interop.task_choice import TaskChoice, with_task
 from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
 from seq2seq.storage.model_folder import find_model, read_model
@@ -31,8 +30,15 @@ class Parent(NamedTuple):
     download_seconds: float = 0.0
 
     def inheritance(self) -> Inheritance:
-        text, is_imported = self.loaded.text, isinstance(self.loaded.tokenizers.source, ImportedTokenizer)
-        return Inheritance(self.loaded.network.config, text.lowercase, text.columns, lacks_characters=is_imported)
+        text, lacks_characters = self.loaded.text, self.loaded.tokenizers.source.is_of_pretrained_translator
+        return Inheritance(self.loaded.network.config, text.lowercase, text.columns, lacks_characters)
+
+    def check_corpora(self, corpora: Corpora) -> None:
+        if self.loaded.tokenizers.source.is_of_pretrained_translator and any(one.language for one in corpora.train):
+            raise InputError(
+                "A pretrained model is fine-tuned into one target language, and data.train has several. Train a model "
+                "for each."
+            )
 
 
 def read_parent(asked: Settings) -> Parent | None:
@@ -58,7 +64,12 @@ def _read(name: str) -> Parent:
     if is_pretrained(name):
         source = Pretrained(name)
         return Parent(importing.convert(source), files.sha256(weights.find(source)), source.download_seconds)
-    folder = find_model(name)
+    try:
+        folder = find_model(name)
+    except InputError as error:
+        if (owner := shadowing_folder(name)) is None:
+            raise
+        raise InputError(f"{error} The folder {owner} here keeps it from being taken for a name on the hub.") from None
     return Parent(read_model(folder), files.sha256(folder / WEIGHTS))
 
 

@@ -40,6 +40,8 @@ def plan_new_run(given: Settings) -> Plan:
     draft = choose(asked, task, parent.inheritance() if parent else None)
     corpora = task.open_corpora(draft.settings.data.with_corpora_of(given.data))
     _check_other_files(given)
+    if parent:
+        parent.check_corpora(corpora)
     return Plan(asked, draft, corpora, pairs_to_save, parent=parent)
 
 

@@ -9,7 +9,7 @@ from seq2seq.autodiff import Variable
 from seq2seq.autodiff.tensor import array_of
 from seq2seq.config.settings import Settings, TrainSettings
 from seq2seq.kernels import Array, Workers
-from seq2seq.optim.adapters import Adapter
+from seq2seq.optim.adapters import Adapter, LastRows
 from seq2seq.optim.ema import EMA
 from seq2seq.optim.muon import MuonRule
 from seq2seq.optim.rules import AdamRule, Hyperparameters, SGDRule, UpdateRule
@@ -39,7 +39,7 @@ class TrainState:
             self._optimized = {
                 f"{name}.{part}": step for name, one in self._adapters.items() for part, step in one.steps.items()
             }
-            tables = [step for name, step in self._optimized.items() if name.endswith(".rows")]
+            tables = [one.steps["rows"] for one in self._adapters.values() if isinstance(one, LastRows)]
         self._ema: EMA | None = None
         if train.average_steps:
             self.loaded = replace(loaded, network=copy.deepcopy(loaded.network))

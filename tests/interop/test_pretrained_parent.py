@@ -62,10 +62,10 @@ def test_with_no_languages_the_likelier_prefix_is_taken(t5, tmp_path):
 
 def test_no_character_becomes_unknown_and_a_new_sign_stays_protected(parent, tmp_path):
     config = config_for(tmp_path, parent, data__target_lang="de")
-    write_tsv(tmp_path / "train.tsv", [*toy_pairs(60), ("one → two", "eins → zwölf")])
+    write_tsv(tmp_path / "train.tsv", [*toy_pairs(60), ("one → two", "eins → zwœlf")])
     run = seq2seq.train(config)
     assert "are unknown" not in log_of(run)
-    assert read_model(run.path / "model").tokenizers.target.tokens()[-3:] == ["→", "ö", "ü"]
+    assert read_model(run.path / "model").tokenizers.target.tokens()[-2:] == ["→", "œ"]
     assert seq2seq.load(run).translate(["two → six"])[0].count("→") == 1
 
 
@@ -74,6 +74,20 @@ def test_a_prefix_is_refused_for_any_other_parent(tmp_path):
     with pytest.raises(seq2seq.InputError, match="is for T5 models"):
         seq2seq.train(config_for(tmp_path, tmp_path / "marian", data__task_prefix="summarize:"))
     assert not (tmp_path / "run").exists()
+
+
+def test_several_target_languages_are_refused(parent, tmp_path):
+    corpora = [{"path": str(tmp_path / "train.tsv"), "target_lang": language} for language in ("de", "fr")]
+    with pytest.raises(seq2seq.InputError, match="into one target language"):
+        seq2seq.train(config_for(tmp_path, parent, data__train=corpora, data__valid="none"))
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("language", "tag"), [(None, None), ("nl", ">>nld<<")])
+def test_a_parent_with_language_tags_gets_one_or_says_that_it_needs_one(marian, tmp_path, language, tag):
+    run = seq2seq.train(config_for(tmp_path, marian[0], data__target_lang=language))
+    assert read_model(run.path / "model").tokenizers.source.default_tag == tag
+    assert ("Begin each source with a language's tag" in log_of(run)) == (tag is None)
 
 
 def test_a_name_is_downloaded_and_a_broken_download_leaves_nothing(parent, tmp_path, monkeypatch):
@@ -107,13 +121,16 @@ def test_a_name_is_downloaded_and_a_broken_download_leaves_nothing(parent, tmp_p
         ({}, 10**8, None),
         ({"train.learning_rate": 1e-4}, 200_000, None),
         ({"train.optimizer": "sgd"}, 200_000, None),
+        ({"train.optimizer": "adam"}, 200_000, 16),
+        ({"train.freeze": ["encoder", "decoder"]}, 200_000, None),
     ],
 )
 def test_a_large_parent_gets_low_rank_updates_unless_a_rate_is_given_or_there_is_much_to_learn(given, tokens, rank):
     sizes = {"model.encoder_layers": 6, "model.decoder_layers": 6, "model.dim": 512, "model.ffn_dim": 2048}
     settings = unflatten({"output": "x", "data.train": "x", "train.init_from": "x"} | sizes | given)
-    corpus = sizing.CorpusStatistics(tokens // 20, tokens, tokens, 32_000, word_list=False)
+    corpus = sizing.CorpusStatistics(tokens // 20, tokens, tokens, 32_000, False, for_pretrained_translator=True)
     assert sizing.fit(settings, given, corpus, threads=2).get("train.lora_rank") == rank
+    assert "train.lora_rank" not in sizing.fit(settings, given, corpus._replace(for_pretrained_translator=False), 2)
 
 
 @pytest.mark.parametrize("marian", ["as OPUS-MT"], indirect=True)

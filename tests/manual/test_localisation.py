@@ -6,12 +6,14 @@ from pathlib import Path
 
 import polib
 
+import small_models
 from examples import follow
 from helpers import SAMPLES, write_tsv
 
 
 def test_the_guide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    small_models.write_t5(Path("google-t5/t5-small"))  # A folder of that name stands in for the hub.
     for name in ("old.po", "reviewed.po"):
         shutil.copy(SAMPLES / "sample.po", name)
     Path("new.po").write_text('msgid "The kettle is on the stove."\nmsgstr ""\n\nmsgid "The bridge"\nmsgstr ""\n')
@@ -19,7 +21,9 @@ def test_the_guide(tmp_path, monkeypatch):
     Path("new.xlf").write_text(re.sub("<target.*</target>", "", xliff), "utf-8")
     write_tsv(Path("terms.tsv"), [("bridge", "Brücke")])
 
-    *_, scored, _, with_placeholders, with_term = follow("docs/localisation.md")
+    *_, scored, _, with_placeholders, with_term = follow(
+        "docs/localisation.md", skip=("pip ",), brief=["--set=train.max_steps=2"]
+    )
 
     recalled, drafted = polib.pofile("filled.po")
     assert recalled.msgstr == "Der Kessel steht auf dem Herd."

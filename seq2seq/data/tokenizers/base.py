@@ -24,6 +24,7 @@ class Tokenizer(ABC):
     start: int  # the id of BOS
     end: int  # the id of EOS
     tags: tuple[str, ...] = ()  # the prefix tags that come with an imported vocabulary, such as >>deu<<
+    is_of_pretrained_translator = False  # Such a one has no tokens for bytes, and gains no markers.
     writes_unknown = False  # whether the model's raw output may have UNK, which then decodes to nothing
     prefix_length = 0  # the number of tokens that `encode` puts before each text, such as T5's task prefix
 

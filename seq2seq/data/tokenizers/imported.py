@@ -20,6 +20,8 @@ _SPACE = "▁"  # as SentencePiece spells it
 class ImportedTokenizer(Tokenizer):
     """Serves one side of the model. It has no tokens for bytes, so a character outside its vocabulary is unknown."""
 
+    is_of_pretrained_translator = True
+
     def __init__(self, model: bytes, vocabulary: Sequence[str]) -> None:
         self.model = model
         self._pieces, self._vocabulary = load_pieces(model), list(vocabulary)
