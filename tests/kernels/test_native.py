@@ -106,14 +106,23 @@ def test_matmul(fast, m, k, n, transposed):
 def test_int8_products(native, m, k, n):
     # Values on the grids, so that no rounding tie can part the two, and at their ends, where a sum could saturate.
     a, b = strided(m, k), strided(n, k).T
-    a[:], b[:] = random.choice([0, 5, 126, 127, 127], a.shape), random.choice([-127, -3, 90, 127, 127], b.shape)
-    a[:, 0], a[:, -1], b[0] = 0, 127, -127
+    a[:], b[:] = random.choice([0, 5, 126, 127, 127], a.shape), random.choice([-31, -3, 20, 31, 31], b.shape)
+    a[:, 0], a[:, -1], b[:16] = 0, 127, 0
+    b[0], b[-1 if k < 16 else 5] = 127, 127
     a, b = a * abs(floats(m, 1)) + floats(m, 1), b * floats(n)
     for kernel_set in (native, kernels.KernelSet()):
         out, bias = strided(m, n), floats(n)
         expected = np.maximum(out + a.astype(float) @ b + bias, 0)
         kernel_set.matmul(a, kernel_set.pack(b, True), out, True, bias, True)
         np.testing.assert_allclose(out, expected, atol=2e-6 * 127 * 127 * k)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_int8_sums_do_not_overflow_where_all_factors_are_largest(native, sign):
+    a, b, out = np.ones((5, 80), np.float32), np.full((80, 19), sign, np.float32), floats(5, 19)
+    a[:, -1] = 0
+    native.matmul(a, native.pack(b, True), out)
+    np.testing.assert_allclose(out, 79 * sign, rtol=0.01)
 
 
 def test_int8_rounds_as_the_reference_does_and_keeps_nan(native):

@@ -1,8 +1,9 @@
 // The matrix product with 8-bit weights.
 //
-// x86 multiplies unsigned bytes by signed bytes and adds each two neighbours in 16 bits, where the sum can saturate.
-// The left factor is therefore rounded to 7 bits, since 2 * 127 * 127 fits. All sets round in this way, even those with
-// VNNI, which would not saturate.
+// x86 multiplies unsigned bytes by signed bytes and adds each two neighbours in 16 bits. Widening those sums costs as
+// much as the products, so four of them are first added in 16 bits. To keep that from overflowing, the left factor is
+// rounded to 7 bits, and the eight weights that meet in one sum have at most 258 levels of each sign: 127 * 258 < 2^15.
+// All sets round in this way, even those with VNNI, which would not overflow.
 #pragma once
 
 #include "matmul.h"
@@ -13,15 +14,25 @@ namespace {
 constexpr Size BYTE_ROWS = REGISTERS == 32 ? 6 : 4, BYTE_VECTORS = REGISTERS / 8, BYTE_PANEL = BYTE_VECTORS * LANES;
 constexpr Size BYTE_BLOCK = 1 << 17;  // bytes of weights that stay in the second-level cache while rows pass by
 constexpr Size QUANTIZED_ROWS = 240;  // rows that are quantised at a time, and stay in that cache too
+constexpr Size RUN = 4;               // groups of four bytes whose products are added in 16 bits
+constexpr float RUN_LEVELS = 254;     // Rounding eight weights may add four levels to these.
+
+#if defined(__AVX2__)
+typedef uint16_t ShortVec __attribute__((vector_size(4 * LANES)));
+#endif
+// multiply_pairs adds the products of each two neighbouring bytes, and add_pairs adds each two neighbours of those.
+#if defined(__AVX512BW__)
+S2S_INLINE ShortVec multiply_pairs(IntVec a, IntVec b) { return (ShortVec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b); }
+S2S_INLINE IntVec add_pairs(ShortVec x) { return (IntVec)_mm512_madd_epi16((__m512i)x, _mm512_set1_epi16(1)); }
+#elif defined(__AVX2__)
+S2S_INLINE ShortVec multiply_pairs(IntVec a, IntVec b) { return (ShortVec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b); }
+S2S_INLINE IntVec add_pairs(ShortVec x) { return (IntVec)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(1)); }
+#endif
 
 // Returns, in each lane, the sum of the four products of that lane's bytes.
 S2S_INLINE IntVec dot_bytes(IntVec unsigned_bytes, IntVec signed_bytes) {
-#if defined(__AVX512BW__)
-  return (IntVec)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes),
-                                   _mm512_set1_epi16(1));
-#elif defined(__AVX2__)
-  return (IntVec)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes),
-                                   _mm256_set1_epi16(1));
+#if defined(__AVX2__)
+  return add_pairs(multiply_pairs(unsigned_bytes, signed_bytes));
 #else
   IntVec total{};
   for (int shift = 0; shift < 32; shift += 8)
@@ -46,20 +57,46 @@ S2S_INLINE Size panel_floats(Size depth) { return (2 + (depth + 3) / 4) * BYTE_P
 
 Size quantized_size(Size rows, Size cols) { return round_up(cols, BYTE_PANEL) / BYTE_PANEL * panel_floats(rows); }
 
-void quantize(Factor b, float* packed) {
-  clear(packed, quantized_size(b.rows, b.cols));
-  for (Size col = 0; col < b.cols; ++col) {
-    float* const column = packed + col / BYTE_PANEL * panel_floats(b.rows) + col % BYTE_PANEL;
-    float top = 0;
-    for (Size k = 0; k < b.rows; ++k) top = max(top, __builtin_fabsf(*b.at(k, col)));
-    const float inverse = top > 0 ? 127 / top : 0;
-    int32_t total = 0;
-    for (Size k = 0; k < b.rows; ++k) {
-      const int32_t level = static_cast<int32_t>(*b.at(k, col) * inverse + 127.5f) - 127;
-      reinterpret_cast<signed char*>(column + (2 + k / 4) * BYTE_PANEL)[k % 4] = static_cast<signed char>(level);
-      total += level;
+// Returns for each of LANES columns the size that becomes level 127. They are given as [depth][LANES], in whole runs.
+S2S_INLINE Vec top_sizes(const float* columns, Size depth) {
+  Vec top{};
+  for (Size start = 0; start < depth; start += 4 * RUN) {
+    for (Size pair = start; pair < start + 4; pair += 2) {
+      Vec positive{}, negative{};
+      for (Size i = 0; i < 2 * RUN; ++i) {
+        const Vec w = load(columns + (pair + i / 2 * 4 + i % 2) * LANES);
+        positive += max(w, Vec{}), negative += max(-w, Vec{}), top = max(top, max(w, -w));
+      }
+      top = max(top, max(positive, negative) * (127 / RUN_LEVELS));
     }
-    column[0] = top / 127, column[BYTE_PANEL] = total * column[0];
+  }
+  return top;
+}
+
+void quantize(Factor b, float* packed) {
+  const Size depth = round_up(b.rows, 4 * RUN);
+  float* const columns = scratch(depth * LANES);
+  for (Size left = 0; left < round_up(b.cols, BYTE_PANEL); left += LANES) {
+    const Size width = left < b.cols ? min(LANES, b.cols - left) : 0;
+    clear(columns, depth * LANES);
+    if (width == LANES && b.row_stride == 1) {
+      transpose(b.at(0, left), b.col_stride, LANES, b.rows, columns, LANES);
+    } else {
+      for (Size k = 0; k < b.rows; ++k)
+        for (Size col = 0; col < width; ++col) columns[k * LANES + col] = *b.at(k, left + col);
+    }
+    float* const panel = packed + left / BYTE_PANEL * panel_floats(b.rows) + left % BYTE_PANEL;
+    const Vec top = top_sizes(columns, depth), inverse = top > 0.0f ? 127.0f / top : Vec{};
+    IntVec total{};
+    for (Size k = 0; k < b.rows; k += 4) {
+      BitVec bytes{};
+      for (int i = 0; i < 4; ++i) {
+        const IntVec level = convert<IntVec>(load(columns + (k + i) * LANES) * inverse + 127.5f) - 127;
+        bytes |= ((BitVec)level & 255) << 8 * i, total += level;
+      }
+      store(panel + (2 + k / 4) * BYTE_PANEL, bytes);
+    }
+    store(panel, top / 127.0f), store(panel + BYTE_PANEL, convert<Vec>(total) * (top / 127.0f));
   }
 }
 
@@ -79,9 +116,45 @@ S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
     const IntVec rounded = convert<IntVec>((load(x + i) - least) * inverse + 0.5f);
     _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_cvtepi32_epi8((__m512i)rounded));
   }
+#elif defined(__AVX2__)
+  for (; i + LANES <= size; i += LANES) {
+    const __m256i rounded = (__m256i)(convert<IntVec>((load(x + i) - least) * inverse + 0.5f) & 127);
+    const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(levels + i), _mm_packus_epi16(shorts, shorts));
+  }
 #endif
   for (; i < size; ++i) levels[i] = static_cast<int32_t>((x[i] - least) * inverse + 0.5f) & 127;
 }
+
+#if defined(__AVX2__)
+// Adds the products of one run to a tile's sums. The short sums take up the registers, so the long ones wait in memory.
+template <Size ROWS>
+S2S_INLINE void add_run(Matrix a, const float* panel, Size first, IntVec (&sums)[ROWS][BYTE_VECTORS]) {
+  ShortVec short_sums[ROWS][BYTE_VECTORS];
+#pragma GCC unroll 4
+  for (Size i = 0; i < RUN; ++i) {
+    IntVec b[BYTE_VECTORS];
+#pragma GCC unroll 8
+    for (Size v = 0; v < BYTE_VECTORS; ++v) b[v] = load<IntVec>(panel + (first + i) * BYTE_PANEL + v * LANES);
+#pragma GCC unroll 8
+    for (Size row = 0; row < ROWS; ++row) {
+      IntVec x;  // On AMD's processors this instruction takes no arithmetic unit, unlike the one for integers.
+      __asm__("vbroadcastss %1, %0" : "=v"(x) : "m"(a[row][first + i]));
+#pragma GCC unroll 8
+      for (Size v = 0; v < BYTE_VECTORS; ++v) {
+        ShortVec sum = multiply_pairs(x, b[v]);
+        if (i > 0) sum += short_sums[row][v];
+        __asm__ volatile("" : "+v"(sum));  // The compiler would regroup the sums, and run out of registers.
+        short_sums[row][v] = sum;
+        if (i == RUN - 1) {
+          sums[row][v] += add_pairs(sum);
+          __asm__ volatile("" : "+m"(sums[row][v]));
+        }
+      }
+    }
+  }
+}
+#endif
 
 template <Size ROWS, bool VNNI>
 S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Size out_stride, Size width,
@@ -89,7 +162,11 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
   IntVec sums[ROWS][BYTE_VECTORS] = {};
   for (Size row = 0; row < ROWS; ++row)
     for (Size col = 0; col < BYTE_PANEL; col += 16) __builtin_prefetch(out + row * out_stride + col, 1);
-  for (Size k = 2; k < a.cols; ++k) {
+  Size k = 2;
+#if defined(__AVX2__)
+  for (; !VNNI && k + RUN <= a.cols; k += RUN) add_run(a, panel, k, sums);
+#endif
+  for (; k < a.cols; ++k) {
     IntVec b[BYTE_VECTORS];
 #pragma GCC unroll 8
     for (Size v = 0; v < BYTE_VECTORS; ++v) b[v] = load<IntVec>(panel + k * BYTE_PANEL + v * LANES);

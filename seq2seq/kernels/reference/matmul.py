@@ -22,10 +22,10 @@ class MatmulKernels(ArrayKernels):
     def pack(self, b: Array, int8: bool = False) -> Packed:
         """Prepare a matrix to be the right factor of several products.
 
-        With `int8`, each column is rounded to 255 levels around zero, and `matmul` rounds each row of the left factor
-        to 128 levels between its least and its greatest value.
+        With `int8`, each column is rounded to at most 255 levels around zero, and `matmul` rounds each row of the left
+        factor to 128 levels between its least and its greatest value.
         """
-        return _Quantized(_rounded(b, 0, abs(b).max(0))) if int8 else b
+        return _Quantized(_rounded(b, 0, _top_sizes(b))) if int8 else b
 
     def matmul(
         self,
@@ -50,6 +50,17 @@ class MatmulKernels(ArrayKernels):
             out += bias
         if relu:
             np.maximum(out, 0, out=out)
+
+
+def _top_sizes(b: Array) -> Array:
+    """Return for each column the size that becomes level 127.
+
+    The native kernels add the products of eight weights in 16 bits, so those may have only 254 levels of each sign.
+    """
+    runs = np.pad(b, ((0, -len(b) % 16), (0, 0))).reshape(-1, 4, 2, 2, b.shape[1])  # [run, group, pair, weight, column]
+    of_one_sign = np.maximum(np.maximum(runs, 0).sum((1, 3)), np.maximum(-runs, 0).sum((1, 3)))
+    top: Array = np.maximum(abs(b).max(0), of_one_sign.max((0, 1)) * 127 / 254)
+    return top
 
 
 def _rounded(x: Array, low: Array | int, high: Array) -> Array:
