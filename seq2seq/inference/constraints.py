@@ -114,6 +114,8 @@ class ConstrainedDecoder:
         phrases, last_ordered = [], None
         for index, stand_in in enumerate(needs.piece.stand_ins):
             spellings = self._spellings(stand_in, may_attach=not self._stands_alone(stand_in, needs.piece))
+            if spellings and stand_in.isdecimal():
+                spellings += self._with_punctuation(stand_in, needs.piece.text)
             whole_word = stand_in.isdecimal() and not self._target.splits_into_characters
             if stand_in in needs.ordered:
                 phrases.append(Phrase(spellings, whole_word, after=last_ordered))
@@ -121,6 +123,15 @@ class ConstrainedDecoder:
             else:
                 phrases.append(Phrase(spellings, whole_word))
         return phrases
+
+    def _with_punctuation(self, number: str, source: str) -> list[Tokens]:
+        """Return the tokens that hold the number with the signs that the source has beside it, such as `9,` or `(9)`.
+
+        A model that has such a token hardly writes the two apart, and would drop the sign.
+        """
+        texts = ((id, self._surfaces[id].strip()) for id in self._tokens_holding(number))
+        signs = ((id, text.replace(number, "", 1)) for id, text in texts if text in source)
+        return [(id,) for id, rest in signs if rest and not any(map(str.isalnum, rest))]
 
     def _stands_alone(self, stand_in: str, piece: Piece) -> bool:
         """Tell whether a protected span has to follow a space. The search would otherwise put it inside a word."""
