@@ -18,20 +18,23 @@ from collections.abc import Callable
 from pathlib import Path
 
 import seq2seq
+from seq2seq.storage.model_folder import find_model, read_model
 
 PEER = """
 import json, sys
 sys.modules.update(torch=None, transformers=None)
 import ctranslate2, sentencepiece
-folder, source, output, precision, beam, (inter, intra, batch) = json.loads(sys.argv[1])
+folder, source, output, prefix, precision, beam, (inter, intra, batch) = json.loads(sys.argv[1])
 pieces = [sentencepiece.SentencePieceProcessor(f"{folder}/{side}.spm") for side in ("source", "target")]
 translator = ctranslate2.Translator(folder, compute_type=precision, inter_threads=inter, intra_threads=intra)
 lines = pieces[0].encode(open(source, encoding="utf-8").read().splitlines(), out_type=str, num_threads=inter * intra)
+lines = [prefix + line for line in lines]
 results = translator.translate_batch(lines, beam_size=beam, max_batch_size=batch, max_decoding_length=LONGEST)
 texts = pieces[1].decode([result.hypotheses[0] for result in results], num_threads=inter * intra)
 open(output, "w", encoding="utf-8").write("".join(text + "\\n" for text in texts))
 """
 S2S = [sys.executable, "-m", "s2s_cli"]
+_TRIAL_LINES = 128  # at least, so that the largest batch of a beam search fills two threads
 Layout = tuple[int, int, int]  # inter-op threads, intra-op threads, sentences in a batch
 
 
@@ -39,9 +42,10 @@ class Contest:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.options, self.folder, self.export = options, folder, str(folder / "export")
         self.lines = list(dict.fromkeys(Path(options.input).read_text("utf-8").splitlines()))[: options.lines]
-        for name, count in (("all", len(self.lines)), ("trial", len(self.lines) // 20 + 1)):
+        for name, count in (("all", len(self.lines)), ("trial", max(len(self.lines) // 20, _TRIAL_LINES))):
             (folder / name).write_text("".join(f"{line}\n" for line in self.lines[:count]), "utf-8")
         seconds([*S2S, "export", "--model", options.model, "--format=ctranslate2", "--output", self.export])
+        self.prefix = list(getattr(read_model(find_model(options.model)).tokenizers.source, "prefix_tokens", ()))
 
     def ours(self, precision: str, beam: int) -> float:
         files = ["--input", str(self.folder / "all"), "--output", str(self.folder / "ours")]
@@ -50,7 +54,7 @@ class Contest:
         return seconds([*S2S, "test", "--model", self.options.model, *files, *search, *cap])
 
     def peer(self, precision: str, beam: int, layout: Layout, lines: str = "all") -> float:
-        job = [self.export, str(self.folder / lines), str(self.folder / "peer"), precision, beam, layout]
+        job = [self.export, str(self.folder / lines), str(self.folder / "peer"), self.prefix, precision, beam, layout]
         return seconds(
             [sys.executable, "-c", PEER.replace("LONGEST", str(self.options.max_length or 100)), json.dumps(job)]
         )
@@ -93,7 +97,7 @@ class Contest:
             translator = ctranslate2.Translator(self.export, compute_type=precision, intra_threads=threads)
 
             def translate(line: str) -> object:
-                tokens = [source.encode(line, out_type=str)]
+                tokens = [self.prefix + source.encode(line, out_type=str)]
                 (result,) = translator.translate_batch(tokens, beam_size=5, max_decoding_length=longest or 100)
                 return target.decode(result.hypotheses[0])
 
@@ -119,8 +123,14 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--max-length", type=int, help="for both; it evens out the work of a barely trained model")
+    parser.add_argument("--only", metavar="PRECISION,BEAM", help="time one case, such as int8,4")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        contest = Contest(parser.parse_args(), Path(folder))
+        contest = Contest(options, Path(folder))
+        if options.only:
+            precision, width = options.only.split(",")
+            print(contest.throughput(precision, int(width)))
+            return
         for precision, beam in itertools.product(("float32", "int8"), (5, 1)):
             print(f"{precision:7} beam {beam}: {contest.throughput(precision, beam)}", flush=True)
         for precision in ("float32", "int8"):

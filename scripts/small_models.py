@@ -62,12 +62,14 @@ def write_marian(folder: Path) -> None:
         (folder / f"{side}.spm").write_bytes(model.getvalue())
 
 
-def write_t5(folder: Path) -> None:
+def write_t5(folder: Path, longer_tokens: tuple[str, ...] = ()) -> None:
     model, prefix = io.BytesIO(), "translate English to German: "
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([prefix + string.ascii_letters + string.digits + "äöü"]),
         model_writer=model,
         model_type="char",
+        user_defined_symbols=list(longer_tokens),
+        normalization_rule_name="identity",  # The table for NFKC would be a hundred times the rest.
         character_coverage=1.0,
         minloglevel=2,
     )

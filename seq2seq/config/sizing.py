@@ -38,7 +38,7 @@ _OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a
 _SAMPLED_TOKENS, _MIN_VOCAB_FOR_SAMPLING = 400, 4000
 _USUAL_CANDIDATES = 2200  # A sampled softmax costs about as much as a whole one over so many tokens.
 
-LORA_RATE = 0.003
+LORA_RATE = 0.0015
 _LORA_RANK = 16
 _LARGE_PARENT = 20e6  # weights
 _WEIGHTS_PER_TOKEN_FOR_LORA = 20  # A run that sees more text than this allows has more to learn than a low rank holds.

@@ -65,11 +65,13 @@ class PairPreparation(Preparation):
 
     def _make(self, folder: Path, origin: TokenizerOrigin, threads: int) -> Written:
         settings, selection = self._settings, Selection(self._settings)
-        found = survey((pair for corpus in self._corpora for pair in selection.pairs(corpus)), settings, self._tags)
+        is_pretrained = bool(origin.fixed and origin.fixed.source.is_of_pretrained_translator)
+        pairs = (pair for corpus in self._corpora for pair in selection.pairs(corpus))
+        found = survey(pairs, settings, self._tags, is_model_slow=is_pretrained)
         if not found.sample:
             raise selection.nothing_left()
         contents, protections = self._examine(found.sample)
-        if origin.fixed and origin.fixed.source.is_of_pretrained_translator:
+        if is_pretrained:
             protections = [name for name in protections if name not in NEED_STAND_INS]  # It gains no markers to learn.
         augmentations: list[Augmentation] = []
         augmented: Pairs = []

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 SAMPLE_PAIRS = 100_000
 _MAX_HELD_OUT = 1000
+_MAX_HELD_OUT_FOR_SLOW = 200  # For a pretrained translator, a thousand would take a quarter of a five-minute run.
 _KEYS_PER_HELD_OUT = 20
 
 
@@ -58,7 +59,7 @@ class _DistinctKeys:
         return [self._lowest[rank] for rank in sorted(self._lowest)[:count]]
 
 
-def survey(pairs: Iterable[Pair], settings: DataSettings, tags: TagSet) -> Survey:
+def survey(pairs: Iterable[Pair], settings: DataSettings, tags: TagSet, is_model_slow: bool = False) -> Survey:
     """Hold out one distinct key in twenty of each language, up to about a thousand real pairs in all."""
     rng, count = random.Random(1), 0
     holds_out, max_length = settings.valid is None, settings.max_length
@@ -73,7 +74,7 @@ def survey(pairs: Iterable[Pair], settings: DataSettings, tags: TagSet) -> Surve
             (prefixes, _), key = tags.split(source)
             if SYNTHETIC not in prefixes:
                 by_language[prefixes].add(key, (source, target))
-    most = _MAX_HELD_OUT // max(len(by_language), 1)
+    most = (_MAX_HELD_OUT_FOR_SLOW if is_model_slow else _MAX_HELD_OUT) // max(len(by_language), 1)
     if tags.features and count:  # each lemma brings all of its forms, so fewer lemmas fill the slice
         lemmas = set(map(TagSet(features=True).strip, (source for source, _ in sample)))
         most = min(most, _MAX_HELD_OUT * len(lemmas) // count)

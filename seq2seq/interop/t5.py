@@ -105,6 +105,11 @@ def _stack_weights(theirs: Weights, stack: str, layers: int, gated: bool) -> Ite
 
 
 def _tokenizers(source: Pretrained, settings: _Settings, rows: int) -> Tokenizers:
+    if source.find("spiece.model") is None and source.find("tokenizer.json"):
+        raise source.error(
+            "it has no spiece.model, which `transformers` 5 does not save. Copy that file into its folder from the "
+            "model that it was fine-tuned from"
+        )
     try:
         target = T5Tokenizer.for_embedding(source.read("spiece.model"), rows)
     except MalformedFileError as error:

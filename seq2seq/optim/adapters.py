@@ -16,7 +16,7 @@ from seq2seq.autodiff.tensor import array_of, array_to_update, kernels_of, set_a
 from seq2seq.kernels import Array, Ids
 
 _ALPHA = 4  # A low-rank update is scaled by this over its rank, so that one learning rate suits every rank.
-_ROW_SCALE = 4  # A new row has much to learn from few examples, so its steps are large beside the table's spread.
+_ROW_SCALE = 8  # A new row has much to learn from few examples, so its steps are large beside the table's spread.
 
 
 class Adapter(ABC):

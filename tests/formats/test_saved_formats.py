@@ -3,7 +3,8 @@
 Each folder holds corpora, configs with their runs, and what those runs computed. Those in v1 are models and checkpoints
 alone. Those in v1-0.1.0 are whole run folders and a graph, which `record.py` wrote with that release. The one in
 v2-plugin is a user's own model, and the one in v2-real-text has protections, a lexicon and a confidence. The one in
-v2-languages is a multilingual ensemble that copies unseen letters, and was given a search.json. These tests use only
+v2-languages is a multilingual ensemble that copies unseen letters, and was given a search.json. The one in v2-t5 is
+a T5 with random weights that has gained a letter and a low-rank update. These tests use only
 public names, so that they hold however the code is arranged.
 """
 

@@ -3,14 +3,17 @@
 import copy
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import seq2seq
+import small_models
 from helpers import changed, events, needs, s2s, toy_config, toy_pairs
 from seq2seq import autodiff
 from seq2seq.inference.loading import int8_copy
+from seq2seq.inference.model import loaded_of
 from seq2seq.inference.scoring import as_batch, encode_pairs
 from seq2seq.interop.t5 import _stack_weights
 from seq2seq.nn.encoder_decoder import Decoding
@@ -123,6 +126,25 @@ def test_a_line_with_placeholders_is_translated_whole(t5, tmp_path):
     (result,) = model.search(["one %(name)s two {0}"], placeholders=True)
     assert [result.text.count(one) for one in ("%(name)s", "{0}")] == [1, 1]
     assert "in_parts" not in result.warnings
+
+
+def test_a_stand_in_may_share_a_token_with_the_sign_that_follows_it_in_the_source(tmp_path):
+    """T5 has tokens such as "9,". This model writes its likeliest one, "9.", wherever that is allowed."""
+    small_models.write_t5(tmp_path / "t5", ("9,", "9.", "9x", ",", "."))
+    s2s("import", tmp_path / "t5", "--target-lang=de", "--output", tmp_path / "model")
+    model = seq2seq.load(tmp_path / "model")
+    loaded = loaded_of(model)
+    tokens, head = loaded.tokenizers.target.tokens(), type(loaded.network.head)
+    bonus = np.array([{"9.": 90, "9x": 90, "9,": 60, "</s>": 30}.get(token, 0) for token in tokens], np.float32)
+    usual = head.__call__
+    with mock.patch.object(head, "__call__", lambda *arguments, **more: usual(*arguments, **more) + bonus):
+        assert model.translate(["a %s, b", "a %s."], placeholders=True) == ["%s,", "%s."]
+
+
+def test_a_folder_with_only_a_fast_tokenizer_is_refused_with_a_remedy(tmp_path):
+    small_models.write_t5(tmp_path / "t5")
+    (tmp_path / "t5/spiece.model").rename(tmp_path / "t5/tokenizer.json")
+    assert "Copy that file" in s2s("import", tmp_path / "t5", "--output", tmp_path / "model", status=2).stderr
 
 
 def test_it_goes_out_to_ctranslate2(t5, tmp_path):
