@@ -158,6 +158,7 @@ def _for_large_parent(
     """Choose the recipe for fine-tuning a large translator, which has time for a few hundred steps."""
     train, model = settings.train, settings.model.model_dump()
     chosen: Tree = {"train.label_smoothing": 0.0, "train.keep_checkpoints": 2}
+    chosen["train.metric"] = "loss"  # On so few pairs, chance would decide between the BLEU of two checkpoints.
     if settings.device == "cpu":
         chosen["train.sampled_softmax"] = _SAMPLED_TOKENS
         corpus = corpus._replace(softmax_classes=_USUAL_CANDIDATES)

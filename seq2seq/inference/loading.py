@@ -54,6 +54,7 @@ def _read_members(paths: Sequence[str | os.PathLike[str]]) -> LoadedModel:
         if other.tokenizers.files() != first.tokenizers.files() or other.text.lowercase != first.text.lowercase:
             raise InputError(
                 f"{path} and {paths[0]} have different tokenizers, so they cannot form an ensemble. Train the members "
-                "on the same training and validation files, or give them the same data.tokenizer.path."
+                "on the same training and validation files, or give them the same data.tokenizer.path. Fine-tuned "
+                "models differ if train.extend_vocabulary has added other tokens to each."
             )
     return replace(first, other_members=tuple(other.network for other in others))

@@ -116,11 +116,14 @@ class _LowRankGradient(AdaptedGradient):
 
 
 class LastRows(Adapter):
-    """Trains the rows of a table from `first` on, which are those of the tokens that a vocabulary has gained."""
+    """Trains the rows of a table from `first` on, which are those of the tokens that a vocabulary has gained.
 
-    def __init__(self, weight: Variable, first: int) -> None:
+    The `frozen` ones among them, counted from `first`, stay as they are.
+    """
+
+    def __init__(self, weight: Variable, first: int, frozen: Sequence[int] = ()) -> None:
         super().__init__(weight, _ROW_SCALE)
-        self.first = first
+        self.first, self._frozen = first, frozen
         rows = np.zeros((len(weight) - first, *weight.shape[1:]), np.float32)
         self.steps = {"rows": _variable_of(self._kernels.asarray(rows))}
 
@@ -128,6 +131,8 @@ class LastRows(Adapter):
         return _LastRowsGradient(self, *buffers)
 
     def merge(self) -> None:
+        for row in self._frozen:
+            array_of(self.steps["rows"])[row : row + 1].fill(0)
         step = array_of(self.steps["rows"]).reshape(-1)
         self._kernels.add_scaled(step, self.scale, array_to_update(self.weight)[-len(step) :])
         step.fill(0)

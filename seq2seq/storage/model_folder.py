@@ -44,7 +44,9 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     if folder.is_file() and folder.suffix.lower() == ".model" and not (folder.parent / CONFIG).exists():
         raise InputError(f"{folder} is a file, and a model of ours is a folder. {NOT_OURS}")
     problem = f"holds no {WEIGHTS}" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
-    raise InputError(f"{folder} {problem}. Give a run folder, its model folder, or one of its checkpoints.")
+    may_be_on_hub = not (folder.exists() or folder.parent.exists()) and len(folder.parts) == 2
+    hint = " A model on Hugging Face's hub has to be brought in with `s2s import` first." if may_be_on_hub else ""
+    raise InputError(f"{folder} {problem}. Give a run folder, its model folder, or one of its checkpoints.{hint}")
 
 
 def read_model(folder: Path) -> LoadedModel:

@@ -14,6 +14,7 @@ from seq2seq.data.corpus import open_corpora
 from seq2seq.data.multilingual import by_language, tag_corpora
 from seq2seq.data.prepare import read_held_out
 from seq2seq.data.prepared import TokenizerOrigin
+from seq2seq.data.tokenizers.t5 import T5Tokenizer
 from seq2seq.evaluation.metrics import Scores
 from seq2seq.kernels import Workers
 from seq2seq.storage.loaded_model import LoadedModel
@@ -67,7 +68,13 @@ class TranslationTask(Task):
         return audit(unflatten(in_force).data.with_corpora_of(asked.data), operations)
 
     def text_fields(self, loaded: LoadedModel) -> dict[str, Any]:
-        fields = loaded.text.model_dump(mode="json", exclude_none=True, exclude={"has_lexicon", "target_langs"})
+        fields = loaded.text.model_dump(
+            mode="json", exclude_none=True, exclude={"has_lexicon", "target_langs", "original_tokens"}
+        )
+        if isinstance(source := loaded.tokenizers.source, T5Tokenizer):
+            fields["task prefix"] = source.prefix or "none"
+        if loaded.text.original_tokens:
+            fields["added target tokens"] = loaded.tokenizers.target.size - loaded.text.original_tokens[1]
         if loaded.text.target_langs:
             fields["target_langs"] = ", ".join(loaded.text.target_langs)
         for tuned in loaded.search_defaults:

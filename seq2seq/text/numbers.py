@@ -18,6 +18,7 @@ _NUMBER = re.compile(
 )
 _AM_OR_PM = re.compile(r" ?[apAP](?:\.[mM]\.(?=,| [^A-Z])|\.?[mM]\b)")
 _THOUSANDS = re.compile(r"(?<=\d)\D(?=\d{3}(?!\d))")
+_ONE_SIGN_FOR_BOTH = re.compile(r"\d++([.,])(?:\d{3}\1)++\d\d?")  # 1.400.50 is no way to write 1,400.50.
 _MAX_WORD_NUMBER = 12  # A translation may have a number up to this that its source has as a word, or as a month.
 
 
@@ -79,6 +80,7 @@ def _key(number: Number) -> tuple[tuple[str, ...], bool]:
 def _groups(number: str) -> tuple[str, ...]:
     """Return the groups of digits in ASCII, with the thousands joined: 1,400.5 gives 1400 and 5, and -.5 -0 and 5."""
     digits = number.lstrip(_MINUS)
-    groups = re.findall(r"\d+", "0" + digits if digits[0] == "." else _THOUSANDS.sub("", digits))
+    joined = digits if _ONE_SIGN_FOR_BOTH.fullmatch(digits) else _THOUSANDS.sub("", digits)
+    groups = re.findall(r"\d+", "0" + digits if digits[0] == "." else joined)
     first, *rest = (group if group.isascii() else "".join(str(int(digit)) for digit in group) for group in groups)
     return first if digits == number else f"-{first}", *rest

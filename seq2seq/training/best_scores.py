@@ -12,6 +12,7 @@ from seq2seq.training.plan import Plan
 from seq2seq.training.progress import Best
 from seq2seq.training.run_folder import RunFolder
 
+_ENOUGH_PAIRS = 100
 _COMPARED = {"bleu": ("BLEU", ".2f"), "chrf": ("chrF", ".2f"), "accuracy": ("exact", ".1%"), "loss": ("loss", ".3f")}
 
 
@@ -44,7 +45,11 @@ def beside_parent(scores: Mapping[str, Any], folder: RunFolder) -> str | None:
         for name, (label, spec) in _COMPARED.items()
         if before.get(name) is not None and scores.get(name) is not None
     ]
-    return f"From the parent to this model, on the validation set: {', '.join(changes)}." if changes else None
+    if not changes:
+        return None
+    count = scores.get("sentences")
+    doubt = f" It has only {count} pairs, so much of that may be chance." if count and count < _ENOUGH_PAIRS else ""
+    return f"From the parent to this model, on the validation set: {', '.join(changes)}.{doubt}"
 
 
 def _recorded_scores(folder: RunFolder) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from seq2seq.data.tokenizers.t5 import T5Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.nn.module import Parameter
 from seq2seq.optim.adapters import Adapter, LastRows, LowRank
@@ -19,7 +20,7 @@ def adapters_for(loaded: LoadedModel, unfrozen: Mapping[str, Parameter], rank: i
         if len(weight.shape) == 2 and not weight.is_table:
             adapters[name] = LowRank(weight, min(rank, *weight.shape), random)
         elif first_new_row.get(weight, math.inf) < len(weight):
-            adapters[name] = LastRows(weight, first_new_row[weight])
+            adapters[name] = LastRows(weight, first_new_row[weight], _started_well(loaded, first_new_row[weight]))
     if not any(isinstance(adapter, LowRank) for adapter in adapters.values()):
         raise InputError("train.freeze leaves no matrix for a low-rank update. Set train.lora_rank to 0.")
     return adapters
@@ -43,3 +44,11 @@ def _first_new_rows(loaded: LoadedModel) -> dict[Parameter, int]:
             first |= {embedding.weight: sizes[side] for side, embedding in part.embeddings().items()}
             first[part.output] = sizes["target"]
     return first
+
+
+def _started_well(loaded: LoadedModel, first: int) -> list[int]:
+    """Return which of T5's new tokens are capitals such as Ä. Training would turn them all into the commonest."""
+    target = loaded.tokenizers.target
+    if not isinstance(target, T5Tokenizer):
+        return []
+    return [index for index, token in enumerate(target.tokens()[first:]) if target.small_forms(token)]

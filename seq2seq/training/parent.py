@@ -82,7 +82,7 @@ def for_corpus(parent: Parent, settings: Settings, corpora: Corpora) -> Parent:
         task = task._replace(prefix=_likeliest_prefix(loaded, source, settings, corpora))
         log.info(
             "The corpus names no target language, so the task is guessed from its pairs. If the guess is wrong, "
-            "give --source-lang and --target-lang, or set data.task_prefix."
+            "check the order of the columns, give --source-lang and --target-lang, or set data.task_prefix."
         )
     return parent._replace(loaded=with_task(loaded, task, str(settings.train.init_from)))
 

@@ -173,9 +173,9 @@ def _train(
         progress, best = trainer.progress, trainer.validator.saved_best()
         ended_early = trainer.limits.cooldown is not None
         log.info(
-            "Finished %s after %d steps and %s. The best model, of step %d, is in %s.",
+            "Finished %s after %s and %s. The best model, of step %d, is in %s.",
             "early" if ended_early else f"by {progress.stopped_by}",
-            progress.step,
+            "1 step" if progress.step == 1 else f"{progress.step} steps",
             format_duration(round(progress.seconds)),
             best.step if best else progress.step,
             folder.model,

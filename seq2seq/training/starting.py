@@ -13,8 +13,10 @@ from seq2seq.config.model_choices import model_config_for
 from seq2seq.config.model_settings import VectorSettings
 from seq2seq.config.settings import Settings
 from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.data.tokenizers.t5 import T5Tokenizer
 from seq2seq.data.vectors import Vectors, read_vectors
 from seq2seq.errors import InputError
+from seq2seq.kernels import Array
 from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.tasks.base import TrainingData
@@ -22,6 +24,7 @@ from seq2seq.training.lexical_start import start_from_translations
 
 log = logging.getLogger(__name__)
 
+_HINT_WEIGHT = 0.6
 _NEW_ROW_SPREAD = 0.3  # as a share of the standard deviation of the parent's rows
 
 
@@ -91,13 +94,28 @@ def _with_larger_vocabulary(parent: Network, tokenizers: Tokenizers, seed: int) 
             )
         values = array_of(old) if name in old_parameters else old.numpy()
         if old.shape != parameter.shape:
-            # A new row starts near the mean of the others, so that it disturbs the model little. T5 has read and
-            # written UNK in place of the new characters, so that row already fits them.
-            centre = values[tokenizers.target.unknown] if tokenizers.target.writes_unknown else values.mean(0)
+            # A new row starts near the mean of the others, so that it disturbs the model little.
             noise = random.standard_normal((len(parameter) - len(values), *values.shape[1:]))
-            new_rows = centre + _NEW_ROW_SPREAD * values.std(0) * noise
+            new_rows = values.mean(0) + _NEW_ROW_SPREAD * values.std(0) * noise
+            tokenizer = tokenizers.source if "source_embedding" in name else tokenizers.target
+            if isinstance(tokenizer, T5Tokenizer):
+                _start_capitals(new_rows, values, tokenizer)
             values = np.concatenate([values, new_rows], dtype=np.float32)
             if name in old_parameters:
                 set_array(old, values[: len(old)])
         set_array(parameter, values)
     return network
+
+
+def _start_capitals(new_rows: Array, rows: Array, tokenizer: T5Tokenizer) -> None:
+    """Start the rows of new capitals such as Ä from that of UNK, which T5 has learnt to read and write for them.
+
+    What tells their small letters apart is added, and then the model writes Ärzte and Öl even before it is trained.
+    """
+    hints = {}
+    for index, token in enumerate(tokenizer.tokens()[len(rows) :]):
+        if forms := tokenizer.small_forms(token):
+            letter, words = forms
+            hints[index] = (rows[letter] + rows[[letter, *words]].mean(0)) / 2
+    for index, hint in hints.items():
+        new_rows[index] = rows[tokenizer.unknown] + _HINT_WEIGHT * (hint - np.mean([*hints.values()], 0))

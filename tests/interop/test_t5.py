@@ -20,6 +20,7 @@ from seq2seq.nn.encoder_decoder import Decoding
 from seq2seq.nn.network import Regularization
 from seq2seq.nn.relative_positions import bucket_of_distance
 from seq2seq.storage.model_folder import read_model
+from seq2seq.training.starting import _with_larger_vocabulary
 
 
 def imported(t5, folder, *options):
@@ -145,6 +146,21 @@ def test_a_folder_with_only_a_fast_tokenizer_is_refused_with_a_remedy(tmp_path):
     small_models.write_t5(tmp_path / "t5")
     (tmp_path / "t5/spiece.model").rename(tmp_path / "t5/tokenizer.json")
     assert "Copy that file" in s2s("import", tmp_path / "t5", "--output", tmp_path / "model", status=2).stderr
+
+
+def test_only_a_new_capital_takes_the_place_of_unknown_and_it_brings_the_others_of_its_language(tmp_path):
+    small_models.write_t5(tmp_path / "t5")
+    s2s("import", tmp_path / "t5", "--target-lang=de", "--output", tmp_path / "model")
+    parent = read_model(tmp_path / "model")
+    old, rows = parent.tokenizers, parent.network.embedding.weight.numpy()
+    assert old.extended(lambda: [("a", "schön {")]).target.tokens()[old.target.size :] == ["{"]
+    new = old.extended(lambda: [("a", "Ärger schön {")])
+    assert new.target.tokens()[old.target.size :] == ["{", "Ä", "Ö"]
+    brace, *capitals = _with_larger_vocabulary(parent.network, new, 1).embedding.weight.numpy()[-3:]
+    unknown = rows[old.target.unknown]
+    np.testing.assert_allclose(np.mean(capitals, 0), unknown, atol=1e-6)
+    assert not np.allclose(*capitals)
+    assert np.linalg.norm(brace - rows.mean(0)) < np.linalg.norm(brace - unknown)
 
 
 def test_it_goes_out_to_ctranslate2(t5, tmp_path):

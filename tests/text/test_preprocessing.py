@@ -112,6 +112,8 @@ def test_digits_go_to_a_model_that_spells_them_out():
         ("at -5", "bei –5", True),
         ("a .75 bottle", "eine 0,75 Flasche", True),
         ("at -5", "bei 5", False),
+        ("1,400.50 euros", "1.400.50 Euro", False),
+        ("version 1.400.50", "Version 1.400.50", True),
         ("a .75 bottle", "eine 75 Flasche", False),
         ("9" * 5000, "9" * 5000 + " " + "8" * 5000, False),
     ],

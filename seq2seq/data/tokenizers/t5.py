@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 from seq2seq.data.tokenizers.base import are_tokens
 from seq2seq.data.tokenizers.imported import ImportedTokenizer, parse
@@ -11,6 +11,7 @@ from seq2seq.errors import MalformedFileError
 from seq2seq.text.special_tokens import TagSet
 
 _SENTINELS = 100  # In pretraining, these stood for the spans that the model had to fill in.
+_USUAL_LETTER = 0.0005  # as a share of all characters; German has ö six times as often
 _CONTROL_TOKEN = re.compile(r"<(?:extra_id|unused)_\d+>")
 
 
@@ -44,6 +45,28 @@ class T5Tokenizer(ImportedTokenizer):
             case model, vocabulary, {"prefix": prefix, "known_prefixes": [*known]} if are_tokens([prefix, *known]):
                 return cls(model, vocabulary, prefix, known)
         raise MalformedFileError("it is not a T5 tokenizer")
+
+    def extended(self, texts: Sequence[str], special_tokens: Sequence[str]) -> Self:
+        """One accented capital brings the others of its language, or the model would write Äl for Öl."""
+        text = "".join(texts)
+        capitals = [letter.upper() for letter in self._letters_without_capital]
+        if any(capital in text for capital in capitals):
+            usual = (one for one in capitals if text.count(one.lower()) >= _USUAL_LETTER * len(text))
+            texts = [*texts, *usual]
+        return super().extended(texts, special_tokens)
+
+    def small_forms(self, token: str) -> tuple[int, list[int]] | None:
+        """For a capital such as Ä, return the id of its small letter, and those of the words that begin with that."""
+        if (letter := token.lower()) == token or letter not in self._letters_without_capital:
+            return None
+        return self._ids[letter], [id for id, piece in enumerate(self._vocabulary) if piece.startswith(f"▁{letter}")]
+
+    @property
+    def _letters_without_capital(self) -> list[str]:
+        """The small Latin letters whose capitals the pretrained model wrote as UNK."""
+        small = (one for one in map(chr, range(0xE0, 0x250)) if one.islower() and len(one.upper()) == 1)
+        has = {piece for piece in self._vocabulary[: len(self._pieces)] if len(piece) == 1}
+        return [letter for letter in small if letter in has and letter.upper() not in has]
 
     def decode(self, ids: Sequence[int]) -> str:
         return super().decode([id for id in ids if id != self.unknown])
