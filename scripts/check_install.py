@@ -11,6 +11,7 @@ version that we allow, list it in a file and set PIP_CONSTRAINT to that file's a
 """
 
 import argparse
+import json
 import os
 import shlex
 import subprocess
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import time
 import tomllib
+import urllib.request
 import venv
 import zipfile
 from collections.abc import Callable
@@ -111,6 +113,9 @@ def check_default(environment: Environment) -> None:
     for suffix in ("xlsx", "tmx", "po"):
         sample = shlex.quote(str(ROOT / f"corpora/samples/sample.{suffix}"))
         environment.s2s(f"check --data {sample} --source-lang en --target-lang de")
+    for name, start in (("a.srt", "1\n00:00:01,000"), ("a.vtt", "WEBVTT\n\n00:00:01.000")):
+        (environment.folder / name).write_text(f"{start} --> 00:00:02{start[-4:]}\nnumber 7 is here\n")
+        expect(environment.s2s(f"test --model run --input {name}").startswith(start), "translated subtitles")
     environment.s2s("report run --output report.html")
     expect("<svg" in (environment.folder / "report.html").read_text("utf-8"), "curves in the report")
     environment.write_small_model("marian", "marian")
@@ -194,6 +199,21 @@ def check_plots(environment: Environment) -> None:
     expect((environment.folder / "attention.png").read_bytes().startswith(b"\x89PNG"), "a PNG file")
 
 
+def check_serve(environment: Environment) -> None:
+    """Start the server on a free port, fetch its page, and translate a line."""
+    environment.train()
+    command = [environment.programs / "s2s", "serve", "--model=run", "--port=0"]
+    with subprocess.Popen(command, cwd=environment.folder, env=environment.variables, stderr=subprocess.PIPE) as server:
+        try:
+            url = next((line.split()[-1].decode() for line in server.stderr or () if b"Listening" in line), None)
+            expect(url, "the server to start")
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            expect(b"<textarea" in opener.open(f"{url}").read(), "the page")
+            expect(json.load(opener.open(f"{url}translate", b"q=number+7"))["translatedText"], "a translation")
+        finally:
+            server.terminate()
+
+
 def check_torch(environment: Environment) -> None:
     """Train on the device that stands in for a GPU, and import a model that has only pytorch_model.bin."""
     environment.train("--device torch-cpu")
@@ -227,6 +247,7 @@ CHECKS: dict[str, Callable[[Environment], None]] = {
     "tensorboard": check_tensorboard,
     "graphdef": check_graphdef,
     "plots": check_plots,
+    "serve": check_serve,
     "mpi": check_mpi,
     "torch": check_torch,
 }

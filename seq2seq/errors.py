@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 # The modules that we import from the extras, and the package that brings each.
 _OPTIONAL_PACKAGES = {
+    "aiohttp": "aiohttp",
     "ctranslate2": "ctranslate2",
     "google": "protobuf",
     "google.protobuf": "protobuf",

@@ -97,7 +97,7 @@ def check_xliff(before, after):
 
 
 def _is_ours(element):
-    return _name(element) == "target" or element.get("from") == "s2s"
+    return _name(element) == "target" or "s2s" in (element.get("from"), element.get("origin"))
 
 
 def _check_target(holder):

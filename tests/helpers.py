@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -170,6 +171,15 @@ def read_pairs(path, target=None, **settings):
 def needs(module):
     """Skip without an optional package, but never in CI."""
     return __import__(module) if os.environ.get("CI") else pytest.importorskip(module)
+
+
+def program(name):
+    """Skip without it, but never in CI."""
+    path = shutil.which(name)
+    if not path and not os.environ.get("CI"):
+        pytest.skip(f"{name} is not installed")
+    assert path
+    return path
 
 
 def shared_data(name):

@@ -23,6 +23,7 @@ from s2s_cli.inspect import inspect
 from s2s_cli.report import report
 from s2s_cli.sample import sample
 from s2s_cli.score import score
+from s2s_cli.serve import serve
 from s2s_cli.test import test, translate
 from s2s_cli.train import train
 from s2s_cli.valid import valid
@@ -100,6 +101,7 @@ class _Commands(click.Group):
         compare,
         score,
         sample,
+        serve,
         check,
         inspect,
         visualize,

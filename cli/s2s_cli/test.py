@@ -23,9 +23,14 @@ if TYPE_CHECKING:
     "--input",
     metavar="FILE",
     default="-",
-    help="One sentence on each line; or a PO or XLIFF file to fill in.  [default: standard input]",
+    help="One sentence on each line; subtitles or HTML; or PO or XLIFF files to fill in, also a folder of them.  "
+    "[default: standard input]",
 )
 @click.option("--output", metavar="FILE", default="-", help="[default: standard output]")
+@click.option("--plain-lines", is_flag=True, help="Translate the input line by line, whatever it looks like.")
+@click.option("--in-place", is_flag=True, help="Fill in the catalogues where they are, and print a summary.")
+@click.option("--redraft", is_flag=True, help="Draft a catalogue's fuzzy entries and earlier drafts again.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary of a folder or of --in-place as JSON.")
 @options.languages
 @options.encoding
 @click.option("--columns", metavar="A", help="The input is a table, and this its source: a column, or lemma+features.")
@@ -54,6 +59,7 @@ def test(**typed: Any) -> None:
     echo "A dog runs." | s2s test --model run
     s2s test --model run --input test.en --output test.de
     s2s test --model run --input new.po --output filled.po --memory old.po
+    s2s test --model run --input locale --in-place --memory locale
     """
     from_config = ["input", "output"] if typed["sample"] else ["input", "output", "beam"]  # Sampling has no beam.
     given = options.with_config_defaults(typed, *from_config)
@@ -63,10 +69,19 @@ def test(**typed: Any) -> None:
         )
     if given["input"] != "-" and not Path(given["input"]).exists():
         raise InputError(f"--input {given['input']} does not exist.")
+    is_folder = given["input"] != "-" and Path(given["input"]).is_dir() and not given["columns"]
+    is_document = not is_folder and _is_document(given)
+    _check_flags(given, is_folder, is_document)
     model = options.load_model(given)
     protected = [given["input"], *options.files_read(given)]  # which --output may not replace
-    if _is_catalogue(given["input"]):
-        _translate_catalogue(model, given, protected)
+    if is_folder or given["in_place"]:
+        from s2s_cli.catalogues import fill_catalogues
+
+        fill_catalogues(model, given, protected)
+    elif is_document:
+        arguments = options.decoding_arguments(given)
+        with outputs.open_output(given["output"], protected, whole=True) as file:
+            file.write(model.translate_document(given["input"], redraft=given["redraft"], **arguments).content)
     else:
         _translate_lines(model, given, protected)
 
@@ -75,21 +90,27 @@ translate = copy.copy(test)
 translate.name, translate.short_help = "translate", "The same as test."
 
 
-def _is_catalogue(name: str) -> bool:
-    from seq2seq.documents.suffixes import may_be_catalogue
+def _is_document(given: options.Options) -> bool:
+    from seq2seq.documents.recognition import InputKind, recognise
 
-    if not may_be_catalogue(Path(name)):  # Plain lines should not wait for the import below.
+    if given["input"] == "-" or given["plain_lines"]:
         return False
-    from seq2seq.documents.formats import is_catalogue
+    try:
+        return recognise(Path(given["input"])) is not InputKind.LINES
+    except InputError:
+        if given["columns"]:  # A table may be JSON or a workbook.
+            return False
+        raise
 
-    return is_catalogue(Path(name))
 
-
-def _translate_catalogue(model: Model, given: options.Options, protected: outputs.Inputs) -> None:
-    if given["nbest"] or given["columns"] or given["format"] != "text":
-        raise InputError("A catalogue keeps its own form, so --nbest, --format and --columns do not apply to it.")
-    with outputs.open_output(given["output"], protected, whole=True) as file:
-        file.write(model.translate_document(given["input"], **options.decoding_arguments(given)).content)
+def _check_flags(given: options.Options, is_folder: bool, is_document: bool) -> None:
+    if not (is_folder or is_document):
+        if given["in_place"] or given["redraft"]:
+            raise InputError("--in-place and --redraft are for catalogues. Name one, or a folder, with --input.")
+    elif given["nbest"] or given["columns"] or given["format"] != "text":
+        raise InputError("A document keeps its own form, so --nbest, --format and --columns do not apply to it.")
+    if given["as_json"] and not (is_folder or given["in_place"]):
+        raise InputError("--json is for the summary of a folder or of --in-place. For lines, give --format jsonl.")
 
 
 def _translate_lines(model: Model, given: options.Options, protected: outputs.Inputs) -> None:

@@ -79,6 +79,13 @@ def model_name(tag: str) -> str:
     return generic("-".join([_CODES.get(first, first), *qualifiers]))
 
 
+def bcp_47(name: str) -> str | None:
+    """Return the tag that web pages and XLIFF use for a name such as `de`, `pt_BR` or `German`, if there is one."""
+    first, *rest = re.split("[-_]", name.strip().removesuffix("-*"))
+    tag = "-".join([language(first), *rest])
+    return tag if re.fullmatch(r"[a-z]{2,3}(-[A-Za-z0-9]{1,8})*", tag) else None
+
+
 def is_range(tag: str) -> bool:
     """Tell whether the tag stands for every region and script of a language, as `en-*` does."""
     return canonical(tag).endswith("-*")

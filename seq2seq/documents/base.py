@@ -30,8 +30,23 @@ class Source(NamedTuple):
     omissions: int = 0  # how many of the plural's placeholders a remembered translation may lack
 
 
+class NearMatch(NamedTuple):
+    """A translation of a similar source, which is offered beside a draft."""
+
+    source: str
+    translation: str
+    similarity: int  # in percent
+
+
+class Note(NamedTuple):
+    """What the reviewer of a draft is told."""
+
+    text: str
+    near_match: NearMatch | None = None
+
+
 class UntranslatedEntry(NamedTuple):
-    """An entry that lacks its translation. It gets one for each of its sources, or none at all."""
+    """An entry that lacks its translation, or is to be drafted again. It gets one for each source, or none at all."""
 
     line: int
     sources: Sequence[Source]  # its missing plural forms, or segments that share an inline element
@@ -51,14 +66,14 @@ class Catalogue(ABC):
         """Yield every source with its line, whether it is translated or not."""
 
     @abstractmethod
-    def edits(self, index: int, translations: Sequence[str]) -> list[Edit] | None:
+    def edits(self, index: int, translations: Sequence[str], has_near_match: bool) -> list[Edit] | None:
         """Return the edits that fill in `untranslated[index]` and mark it for review.
 
         There is one translation for each of its sources. Return None if the file cannot hold them.
         """
 
     @abstractmethod
-    def note_edits(self, notes: Mapping[int, str]) -> list[Edit]:
+    def note_edits(self, notes: Mapping[int, Note]) -> list[Edit]:
         """Return the edits that give these untranslated entries a note for the reviewer, in place of an earlier one."""
 
     @abstractmethod

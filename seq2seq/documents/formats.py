@@ -1,4 +1,4 @@
-"""Recognising and opening catalogues. The file's suffix decides, and for `.xml` its root element."""
+"""Opening a document whose kind is known, and finding the catalogues of a corpus, which goes by their names."""
 
 import logging
 from collections.abc import Iterator
@@ -10,12 +10,16 @@ from seq2seq.data.corpus import Corpus
 from seq2seq.data.languages import MissingLanguageError
 from seq2seq.data.readers import xml
 from seq2seq.data.readers.base import Document
+from seq2seq.data.readers.declared_encoding import decode
 from seq2seq.data.readers.formats import suffix
+from seq2seq.data.unpacking import read_whole
 from seq2seq.documents.base import Catalogue
+from seq2seq.documents.html import HtmlPage, declared_encoding
+from seq2seq.documents.passages import Prose
 from seq2seq.documents.po import PoCatalogue
-from seq2seq.documents.suffixes import PO_SUFFIXES, XLIFF_SUFFIXES
+from seq2seq.documents.recognition import PO_SUFFIXES, XLIFF_SUFFIXES, InputKind
+from seq2seq.documents.subtitles import Subtitles
 from seq2seq.documents.xliff import XliffCatalogue
-from seq2seq.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +35,19 @@ def is_catalogue(path: Path) -> bool:
     return suffix(path) in _CLASSES
 
 
-def open_catalogue(path: Path, settings: ReadingSettings) -> Catalogue:
+def open_catalogue(path: Path, kind: InputKind, settings: ReadingSettings, redraft: bool = False) -> Catalogue:
     """Read a catalogue. The settings hold the model's languages, with which the file's have to agree."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if suffix(path) not in _CLASSES:
-        raise InputError(f"{path} is not a catalogue, whose name ends in one of {', '.join(_CLASSES)}.")
-    return _CLASSES[suffix(path)](Document(path, settings, log.info, log_warning=log.warning))
+    document = Document(path, settings, log.info, log_warning=log.warning)
+    return PoCatalogue(document, redraft) if kind is InputKind.PO else XliffCatalogue(document, redraft)
+
+
+def open_prose(path: Path, kind: InputKind, settings: ReadingSettings, target_lang: str | None) -> tuple[Prose, str]:
+    """Read subtitles or a web page. Return it with the name of its encoding."""
+    document, content = Document(path, settings, log.info, log_warning=log.warning), read_whole(path)
+    text, encoding = decode(document, content, declared_encoding(content) if kind is InputKind.HTML else None)
+    if kind is InputKind.HTML:
+        return HtmlPage(text, target_lang), encoding
+    return Subtitles(document, text, is_webvtt=kind is InputKind.WEBVTT), encoding
 
 
 def has_catalogues(corpus: Corpus) -> bool:

@@ -12,6 +12,7 @@ from seq2seq.data.readers.base import Document
 from seq2seq.data.readers.xml import Element
 from seq2seq.documents.base import Edit
 
+NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _TAG = re.compile(r"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
 _ATTRIBUTE = re.compile(r"""(?<!\s)\s++([^\s=]++)\s*+=\s*+(?:"[^"]*+"|'[^']*+')""")
 

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from seq2seq.data.readers import po, po_parser
 from seq2seq.data.readers.base import Document
-from seq2seq.data.readers.po_parser import Message
+from seq2seq.data.readers.po_parser import Comment, Message
 from seq2seq.documents.base import (
     CONTROL_CODES,
     NOTE_AUTHOR,
     Catalogue,
     Edit,
+    NearMatch,
+    Note,
     Source,
     UntranslatedEntry,
     newline_of,
@@ -20,17 +22,24 @@ from seq2seq.documents.base import (
 )
 from seq2seq.text.format_strings import DIRECTIVES, directives_for
 from seq2seq.text.placeholders import Placeholders, Syntax
+from seq2seq.text.similarity import similarity
 
 _MAX_FORMS = 20
 _DEFAULT_RULE = "nplurals=2; plural=(n != 1);"
+_NOTE, _NEAR_MATCH = f"# {NOTE_AUTHOR}: ", f"# {NOTE_AUTHOR} near match, "
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_PREVIOUS_MSGID = re.compile(rf"msgid((?:\s*+{_STRING})++)")
 
 
 class PoCatalogue(Catalogue):
-    """A PO file. An entry with an empty or missing form is untranslated, and is marked `fuzzy` once filled."""
+    """A PO file. An entry with an empty or missing form is untranslated, and is marked `fuzzy` once filled.
+
+    With `redraft`, all forms of a fuzzy entry count as untranslated too.
+    """
 
     notes_come_first = True
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, redraft: bool = False) -> None:
         self._document, self._file = document, po_parser.parse(document)
         self.text, self.encoding, self._newline = self._file.text, self._file.encoding, newline_of(self._file.text)
         self.direction = po.direction_of(self._file.fields, document)
@@ -42,7 +51,8 @@ class PoCatalogue(Catalogue):
         self._numbers_served = Counter(map(self._rule.form_of, range(200)))  # how many numbers each form serves
         self.untranslated, self._missing = [], list[tuple[Message, list[int]]]()
         for message in self._file.messages:
-            missing = [form for form in self._forms(message) if not _translation(message, form)]
+            is_open = redraft and "fuzzy" in message.flags
+            missing = [form for form in self._forms(message) if is_open or not _translation(message, form)]
             if missing and message.msgid.strip():
                 self.untranslated.append(
                     UntranslatedEntry(message.line, [self._source(message, form) for form in missing])
@@ -53,13 +63,15 @@ class PoCatalogue(Catalogue):
         for message in self._file.messages:
             yield from ((message.line, self._source(message, form)) for form in self._forms(message))
 
-    def edits(self, index: int, translations: Sequence[str]) -> list[Edit] | None:
+    def edits(self, index: int, translations: Sequence[str], has_near_match: bool) -> list[Edit] | None:
         message, missing = self._missing[index]
         try:
             "".join(translations).encode(self.encoding)
         except UnicodeEncodeError:
             return None
         edits = self._mark_fuzzy(message)
+        if self._replaces_guess(index):  # These lines hold the source of the translation that is now replaced.
+            edits += [(one.start, one.start + len(one.text) + 1, "") for one in _previous_lines(message)]
         for number, text in zip(missing, translations, strict=True):
             if "java-format" in message.flags:  # There, a lone apostrophe would begin a quotation.
                 text = re.sub(f"({DIRECTIVES['java']})|'", lambda found: found[1] or "''", text)
@@ -74,19 +86,15 @@ class PoCatalogue(Catalogue):
         surplus = [form for number, form in message.forms.items() if number not in forms and not form.text]
         return edits + [(form.preceding_end, form.strings[1], "") for form in surplus]
 
-    def note_edits(self, notes: Mapping[int, str]) -> list[Edit]:
+    def note_edits(self, notes: Mapping[int, Note]) -> list[Edit]:
         """A note is a translator's comment, which comes before all others and which `msgmerge` keeps."""
         edits = []
         for index, note in notes.items():
-            message, line = self._missing[index][0], f"# {NOTE_AUTHOR}: {note}"
-            # The lines of an obsolete entry just before this one are among its comments, but are not its own.
-            obsolete = [comment.start for comment in message.comments if comment.text.startswith("#~")]
-            own = [comment for comment in message.comments if comment.start > max(obsolete, default=-1)]
-            if old := next((comment for comment in own if comment.text.startswith(f"# {NOTE_AUTHOR}: ")), None):
-                edits.append((old.start, old.start + len(old.text.rstrip("\r")), line))
-            else:
-                place = own[0].start if own else message.start
-                edits.append((place, place, line + self._newline))
+            message = self._missing[index][0]
+            edits.append(self._set_comment(message, _NOTE, note.text))
+            if match := note.near_match or self._guess(index):
+                text = f"{match.similarity}%: {po_parser.quote(match.source)} = {po_parser.quote(match.translation)}"
+                edits.append(self._set_comment(message, _NEAR_MATCH, text))
         return edits
 
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
@@ -110,6 +118,27 @@ class PoCatalogue(Catalogue):
         if added and value and not value.endswith("\n"):
             added.insert(0, "")
         return changes + [(stop, stop, self._newline + po_parser.quote(f"{line}\n")) for line in added]
+
+    def _set_comment(self, message: Message, label: str, text: str) -> Edit:
+        """Return the edit that replaces the entry's comment with this label, or adds one."""
+        line = (label + text).encode(self.encoding, "backslashreplace").decode(self.encoding)
+        if old := next((comment for comment in message.comments if comment.text.startswith(label)), None):
+            return old.start, old.start + len(old.text.rstrip("\r")), line
+        place = message.comments[0].start if message.comments else message.start
+        return place, place, line + self._newline
+
+    def _replaces_guess(self, index: int) -> bool:
+        message, missing = self._missing[index]
+        return any(_translation(message, form) for form in missing)
+
+    def _guess(self, index: int) -> NearMatch | None:
+        """Return the translation that `msgmerge --previous` has guessed, with the source that it was written for."""
+        message = self._missing[index][0]
+        previous = _PREVIOUS_MSGID.search("".join(line.text[2:] for line in _previous_lines(message)))
+        if not (previous and self._replaces_guess(index)):
+            return None
+        source = "".join(po_parser.unescape(one[1:-1]) for one in re.findall(_STRING, previous[1]))
+        return NearMatch(source, _translation(message, 0), similarity(source, message.msgid))
 
     def _forms(self, message: Message) -> range:
         """Return the numbers of the forms that the entry should have."""
@@ -155,3 +184,7 @@ class PoCatalogue(Catalogue):
 
 def _translation(message: Message, form: int) -> str:
     return message.forms[form].text if form in message.forms else ""
+
+
+def _previous_lines(message: Message) -> list[Comment]:
+    return [comment for comment in message.comments if comment.text.startswith("#|")]

@@ -1,6 +1,5 @@
 """Filling in an XLIFF file, of version 1.2 or 2."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from xml.sax.saxutils import escape
@@ -13,24 +12,25 @@ from seq2seq.data.readers.xml import Element
 from seq2seq.data.unpacking import read_whole
 from seq2seq.documents.base import (
     CONTROL_CODES,
+    NOTE_AUTHOR,
     Catalogue,
     Edit,
+    Note,
     Source,
     UntranslatedEntry,
     newline_of,
     other_languages,
     suits_model,
 )
-from seq2seq.documents.markup import Markup, with_attributes
+from seq2seq.documents.markup import NOT_XML, Markup, with_attributes
 from seq2seq.documents.xliff_inline import CODE, Content, ContentReader
-from seq2seq.documents.xliff_notes import note_edit
+from seq2seq.documents.xliff_notes import match_edits, note_edit
 from seq2seq.errors import InputError
 from seq2seq.text.placeholders import Syntax
 
 # Symfony puts all plural forms in one text: `{0} No apples|{1} One apple|]1,Inf[ %count% apples`.
 _COUNTS = r"(?:\{\d[\d, ]*+\}|[\[\]]-?(?:\d++|Inf), ?\+?(?:\d++|Inf)[\[\]]) *+"
 _BETWEEN_PLURALS = rf"(?<=\S)\|(?:{_COUNTS}|(?=\S))|\A{_COUNTS}(?=.*\S\|{_COUNTS})"
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FINISHED = {
     *("translated", "reviewed", "signed-off", "final"),
     *("approvedtranslation", "approvedsignoff"),  # Trados's states
@@ -54,11 +54,15 @@ class _Segment(NamedTuple):
 
 
 class XliffCatalogue(Catalogue):
-    """An XLIFF file. Of a file with several language pairs, only the units that suit the model are filled in."""
+    """An XLIFF file. Of a file with several language pairs, only the units that suit the model are filled in.
+
+    With `redraft`, a target that is marked as our drafts are counts as untranslated too.
+    """
 
     notes_come_first = False
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, redraft: bool = False) -> None:
+        self._redraft = redraft
         content = read_whole(document.path)
         declared = xml_encoding(content)
         self.text, self.encoding = decode(document, content, declared)
@@ -84,24 +88,34 @@ class XliffCatalogue(Catalogue):
         for segments in self._units.values():
             yield from ((segment.element.sourceline, segment.as_source()) for segment in segments)
 
-    def edits(self, index: int, translations: Sequence[str]) -> list[Edit] | None:
+    def edits(self, index: int, translations: Sequence[str], has_near_match: bool) -> list[Edit] | None:
         (unit, segments), given, contents = self._missing[index], iter(translations), []
         for segment in segments:
             text = segment.content.text if _is_ignorable(segment) else next(given)
-            content = None if _NOT_XML.search(text) else segment.content.markup_for(text)
+            content = None if NOT_XML.search(text) else segment.content.markup_for(text)
             if content is None:
                 return None
             contents.append(content)
         if _lacks_marked_target(segments):
             return [self._target_like_seg_source(unit, segments, contents)]
-        return [edit for pair in zip(segments, contents, strict=True) for edit in self._fill(unit, *pair)]
+        pairs = zip(segments, contents, strict=True)
+        return [edit for pair in pairs for edit in self._fill(unit, *pair, needs_id=has_near_match)]
 
-    def note_edits(self, notes: Mapping[int, str]) -> list[Edit]:
+    def note_edits(self, notes: Mapping[int, Note]) -> list[Edit]:
         """A unit has one note of ours, for all of its segments."""
-        by_unit: dict[Element, list[str]] = {}
+        by_unit: dict[Element, list[tuple[_Segment, Note]]] = {}
         for index, note in notes.items():
-            by_unit.setdefault(self._missing[index][0], []).append(note)
-        return [note_edit(self._markup, unit, " / ".join(texts)) for unit, texts in by_unit.items()]
+            unit, segments = self._missing[index]
+            by_unit.setdefault(unit, []).append((next(one for one in segments if not _is_ignorable(one)), note))
+        edits = []
+        for unit, noted in by_unit.items():
+            matches = {_id_of(one.element): note.near_match for one, note in noted if note.near_match}
+            # In version 2 the matches stand before the notes, and in 1.2 their order is free.
+            own = [note_edit(self._markup, unit, " / ".join(note.text for _, note in noted))]
+            if matches:
+                own[:0] = match_edits(self._markup, unit, matches, self._escape)
+            edits += own if xml.name(unit) == "unit" else own[::-1]
+        return edits
 
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
         """Add `trgLang` to a file of version 2, which has to name its target language as soon as it has a target."""
@@ -109,7 +123,8 @@ class XliffCatalogue(Catalogue):
         if not filled or not root.get("srcLang") or root.get("trgLang", "") not in ("", xliff.UNDETERMINED):
             return []
         stated = (target.get(xml.XML_LANG) for target in root.iter("{*}target"))
-        tag = _language_tag(next(filter(None, stated), None) or self._document.settings.target_lang or "")
+        name = next(filter(None, stated), None) or self._document.settings.target_lang or ""
+        tag = languages.bcp_47(name) or xliff.UNDETERMINED
         if tag == xliff.UNDETERMINED:
             self._document.warn(
                 f'XLIFF 2 needs a target language, and neither the file nor the model names one. It is now "{tag}", '
@@ -137,13 +152,13 @@ class XliffCatalogue(Catalogue):
         """Return the segments to fill, in groups that are filled whole or not at all."""
         segments = self._units[unit]
         if _lacks_marked_target(segments):
-            missing = _needs_translation(unit, unit, xml.child(unit, "target"))
+            missing = _needs_translation(unit, unit, xml.child(unit, "target"), self._redraft)
             return [segments] if missing and any(one.content.text.strip() for one in segments) else []
         missing_segments = [
             one
             for one in segments
             if one.content.text.strip()
-            and _needs_translation(unit, one.element, one.target)
+            and _needs_translation(unit, one.element, one.target, self._redraft)
             and (one.target is not None or xml.name(one.element) != "mrk")  # A sentence needs its mark in the target.
         ]
         # Where a pair of codes spans segments, a target must not hold its start without its end.
@@ -151,14 +166,15 @@ class XliffCatalogue(Catalogue):
         groups = [[one] for one in missing_segments if one.content.is_self_contained()] + [linked]
         return [group for group in groups if not all(map(_is_ignorable, group))]
 
-    def _fill(self, unit: Element, segment: _Segment, content: str) -> Iterator[Edit]:
+    def _fill(self, unit: Element, segment: _Segment, content: str, needs_id: bool) -> Iterator[Edit]:
         kind = xml.name(segment.element)
         if kind == "mrk":  # This is one sentence of a target, and the target has one state for all of them.
             yield self._markup.set_attributes(xml.child(unit, "target"), _REVIEW_IN_1)
             yield self._markup.set_content(segment.target, content, {})
         elif kind in ("segment", "ignorable"):
             if kind == "segment":
-                yield self._markup.set_attributes(segment.element, _REVIEW_IN_2)
+                new_id = {"id": _id_of(segment.element)} if needs_id and not segment.element.get("id") else {}
+                yield self._markup.set_attributes(segment.element, new_id | _REVIEW_IN_2)
             yield self._set_target(segment.element, content, {})
         else:
             yield self._set_target(unit, content, _REVIEW_IN_1)
@@ -198,7 +214,7 @@ class XliffCatalogue(Catalogue):
         return text.encode("ascii", "xmlcharrefreplace").decode() if self._ascii_only else text
 
 
-def _needs_translation(unit: Element, segment: Element, target: Element | None) -> bool:
+def _needs_translation(unit: Element, segment: Element, target: Element | None, redraft: bool) -> bool:
     """Tell whether to fill in a segment. A finished or locked one stays, even if its target has no text."""
     states = xliff.states_of(unit, segment, target)
     locks = xliff.foreign(unit, "locked"), xliff.trados_definitions(unit).get(segment.get("mid"), {}).get("locked")
@@ -206,9 +222,20 @@ def _needs_translation(unit: Element, segment: Element, target: Element | None) 
         return False
     if target is None:
         return True
+    if redraft and states == {"translated"} and segment.get("subState") == xliff.FOR_REVIEW:
+        return True
     if states & _FINISHED:
         return False
+    if redraft and _REVIEW_IN_1["state"] in states:
+        return True
     return bool(states & xliff.NOT_YET) or not (len(target) or (target.text or "").strip())
+
+
+def _id_of(element: Element) -> str:
+    """Return the id by which a near match refers to a segment. A segment that has none is given this one."""
+    if given := element.get("mid") or element.get("id"):
+        return str(given)
+    return f"{NOTE_AUTHOR}-{sum(1 for _ in element.itersiblings('{*}segment', preceding=True)) + 1}"
 
 
 def _is_ignorable(segment: _Segment) -> bool:
@@ -219,10 +246,3 @@ def _is_ignorable(segment: _Segment) -> bool:
 def _lacks_marked_target(segments: Sequence[_Segment]) -> bool:
     """Tell whether these are the sentences of a `<seg-source>`, and the target has a mark for none of them."""
     return bool(segments) and all(xml.name(one.element) == "mrk" and one.target is None for one in segments)
-
-
-def _language_tag(name: str) -> str:
-    """Return the BCP 47 tag for a name such as `de`, `pt_BR` or `German`."""
-    first, *rest = re.split("[-_]", name.strip().removesuffix("-*"))
-    tag = "-".join([languages.language(first), *rest])
-    return tag if re.fullmatch(r"[a-z]{2,3}(-[A-Za-z0-9]{1,8})*", tag) else xliff.UNDETERMINED

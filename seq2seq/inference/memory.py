@@ -10,7 +10,7 @@ from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.text.normalization import normalize
 
 if TYPE_CHECKING:
-    from seq2seq.documents.base import Key, Source
+    from seq2seq.documents.base import Key, NearMatch, Source
 
 
 class Memory:
@@ -64,6 +64,17 @@ class Memory:
         if match:
             line.answer(match)
             line.from_memory = True
+
+    def near_matches(self, sources: Iterable[str]) -> list[NearMatch | None]:
+        """Return for each source the most similar one here with its first translation, if any is similar enough."""
+        from seq2seq.documents.base import NearMatch  # Plain lines should not wait for these.
+        from seq2seq.text.similarity import nearest, similarity
+
+        known, matches = list(self._translations), list[NearMatch | None]()
+        for source in map(normalize, sources):
+            found = nearest(source, known)
+            matches.append(NearMatch(found, self._translations[found][0], similarity(source, found)) if found else None)
+        return matches
 
     def _match(self, line: Line) -> str | None:
         """Return the first translation that has the line's placeholders. If none of the matches has them, warn."""

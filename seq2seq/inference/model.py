@@ -106,11 +106,17 @@ class Model:
         translator = self._translator(options).for_language(options.get("target_lang"))
         return translator.stream(map(as_texts, batches), decoding_options(options, translator.loaded.text))
 
-    def translate_document(self, path: PathLike, **options: Unpack[DecodingKeywords]) -> TranslatedDocument:
-        """Return a PO or XLIFF file with its untranslated entries filled in and marked for review."""
-        from seq2seq.inference.filling import fill_file
+    def translate_document(
+        self, path: PathLike, *, redraft: bool = False, **options: Unpack[DecodingKeywords]
+    ) -> TranslatedDocument:
+        """Return subtitles or a web page translated, or a PO or XLIFF file with its untranslated entries filled in.
 
-        return TranslatedDocument(content=fill_file(as_path(path), self._translator(options), options))
+        With `redraft`, a catalogue's entries that are marked for review are drafted again.
+        """
+        from seq2seq.inference.documents import translate_document
+
+        content = translate_document(as_path(path), self._translator(options), options, redraft)
+        return TranslatedDocument(content=content)
 
     def evaluate(
         self,

@@ -35,8 +35,12 @@ class CheckCount:
         elif confidence < self._threshold:
             self._only_unsure += 1
 
+    @property
+    def count(self) -> int:
+        return self._warned + self._only_unsure
+
     def log(self) -> None:
-        count = f"{self._warned + self._only_unsure} of {self._total} {self._noun} to check"
+        count = f"{self.count} of {self._total} {self._noun} to check"
         if self._warned or self._only_unsure:
             message = "%s: %d with a warning, and %d more with a confidence below %g."
             log.info(message, count, self._warned, self._only_unsure, self._threshold)
@@ -88,17 +92,21 @@ class StreamReport:
         self._to_check.log()
 
 
-def log_entry_warnings(line_numbers: Mapping[WarningCode, Sequence[int]], entry_count: int) -> None:
+def log_entry_warnings(
+    line_numbers: Mapping[WarningCode, Sequence[int]], entry_count: int, noun: str = "entries"
+) -> None:
     """Log how many entries of a catalogue have each warning, and at which lines of the file they stand."""
     for code, description in DESCRIPTIONS.items():
-        log_entries(line_numbers.get(code, ()), entry_count, description, _level(code))
+        log_entries(line_numbers.get(code, ()), entry_count, description, _level(code), noun)
 
 
-def log_entries(line_numbers: Sequence[int], entry_count: int, description: str, level: int = logging.WARNING) -> None:
+def log_entries(
+    line_numbers: Sequence[int], entry_count: int, description: str, level: int = logging.WARNING, noun: str = "entries"
+) -> None:
     """Warn of the entries at these lines, if there are any. The description completes "3 of 20 entries"."""
     if numbers := sorted(line_numbers):
         listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (" and more" if numbers[_ENTRIES_NAMED:] else "")
-        log.log(level, "%d of %d entries %s: at line %s.", len(numbers), entry_count, description, listed)
+        log.log(level, "%d of %d %s %s: at line %s.", len(numbers), entry_count, noun, description, listed)
 
 
 def warn_if_read_backwards(lines: Sequence[Line], options: DecodingOptions) -> None:

@@ -93,9 +93,13 @@ class Translator:
         placeholder_masking.leave_untranslated(unanswered(new))
         self._checker.check_terms(new)
         if options.alignment:
-            from seq2seq.inference.word_links import add_alignments
+            self.align(lines)
 
-            add_alignments(lines, self.loaded, self._workers)
+    def align(self, lines: Sequence[Line]) -> None:
+        """Give finished lines their word alignments."""
+        from seq2seq.inference.word_links import add_alignments
+
+        add_alignments(lines, self.loaded, self._workers)
 
     def _translate_with_model(self, lines: Sequence[Line], options: DecodingOptions) -> None:
         """Translate the lines. One stays unanswered if the search finds no output with all its placeholders."""

@@ -21,7 +21,10 @@ def test_the_guide(tmp_path, monkeypatch):
     Path("new.xlf").write_text(re.sub("<target.*</target>", "", xliff), "utf-8")
     write_tsv(Path("terms.tsv"), [("bridge", "Brücke")])
 
-    *_, scored, _, with_placeholders, with_term = follow(
+    Path("locale/de").mkdir(parents=True)
+    Path("locale/de/app.po").write_text(Path("old.po").read_text("utf-8") + '\nmsgid "A new one"\nmsgstr ""\n', "utf-8")
+
+    *_, scored, summary, learnt, _, with_placeholders, with_term = follow(
         "docs/localisation.md", skip=("pip ",), brief=["--set=train.max_steps=2"]
     )
 
@@ -31,6 +34,9 @@ def test_the_guide(tmp_path, monkeypatch):
     assert recalled.fuzzy
     assert drafted.fuzzy
     assert re.search('<target state="needs-review-translation">.*:count', Path("filled.xlf").read_text("utf-8"))
+    assert summary.stdout.splitlines()[1].endswith("locale/de/app.po")
+    assert polib.pofile("locale/de/app.po").find("A new one").fuzzy
+    assert "ui2/model" in learnt.stderr
     assert "8 sentences" in scored.stdout
     assert [with_placeholders.stdout.count(one) for one in ("%d", "{folder}")] == [1, 1]
     assert "Brücke" in with_term.stdout

@@ -1,19 +1,7 @@
-import os
-import shutil
-
 import pytest
 
 import seq2seq
-from helpers import needs, toy_config, toy_pairs, write_lines
-
-
-def program(name):
-    """Skip without it, but never in CI."""
-    path = shutil.which(name)
-    if not path and not os.environ.get("CI"):
-        pytest.skip(f"{name} is not installed")
-    assert path
-    return path
+from helpers import needs, program, toy_config, toy_pairs, write_lines
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seq2seq.data.readers import tbx, xml
 from seq2seq.data.readers.base import Document, Entry, NotACorpusError, Reader
+from seq2seq.data.readers.corrections import holds_corrections, read_corrections
 from seq2seq.data.readers.csv import read_csv
 from seq2seq.data.readers.json import read_json
 from seq2seq.data.readers.mo import read_mo
@@ -61,6 +62,8 @@ def suffix(path: Path) -> str:
 
 def reader_for(path: Path) -> Reader:
     """Return the reader for this file. A file with an unknown suffix is read as TSV."""
+    if holds_corrections(path):
+        return read_corrections
     if remedy := _REMEDIES.get(suffix(path)):
         raise InputError(f"{path} cannot be read as a corpus. {remedy}")
     return READERS.get(suffix(path), read_tsv)

@@ -1,0 +1,50 @@
+"""Filling in all catalogues of a folder, such as a product's `locale`."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from seq2seq.data import languages
+from seq2seq.data.readers.folder import walk
+from seq2seq.documents.base import Catalogue
+from seq2seq.documents.formats import is_catalogue
+from seq2seq.documents.recognition import PO_SUFFIXES, InputKind, suffix_of
+from seq2seq.errors import InputError
+from seq2seq.inference.filling import Filled, Filler
+
+log = logging.getLogger(__name__)
+
+_FILES_NAMED = 3
+
+
+def fill_folder(folder: Path, filler: Filler, knows_language: bool) -> Iterator[tuple[Path, Filled]]:
+    """Yield each catalogue that the model can translate, filled in. All are read first, so a bad one stops the job.
+
+    `knows_language` says whether the model or the user has named the target language.
+    """
+    catalogues: dict[Path, Catalogue] = {}
+    others = []
+    for path in walk(folder):
+        # A template has no language, and stays empty.
+        if is_catalogue(path) and suffix_of(path) != ".pot":
+            try:
+                catalogues[path] = filler.open(
+                    path, InputKind.PO if suffix_of(path) in PO_SUFFIXES else InputKind.XLIFF
+                )
+            except languages.MissingLanguageError:
+                others.append(str(path))
+    named = ", ".join(others[:_FILES_NAMED]) + (" and more" if others[_FILES_NAMED:] else "")
+    if not catalogues:
+        those = f" in the model's languages. These are in others: {named}" if others else ""
+        raise InputError(f"{folder} holds no PO or XLIFF file{those}.")
+    targets = {languages.language(tag) for one in catalogues.values() if (tag := one.direction[1])}
+    if len(targets) > 1 and not knows_language:
+        raise InputError(
+            f"{folder} has catalogues in {languages.listed(targets)}, and the model does not name its language. "
+            "Give that with --target-lang."
+        )
+    if others:
+        log.info("%d catalogues are in other languages, and are left alone: %s.", len(others), named)
+    for path, catalogue in catalogues.items():
+        log.info("%s:", path)
+        yield path, filler.fill(catalogue)
