@@ -2,7 +2,7 @@
 
     python scripts/benchmark_serving.py --model run --input train.en
 
-The clients run in this process, on the same cores as the server. Each sends one sentence at a time over its own connection.
+The clients run in this process, on the same cores as the server. Each sends one sentence at a time.
 """
 
 import argparse
@@ -31,7 +31,7 @@ class Client:
         self.reader, self.writer = reader, writer
 
     async def translate(self, line: str) -> str:
-        body = json.dumps({"q": line, "source": "auto", "target": "xx"}).encode()
+        body = json.dumps({"q": line, "source": "en", "target": "de"}).encode()
         self.writer.write(HEAD % len(body) + body)
         head = await self.reader.readuntil(b"\r\n\r\n")
         length = int(head.partition(b"Content-Length: ")[2].split()[0])
@@ -61,9 +61,8 @@ async def measure(options: argparse.Namespace, port: int, server: psutil.Process
         written = subprocess.run(command, input="\n".join(lines), capture_output=True, encoding="utf-8", check=True)
         speeds = len(lines) / (between - began), len(lines) / (time.perf_counter() - between)
         alike = statistics.mean(a == b for a, b in zip(served, written.stdout.splitlines(), strict=True))
-        print(
-            f"server {speeds[0]:.0f}, s2s test {speeds[1]:.0f} lines/s, ratio {speeds[0] / speeds[1]:.2f}; {alike:.2%} alike"
-        )
+        ratio = speeds[0] / speeds[1]
+        print(f"server {speeds[0]:.0f}, s2s test {speeds[1]:.0f} lines/s, ratio {ratio:.2f}; {alike:.2%} alike")
 
     model, times = seq2seq.load(options.model), []
     for line in lines[:200]:
@@ -82,7 +81,7 @@ async def measure(options: argparse.Namespace, port: int, server: psutil.Process
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--model", required=True, help="one that names no languages")
+    parser.add_argument("--model", required=True, help="one from en to de, or one that names no languages")
     parser.add_argument("--input", required=True)
     parser.add_argument("--lines", type=int, default=5000, help="distinct lines to take")
     parser.add_argument("--beam", type=int, default=5)

@@ -42,6 +42,7 @@ def serve(**given: Any) -> None:
         allowed_hosts=given["allow_host"],
         key_file=given["api_key_file"],
         corrections=given["corrections"],
+        threads=given["threads"],
+        device=given["device"] or "cpu",
     )
-    models = {path: options.load_model(given, [path]) for path in given["model"]}
-    server.serve(models, options.decoding_arguments(given), settings)
+    server.serve(given["model"], options.decoding_arguments(given), settings)

@@ -23,6 +23,7 @@ MAX_REQUESTS = 256
 MAX_WAITING_CHARACTERS = 500_000  # A request of one passage's length is let in even beyond this.
 
 _ROUND_SECONDS = 0.25
+_GATHERING_SECONDS = 0.001  # for each request that a round has answered
 _PASSAGE_COST = 10  # in characters, besides its own
 _LEAST_ROUND = 500  # characters
 
@@ -97,8 +98,16 @@ class Batcher:
                 taken = self._take_round()
                 self._start_threads()
                 await self._run_round(taken)
+                await self._gather(len({job for job, _ in taken if job.done.done()}))
         finally:
             self._free_threads += 1
+
+    async def _gather(self, answered: int) -> None:
+        """After answering many clients, give them a moment to send again, or the first would get a round to itself."""
+        if answered > 2:
+            wanted, deadline = len(self._waiting) + answered, time.perf_counter() + answered * _GATHERING_SECONDS
+            while len(self._waiting) < wanted and time.perf_counter() < deadline:
+                await asyncio.sleep(_GATHERING_SECONDS)
 
     def _take_round(self) -> list[tuple[_Job, int]]:
         """Take passages of the request that has waited longest, and of all others with the same search."""

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import math
 import os
 import signal
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -13,10 +14,11 @@ from pathlib import Path
 
 from aiohttp import web
 
+from seq2seq import machine
 from seq2seq.documents.plain import PlainText
 from seq2seq.errors import InputError
 from seq2seq.inference.keywords import Keywords
-from seq2seq.inference.model import Model
+from seq2seq.inference.model import load
 from seq2seq.serving import parameters
 from seq2seq.serving.access import Access
 from seq2seq.serving.batcher import Batcher, Search
@@ -27,7 +29,7 @@ from seq2seq.serving.routes import Api, Handler, as_json
 
 log = logging.getLogger(__name__)
 
-# Two rounds run at once, so that the cores stay busy while one of them is tokenised or waits for its longest sentence.
+# Each gets its share of the threads. The cores then stay busy while one round waits for its longest sentence.
 _ROUNDS_AT_ONCE = 2
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'",
@@ -43,17 +45,26 @@ class ServerSettings:
     allowed_hosts: Sequence[str]
     key_file: Path | None
     corrections: Path | None
+    threads: int | None
+    device: str
 
 
-def serve(models: Mapping[str, Model], keywords: Keywords, settings: ServerSettings) -> None:
-    """Serve the models, which are by their paths, until SIGTERM or SIGINT."""
-    access, pairs = Access(settings.host, settings.allowed_hosts, settings.key_file), Pairs(models, keywords)
+def serve(paths: Sequence[str], keywords: Keywords, settings: ServerSettings) -> None:
+    """Serve the models at these paths, with these decoding options, until SIGTERM or SIGINT."""
+    access = Access(settings.host, settings.allowed_hosts, settings.key_file)
+    threads, precision = settings.threads or machine.usable_cores(), keywords.get("precision") or "float32"
+    rounds = min(threads, _ROUNDS_AT_ONCE)
+    models = {
+        path: load(path, threads=math.ceil(threads / rounds), precision=precision, device=settings.device)
+        for path in paths
+    }
+    pairs = Pairs(models, keywords)
     for pair in pairs.all:
         # This packs the weights, which the first client would otherwise wait for.
         Search(pair).run(PlainText("A test, 1. Two.").passages)
     with ExitStack() as stack:
         corrections = stack.enter_context(closing(Corrections(settings.corrections))) if settings.corrections else None
-        batcher = stack.enter_context(closing(Batcher(_ROUNDS_AT_ONCE)))
+        batcher = stack.enter_context(closing(Batcher(rounds)))
         if not (access.is_loopback or access.needs_key):
             what = "translate and store corrections" if corrections else "translate"
             log.warning("Anyone who can reach this machine can %s. Give --api-key-file.", what)
