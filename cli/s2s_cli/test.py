@@ -109,6 +109,8 @@ def _check_flags(given: options.Options, is_folder: bool, is_document: bool) -> 
             raise InputError("--in-place and --redraft are for catalogues. Name one, or a folder, with --input.")
     elif given["nbest"] or given["columns"] or given["format"] != "text":
         raise InputError("A document keeps its own form, so --nbest, --format and --columns do not apply to it.")
+    if is_folder and given["plain_lines"]:
+        raise InputError(f"--plain-lines is for a file, and {given['input']} is a folder.")
     if given["as_json"] and not (is_folder or given["in_place"]):
         raise InputError("--json is for the summary of a folder or of --in-place. For lines, give --format jsonl.")
 

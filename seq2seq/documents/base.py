@@ -14,6 +14,7 @@ Key = tuple[str | None, str, int]  # The context, msgid and plural form identify
 Edit = tuple[int, int, str]  # `(start, stop, new)` replaces `text[start:stop]` by `new`.
 
 NOTE_AUTHOR = "s2s"
+_ONLY = "; drafted only: "
 
 # This matches a terminal's colour codes, tabs, and all other control characters except the line feed.
 CONTROL_CODES = r"\x1b\[[\d;]*+[A-Za-z]|[\x01-\x09\x0b-\x1f]"
@@ -90,6 +91,17 @@ class Catalogue(ABC):
             parts += [self.text[done:start], text]
             done = stop
         return "".join([*parts, self.text[done:]]).encode(self.encoding, "xmlcharrefreplace")
+
+
+def only_these(ids: Iterable[object]) -> str:
+    """Return the end of the note on an entry whose other forms or segments are a person's, and are never redrafted."""
+    return _ONLY + ", ".join(map(str, ids))
+
+
+def drafted_ids(note: str) -> list[str] | None:
+    """Return the ids that `only_these` has put into a note, or None if all of its entry is a draft."""
+    _, found, ids = note.strip().partition(_ONLY)
+    return ids.split(", ") if found else None
 
 
 def newline_of(text: str) -> str:

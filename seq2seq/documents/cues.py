@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from seq2seq.data.readers.base import Document
 
-_TIMING = re.compile(r"\s*+\d++:\d[^>]*+>\s*+\d++:\d")
+_TIMING = re.compile(r"\s*+(?:\d++:[\d:,.]++\s*+-->|\d++:\d++:\d++[,.]\d++[- ]++>)\s*+\d++:\d")
 _LAYOUT = re.compile(r"\s++|\\N")  # pysubs2 spells a line break as \N.
 
 

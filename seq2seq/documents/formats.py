@@ -17,28 +17,29 @@ from seq2seq.documents.base import Catalogue
 from seq2seq.documents.html import HtmlPage, declared_encoding
 from seq2seq.documents.passages import Prose
 from seq2seq.documents.po import PoCatalogue
-from seq2seq.documents.recognition import PO_SUFFIXES, XLIFF_SUFFIXES, InputKind
+from seq2seq.documents.recognition import InputKind, catalogue_kind_by_name
 from seq2seq.documents.subtitles import Subtitles
 from seq2seq.documents.xliff import XliffCatalogue
 
 log = logging.getLogger(__name__)
 
-_CLASSES: dict[str, type[PoCatalogue | XliffCatalogue]] = {
-    **dict.fromkeys(PO_SUFFIXES, PoCatalogue),
-    **dict.fromkeys(XLIFF_SUFFIXES, XliffCatalogue),
+_CLASSES: dict[InputKind, type[PoCatalogue | XliffCatalogue]] = {
+    InputKind.PO: PoCatalogue,
+    InputKind.XLIFF: XliffCatalogue,
 }
 
 
-def is_catalogue(path: Path) -> bool:
-    if suffix(path) == ".xml":
-        return path.is_file() and xml.root_name(_silent_document(path, ReadingSettings())) == "xliff"
-    return suffix(path) in _CLASSES
+def catalogue_kind(path: Path) -> InputKind | None:
+    """Go by the name, and for `.xml` by the root element, as is done for a file in a folder."""
+    if suffix(path) == ".xml" and path.is_file():
+        return InputKind.XLIFF if xml.root_name(_silent_document(path, ReadingSettings())) == "xliff" else None
+    return catalogue_kind_by_name(path)
 
 
 def open_catalogue(path: Path, kind: InputKind, settings: ReadingSettings, redraft: bool = False) -> Catalogue:
     """Read a catalogue. The settings hold the model's languages, with which the file's have to agree."""
     document = Document(path, settings, log.info, log_warning=log.warning)
-    return PoCatalogue(document, redraft) if kind is InputKind.PO else XliffCatalogue(document, redraft)
+    return _CLASSES[kind](document, redraft)
 
 
 def open_prose(path: Path, kind: InputKind, settings: ReadingSettings, target_lang: str | None) -> tuple[Prose, str]:
@@ -52,14 +53,15 @@ def open_prose(path: Path, kind: InputKind, settings: ReadingSettings, target_la
 
 def has_catalogues(corpus: Corpus) -> bool:
     """Tell whether the corpus is a catalogue, or a folder with one. Two parallel files are always plain lines."""
-    return len(corpus.paths) == 1 and any(map(is_catalogue, corpus.files))
+    return len(corpus.paths) == 1 and any(map(catalogue_kind, corpus.files))
 
 
 def catalogues_in(corpus: Corpus) -> Iterator[tuple[Path, Catalogue]]:
     """Yield the catalogues among the corpus's files. This logs nothing."""
-    for path in filter(is_catalogue, corpus.files if len(corpus.paths) == 1 else ()):
-        with suppress(MissingLanguageError):  # The corpus reads this file from its targets to its sources.
-            yield path, _CLASSES[suffix(path)](_silent_document(path, corpus.settings))
+    for path in corpus.files if len(corpus.paths) == 1 else ():
+        if kind := catalogue_kind(path):
+            with suppress(MissingLanguageError):  # The corpus reads this file from its targets to its sources.
+                yield path, _CLASSES[kind](_silent_document(path, corpus.settings))
 
 
 def _silent_document(path: Path, settings: ReadingSettings) -> Document:

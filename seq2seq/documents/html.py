@@ -12,7 +12,7 @@ import webencodings
 from seq2seq.data import languages
 from seq2seq.documents.html_tokens import Kind, Token, tokens_of
 from seq2seq.documents.passages import (
-    MAX_CHARACTERS,
+    MAX_PASSAGE_CHARACTERS,
     SENTENCE_END,
     Part,
     Passage,
@@ -23,6 +23,7 @@ from seq2seq.documents.passages import (
     Verbatim,
     short_texts,
 )
+from seq2seq.documents.plain import PlainText
 from seq2seq.documents.projection import project
 
 _TRANSLATED_ATTRIBUTES = ("alt", "title", "placeholder", "aria-label")
@@ -45,18 +46,22 @@ class HtmlPage(Prose):
         self._has_mark = text.startswith("\ufeff")
         self._target_lang = languages.bcp_47(target_lang or "")
         self._tokens = [piece for token in tokens_of(text.removeprefix("\ufeff")) for piece in _cut_up(token)]
-        self._attributes = [(token, name) for token in self._tokens for name in _attributes_to_translate(token)]
+        self._attributes = [
+            (token, name, PlainText(token.attributes[name] or ""))
+            for token in self._tokens
+            for name in _attributes_to_translate(token)
+        ]
         self._stretches = [units for block in _blocks(self._tokens) for units in _stretches(block)]
         self.passages = [
-            *(Passage([Run(token.attributes[name] or "")], token.line) for token, name in self._attributes),
+            *(Passage(one.parts, token.line) for token, _, value in self._attributes for one in value.passages),
             *(Passage([unit.part for unit in units], units[0].tokens[0].line) for units in self._stretches),
         ]
 
     def translated(self, translations: Sequence[Translation | None]) -> str:
-        markup, count = {token.start: token.markup for token in self._tokens}, len(self._attributes)
-        for (token, name), translation in zip(self._attributes, translations, strict=False):
-            if translation is not None:
-                markup[token.start] = _with_attribute(markup[token.start], name, translation.text)
+        markup, count = {token.start: token.markup for token in self._tokens}, 0
+        for token, name, value in self._attributes:
+            own, count = translations[count : count + len(value.passages)], count + len(value.passages)
+            markup[token.start] = _with_attribute(markup[token.start], name, value.translated(own))
         for token in self._tokens:
             if self._target_lang and token.name == "html" and token.translate:
                 markup[token.start] = _with_attribute(markup[token.start], "lang", self._target_lang)
@@ -101,7 +106,7 @@ def _attributes_to_translate(token: Token) -> Iterator[str]:
     # The value of a button with a name is sent to the server, which may depend on it.
     if token.name == "input" and kind.lower() in ("submit", "button", "reset") and "name" not in token.attributes:
         names.append("value")
-    if token.translate and token.name not in ("link", "style"):  # There, a title names a style sheet.
+    if token.translate_attributes and token.name not in ("link", "style"):  # There, a title names a style sheet.
         yield from (name for name in names if any(map(str.isalpha, token.attributes.get(name) or "")))
 
 
@@ -142,7 +147,7 @@ def _stretches(block: list[_Unit]) -> Iterator[list[_Unit]]:
     for unit, letter in zip(block, first_letters, strict=True):
         text = unit.part.text if isinstance(unit.part, Run) else ""
         is_new_line = isinstance(unit.part, Tag) and unit.part.is_break and not letter.islower()
-        is_full = len(units) >= _MAX_PARTS or length + len(text) > MAX_CHARACTERS
+        is_full = len(units) >= _MAX_PARTS or length + len(text) > MAX_PASSAGE_CHARACTERS
         if is_new_line or is_full or (is_row and _is_link(unit)) or _is_good_end(units):
             yield from _trimmed(units)
             units, length = [], 0

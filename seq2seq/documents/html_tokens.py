@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from itertools import accumulate
 
+from seq2seq.documents.passages import check_entities
+
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -51,8 +53,9 @@ class Token:
     name: str = ""
     attributes: dict[str, str | None] = field(default_factory=dict)
     markup: str = ""  # as it is written
-    # These two hold for a text, or for the element of a tag.
+    # These hold for a text, or for the element of a tag.
     translate: bool = True
+    translate_attributes: bool = False  # as `translate`, but for an element of which only the content is left alone
     style: int | None = None  # the `start` of the innermost open element, if that is an inline one
 
     @property
@@ -66,6 +69,7 @@ class Token:
 
 
 def tokens_of(text: str) -> list[Token]:
+    check_entities(text)
     parser = _Parser(text)
     # The line break makes the parser pass on a last text that ends like an entity. Closing the parser instead would
     # take quadratic time on a tag that never ends, in older versions of Python.
@@ -86,6 +90,7 @@ class _Parser(HTMLParser):
         super().__init__()
         self.tokens: list[Token] = []
         self._line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        self._last_end_of_code = text.rfind("?>")
         self._open: list[Token] = []
         self._open_names = Counter[str]()
 
@@ -110,6 +115,7 @@ class _Parser(HTMLParser):
             token.translate = (token.attributes["translate"] or "").strip().lower() != "no"
         elif "notranslate" in (token.attributes.get("class") or "").split():
             token.translate = False
+        token.translate_attributes = token.translate
         if tag in _LEFT_ALONE:
             token.translate = False
         if tag not in _VOID:
@@ -138,6 +144,13 @@ class _Parser(HTMLParser):
 
     def unknown_decl(self, data: str) -> None:
         self.add(Kind.OTHER)
+
+    def parse_pi(self, i: int) -> int:
+        """PHP's code may hold a `>`, so it runs to the `?>` if there is one."""
+        if self.rawdata.startswith("<?php", i) and i < self._last_end_of_code:
+            self.add(Kind.OTHER)
+            return self.rawdata.index("?>", i) + 2
+        return super().parse_pi(i)
 
     def parse_marked_section(self, i: int, report: bool = True) -> int:
         """Take `<![` for a comment, as browsers do. The base class raises an error for most that begin so."""

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from seq2seq.data.readers.xml import free_placeholders
+from seq2seq.errors import InputError
 from seq2seq.text.sentences import place_to_cut
 
-MAX_CHARACTERS = 1000  # A longer text is cut into several passages, so that no one of them holds up a server.
+MAX_PASSAGE_CHARACTERS = 1000  # A longer text is cut up, so that no one passage holds up a server.
+_OPEN_ENTITY = re.compile(r"&#?\w{0,40}\Z")
 SENTENCE_END = re.compile(r"(?<=[^\s.]{3}[.!?…।؟])\s++(?![a-z\d])|(?<=[。！？])")
 
 
@@ -86,12 +88,20 @@ class Prose(ABC):
         """Return the document with each passage replaced by its translation. None leaves a passage as it is."""
 
 
+def check_entities(markup: str) -> None:
+    """Refuse a numeric entity that is too long for Python to convert."""
+    if re.search(r"&#\d{4000}", markup):
+        raise InputError("The text has an entity of thousands of digits, which stands for no character.")
+
+
 def short_texts(text: str) -> Iterator[str]:
-    """Cut a text into pieces of at most MAX_CHARACTERS, between sentences if possible. No character is lost."""
+    """Cut a text into pieces of at most MAX_PASSAGE_CHARACTERS, between sentences if possible. No character is lost."""
     start = 0
-    while len(text) - start > MAX_CHARACTERS:
-        window = text[start : start + MAX_CHARACTERS]
+    while len(text) - start > MAX_PASSAGE_CHARACTERS:
+        window = text[start : start + MAX_PASSAGE_CHARACTERS]
         length = max((end.end() for end in SENTENCE_END.finditer(window)), default=0) or place_to_cut(window)
+        if (entity := _OPEN_ENTITY.search(window, 1, length)) is not None:
+            length = entity.start()
         yield window[:length]
         start += length
     yield text[start:]

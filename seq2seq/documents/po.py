@@ -16,7 +16,9 @@ from seq2seq.documents.base import (
     Note,
     Source,
     UntranslatedEntry,
+    drafted_ids,
     newline_of,
+    only_these,
     other_languages,
     suits_model,
 )
@@ -26,7 +28,7 @@ from seq2seq.text.similarity import similarity
 
 _MAX_FORMS = 20
 _DEFAULT_RULE = "nplurals=2; plural=(n != 1);"
-_NOTE, _NEAR_MATCH = f"# {NOTE_AUTHOR}: ", f"# {NOTE_AUTHOR} near match, "
+_NOTE, _NEAR_MATCH, _GUESS = (f"# {NOTE_AUTHOR}{label}" for label in (": ", " near match, ", " earlier guess, "))
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _PREVIOUS_MSGID = re.compile(rf"msgid((?:\s*+{_STRING})++)")
 
@@ -51,8 +53,8 @@ class PoCatalogue(Catalogue):
         self._numbers_served = Counter(map(self._rule.form_of, range(200)))  # how many numbers each form serves
         self.untranslated, self._missing = [], list[tuple[Message, list[int]]]()
         for message in self._file.messages:
-            is_open = redraft and "fuzzy" in message.flags
-            missing = [form for form in self._forms(message) if is_open or not _translation(message, form)]
+            drafted = self._marked_forms(message) if redraft else []
+            missing = [form for form in self._forms(message) if form in drafted or not _translation(message, form)]
             if missing and message.msgid.strip():
                 self.untranslated.append(
                     UntranslatedEntry(message.line, [self._source(message, form) for form in missing])
@@ -71,7 +73,7 @@ class PoCatalogue(Catalogue):
             return None
         edits = self._mark_fuzzy(message)
         if self._replaces_guess(index):  # These lines hold the source of the translation that is now replaced.
-            edits += [(one.start, one.start + len(one.text) + 1, "") for one in _previous_lines(message)]
+            edits += map(_removal, _previous_lines(message))
         for number, text in zip(missing, translations, strict=True):
             if "java-format" in message.flags:  # There, a lone apostrophe would begin a quotation.
                 text = re.sub(f"({DIRECTIVES['java']})|'", lambda found: found[1] or "''", text)
@@ -90,11 +92,16 @@ class PoCatalogue(Catalogue):
         """A note is a translator's comment, which comes before all others and which `msgmerge` keeps."""
         edits = []
         for index, note in notes.items():
-            message = self._missing[index][0]
-            edits.append(self._set_comment(message, _NOTE, note.text))
-            if match := note.near_match or self._guess(index):
-                text = f"{match.similarity}%: {po_parser.quote(match.source)} = {po_parser.quote(match.translation)}"
-                edits.append(self._set_comment(message, _NEAR_MATCH, text))
+            message, missing = self._missing[index]
+            drafted = sorted({*missing, *self._marked_forms(message)})
+            ending = only_these(drafted) if len(drafted) < len(self._forms(message)) else ""
+            edits.append(self._set_comment(message, _NOTE, note.text + ending))
+            if note.near_match:
+                edits.append(self._set_comment(message, _NEAR_MATCH, _in_words(note.near_match)))
+            elif stale := _comment(message, _NEAR_MATCH):
+                edits.append(_removal(stale))
+            if guess := self._guess(index):
+                edits.append(self._set_comment(message, _GUESS, _in_words(guess)))
         return edits
 
     def header_edits(self, filled: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
@@ -122,10 +129,17 @@ class PoCatalogue(Catalogue):
     def _set_comment(self, message: Message, label: str, text: str) -> Edit:
         """Return the edit that replaces the entry's comment with this label, or adds one."""
         line = (label + text).encode(self.encoding, "backslashreplace").decode(self.encoding)
-        if old := next((comment for comment in message.comments if comment.text.startswith(label)), None):
+        if old := _comment(message, label):
             return old.start, old.start + len(old.text.rstrip("\r")), line
         place = message.comments[0].start if message.comments else message.start
         return place, place, line + self._newline
+
+    def _marked_forms(self, message: Message) -> list[int]:
+        """Return the forms that are a guess or a draft."""
+        note = _comment(message, _NOTE)
+        only = drafted_ids(note.text) if note else None
+        forms = self._forms(message) if "fuzzy" in message.flags else ()
+        return [form for form in forms if only is None or str(form) in only]
 
     def _replaces_guess(self, index: int) -> bool:
         message, missing = self._missing[index]
@@ -188,3 +202,15 @@ def _translation(message: Message, form: int) -> str:
 
 def _previous_lines(message: Message) -> list[Comment]:
     return [comment for comment in message.comments if comment.text.startswith("#|")]
+
+
+def _comment(message: Message, label: str) -> Comment | None:
+    return next((comment for comment in message.comments if comment.text.startswith(label)), None)
+
+
+def _removal(comment: Comment) -> Edit:
+    return comment.start, comment.start + len(comment.text) + 1, ""
+
+
+def _in_words(match: NearMatch) -> str:
+    return f"{match.similarity}%: {po_parser.quote(match.source)} = {po_parser.quote(match.translation)}"

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from seq2seq.data.readers.base import Document
 from seq2seq.documents.cues import find_cues
-from seq2seq.documents.passages import Part, Passage, Prose, Run, Tag, Translation
+from seq2seq.documents.passages import Part, Passage, Prose, Run, Tag, Translation, check_entities
 from seq2seq.documents.projection import project
 
 _TAG = r"</?[A-Za-z\d][^<>]*+>|\{\\[^{}]*+\}"  # as in <i>, <v Anna>, <00:01.500> and {\an8}
 _TAG_NAME = re.compile(r"<(/?)([A-Za-z]++)")
 _NOTES = "♪♫"
-_START = re.compile(rf"(?:\s++|{_TAG}|[-–—{_NOTES}](?!\d)|(?:>|&gt;){{2}})*+")  # A dash marks a new speaker.
+_NAME = r"[A-Z][A-Z\d .'-]{1,30}+:(?!\S)"  # of a speaker
+_START = re.compile(rf"(?:\s++|{_TAG}|[-–—{_NOTES}](?!\d)|(?:>|&gt;){{2}}|{_NAME})*+")
 _END = re.compile(rf"(?:\s++|[{_NOTES}]|>[^<>]*+<|\}}[^{{}}]*\\\{{)*+")  # It is matched on the reversed line.
-_NEW_SPEAKER = re.compile(rf"<v[ .]|(?:^|>|\}})\s*+[-–—{_NOTES}]|>>|&gt;")
+_NEW_SPEAKER = re.compile(rf"<v[ .]|(?:^|>|\}})\s*+[-–—{_NOTES}]|>>|&gt;|:\s*+$")
+_IN_BRACKETS = re.compile(r"\[[^][]++\]|\([^()]++\)")  # a sound, for those who cannot hear it
 _ENDS_SENTENCE = re.compile(r"[.!?…。！？।؟\])][\"'”’“»]?$")
 
 # A sentence goes on after a pause of so many seconds at most, if the next word is in lower case and if it is not.
@@ -41,6 +43,7 @@ class _Line(NamedTuple):
 
 class Subtitles(Prose):
     def __init__(self, document: Document, text: str, is_webvtt: bool) -> None:
+        check_entities(text)
         self._is_webvtt = is_webvtt
         pieces = re.split(r"(\r\n|\r|\n)", text)
         self._file_lines, self._line_ends = pieces[::2], [*pieces[1::2], ""]
@@ -68,6 +71,8 @@ class Subtitles(Prose):
                 line = self._file_lines[index]
                 start = _length_matched(_START, line)
                 stop = len(line) - _length_matched(_END, line[start:][::-1])
+                if _IN_BRACKETS.fullmatch(line, start, stop):
+                    start, stop = start + 1, stop - 1
                 pieces = line[:start], line[start:stop], line[stop:]
                 _, parts, _ = [list(self._parts(piece, open_tags)) for piece in pieces]
                 pause = cue.start - last_end if index == cue.lines[0] else 0.0
@@ -120,6 +125,8 @@ def _goes_on(sentence: list[_Line], line: _Line) -> bool:
     """Tell whether the line continues the sentence of these lines."""
     last, text = sentence[-1], line.text.lstrip(".… ")
     if _NEW_SPEAKER.search(line.before) and not (line.before == last.before and "<v" in line.before):
+        return False
+    if line.before.endswith(("[", "(")) or last.after.startswith(("]", ")")):
         return False
     if text.startswith(("[", "(")) or not any(map(str.isalpha, last.text)):
         return False

@@ -18,7 +18,9 @@ from seq2seq.documents.base import (
     Note,
     Source,
     UntranslatedEntry,
+    drafted_ids,
     newline_of,
+    only_these,
     other_languages,
     suits_model,
 )
@@ -111,7 +113,7 @@ class XliffCatalogue(Catalogue):
         for unit, noted in by_unit.items():
             matches = {_id_of(one.element): note.near_match for one, note in noted if note.near_match}
             # In version 2 the matches stand before the notes, and in 1.2 their order is free.
-            own = [note_edit(self._markup, unit, " / ".join(note.text for _, note in noted))]
+            own = [note_edit(self._markup, unit, " / ".join(note.text for _, note in noted) + self._ending(unit))]
             if matches:
                 own[:0] = match_edits(self._markup, unit, matches, self._escape)
             edits += own if xml.name(unit) == "unit" else own[::-1]
@@ -131,6 +133,17 @@ class XliffCatalogue(Catalogue):
                 "for undetermined. Name it with --target-lang."
             )
         return [self._markup.set_attributes(root, {"trgLang": tag})]
+
+    def _ending(self, unit: Element) -> str:
+        """In version 1.2 the sentences of a unit share one state, so the note has to say which of them are drafts."""
+        sentences = [one for one in self._units[unit] if xml.name(one.element) == "mrk"]
+        was_marked = _REVIEW_IN_1["state"] in xliff.states_of(unit, unit, xml.child(unit, "target"))
+        drafted = [
+            one.element.get("mid")
+            for one in sentences
+            if _needs_translation(unit, one.element, one.target, was_marked and _is_marked(unit, one))
+        ]
+        return only_these(drafted) if len(drafted) < len(sentences) else ""
 
     def _segments(self, unit: Element) -> list[_Segment]:
         """Return the marked sentences of the unit's `<seg-source>`, its `<segment>`s, or else the unit itself."""
@@ -158,7 +171,7 @@ class XliffCatalogue(Catalogue):
             one
             for one in segments
             if one.content.text.strip()
-            and _needs_translation(unit, one.element, one.target, self._redraft)
+            and _needs_translation(unit, one.element, one.target, self._redraft and _is_marked(unit, one))
             and (one.target is not None or xml.name(one.element) != "mrk")  # A sentence needs its mark in the target.
         ]
         # Where a pair of codes spans segments, a target must not hold its start without its end.
@@ -229,6 +242,12 @@ def _needs_translation(unit: Element, segment: Element, target: Element | None, 
     if redraft and _REVIEW_IN_1["state"] in states:
         return True
     return bool(states & xliff.NOT_YET) or not (len(target) or (target.text or "").strip())
+
+
+def _is_marked(unit: Element, segment: _Segment) -> bool:
+    """Tell whether a mark for review applies to the segment, and not only to the others of its unit."""
+    note = next((one.text or "" for one in unit.iterchildren("{*}note") if one.get("from") == NOTE_AUTHOR), "")
+    return (only := drafted_ids(note)) is None or segment.element.get("mid") in only
 
 
 def _id_of(element: Element) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 from seq2seq.data import languages
 from seq2seq.data.readers.folder import walk
 from seq2seq.documents.base import Catalogue
-from seq2seq.documents.formats import is_catalogue
-from seq2seq.documents.recognition import PO_SUFFIXES, InputKind, suffix_of
+from seq2seq.documents.formats import catalogue_kind
+from seq2seq.documents.recognition import suffix_of
 from seq2seq.errors import InputError
 from seq2seq.inference.filling import Filled, Filler
 
@@ -25,14 +25,15 @@ def fill_folder(folder: Path, filler: Filler, knows_language: bool) -> Iterator[
     catalogues: dict[Path, Catalogue] = {}
     others = []
     for path in walk(folder):
-        # A template has no language, and stays empty.
-        if is_catalogue(path) and suffix_of(path) != ".pot":
+        if (kind := catalogue_kind(path)) and suffix_of(path) != ".pot":
             try:
-                catalogues[path] = filler.open(
-                    path, InputKind.PO if suffix_of(path) in PO_SUFFIXES else InputKind.XLIFF
-                )
+                catalogues[path] = filler.open(path, kind)
             except languages.MissingLanguageError:
                 others.append(str(path))
+    if others or any(one.direction[1] for one in catalogues.values()):
+        for path in [path for path, one in catalogues.items() if not one.direction[1]]:
+            log.warning("%s names no target language, so it is taken for a template and left alone.", path)
+            del catalogues[path]
     named = ", ".join(others[:_FILES_NAMED]) + (" and more" if others[_FILES_NAMED:] else "")
     if not catalogues:
         those = f" in the model's languages. These are in others: {named}" if others else ""
@@ -44,7 +45,7 @@ def fill_folder(folder: Path, filler: Filler, knows_language: bool) -> Iterator[
             "Give that with --target-lang."
         )
     if others:
-        log.info("%d catalogues are in other languages, and are left alone: %s.", len(others), named)
+        log.info("Left alone for their other languages: %s.", named)
     for path, catalogue in catalogues.items():
-        log.info("%s:", path)
+        log.info("Filling %s.", path)
         yield path, filler.fill(catalogue)

@@ -42,7 +42,7 @@ class Access:
 
     def check_origin(self, headers: Mapping[str, str]) -> None:
         """Refuse a request that a browser has sent for a page of another site. Other programs send no such headers."""
-        origin = headers.get("Origin") or headers.get("Referer")
+        origin = headers.get("Origin")  # A Referer says nothing, since Weblate sends its own site as one.
         is_own = origin is None or origin.lower().split("/")[2:3] == [headers.get("Host", "").lower()]
         # A proxy in front of the server may have replaced the Host.
         is_own = is_own or _name_in(origin or "") in self._given_names

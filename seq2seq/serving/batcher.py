@@ -7,13 +7,14 @@ therefore goes through in many rounds, and a small one that arrives meanwhile is
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import NamedTuple
 
-from seq2seq.documents.passages import MAX_CHARACTERS, Passage
+from seq2seq.documents.passages import MAX_PASSAGE_CHARACTERS, Passage
 from seq2seq.inference.lines import Line
 from seq2seq.inference.prose import translate_passages
 from seq2seq.serving.errors import RequestError
@@ -60,24 +61,31 @@ class Batcher:
         self._waiting: deque[_Job] = deque()
         self._rounds: set[asyncio.Task[None]] = set()
         self._requests = self._characters = 0
-        self._round_characters: dict[Pair, float] = {}
+        self._round_characters: dict[Search, float] = {}
+
+    @contextmanager
+    def admitted(self, texts: Sequence[str]) -> Iterator[None]:
+        """Count a request as waiting, from before its texts are parsed. Refuse it if there is no room."""
+        characters = sum(map(len, texts))
+        is_large = characters > MAX_PASSAGE_CHARACTERS
+        if self._requests >= MAX_REQUESTS or (is_large and self._characters + characters > MAX_WAITING_CHARACTERS):
+            raise RequestError("Too many requests are waiting. Try again soon.", HTTPStatus.TOO_MANY_REQUESTS)
+        self._requests, self._characters = self._requests + 1, self._characters + characters
+        try:
+            yield
+        finally:
+            self._requests, self._characters = self._requests - 1, self._characters - characters
 
     async def translate(self, search: Search, passages: Sequence[Passage]) -> list[Line]:
         """Return a finished line for each passage. If the caller is cancelled, those not yet begun are dropped."""
         if not passages:
             return []
-        characters = sum(map(_cost, passages))
-        is_large = characters > MAX_CHARACTERS
-        if self._requests >= MAX_REQUESTS or (is_large and self._characters + characters > MAX_WAITING_CHARACTERS):
-            raise RequestError("Too many requests are waiting. Try again soon.", HTTPStatus.TOO_MANY_REQUESTS)
         job = _Job(search, passages, asyncio.get_running_loop().create_future())
-        self._requests, self._characters = self._requests + 1, self._characters + characters
         self._waiting.append(job)
         self._start_threads()
         try:
             await job.done
         finally:
-            self._requests, self._characters = self._requests - 1, self._characters - characters
             if job in self._waiting:
                 self._waiting.remove(job)
         return [job.lines[index] for index in range(len(passages))]
@@ -113,7 +121,7 @@ class Batcher:
         """Take passages of the request that has waited longest, and of all others with the same search."""
         search = self._waiting[0].search
         turns = deque(job for job in self._waiting if job.search == search)
-        taken, room = [], self._round_characters.get(search.pair, _LEAST_ROUND)
+        taken, room = [], self._round_characters.get(search, _LEAST_ROUND)
         while turns and room > 0:
             job = turns.popleft()
             taken.append((job, job.taken))
@@ -138,16 +146,20 @@ class Batcher:
             elif not jobs[0].done.done():
                 jobs[0].done.set_exception(error)
             return
-        self._adapt(search.pair, sum(map(_cost, passages)), time.perf_counter() - began)
+        self._adapt(search, sum(map(_cost, passages)), time.perf_counter() - began)
         for (job, index), line in zip(taken, lines, strict=True):
             job.lines[index] = line
             if len(job.lines) == len(job.passages) and not job.done.done():
                 job.done.set_result(None)
 
-    def _adapt(self, pair: Pair, characters: int, seconds: float) -> None:
-        """Size the next round by this one. A small round is slow for its size, so it can only raise the limit."""
-        fitting, old = characters * _ROUND_SECONDS / max(seconds, 1e-6), self._round_characters.get(pair, _LEAST_ROUND)
-        self._round_characters[pair] = max(_LEAST_ROUND, fitting if characters >= old else max(old, fitting))
+    def _adapt(self, search: Search, characters: int, seconds: float) -> None:
+        """Size the next round by this one. A small round is slow for its size, so it can only raise the limit.
+
+        A round that the memory has answered takes no time, so the limit grows only to twice what has been tried.
+        """
+        fitting = characters * min(_ROUND_SECONDS / max(seconds, 1e-6), 2)
+        old = self._round_characters.get(search, _LEAST_ROUND)
+        self._round_characters[search] = max(_LEAST_ROUND, fitting if characters >= old else max(old, fitting))
 
 
 def _cost(passage: Passage) -> int:

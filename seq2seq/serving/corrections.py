@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,9 +55,10 @@ class Corrections:
                 raise
             self._remember(correction)
 
-    def find(self, direction: Direction, source: str) -> str | None:
-        """Return the newest correction of this text, or else of one that differs only in its spacing."""
-        return self._exact.get((direction, source)) or self._by_normalized.get((direction, normalize(source)))
+    def find(self, directions: Iterable[Direction], source: str, exactly: bool) -> str | None:
+        """Return the newest correction of this text. Unless `exactly`, its spacing may differ."""
+        known, key = (self._exact, source) if exactly else (self._by_normalized, normalize(source))
+        return next((known[direction, key] for direction in directions if (direction, key) in known), None)
 
     def close(self) -> None:
         with self._lock:
@@ -65,7 +67,8 @@ class Corrections:
     def _remember(self, correction: Correction) -> None:
         direction = correction.source_lang, correction.target_lang
         self._exact[direction, correction.source] = correction.target
-        self._by_normalized[direction, normalize(correction.source)] = correction.target
+        if "\n" not in correction.source.strip():
+            self._by_normalized[direction, normalize(correction.source)] = correction.target
 
     def _mend_last_line(self, content: bytes) -> None:
         """An editor may have left the last line without its end, or a power cut may have left half of it."""

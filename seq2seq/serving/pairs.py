@@ -30,10 +30,7 @@ class Pair:
     names_target: bool
     translator: Translator
     options: DecodingOptions
-
-    @property
-    def direction(self) -> Direction:
-        return None if self.source == UNNAMED else self.source, self.target
+    directions: Sequence[Direction]  # A correction is stored with the first of these, and counts with any.
 
     def familiarity(self, text: str) -> float:
         """Return the share of the text's words, and to a small part of its letters, that the model has seen."""
@@ -61,7 +58,10 @@ class Pairs:
             if codes in paths:
                 raise InputError(f"{paths[codes]} and {path} both translate {' to '.join(codes)}. Serve one of them.")
             paths[codes] = path
-            self.all.append(Pair(*codes, target is not None, translator, options))
+            directions = [(codes[0] if source else None, codes[1] if target or not is_single else None)]
+            if is_single:  # The user may have named its languages only later.
+                directions += [(None, codes[1]), (None, None)]
+            self.all.append(Pair(*codes, target is not None, translator, options, directions))
 
     def find(self, source: str | None, target: str | None, text: str) -> Pair:
         """Return the pair for a request. With the source `auto`, its text decides."""

@@ -61,7 +61,8 @@ class Api:
             raise RequestError("The parameter alignment is for the format text.")
         pair = self._pairs.find(source, given.optional("target"), " ".join(texts))
         search = Search(pair, alternatives + 1, alignment, split_sentences=form == "html")
-        answers = await translating.translate(texts, form == "html", search, self._batcher, self._corrections)
+        with self._batcher.admitted(texts):
+            answers = await translating.translate(texts, form == "html", search, self._batcher, self._corrections)
 
         keys = ["translatedText", "confidence", "warnings"]
         keys += [key for key, is_asked in (("alternatives", alternatives), ("alignment", alignment)) if is_asked]
@@ -81,7 +82,7 @@ class Api:
         source, correction = given.text("q"), given.text("s")
         pair = self._pairs.find(given.optional("source"), given.optional("target"), source)
         try:
-            await asyncio.to_thread(self._corrections.add, Correction(*pair.direction, source, correction))
+            await asyncio.to_thread(self._corrections.add, Correction(*pair.directions[0], source, correction))
         except OSError as error:
             log.warning("A correction cannot be written: %s.", error.strerror)
             raise RequestError(

@@ -7,7 +7,7 @@ import os
 import signal
 import traceback
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -24,7 +24,7 @@ from seq2seq.serving.access import Access
 from seq2seq.serving.batcher import Batcher, Search
 from seq2seq.serving.corrections import Corrections
 from seq2seq.serving.errors import RequestError
-from seq2seq.serving.pairs import Pairs
+from seq2seq.serving.pairs import UNNAMED, Pairs
 from seq2seq.serving.routes import Api, Handler, as_json
 
 log = logging.getLogger(__name__)
@@ -69,6 +69,8 @@ def serve(paths: Sequence[str], keywords: Keywords, settings: ServerSettings) ->
             what = "translate and store corrections" if corrections else "translate"
             log.warning("Anyone who can reach this machine can %s. Give --api-key-file.", what)
         log.info("Serving %s.", ", ".join(f"{pair.source} to {pair.target}" for pair in pairs.all))
+        if any(pair.source == UNNAMED or not pair.names_target for pair in pairs.all):
+            log.info("A model does not name its languages. Weblate needs them: see --source-lang and --target-lang.")
         asyncio.run(_Server(Api(pairs, batcher, access, corrections), access).run(settings.host, settings.port))
 
 
@@ -120,9 +122,7 @@ class _Server:
             response.headers.update(_HEADERS)
             if self._signals:
                 response.force_close()
-            with suppress(ConnectionError):  # The request counts as open until its answer is sent.
-                await response.prepare(request)
-                await response.write_eof()
+            await _send(request, response)  # The request counts as open until its answer is sent.
             return response
         finally:
             self._open_requests -= 1
@@ -150,6 +150,16 @@ class _Server:
                 "".join(traceback.format_tb(error.__traceback__)),
             )
             return as_json({"error": "The server has failed. Its log says where."}, HTTPStatus.INTERNAL_SERVER_ERROR)
+
+
+async def _send(request: web.Request, response: web.StreamResponse) -> None:
+    try:
+        async with asyncio.timeout(parameters.STALL_SECONDS):
+            await response.prepare(request)
+            await response.write_eof()
+    except (TimeoutError, ConnectionError):  # The client has gone, or does not read.
+        if request.transport:
+            request.transport.abort()
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int) -> web.TCPSite:

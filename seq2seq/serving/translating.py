@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from seq2seq.documents.html import HtmlPage
-from seq2seq.documents.passages import MAX_CHARACTERS, Passage, Prose
+from seq2seq.documents.passages import MAX_PASSAGE_CHARACTERS, Passage, Prose
 from seq2seq.documents.plain import PlainText
 from seq2seq.inference.lines import Line
 from seq2seq.inference.prose import translation_of
@@ -22,14 +22,16 @@ async def translate(
 ) -> list[Answer]:
     """A correction may be of a whole text, or of one of its passages. In HTML it is always taken for text."""
 
-    def corrected(text: str) -> str | None:
-        return corrections.find(search.pair.direction, text) if corrections else None
+    def corrected(text: str, exactly: bool = False) -> str | None:
+        return corrections.find(search.pair.directions, text, exactly) if corrections else None
 
     def parse() -> list[Prose | str]:
         language = search.pair.target if search.pair.names_target else None
-        return [HtmlPage(text, language) if is_html else corrected(text) or PlainText(text) for text in texts]
+        return [
+            HtmlPage(text, language) if is_html else corrected(text, exactly=True) or PlainText(text) for text in texts
+        ]
 
-    is_large = sum(map(len, texts)) > MAX_CHARACTERS
+    is_large = sum(map(len, texts)) > MAX_PASSAGE_CHARACTERS
     documents = await _off_the_loop(parse, is_large)
     passages = [passage for one in documents if isinstance(one, Prose) for passage in one.passages]
     lines = {one: _answered(one, text) for one in passages if not one.codes and (text := corrected(one.text))}

@@ -8,7 +8,7 @@ import pytest
 
 from helpers import s2s
 from seq2seq.documents.html import HtmlPage
-from seq2seq.documents.passages import MAX_CHARACTERS, Translation
+from seq2seq.documents.passages import MAX_PASSAGE_CHARACTERS, Translation
 from word_for_word import translated
 
 
@@ -36,6 +36,8 @@ def elements(markup):
         ("<![if x]>a<!-- b --> c &am", "<![if x]>A <!-- b -->C &amp;AM"),
         ("a <b>b <a href='", "A <b>B <a href='"),
         ("{1} is <kbd>x</kbd>", "{1} IS <kbd>x</kbd>"),
+        ("<textarea title=a>b</textarea><?php $a->b ?>c", '<textarea title="A">b</textarea><?php $a->b ?>C'),
+        ("a" + "&#x4e2d;" * 200, "A" + "中" * 200),
         ("", ""),
     ],
 )
@@ -90,7 +92,7 @@ def test_a_large_page_has_short_passages_and_takes_linear_time(piece):
     def seconds(count):
         began, page = time.process_time(), HtmlPage(piece * count)
         translated(page)
-        assert all(len(passage.text) < 2 * MAX_CHARACTERS for passage in page.passages)
+        assert all(len(passage.text) < 2 * MAX_PASSAGE_CHARACTERS for passage in page.passages)
         return time.process_time() - began
 
     assert seconds(4000) < 24 * seconds(500) + 0.2

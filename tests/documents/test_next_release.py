@@ -36,6 +36,7 @@ def locale(tmp_path):
     catalogue(folder / "fr/LC_MESSAGES/a.po", empty("one two"))
     catalogue(folder / "a.pot", empty("one two"))
     (folder / "c.xlf").write_text(xliff_1('<trans-unit id="1"><source>four two</source></trans-unit>'))
+    (folder / "template.xlf").write_text((folder / "c.xlf").read_text().replace(' target-language="de"', ""))
     return folder
 
 
@@ -86,14 +87,38 @@ def test_a_broken_catalogue_stops_the_job_before_any_is_changed(trained, locale)
     assert contents(locale) == before
 
 
-def test_a_guess_is_drafted_again_and_kept_as_a_near_match(trained, tmp_path):
+def test_a_guess_is_drafted_again_and_kept_in_a_comment(trained, tmp_path):
     path = catalogue(tmp_path / "de.po", GUESSED, FINISHED)
     s2s("test", "--model", trained, "--input", path, "--in-place", "--redraft")
     redrafted, _ = polib.pofile(path)
     assert (redrafted.msgstr, redrafted.fuzzy, redrafted.previous_msgid) == ("eins zwei drei", True, None)
-    assert redrafted.tcomment.splitlines()[1] == 's2s near match, 72%: "one two four" = "ein Paar \\"Vier\\""'
+    assert redrafted.tcomment.splitlines()[1] == 's2s earlier guess, 72%: "one two four" = "ein Paar \\"Vier\\""'
     assert path.read_text("utf-8").endswith(FINISHED)
     assert msgfmt(path).returncode == 0
+
+
+def test_the_part_of_an_entry_that_a_person_wrote_is_never_drafted_again(trained, tmp_path):
+    catalogue(tmp_path / "de.po", 'msgid "one two"\nmsgid_plural "six five"\nmsgstr[0] "von Hand"\nmsgstr[1] ""\n')
+    marks = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2">{}</mrk>'
+    sides = (
+        f"<seg-source>{marks.format('one two', 'six five')}</seg-source><target>{marks.format('von Hand', '')}</target>"
+    )
+    (tmp_path / "b.xlf").write_text(
+        xliff_1(f'<trans-unit id="1"><source>one two six five</source>{sides}</trans-unit>')
+    )
+    states = []
+    for _ in range(2):
+        s2s("test", "--model", trained, "--input", tmp_path, "--in-place", "--redraft", "--target-lang=de")
+        states.append(contents(tmp_path))
+    assert states[0] == states[1]
+    assert all(b"von Hand" in content and b"sechs" in content for content, _ in states[1].values())
+
+
+def test_a_new_language_may_be_its_own_empty_memory(trained, tmp_path):
+    path = catalogue(tmp_path / "de.po", empty("one two"))
+    log = s2s("test", "--model", trained, "--input", path, "--in-place", "--memory", path).stderr
+    assert "no finished translation yet" in log
+    assert polib.pofile(path)[0].msgstr == "eins zwei"
 
 
 def test_a_guess_stays_if_the_new_draft_is_too_weak(untrained, tmp_path):

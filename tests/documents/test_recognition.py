@@ -20,6 +20,10 @@ STRUCTURED = {
     "a.ts": '<?xml version="1.0"?>\n<TS/>',
     "a.properties": "# a remark\nmenu.open = Open the file\nmenu.close: Close\n",
     "a.strings": '/* a remark */\n"open" = "Open the file";\n',
+    "a.jsonc": "// a remark\n{open: 1}",
+    "b.strings": '/* a\nlong\nremark */\n"a" = "b";',
+    "a.md": "# A title\n",
+    "a.csv": "id,text\n1,A dog runs.\n",
     "a.ass": "[Script Info]\nTitle: a\n",
 }
 
@@ -28,13 +32,22 @@ STRUCTURED = {
 @pytest.mark.parametrize("name", STRUCTURED)
 def test_other_structured_files_are_refused_with_a_converter(tmp_path, name, encoding):
     (tmp_path / name).write_bytes(STRUCTURED[name].replace("\n", "\r\n").encode(encoding))
-    with pytest.raises(InputError, match=r"Convert it.*PO.*--plain-lines"):
+    with pytest.raises(InputError, match=r"onvert it.*PO.*--plain-lines"):
         recognise(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", [*STRUCTURED, "a.po", "a.xlf", "a.srt", "a.vtt", "a.html", "a.docx"])
 def test_plain_lines_are_that_under_any_name(tmp_path, name):
     (tmp_path / name).write_text("[1] A dog runs.\nNote: 2 < 3.\n{name} is here.\nTwo men = friends.\nOne more.\n")
+    assert recognise(tmp_path / name) is InputKind.LINES
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("a.txt", "WEBVTT is a format."), ("a.txt", "<html> is a tag."), ("a.srt", "a --> b"), ("a.ts", "<2de> Hello")],
+)
+def test_a_line_may_look_a_little_like_a_format(tmp_path, name, line):
+    (tmp_path / name).write_text(f"{line}\nA dog runs.\n")
     assert recognise(tmp_path / name) is InputKind.LINES
 
 

@@ -56,6 +56,7 @@ def srt(*texts, step=2):
             '- «who»?\n- <font color="red">«me»</font>!',
             "♪ «la la» ♪",
             "42",
+            "10:30 -> 11:00",
             "«a & b»",
         ),
         "00:00:01.000 --> 00:00:02.000 X1:4 X2:5\n«no number»\n\n\n2\n00:00:09,000 --> 00:00:10,000\n«no end»",
@@ -71,8 +72,8 @@ def test_all_but_the_text_stays(template, mark, line_end):
     ("text", "passages"),
     [
         (srt("A dog runs", "<i>on the\nbeach.</i>", "Two men."), ["A dog runs on the beach.", "Two men."]),
-        (srt("He lives in", "Paris.", "[door slams]", "and so"), ["He lives in Paris.", "[door slams]", "and so"]),
-        (srt("- Yes\n- no"), ["Yes", "no"]),
+        (srt("He lives in", "Paris.", "[door slams]", "and so"), ["He lives in Paris.", "door slams", "and so"]),
+        (srt("- Yes\n- no", "JOHN: two"), ["Yes", "no", "two"]),
         (srt("Chapter one", "A dog runs.", step=10), ["Chapter one", "A dog runs."]),
     ],
 )

@@ -105,6 +105,10 @@ def test_wrong_requests_get_400_and_a_reason(server):
         assert (status, list(answer)) == (400, ["error"]), str(body)[:100]
 
 
+def test_an_entity_that_python_cannot_convert(server):
+    assert server.request("/translate", {"q": f"a &#{'1' * 5000};", "format": "html", **LANGUAGES})[0] == 400
+
+
 def test_a_huge_body_is_refused_before_it_is_sent(server):
     with server.send(HEAD % 10**8) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 400")

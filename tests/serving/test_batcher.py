@@ -13,8 +13,6 @@ from seq2seq.serving.errors import RequestError
 class Recorder:
     """Its first round waits until `go` is set."""
 
-    pair = None
-
     def __init__(self):
         self.rounds, self.go = [], threading.Event()
 
@@ -32,8 +30,13 @@ def submit(*requests, cancelled=()):
 
     async def run():
         queue, search, tasks = batcher.Batcher(1), Recorder(), []
+
+        async def request(texts):
+            with queue.admitted(texts):
+                return await queue.translate(search, [Passage([Run(text)]) for text in texts])
+
         for texts in requests:
-            tasks.append(asyncio.create_task(queue.translate(search, [Passage([Run(text)]) for text in texts])))
+            tasks.append(asyncio.create_task(request(texts)))
             await asyncio.sleep(0)
             await asyncio.sleep(0)
         for index in cancelled:

@@ -41,9 +41,11 @@ def test_a_correction_is_used_at_once_and_after_a_restart(trained, tmp_path):
         foreign = [
             {"Origin": one} for one in ("http://example.org", "null", "http://127.0.0.1:1", f"{own}.example.org")
         ]
-        for headers in (*foreign, {"Sec-Fetch-Site": "cross-site"}, {"Referer": "http://example.org/"}):
+        for headers in (*foreign, {"Sec-Fetch-Site": "cross-site"}):
             assert suggest(server, "one", "forged", headers)[0] == 403
         assert suggest(server, "two", "own", {"Origin": own, "Sec-Fetch-Site": "same-origin"})[0] == 200
+        assert suggest(server, "two", "from Weblate", {"Referer": "https://weblate.example.org"})[0] == 200
+        assert server.translate([" NA\n", "one two"])["translatedText"] == [" <b>&\n", "a\tb "]
         assert server.stop() == 0
     assert "one" not in server.log.replace(str(path), "")
     with serving(trained, "--corrections", path) as server:
@@ -74,7 +76,7 @@ def test_a_file_of_several_languages_is_read_by_language(tmp_path):
     with closing(Corrections(path := tmp_path / "a.jsonl")) as corrections:
         corrections.add(Correction("en", "de", "dog", "Hund"))
         corrections.add(Correction("en", "fr", "dog", "chien"))
-        assert corrections.find(("en", "de"), " dog") == "Hund"
+        assert corrections.find([("en", "de")], " dog", exactly=False) == "Hund"
     assert pairs_in(path, target_lang="fr") == [("dog", "chien")]
     assert pairs_in(path, source_lang="de", target_lang="en") == [("Hund", "dog")]
     with pytest.raises(InputError, match="--target-lang"):
@@ -98,7 +100,7 @@ def test_a_failed_write_leaves_no_trace(tmp_path, monkeypatch):
         monkeypatch.setattr(os, "fsync", fail)
         with pytest.raises(OSError, match="No space"):
             corrections.add(Correction("en", "de", "dog", "Hund"))
-        assert (path.read_bytes(), corrections.find(("en", "de"), "dog")) == (b"", None)
+        assert (path.read_bytes(), corrections.find([("en", "de")], "dog", exactly=True)) == (b"", None)
 
 
 def test_a_file_of_the_user_is_not_appended_to(tmp_path):

@@ -31,7 +31,7 @@ def test_translating_and_correcting(trained, tmp_path):
         source, translation, status = (page.locator(name) for name in ("#source", "#translation", "#status"))
 
         page.keyboard.type("one five two")
-        expect(status).to_contain_text("api_key")
+        expect(status).to_contain_text("Enter a valid key")
         page.locator("#key").fill("sesame")
         expect(translation).to_have_value("eins fünf zwei")
         expect(page.locator("#confidence")).to_contain_text("%")

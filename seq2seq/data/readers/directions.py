@@ -38,10 +38,10 @@ def select(directions: Collection[Direction], settings: ReadingSettings, where: 
     chosen = set(directions)
     # A PO file does not name the language of its msgids. If one is read backwards and another forwards, the msgids
     # would have to be in both languages. When the source is English there is an explanation: the backwards file is
-    # en.po, the catalogue of the original language, and it is not wanted.
+    # en.po, the catalogue of the original language, or an XLIFF template, and it is not wanted.
     backwards = {(source, target) for source, target in chosen if source and not target}
     if backwards and any(target and not source for source, target in chosen):
-        if languages.language(settings.source_lang or "") != "en":
+        if any(languages.language(settings.source_lang or source) != "en" for source, _ in backwards):
             raise InputError(f"{where} has catalogues into both languages, but none from one into the other.")
         chosen -= backwards
     for side, asked in enumerate((settings.source_lang, settings.target_lang)):

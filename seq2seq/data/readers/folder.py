@@ -110,13 +110,12 @@ def _introduce(folder: Path, names: list[str], described: Collection[str], log: 
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Yield the folder's files at any depth, except for hidden files, Office's lock files, and our own runs."""
+    """Yield the folder's files at any depth, except for hidden files, backups, Office's lock files and our runs."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(n for n in folders if n[0] != "." and n != "__MACOSX" and not is_run(Path(parent, n)))
-        yield from (
-            Path(parent, n) for n in sorted(names) if not n.startswith((".", "~$")) and Path(parent, n).is_file()
-        )
+        paths = (Path(parent, n) for n in sorted(names) if not (n.startswith((".", "~$")) or n.endswith("~")))
+        yield from filter(Path.is_file, paths)

@@ -45,6 +45,7 @@ async function post(route, fields, signal) {
 }
 
 function explain(error) {
+  if (error.message.includes("api_key")) return say("Enter a valid key above.", true);
   say(error.status ? error.message : "The server cannot be reached.", true);
 }
 
