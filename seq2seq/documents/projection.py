@@ -67,7 +67,11 @@ def project(passage: Passage, translation: Translation) -> list[Part]:
     parts: list[Part] = []
     for segment, start, stop in zip(segments, bounds, bounds[1:], strict=False):
         parts += segment.tags
-        pieces = re.split(f"({_CODE.pattern})", "".join(atom.text for atom in atoms[start:stop]))
+        text = "".join(atom.text for atom in atoms[start:stop])
+        # A picture between two words has a space on each side, and the translation has only one for it.
+        if segment.start and passage.text[segment.start - 1 : segment.start + 1] == "  " and text[:1].strip():
+            text = " " + text
+        pieces = re.split(f"({_CODE.pattern})", text)
         parts += [passage.codes.get(piece) or Run(piece, segment.style) for piece in pieces if piece]
     return parts + last_tags
 

@@ -27,7 +27,8 @@ def translate_file(path: Path, kind: InputKind, translator: Translator, keywords
     translator = translator.for_language(keywords.get("target_lang"))
     profile = translator.loaded.text
     options = replace(decoding_options(keywords, profile), split_sentences=True)
-    prose, encoding = open_prose(path, kind, reading_settings(keywords, profile), profile.target_lang)
+    language = profile.target_lang or keywords.get("target_lang")
+    prose, encoding = open_prose(path, kind, reading_settings(keywords, profile), language)
     lines = translate_passages(prose.passages, translator, options)
     _log_outcome(prose.passages, lines, options)
     text = prose.translated([translation_of(line) for line in lines])

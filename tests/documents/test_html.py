@@ -34,6 +34,7 @@ def elements(markup):
             '\ufeff<title>A</title><meta name=description content="B">',
         ),
         ("<![if x]>a<!-- b --> c &am", "<![if x]>A <!-- b -->C &amp;AM"),
+        ("a <img src=b> c", "A <img src=b> C"),
         ("a <b>b <a href='", "A <b>B <a href='"),
         ("{1} is <kbd>x</kbd>", "{1} IS <kbd>x</kbd>"),
         ("<textarea title=a>b</textarea><?php $a->b ?>c", '<textarea title="A">b</textarea><?php $a->b ?>C'),

@@ -23,6 +23,7 @@ def jsonl(model, lines, *options):
 
 def test_python_takes_every_decoding_option_of_the_command():
     about_files = {"model", "config", "plugin", "plugins", "input", "output", "columns", "format"}
+    about_files |= {"in_place", "plain_lines", "as_json", "redraft"}
     assert {option.name for option in main.commands["test"].params} - about_files - {"threads", "device"} == {*NAMES}
 
 
