@@ -202,7 +202,7 @@ def check_plots(environment: Environment) -> None:
 def check_serve(environment: Environment) -> None:
     """Start the server on a free port, fetch its page, and translate a line."""
     environment.train()
-    command = [environment.programs / "s2s", "serve", "--model=run", "--port=0"]
+    command = [str(environment.programs / "s2s"), "serve", "--model=run", "--port=0"]
     with subprocess.Popen(command, cwd=environment.folder, env=environment.variables, stderr=subprocess.PIPE) as server:
         try:
             url = next((line.split()[-1].decode() for line in server.stderr or () if b"Listening" in line), None)

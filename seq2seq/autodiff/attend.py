@@ -11,6 +11,7 @@ from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record
 from seq2seq.autodiff.tensor import Tensor, wrap
 from seq2seq.kernels import Array, Ids
+from seq2seq.kernels.reference.arrays import GrowingMatrix
 
 
 def self_attention(
@@ -107,24 +108,13 @@ class KeyValueCache:
     """
 
     def __init__(self) -> None:
-        self._rows: Array | None = None  # [capacity, 2 * width]
-        self._used = 0
+        self._rows: GrowingMatrix | None = None  # [rows, 2 * width]
 
     def add(self, query_key_value: Tensor) -> Array:
         """Append the keys and values of [rows, 3 * width], and return all the rows of the cache."""
         inputs = query_key_value._data
-        k, width = kernels.of(inputs), inputs.shape[1] // 3
-        start, stop = self._used, self._used + len(inputs)
-        if self._rows is None or stop > len(self._rows):
-            # Make room for 32 steps like this one, up to 64 MB, and at least double the cache.
-            capacity = max(2 * stop, min(32 * len(inputs), 2**23 // width))
-            grown = k.empty((capacity, 2 * width))
-            if self._rows is not None:
-                k.copy(self._rows[:start], grown[:start])
-            self._rows = grown
-        k.copy(inputs[:, width:], self._rows[start:stop])
-        self._used = stop
-        return self._rows[:stop]
+        self._rows = self._rows or kernels.of(inputs).growing_matrix()
+        return self._rows.append(inputs[:, inputs.shape[1] // 3 :])
 
     def attend(
         self,

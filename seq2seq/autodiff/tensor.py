@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -158,7 +158,7 @@ class Variable(Tensor):
         return self._packed
 
     def _left_factor(self, rows: Array, training: bool) -> Array:
-        return rows if training or self._smoothing is None else rows / self._smoothing
+        return rows if training or self._smoothing is None else rows * (1 / self._smoothing)
 
 
 # The functions below are how other packages reach a tensor's storage. As methods, they would be public promises.
@@ -193,6 +193,17 @@ def quantize(variable: Variable) -> None:
 def smooth(variable: Variable, factors: Array) -> None:
     """Have products divide each input feature by its factor, and multiply its weights by it, before they round."""
     variable._smoothing, variable._packed = factors, None
+
+
+def packed_transpose(variable: Variable) -> Packed:
+    """Return the matrix's transpose as the right factor of a product that needs no gradient."""
+    return variable._transposed(training=False)
+
+
+def is_unchanged(variables: Sequence[Variable]) -> Callable[[], bool]:
+    """Return a test of whether the variables still have the arrays that they have now, and the same packed copies."""
+    before = [(variable, variable._data, variable._packed) for variable in variables]
+    return lambda: all(one._data is data and (packed is None or one._packed is packed) for one, data, packed in before)
 
 
 def is_quantized(variable: Variable) -> bool:

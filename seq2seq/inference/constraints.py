@@ -3,7 +3,6 @@
 This file turns text into phrases of tokens. search/constraints.py makes the beam search write them.
 """
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -59,7 +58,7 @@ class ConstrainedDecoder:
 
     def __init__(self, decoder: BatchDecoder, target: Tokenizer) -> None:
         self._decoder, self._target = decoder, target
-        self._tokens_holding = functools.cache(self._find_tokens_holding)
+        self._holders: dict[str, list[int]] = {}
 
     def enforce(self, pieces: Sequence[tuple[Line, Piece]], options: DecodingOptions) -> None:
         """Replace the hypotheses of each piece that has none, or whose n best do not all meet its requirements."""
@@ -159,10 +158,11 @@ class ConstrainedDecoder:
             spellings = [alone, attached]
         return [tokens for tokens in dict.fromkeys(spellings) if tokens and target.unknown not in tokens]
 
-    def _find_tokens_holding(self, text: str) -> list[int]:
-        if MARKER.fullmatch(text):
-            return [id for id, token in enumerate(self._target.tokens()) if text in token]
-        return [id for id, surface in enumerate(self._surfaces) if text in surface]
+    def _tokens_holding(self, text: str) -> list[int]:
+        if text not in self._holders:
+            texts = self._target.tokens() if MARKER.fullmatch(text) else self._surfaces
+            self._holders[text] = [id for id, one in enumerate(texts) if text in one]
+        return self._holders[text]
 
 
 def _surfaces(tokenizer: Tokenizer) -> list[str]:

@@ -1,26 +1,38 @@
 """The stage that runs the model: it sorts encoded pieces into batches, and searches the batches on all threads."""
 
-import math
 import secrets
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from seq2seq.data.batch import PackedSequences, group_by_tokens
+import numpy as np
+
+from seq2seq.caching import cached_property
+from seq2seq.data.batch import PackedSequences
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.inference.lines import Piece
 from seq2seq.inference.options import SPARE_TOKENS, UNCOUNTED_TOKENS, DecodingOptions
+from seq2seq.inference.shortlisting import can_shortlist, shortlisted_layer
 from seq2seq.kernels import Array, Workers
 from seq2seq.search.beam import Beam, beam_search
 from seq2seq.search.constraints import Constraints, Tracker
 from seq2seq.search.decoding import Decoding, Hypothesis
 from seq2seq.search.logits_mask import LogitsMask
 from seq2seq.search.sampling import sample_search
+from seq2seq.search.shortlist import ShortlistedBatch, ShortlistedLayer
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
 _BATCH_FLOATS = 2**21  # In a batch of the default size, this is source tokens × beam × the model's width.
+_DIM_FOR_SHARING = 256  # From this width on, threads with no batch of their own gain by sharing another's products.
 
-# Searches one batch. It gets the started model and the indices of the batch's pieces, and returns their hypotheses.
-_BatchSearch = Callable[[Decoding, list[int]], list[list[Hypothesis]]]
+
+class _Started(NamedTuple):
+    """A batch that is ready to be searched."""
+
+    indices: list[int]  # of its pieces
+    decoding: Decoding
+    max_lengths: list[int]
+    shortlist: ShortlistedBatch | None
 
 
 class BatchDecoder:
@@ -31,8 +43,10 @@ class BatchDecoder:
         self._length_ratio, self._dim = loaded.text.length_ratio, loaded.network.config.dim
         self._prefix_length = loaded.tokenizers.source.prefix_length
         target = loaded.tokenizers.target
-        self._usual_mask = _logits_mask(target)
-        self._raw_mask = _logits_mask(target, allowed=target.unknown) if target.writes_unknown else self._usual_mask
+        self._usual_mask = logits_mask_of(target)
+        self._raw_mask = logits_mask_of(target, allowed=target.unknown) if target.writes_unknown else self._usual_mask
+        self._loaded = loaded
+        self._shares_products = self._dim >= _DIM_FOR_SHARING
 
     def search(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
         """Return `options.nbest` hypotheses for each piece, from beam search or from sampling.
@@ -44,13 +58,13 @@ class BatchDecoder:
             return self._sample(pieces, options)
         beam = Beam(options.width, options.penalty, options.no_repeat_ngram, options.nbest)
 
-        def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
-            max_lengths = [self._max_length(pieces[i], options) for i in batch]
-            with_markers = [bool(pieces[i].stand_ins) for i in batch]
-            min_lengths = self._min_lengths([pieces[i] for i in batch], options)
-            return beam_search(decoding, self._mask(options), max_lengths, beam, None, with_markers, min_lengths)
+        def search_batch(batch: _Started) -> list[list[Hypothesis]]:
+            own = [pieces[i] for i in batch.indices]
+            with_markers, min_lengths = [bool(piece.stand_ins) for piece in own], self._min_lengths(own, options)
+            limits = batch.max_lengths, beam, None, with_markers, min_lengths
+            return beam_search(batch.decoding, self._mask(options), *limits, batch.shortlist)
 
-        return self._in_batches(pieces, options, search_batch)
+        return self._in_batches(pieces, options, search_batch, layer=None if options.raw else self._shortlisted_layer)
 
     def search_with_constraints(
         self,
@@ -66,13 +80,12 @@ class BatchDecoder:
         """
         beam = Beam(options.width, options.penalty, options.no_repeat_ngram, patience=patience)
 
-        def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
-            max_lengths = [self._max_length(pieces[i], options, constraints[i].length) for i in batch]
-            tracker = Tracker([constraints[i] for i in batch], self._usual_mask.end, continues_word)
-            min_lengths = self._min_lengths([pieces[i] for i in batch], options)
-            return beam_search(decoding, self._mask(options), max_lengths, beam, tracker, (), min_lengths)
+        def search_batch(batch: _Started) -> list[list[Hypothesis]]:
+            tracker = Tracker([constraints[i] for i in batch.indices], self._usual_mask.end, continues_word)
+            min_lengths = self._min_lengths([pieces[i] for i in batch.indices], options)
+            return beam_search(batch.decoding, self._mask(options), batch.max_lengths, beam, tracker, (), min_lengths)
 
-        return self._in_batches(pieces, options, search_batch)
+        return self._in_batches(pieces, options, search_batch, forced_tokens=[one.length for one in constraints])
 
     def _sample(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Hypothesis]]:
         """Draw the samples. A piece's position seeds them, so batches, threads and windows make no difference."""
@@ -80,13 +93,13 @@ class BatchDecoder:
         assert sampling
         seed = secrets.randbits(63) if sampling.seed is None else int(sampling.seed)
 
-        def search_batch(decoding: Decoding, batch: list[int]) -> list[list[Hypothesis]]:
+        def search_batch(batch: _Started) -> list[list[Hypothesis]]:
             return sample_search(
-                decoding,
+                batch.decoding,
                 self._mask(options),
-                [self._max_length(pieces[i], options) for i in batch],
+                batch.max_lengths,
                 sampling,
-                [(seed, *pieces[i].position) for i in batch],
+                [(seed, *pieces[i].position) for i in batch.indices],
                 samples=options.nbest,
                 length_penalty=options.penalty,
                 no_repeat_ngram=options.no_repeat_ngram,
@@ -94,11 +107,22 @@ class BatchDecoder:
 
         return self._in_batches(pieces, options, search_batch)
 
+    @cached_property
+    def _shortlisted_layer(self) -> ShortlistedLayer | None:
+        loaded = self._loaded
+        if loaded.shortlist and can_shortlist(loaded) and loaded.network.kernels.on_host:
+            return shortlisted_layer(loaded.network, loaded.shortlist, self._usual_mask)
+        return None
+
     def _mask(self, options: DecodingOptions) -> LogitsMask:
         return self._raw_mask if options.raw else self._usual_mask
 
-    def _max_length(self, piece: Piece, options: DecodingOptions, forced_tokens: int = 0) -> int:
-        return options.max_length or math.ceil(self._length_ratio * self._length(piece)) + SPARE_TOKENS + forced_tokens
+    def _max_lengths(self, lengths: Array, forced_tokens: Sequence[int], options: DecodingOptions) -> Array:
+        if options.max_length:
+            return np.full(len(lengths), options.max_length)
+        own_tokens = lengths - 1 - self._prefix_length
+        by_ratio: Array = np.ceil(self._length_ratio * own_tokens).astype(int)
+        return by_ratio + SPARE_TOKENS + np.array(forced_tokens or 0)
 
     def _min_lengths(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[int]:
         ratio = options.min_length_ratio
@@ -109,41 +133,58 @@ class BatchDecoder:
         return len(piece.ids) - 1 - self._prefix_length
 
     def _in_batches(
-        self, pieces: Sequence[Piece], options: DecodingOptions, search_batch: _BatchSearch
+        self,
+        pieces: Sequence[Piece],
+        options: DecodingOptions,
+        search_batch: Callable[[_Started], list[list[Hypothesis]]],
+        forced_tokens: Sequence[int] = (),
+        layer: ShortlistedLayer | None = None,
     ) -> list[list[Hypothesis]]:
         """Search all batches on the workers, and return the hypotheses in the order of the pieces."""
-
-        def start_and_search(batch: list[int]) -> list[list[Hypothesis]]:
-            return search_batch(self._model.start(PackedSequences.of([pieces[i].ids for i in batch])), batch)
-
+        if not pieces:
+            return []
+        ids = [piece.ids for piece in pieces]
+        lengths = np.fromiter(map(len, ids), int, len(ids))
+        max_lengths = self._max_lengths(lengths, forced_tokens, options)
+        positions = int(max(lengths.max(), max_lengths.max() + 1))
         batch_tokens = options.batch_tokens or _BATCH_FLOATS // self._dim // options.width
-        batches = _batches([len(piece.ids) for piece in pieces], batch_tokens, self._workers.count)
-        found: dict[int, list[Hypothesis]] = {}
-        for batch, hypotheses in zip(batches, self._workers.map(start_and_search, batches), strict=True):
-            found.update(zip(batch, hypotheses, strict=True))
-        return [found[i] for i in range(len(pieces))]
+        batches = _batches(lengths, batch_tokens, self._workers.count)
+        threads = max(1, self._workers.count // len(batches)) if self._shares_products else 1
+        found: list[list[Hypothesis]] = [[]] * len(pieces)
+
+        def start_and_search(batch: Array) -> None:
+            indices = batch.tolist()
+            source = PackedSequences.of([ids[i] for i in indices])
+            decoding = self._model.start_replay(source, positions, threads, with_head=layer is None)
+            shortlist = ShortlistedBatch(layer, source.ids, source.offsets) if layer else None
+            started = _Started(indices, decoding, max_lengths[batch].tolist(), shortlist)
+            for index, hypotheses in zip(indices, search_batch(started), strict=True):
+                found[index] = hypotheses
+
+        self._workers.map(start_and_search, batches)
+        return found
 
 
-def _batches(lengths: Sequence[int], batch_tokens: int, threads: int) -> list[list[int]]:
+def _batches(lengths: Array, batch_tokens: int, threads: int) -> list[Array]:
     """Group the indices of sentences by length, into batches of at most `batch_tokens` tokens.
 
     Sentences of one length end at about the same step. The longest go first, and with several threads the last
     batches are smaller, so that all threads finish together.
     """
-    order = sorted(range(len(lengths)), key=lambda i: -lengths[i])
-    batches: list[list[int]] = []
-    tokens_left, done = sum(lengths), 0
-    smallest = max(64, min(batch_tokens // 4, tokens_left // threads + 1))
+    order = np.argsort(-lengths, kind="stable")
+    ends = lengths[order].cumsum()  # of each sentence, in tokens
+    batches, done, tokens_done, tokens = [], 0, 0, int(ends[-1])
+    smallest = max(64, min(batch_tokens // 4, tokens // threads + 1))
     while done < len(order):
-        size = batch_tokens if threads == 1 else min(batch_tokens, max(smallest, tokens_left // (2 * threads)))
-        batch = next(group_by_tokens((order[i] for i in range(done, len(order))), lengths, size))
-        batches.append(batch)
-        tokens_left -= sum(lengths[i] for i in batch)
-        done += len(batch)
+        share = max(smallest, (tokens - tokens_done) // (2 * threads))
+        size = batch_tokens if threads == 1 else min(batch_tokens, share)
+        stop = max(done + 1, int(ends.searchsorted(tokens_done + size, "right")))
+        batches.append(order[done:stop])
+        done, tokens_done = stop, int(ends[stop - 1])
     return batches
 
 
-def _logits_mask(target: Tokenizer, allowed: int | None = None) -> LogitsMask:
+def logits_mask_of(target: Tokenizer, allowed: int | None = None) -> LogitsMask:
     """Suppress our own special tokens too. A marker is then written only for a source that has it."""
     ours = {*MARKERS, SYNTHETIC}
     special = {id: token for id, token in enumerate(target.tokens()) if token in ours}

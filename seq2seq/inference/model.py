@@ -6,6 +6,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -244,6 +245,8 @@ class Model:
         self._update.apply(1 / tokens, float(learning_rate))
         self._int8_copy = None  # It has the old weights.
         self._translators.pop("int8", None)
+        if self._loaded.shortlist:  # It was fitted to the old weights, and lacks the new pairs' words.
+            self._loaded, self._translators = replace(self._loaded, shortlist=None), {}
         return loss / tokens
 
     def save(self, path: PathLike) -> None:

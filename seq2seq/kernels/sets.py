@@ -5,17 +5,21 @@ import importlib.util
 import logging
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from seq2seq.errors import InputError, needs_extra
-from seq2seq.kernels.reference import Array, KernelSet
+from seq2seq.kernels.reference import Array, KernelSet, Packed
 
 log = logging.getLogger(__name__)
 
-# The other sets leave products to BLAS, which knows their processors better: Apple's uses a matrix unit, for example.
-_SETS_WITH_OWN_PRODUCT = ("avx2", "avx512")
+# This set leaves products to BLAS, which knows its processors better.
+_SETS_WITHOUT_OWN_PRODUCT = ("baseline",)
 _HOST_ARRAYS = (np.ndarray, np.generic)
 _FLOAT64 = KernelSet(np.float64)
 
@@ -29,12 +33,36 @@ class NativeKernelSet(KernelSet):
     def __init__(self, native: ModuleType, name: str) -> None:
         super().__init__()
         self.name = name
-        self.uses_blas = name not in _SETS_WITH_OWN_PRODUCT
-        compiled = native.Kernels(name)
-        left_to_blas = ("pack", "matmul") if self.uses_blas else ()
-        for kernel in dir(compiled):
-            if not kernel.startswith("_") and kernel not in left_to_blas:
-                setattr(self, kernel, getattr(compiled, kernel))
+        self.native, self.compiled = native, native.Kernels(name)
+        self.replays = name not in _SETS_WITHOUT_OWN_PRODUCT
+        # Apple's BLAS uses a matrix unit. So it gets the large products of training, whose factors are not packed.
+        self.uses_blas = not self.replays or (sys.platform == "darwin" and name.startswith("neon"))
+        left_out = ("pack", "matmul") if not self.replays else ("matmul",) if self.uses_blas else ()
+        for kernel in dir(self.compiled):
+            if not kernel.startswith("_") and kernel not in left_out:
+                setattr(self, kernel, getattr(self.compiled, kernel))
+
+    def matmul(self, a: Array, b: Array | Packed, *arguments: Any, **options: Any) -> None:
+        """This serves only the sets that use BLAS."""
+        product = self.compiled.matmul if isinstance(b, self.native.Packed) else super().matmul
+        product(a, b, *arguments, **options)
+
+
+class _ThreadState(threading.local):
+    substitute: KernelSet | None = None
+
+
+_thread = _ThreadState()
+
+
+@contextmanager
+def substituting(kernel_set: KernelSet) -> Iterator[None]:
+    """Inside the `with` block, let this set serve the thread's float32 arrays on the host."""
+    before, _thread.substitute = _thread.substitute, kernel_set
+    try:
+        yield
+    finally:
+        _thread.substitute = before
 
 
 @functools.cache
@@ -77,7 +105,7 @@ def active() -> KernelSet:
 def of(array: Array) -> KernelSet:
     """Return the kernel set that computes on this array, which depends on its device and its type."""
     if isinstance(array, _HOST_ARRAYS):
-        return _FLOAT64 if array.itemsize == 8 else active()
+        return _FLOAT64 if array.itemsize == 8 else _thread.substitute or active()
     return array.kernels
 
 

@@ -9,11 +9,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seq2seq import autodiff, kernels
+from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
+from seq2seq.caching import cached_property
 from seq2seq.config.model import ModelConfig
 from seq2seq.data.batch import Batch, PackedSequences
-from seq2seq.kernels import Array, Ids
+from seq2seq.kernels import Array
+from seq2seq.kernels.replay import ReplayedDecoding
+from seq2seq.models.decoding import EnsembleDecoding, start_decoding
+from seq2seq.models.replay import MOST_POSITIONS, RecordedModel, can_replay
 from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder
 from seq2seq.nn.heads import DecoderOutput
 from seq2seq.nn.layers import Embedding
@@ -65,11 +69,31 @@ class Ensemble:
 
     def __init__(self, *on_each_device: Sequence[EncoderDecoder]) -> None:
         self._members = itertools.cycle(on_each_device)
+        self._on_first_device = on_each_device[0]
+        self._recordings: dict[bool, RecordedModel] = {}
 
-    def start(self, source: PackedSequences) -> "Decoding | _EnsembleDecoding":
-        """Encode a batch, and return the state in which a search begins."""
-        decodings = [member.start(source) for member in next(self._members)]
-        return decodings[0] if len(decodings) == 1 else _EnsembleDecoding(decodings)
+    def start(self, source: PackedSequences, with_head: bool = True) -> Decoding | EnsembleDecoding:
+        """Encode a batch, and return the state in which a search begins. The layers compute each step."""
+        members = next(self._members)
+        return start_decoding(members, [member.encode(source) for member in members], with_head)
+
+    def start_replay(
+        self, source: PackedSequences, positions: int, threads: int = 1, with_head: bool = True
+    ) -> ReplayedDecoding | Decoding | EnsembleDecoding:
+        """Do what `start` does, but by recorded programs if that is possible.
+
+        No source and no output may have more than `positions` tokens. The `threads` share the large products.
+        """
+        if positions > MOST_POSITIONS or not self._can_replay:
+            return self.start(source, with_head)
+        recorded = self._recordings.get(with_head)
+        if not (recorded and recorded.positions >= positions and recorded.is_current()):
+            recorded = self._recordings[with_head] = RecordedModel(self._on_first_device, with_head, positions)
+        return recorded.start(source, threads)
+
+    @cached_property
+    def _can_replay(self) -> bool:
+        return all(map(can_replay, self._on_first_device))
 
     def log_probs(self, batch: Batch) -> Array:
         """Return the log-probability of each target given its source: [sentences]."""
@@ -85,16 +109,3 @@ class Ensemble:
 def _mean_of_probabilities(log_probs: Sequence[Array]) -> Array:
     mean: Array = np.logaddexp.reduce(np.array(log_probs, np.float64)) - math.log(len(log_probs))
     return mean
-
-
-class _EnsembleDecoding:
-    def __init__(self, decodings: Sequence[Decoding]) -> None:
-        self._decodings = decodings
-
-    def step(self, tokens: Ids | None) -> Array:
-        logits = [decoding.step(tokens) for decoding in self._decodings]
-        return kernels.of(logits[0]).mix_distributions(logits)
-
-    def select(self, hypotheses: Ids) -> None:
-        for decoding in self._decodings:
-            decoding.select(hypotheses)

@@ -64,12 +64,20 @@ class EncoderDecoder(Network):
 
     def start(self, sentences: PackedSequences) -> "Decoding":
         """Encode a batch, and return the state in which a search begins."""
-        # A Transformer encodes a few sentences at a time, so that their activations stay in the processor's cache.
-        most_tokens = 2 * self.kernels.logit_rows if self.config.encoder == "transformer" else 2**31
-        groups = group_by_tokens(range(len(sentences)), np.diff(sentences.offsets).tolist(), most_tokens)
-        parts = [self._encode(sentences.cut(group[0], group[-1] + 1), Regularization()).states for group in groups]
+        return Decoding(self, self.encode(sentences))
+
+    def encode(self, sentences: PackedSequences) -> EncodedSource:
+        parts = [self._encode(group, Regularization()).states for group in self.encoding_groups(sentences)]
         states = autodiff.concatenate(parts) if len(parts) > 1 else parts[0]
-        return Decoding(self, EncodedSource(sentences.ids, states, Offsets(sentences.offsets)))
+        return EncodedSource(sentences.ids, states, Offsets(sentences.offsets))
+
+    def encoding_groups(self, sentences: PackedSequences) -> list[PackedSequences]:
+        """A Transformer encodes a few sentences at a time, so that their activations stay in the processor's cache."""
+        most_tokens = 2 * self.kernels.logit_rows
+        if self.config.encoder != "transformer" or len(sentences.ids) <= most_tokens:
+            return [sentences]
+        groups = group_by_tokens(range(len(sentences)), np.diff(sentences.offsets).tolist(), most_tokens)
+        return [sentences.cut(group[0], group[-1] + 1) for group in groups]
 
     def attention_weights(self, batch: Batch) -> Array:
         """Return how much each target token attends to each token of its source, as it is being predicted.
@@ -123,9 +131,10 @@ def _checked(part: str, result: object) -> Tensor:
 class Decoding:
     """The model's side of a search, which knows it only by `step` and `select`."""
 
-    def __init__(self, model: EncoderDecoder, source: EncodedSource) -> None:
+    def __init__(self, model: EncoderDecoder, source: EncodedSource, with_head: bool = True) -> None:
+        """Without the head, a step returns the decoder's states instead of logits."""
         sentences = len(source.offsets.lengths)
-        self._model = model
+        self._model, self._with_head = model, with_head
         self._state, self._head_memory = model.decoder.start(source), model.head.start(source)
         self._embeds_positions = model.config.embeds_positions("decoder")
         self._sentence_bounds = np.arange(sentences + 1)
@@ -142,7 +151,7 @@ class Decoding:
         # A finished sentence has no hypotheses, so attention passes over its source, which need not be removed.
         offsets = Offsets(np.searchsorted(self._sentence_of, self._sentence_bounds))
         hidden = model.decoder.step(model.embedding(tokens, positions), offsets, self._state)
-        return array_of(model.head(hidden, offsets, self._head_memory))
+        return array_of(model.head(hidden, offsets, self._head_memory) if self._with_head else hidden)
 
     def select(self, hypotheses: Ids) -> None:
         self._sentence_of = self._sentence_of[hypotheses]

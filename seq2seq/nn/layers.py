@@ -89,7 +89,7 @@ class Sinusoids:
     def table_for(self, positions: Ids, like: Tensor) -> Tensor:
         """Return a table that has a row for each of the positions, on the device of `like`."""
         table, width, kernels = self._table, self._table.shape[1], kernels_of(like)
-        last = int(positions.max())
+        last = max(int(positions.max()), kernels.least_positions - 1)
         if last >= len(table) or kernels_of(table) is not kernels:
             angles = np.arange(2 * last + 64)[:, None] * 10_000.0 ** (-np.arange(0, width, 2) / width)
             table = self._table = wrap(kernels.asarray(np.hstack([np.sin(angles), np.cos(angles)])[:, :width]))

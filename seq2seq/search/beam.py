@@ -7,9 +7,11 @@ import numpy as np
 
 from seq2seq import kernels
 from seq2seq.kernels import Array, Ids
+from seq2seq.kernels.replay import ReplayedDecoding
 from seq2seq.search.constraints import Tracker
 from seq2seq.search.decoding import Decoding, Hypothesis
 from seq2seq.search.logits_mask import LogitsMask, repeating_tokens
+from seq2seq.search.shortlist import ShortlistedBatch
 
 
 class Beam(NamedTuple):
@@ -30,21 +32,47 @@ def beam_search(
     tracker: Tracker | None = None,
     with_markers: Sequence[bool] = (),
     min_lengths: Sequence[int] = (),
+    shortlist: ShortlistedBatch | None = None,
 ) -> list[list[Hypothesis]]:
     """Return up to `beam.nbest` hypotheses for each sentence, best first.
 
     `max_lengths` limits each sentence's output, in tokens before EOS, and wins over `min_lengths`. With a `tracker`,
     every hypothesis meets the constraints of its sentence, so a sentence may get none. `with_markers` says which
     sentences may write the mask's markers, if any may. Those get the whole beam, for the caller to choose from.
+    With a `shortlist`, which cannot go with a tracker, `decoding` gives the decoder's states instead of logits.
 
     Raises FloatingPointError if the logits are not finite.
     """
-    search = _BeamSearch(logits_mask, max_lengths, beam, tracker, with_markers, min_lengths)
+    if isinstance(decoding, ReplayedDecoding) and tracker is None:
+        return _native_search(decoding, logits_mask, max_lengths, beam, with_markers, min_lengths, shortlist)
+    search = _BeamSearch(logits_mask, max_lengths, beam, tracker, with_markers, min_lengths, shortlist)
     tokens = None
     while len(search.sentences):
         parents, tokens = search.advance(decoding.step(tokens))
         decoding.select(parents)
     return search.results(np.where(with_markers or False, beam.width, beam.nbest or beam.width))
+
+
+def _native_search(
+    decoding: ReplayedDecoding,
+    logits_mask: LogitsMask,
+    max_lengths: Sequence[int],
+    beam: Beam,
+    with_markers: Sequence[bool],
+    min_lengths: Sequence[int],
+    shortlist: ShortlistedBatch | None,
+) -> list[list[Hypothesis]]:
+    """Do what `_BeamSearch` defines, in kernels/native/beam.cpp."""
+    limits = np.zeros((len(max_lengths), 4), np.int32)  # the most and the fewest tokens, the first mask, and nbest
+    limits[:, 0], limits[:, 1], limits[:, 3] = max_lengths, min_lengths or 0, beam.nbest or beam.width
+    if any(with_markers):
+        limits[np.array(with_markers), 2:] = logits_mask.WITH_MARKERS, beam.width
+    fields = (*shortlist.layer, shortlist.source_ids, shortlist.source_offsets) if shortlist else None
+    settings = beam.width, float(beam.length_penalty), beam.no_repeat_ngram or 0, beam.patience or beam.width
+    found: list[list[Hypothesis]] = decoding.native.beam_search(
+        logits_mask.masks, logits_mask.visible, logits_mask.end, limits, settings, fields, Hypothesis
+    )
+    return found
 
 
 class _Finished(NamedTuple):
@@ -70,8 +98,9 @@ class _BeamSearch:
         tracker: Tracker | None,
         with_markers: Sequence[bool],
         min_lengths: Sequence[int],
+        shortlist: ShortlistedBatch | None,
     ) -> None:
-        self._logits_mask, self._beam, self._tracker = logits_mask, beam, tracker
+        self._logits_mask, self._beam, self._tracker, self._shortlist = logits_mask, beam, tracker, shortlist
         self._max_lengths = np.array(max_lengths)
         self._min_lengths = np.array(min_lengths) if min_lengths else None
         self._mask_offsets = np.array(with_markers, np.int32) * logits_mask.WITH_MARKERS if any(with_markers) else None
@@ -181,7 +210,11 @@ class _BeamSearch:
         shape = rows, self._beam.width + spare + banned.shape[1]
         log_probs, tokens = np.empty(shape, logits.dtype), np.empty(shape, np.int32)
         normalizers = np.empty(rows, logits.dtype)
-        kernel_set.top_tokens(logits, masks, mask_of_row, log_probs, tokens, normalizers)
+        if self._shortlist:
+            sentences = np.repeat(self.sentences, rows // len(self.sentences))
+            self._shortlist.top_tokens(logits, sentences, masks, mask_of_row, (log_probs, tokens, normalizers))
+        else:
+            kernel_set.top_tokens(logits, masks, mask_of_row, log_probs, tokens, normalizers)
         if not np.isfinite(normalizers).all():
             raise FloatingPointError("the model's output is not finite")
         for column in banned.T:

@@ -18,6 +18,7 @@ from seq2seq.nn.network import Network
 from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.migrations import unused_fields, version_for
 from seq2seq.storage.search_defaults import SearchDefaults
+from seq2seq.storage.shortlist import Shortlist
 from seq2seq.text.lexicon import Lexicon
 from seq2seq.text.normalization import normalize
 from seq2seq.text.special_tokens import Tags, TagSet, language_tag, with_tabbed_features
@@ -129,6 +130,7 @@ class LoadedModel:
     lexicon: Lexicon | None = None  # of the training sources
     calibration: Calibration | None = None  # of the confidence; None until training has ended
     search_defaults: tuple[SearchDefaults, ...] = ()  # for each target language; none until training has ended
+    shortlist: Shortlist | None = None  # None until training has ended, and if it has not proved harmless then
 
     def for_language(self, asked: str | None) -> "LoadedModel":
         """Return the model as one that translates into this language alone. It shares the weights."""

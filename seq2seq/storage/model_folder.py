@@ -5,6 +5,7 @@ Opening a folder runs no code from it, and reads no file outside it.
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors
@@ -30,6 +31,7 @@ from seq2seq.storage.saved_files import (
     write_arrays,
 )
 from seq2seq.storage.search_defaults import read_search_defaults, write_search_defaults
+from seq2seq.storage.shortlist import read_shortlist, write_shortlist
 from seq2seq.text.lexicon import Lexicon
 
 
@@ -68,9 +70,10 @@ def read_model(folder: Path) -> LoadedModel:
             raise _changed_plugin(folder, config.architecture.type, error) from None
         raise InputError(f"{folder} is not a whole s2s model: {describe(error)}.") from None
     calibration, defaults = read_calibration(folder), read_search_defaults(folder)
-    return LoadedModel(
+    loaded = LoadedModel(
         network, tokenizers, config.text, lexicon=lexicon, calibration=calibration, search_defaults=defaults
     )
+    return replace(loaded, shortlist=read_shortlist(folder, *sizes, model.dim))
 
 
 def _read_lexicon(folder: Path) -> Lexicon:
@@ -111,6 +114,7 @@ def fill_folder(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
         (folder / name).write_bytes(content)
     write_calibration(folder, loaded.calibration)
     write_search_defaults(folder, loaded.search_defaults)
+    write_shortlist(folder, loaded.shortlist)
 
 
 def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | None = None) -> None:
@@ -136,6 +140,7 @@ def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
             files.write_bytes(folder / name, content)
     write_calibration(folder, loaded.calibration)
     write_search_defaults(folder, loaded.search_defaults)
+    write_shortlist(folder, loaded.shortlist)
 
 
 def read_metadata(folder: Path) -> dict[str, str]:

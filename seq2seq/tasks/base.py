@@ -27,6 +27,7 @@ from seq2seq.nn.network import Network
 from seq2seq.storage.calibration import Calibration
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.search_defaults import SearchDefaults
+from seq2seq.storage.shortlist import Shortlist
 
 SAMPLES = 3  # outputs that are shown at each validation
 VALIDATION_BATCH_TOKENS = 2048  # unless memory is short
@@ -101,6 +102,10 @@ class TrainingData(ABC):
     def translations(self, settings: Settings) -> TokenTranslations:
         """Return the likely translations of the source's tokens, by as many pairs as the run has time to align."""
         raise NotImplementedError("Only a task that has pairs can start from their translations.")
+
+    def shortlist(self, best: LoadedModel, trained_tokens: int) -> Shortlist | None:
+        """Make a shortlist for the run's best model, which is on the host. Return None if it would not pay."""
+        return None
 
     @abstractmethod
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:

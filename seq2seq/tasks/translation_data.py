@@ -23,8 +23,10 @@ from seq2seq.inference.evaluation_files import read_test_pairs
 from seq2seq.inference.options import SPARE_TOKENS
 from seq2seq.nn.network import Network
 from seq2seq.storage.loaded_model import LanguageProfile, LoadedModel, TextProfile
+from seq2seq.storage.shortlist import Shortlist
 from seq2seq.tasks.base import Corpora, EvaluatorFactory, TrainingData, TrainingSampler
 from seq2seq.tasks.translation_evaluator import TranslationEvaluator
+from seq2seq.tasks.translation_shortlist import make_shortlist
 from seq2seq.text.special_tokens import LETTER_MARKERS
 
 log = logging.getLogger(__name__)
@@ -132,6 +134,9 @@ class TranslationData(TrainingData):
             sample = self._store.batch(np.arange(0, self.statistics.examples, stride))
             self._translations = token_translations(sample, self.tokenizers.target.size)
         return self._translations
+
+    def shortlist(self, best: LoadedModel, trained_tokens: int) -> Shortlist | None:
+        return make_shortlist(best, self._store, self._valid, trained_tokens)
 
     def sampler(self, settings: Settings, loaded: LoadedModel) -> TrainingSampler:
         candidates, train = None, settings.train

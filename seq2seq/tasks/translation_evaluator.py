@@ -43,8 +43,7 @@ class TranslationEvaluator:
     def __init__(
         self, valid: Mapping[str | None, Pairs], max_length: int, loaded: LoadedModel, workers: Workers
     ) -> None:
-        self._valid, self._workers = valid, workers
-        self._translator = Translator(loaded, workers)
+        self._valid, self._loaded, self._workers = valid, loaded, workers
         self._pairs = [pair for pairs in valid.values() for pair in pairs]
         self.ranks_checkpoints = len(self._pairs) >= _MIN_RANKING_PAIRS
         self._hypotheses: list[str] = []
@@ -63,8 +62,9 @@ class TranslationEvaluator:
 
     def score(self, batch_tokens: int) -> Scores:
         options, by_language, self._hypotheses = DecodingOptions(beam=1, batch_tokens=batch_tokens), {}, []
+        translator = Translator(self._loaded, self._workers)  # It holds packed weights, which must not outlive this.
         for name, test_set in self._test_sets.items():
-            hypotheses = [one.text for one in self._translator.for_language(name).translate(test_set.sources, options)]
+            hypotheses = [one.text for one in translator.for_language(name).translate(test_set.sources, options)]
             kernels.release_memory()  # Computing the loss needs blocks of other sizes than the search has left behind.
             by_language[name] = test_set.evaluate(hypotheses, self._workers, batch_tokens)
             self._hypotheses += hypotheses

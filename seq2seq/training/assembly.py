@@ -105,7 +105,7 @@ def assemble(
         limits=Limits(
             settings.train, progress, sampler.epoch_size, replica.evaluator.tokens, replica.evaluator.tunes_search
         ),
-        validator=Validator(replica, metric, folder.model, keeps_latest),
+        validator=Validator(replica, data, metric, folder.model, keeps_latest),
         checkpoints=checkpoints,
         metrics=metrics,
         display=stack.enter_context(closing(Display(progress))),

@@ -95,6 +95,7 @@ class Trainer:
         if not self.validator.has_model():
             raise TrainingError(f"The run has ended with no usable model: its loss is not finite. {DIVERGENCE_ADVICE}")
         with self.replica.interruptible():
+            self.validator.make_shortlist(progress)
             self.validator.calibrate(progress)
             self.validator.tune_search(progress, self.limits.seconds_left(self._seconds()))
         progress.stopped_by = limit

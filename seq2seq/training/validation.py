@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from seq2seq import kernels
@@ -15,7 +16,8 @@ from seq2seq.storage.events import EventKind
 from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
 from seq2seq.storage.model_folder import read_metadata, read_model, write_model
 from seq2seq.storage.search_defaults import write_search_defaults
-from seq2seq.tasks.base import VALIDATION_BATCH_TOKENS, TuningBudget
+from seq2seq.storage.shortlist import Shortlist, write_shortlist
+from seq2seq.tasks.base import VALIDATION_BATCH_TOKENS, TrainingData, TuningBudget
 from seq2seq.training.distributed.replica import Replica
 from seq2seq.training.metrics import Metrics
 from seq2seq.training.progress import Best, Progress
@@ -24,11 +26,14 @@ log = logging.getLogger(__name__)
 
 
 class Validator:
-    def __init__(self, replica: Replica, metric: str, model_folder: Path, keeps_latest: bool = False) -> None:
+    def __init__(
+        self, replica: Replica, data: TrainingData, metric: str, model_folder: Path, keeps_latest: bool = False
+    ) -> None:
         """`metric` names the score that decides which weights are best, unless the latest are to count as such."""
         self._keeps_latest = keeps_latest
         self.tokens = replica.evaluator.tokens  # the target tokens in the validation set; 0 if there is no such set
-        self._replica = replica
+        self._replica, self._data = replica, data
+        self._shortlist: Shortlist | None = None
         self._loaded = replica.train_state.loaded
         self._metric = metric
         self._model_folder = model_folder
@@ -63,6 +68,17 @@ class Validator:
             write_model(self._model_folder, self._loaded, new_best.as_metadata())
             which = "latest model" if self._keeps_latest else "best so far"
             log.info("This is the %s, and is kept in %s.", which, self._model_folder)
+
+    def make_shortlist(self, progress: Progress) -> None:
+        """Store a shortlist with the model in model/, if it gains by one. The confidence is then fitted with it."""
+        if not self.tokens:
+            return
+        try:
+            best = self._best(progress) if self._loaded.network.kernels.on_host else read_model(self._model_folder)
+            self._shortlist = self._data.shortlist(best, progress.tokens)
+            write_shortlist(self._model_folder, self._shortlist)
+        except MemoryError:
+            log.warning("There is no memory to make a shortlist, so translation will be slower.")
 
     def calibrate(self, progress: Progress) -> None:
         """Fit the confidence of the model in model/, and store it there. The model is of use without it too."""
@@ -106,7 +122,7 @@ class Validator:
     def _best(self, progress: Progress) -> LoadedModel:
         """Return the model in model/. If it has the current weights, a large one need not be in memory twice."""
         if progress.best and progress.best.step == progress.step and progress.best == self.saved_best():
-            return self._loaded
+            return replace(self._loaded, shortlist=self._shortlist)
         return read_model(self._model_folder)
 
     def _is_better(self, result: Best, other: Best | None) -> bool:

@@ -44,7 +44,10 @@ function(add_flags TARGET)
   target_compile_options(${TARGET} PRIVATE ${flags})
 endfunction()
 
-nanobind_add_module(_native NB_STATIC binding.cpp dispatch.cpp pool.cpp)
+nanobind_add_module(_native NB_STATIC NOMINSIZE beam.cpp binding.cpp decoding.cpp dispatch.cpp pool.cpp program.cpp
+                    replay_binding.cpp shortlist.cpp team.cpp)
+find_package(Threads REQUIRED)
+target_link_libraries(_native PRIVATE Threads::Threads)
 add_flags(_native)
 target_link_options(_native PRIVATE ${sanitizers})
 # As system headers, those of nanobind raise no warnings.
@@ -59,6 +62,15 @@ function(add_kernel_set NAME)
   target_link_libraries(_native PRIVATE kernels_${NAME})
 endfunction()
 
+# Defines MACRO in a set if the assembler knows this instruction, which an old one may not. The set then does without.
+include(CheckCXXSourceCompiles)
+function(add_extension NAME MACRO ATTRIBUTE INSTRUCTION)
+  check_cxx_source_compiles("${ATTRIBUTE} void use() { __asm__(\"${INSTRUCTION}\" : :); } int main() {}" ${MACRO})
+  if(${MACRO})
+    target_compile_definitions(kernels_${NAME} PRIVATE ${MACRO})
+  endif()
+endfunction()
+
 # On 64-bit Arm the baseline is NEON. Ask the compiler for its target, since a build may be a cross build.
 add_kernel_set(baseline)
 include(CheckCXXSymbolExists)
@@ -66,15 +78,10 @@ check_cxx_symbol_exists(__x86_64__ "" S2S_X86)
 if(S2S_X86)
   add_kernel_set(avx2 -mavx2 -mfma)
   add_kernel_set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
-  # An assembler from the time of GCC 8 does not know the bfloat16 instructions. Products then stay in float32.
-  include(CheckCXXSourceCompiles)
-  check_cxx_source_compiles([[
-    __attribute__((target("avx512f"))) void product() { __asm__("vdpbf16ps %zmm0, %zmm0, %zmm0"); }
-    int main() {}
-  ]] S2S_BFLOAT16)
-  if(S2S_BFLOAT16)
-    target_compile_definitions(kernels_avx512 PRIVATE S2S_BFLOAT16)
-  endif()
+  add_extension(avx2 S2S_AVX_VNNI [[__attribute__((target("avx2")))]] "%{vex%} vpdpbusd %%ymm0, %%ymm0, %%ymm0")
+  add_extension(avx512 S2S_BFLOAT16 [[__attribute__((target("avx512f")))]] "vdpbf16ps %%zmm0, %%zmm0, %%zmm0")
+else()
+  add_extension(baseline S2S_SDOT "" ".arch_extension dotprod\\n sdot v0.4s, v0.16b, v0.16b")
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION seq2seq/kernels)

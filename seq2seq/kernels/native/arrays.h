@@ -1,42 +1,56 @@
-// Converts Python's arrays to the views that the kernels take, with the checks that keep a wrong call from crashing.
+// The arrays that a call is given, and the checks that turn them into a kernel's arguments or refuse a wrong call.
 #pragma once
 
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-
+#include <optional>
 #include <stdexcept>
 
 #include "table.h"
 
 namespace s2s {
 
-namespace nb = nanobind;
+// A view of memory that somebody else owns. Its strides count elements. If DENSE, the elements have no gaps.
+template <class T, int DIMENSIONS, bool DENSE>
+struct View {
+  T* data;
+  Size shape[DIMENSIONS], strides[DIMENSIONS];
+  Size size() const { return DIMENSIONS == 1 ? shape[0] : shape[0] * shape[DIMENSIONS - 1]; }
+};
 
-using In = nb::ndarray<const float, nb::ndim<2>, nb::device::cpu>;
-using Out = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
+using In = View<const float, 2, false>;
+using Out = View<float, 2, false>;
 template <class T, int DIMENSIONS = 1>
-using Dense = nb::ndarray<T, nb::ndim<DIMENSIONS>, nb::c_contig, nb::device::cpu>;
+using Dense = View<T, DIMENSIONS, true>;
 using InVector = Dense<const float>;
 using OutVector = Dense<float>;
 using Ids = Dense<const int32_t>;
+using IdTable = Dense<const int32_t, 2>;
 
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-template <class Array>
-auto* data(const Array& array) {
-  require(reinterpret_cast<uintptr_t>(array.data()) % sizeof(float) == 0, "an array is not aligned");
-  return array.data();
+// Returns rows * cols. Throws std::bad_alloc if no array of that shape could exist.
+inline Size checked_size(Size rows, Size cols) {
+  constexpr Size LIMIT = PTRDIFF_MAX / 1024;  // leaves room for padding and rounding
+  require(rows >= 0 && cols >= 0, "a shape is negative");
+  Size size;
+  if (rows > LIMIT || cols > LIMIT || __builtin_mul_overflow(rows, cols, &size) || size > LIMIT) throw std::bad_alloc();
+  return size;
 }
 
 template <class Array>
-Size length(const Array& array, size_t axis = 0) { return static_cast<Size>(array.shape(axis)); }
+auto* data(const Array& array) {
+  require(reinterpret_cast<uintptr_t>(array.data) % sizeof(float) == 0, "an array is not aligned");
+  return array.data;
+}
+
+template <class Array>
+Size length(const Array& array, int axis = 0) { return array.shape[axis]; }
 
 template <class Array>
 Matrix matrix(const Array& array) {
-  require(array.size() == 0 || array.shape(1) == 1 || array.stride(1) == 1, "a matrix's rows must be contiguous");
-  return {const_cast<float*>(data(array)), length(array, 0), length(array, 1), static_cast<Size>(array.stride(0))};
+  require(array.size() == 0 || array.shape[1] == 1 || array.strides[1] == 1, "a matrix's rows must be contiguous");
+  return {const_cast<float*>(data(array)), length(array, 0), length(array, 1), array.strides[0]};
 }
 
 template <class Array>
@@ -53,7 +67,7 @@ template <class Array>
 Matrix like(const std::optional<Array>& array, Matrix shape) { return array ? like(*array, shape) : Matrix{}; }
 
 inline Factor factor(const In& array) {
-  Factor f{data(array), length(array, 0), length(array, 1), array.stride(0), array.stride(1)};
+  Factor f{data(array), length(array, 0), length(array, 1), array.strides[0], array.strides[1]};
   // An axis with at most one element has no meaningful stride, and NumPy may give it any value.
   if (f.cols <= 1 || f.rows == 0) f.col_stride = 1;
   if (f.rows == 1) f.row_stride = 1;
@@ -75,7 +89,7 @@ inline const float* vector(const std::optional<InVector>& array, Size size) {
 template <class Array>
 const int32_t* indices(const Array& array, Size count, Size limit) {
   const int32_t* ids = vector(array, count);
-  for (size_t i = 0, size = array.size(); i < size; ++i)
+  for (Size i = 0, size = array.size(); i < size; ++i)
     if (ids[i] < 0 || ids[i] >= limit) throw std::out_of_range("an index is out of range");
   return ids;
 }

@@ -3,6 +3,8 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <xmmintrin.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 namespace s2s {
@@ -10,25 +12,24 @@ namespace s2s {
 #if defined(__x86_64__)
 
 // This asks CPUID directly, because clang-cl does not link the library that __builtin_cpu_supports needs.
-std::vector<std::pair<std::string, const KernelTable*>> supported_sets() {
-  std::vector<std::pair<std::string, const KernelTable*>> sets{{"baseline", &baseline_table}};
+std::vector<InstructionSet> supported_sets() {
+  std::vector<InstructionSet> sets{{"baseline", &baseline_table, {}}};
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
-  unsigned a, b, c, d, saved_registers;
+  unsigned a, b, c, d, saved_registers, later = 0;
+  const bool is_amd = __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
   if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return sets;
   __asm__("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
   if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has(b, bit_AVX2) || !has(saved_registers, 0x06)) return sets;
-  sets.emplace_back("avx2", &avx2_table);
-  if (has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW) && has(saved_registers, 0xE6))
-    sets.emplace_back("avx512", &avx512_table);
-  return sets;
-}
+  const bool avx512 = has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW) && has(saved_registers, 0xE6);
+  const bool avx512_vnni = c >> 11 & 1;
+  if (a > 0) __get_cpuid_count(7, 1, &later, &b, &c, &d);
+  const bool avx_vnni = later >> 4 & 1, bfloat16 = avx512_table.matmul_bfloat16 && (later >> 5 & 1);
 
-Extensions extensions(const KernelTable* table) {
-  unsigned a, b, c, d;
-  if (table != &avx512_table || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) return {};
-  const bool vnni = c >> 11 & 1;
-  const bool bfloat16 = table->matmul_bfloat16 && a > 0 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 5 & 1);
-  return {vnni, bfloat16, bfloat16 && __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx};
+  sets.push_back({"avx2", &avx2_table, {}});
+  // This is a set by itself, so that "avx2" runs the same instructions on every processor.
+  if (avx_vnni) sets.push_back({"avx2-vnni", &avx2_table, {true, false, false}});
+  if (avx512) sets.push_back({"avx512", &avx512_table, {avx512_vnni, bfloat16, bfloat16 && is_amd}});
+  return sets;
 }
 
 FlushDenormals::FlushDenormals() : saved_mode_(_mm_getcsr()) { _mm_setcsr(saved_mode_ | 0x8040); }
@@ -36,8 +37,18 @@ FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_mode_); }
 
 #elif defined(__aarch64__)
 
-std::vector<std::pair<std::string, const KernelTable*>> supported_sets() { return {{"neon", &baseline_table}}; }
-Extensions extensions(const KernelTable*) { return {}; }
+std::vector<InstructionSet> supported_sets() {
+#if defined(__APPLE__)
+  const bool dot_product = true;
+#elif defined(__linux__)
+  const bool dot_product = getauxval(AT_HWCAP) >> 20 & 1;  // HWCAP_ASIMDDP
+#else
+  const bool dot_product = false;
+#endif
+  std::vector<InstructionSet> sets{{"neon", &baseline_table, {}}};
+  if (dot_product) sets.push_back({"neon-dot", &baseline_table, {true, false, false}});
+  return sets;
+}
 
 FlushDenormals::FlushDenormals() {
   __asm__ volatile("mrs %0, fpcr" : "=r"(saved_mode_));
@@ -47,8 +58,7 @@ FlushDenormals::~FlushDenormals() { __asm__ volatile("msr fpcr, %0" : : "r"(save
 
 #else
 
-std::vector<std::pair<std::string, const KernelTable*>> supported_sets() { return {{"baseline", &baseline_table}}; }
-Extensions extensions(const KernelTable*) { return {}; }
+std::vector<InstructionSet> supported_sets() { return {{"baseline", &baseline_table, {}}}; }
 
 FlushDenormals::FlushDenormals() : saved_mode_(0) {}
 FlushDenormals::~FlushDenormals() {}

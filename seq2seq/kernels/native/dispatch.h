@@ -2,24 +2,27 @@
 #pragma once
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "table.h"
 
 namespace s2s {
 
-// Returns the kernel sets that this processor and its operating system support, slowest first.
-std::vector<std::pair<std::string, const KernelTable*>> supported_sets();
-
-// The extensions of AVX-512 that only some processors have.
+// The instructions that only some processors of a set have.
 struct Extensions {
-  bool vnni, bfloat16;
+  bool dot_product, bfloat16;
   // On AMD, a bfloat16 instruction does twice the work of a float32 one in the same time. On Intel it gains nothing.
   bool quick_bfloat16;
 };
 
-Extensions extensions(const KernelTable* table);
+struct InstructionSet {
+  std::string name;
+  const KernelTable* table;
+  Extensions extensions;
+};
+
+// Returns the kernel sets that this processor and its operating system support, slowest first.
+std::vector<InstructionSet> supported_sets();
 
 // While this object lives, its thread treats denormal floats as zero. They can be a hundred times slower.
 class FlushDenormals {

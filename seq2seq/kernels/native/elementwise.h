@@ -37,6 +37,16 @@ double squared_norm(const float* x, Size size) {
   return total;
 }
 
+void fill(float value, Matrix out) {
+  each_vector(out, [&](Size row, Size col, auto lanes) { lanes.store(out[row] + col, splat(value)); });
+}
+
+void multiply(Matrix x, Matrix factors, Matrix out) {
+  each_vector(x, [&](Size row, Size col, auto lanes) {
+    lanes.store(out[row] + col, lanes.load(x[row] + col) * lanes.load(factors[row] + col));
+  });
+}
+
 void relu_backward(Matrix y, Matrix grad) {
   each_vector(y, [&](Size row, Size col, auto lanes) {
     lanes.store(grad[row] + col, lanes.load(y[row] + col) > 0 ? lanes.load(grad[row] + col) : Vec{});

@@ -3,10 +3,14 @@
 // x86 multiplies unsigned bytes by signed bytes and adds each two neighbours in 16 bits. Widening those sums costs as
 // much as the products, so four of them are first added in 16 bits. To keep that from overflowing, the left factor is
 // rounded to 7 bits, and the eight weights that meet in one sum have at most 258 levels of each sign: 127 * 258 < 2^15.
-// All sets round in this way, even those with VNNI, which would not overflow.
+// All sets round in this way, even those with an instruction for dot products of bytes, which would not overflow.
 #pragma once
 
 #include "matmul.h"
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
 
 namespace s2s {
 namespace {
@@ -33,6 +37,9 @@ S2S_INLINE IntVec add_pairs(ShortVec x) { return (IntVec)_mm256_madd_epi16((__m2
 S2S_INLINE IntVec dot_bytes(IntVec unsigned_bytes, IntVec signed_bytes) {
 #if defined(__AVX2__)
   return add_pairs(multiply_pairs(unsigned_bytes, signed_bytes));
+#elif defined(__aarch64__)
+  const int8x16_t a = (int8x16_t)unsigned_bytes, b = (int8x16_t)signed_bytes;  // 7 bits read the same with a sign
+  return (IntVec)vpaddlq_s16(vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
 #else
   IntVec total{};
   for (int shift = 0; shift < 32; shift += 8)
@@ -41,11 +48,28 @@ S2S_INLINE IntVec dot_bytes(IntVec unsigned_bytes, IntVec signed_bytes) {
 #endif
 }
 
-template <bool VNNI>
-S2S_INLINE IntVec add_dot_bytes(IntVec sum, IntVec unsigned_bytes, IntVec signed_bytes) {
+// Some processors of a set do all that in one instruction: VNNI on x86, and SDOT on Arm. It is given as assembly, since
+// with a flag that allows it, the compiler could use such instructions anywhere.
 #if defined(__AVX512BW__)
-  if constexpr (VNNI) {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
+#define S2S_DOT_PRODUCT(sum, a, b) __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#elif defined(S2S_AVX_VNNI)
+#define S2S_DOT_PRODUCT(sum, a, b) __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#elif defined(S2S_SDOT)
+#define S2S_DOT_PRODUCT(sum, a, b) \
+  __asm__(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b))
+#endif
+
+#if defined(S2S_DOT_PRODUCT)
+constexpr bool HAS_DOT_PRODUCT = true;
+#else
+constexpr bool HAS_DOT_PRODUCT = false;
+#endif
+
+template <bool DOT>
+S2S_INLINE IntVec add_dot_bytes(IntVec sum, IntVec unsigned_bytes, IntVec signed_bytes) {
+#if defined(S2S_DOT_PRODUCT)
+  if constexpr (DOT) {
+    S2S_DOT_PRODUCT(sum, unsigned_bytes, signed_bytes);
     return sum;
   }
 #endif
@@ -156,7 +180,7 @@ S2S_INLINE void add_run(Matrix a, const float* panel, Size first, IntVec (&sums)
 }
 #endif
 
-template <Size ROWS, bool VNNI>
+template <Size ROWS, bool DOT>
 S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Size out_stride, Size width,
                                    Finish finish) {
   IntVec sums[ROWS][BYTE_VECTORS] = {};
@@ -164,7 +188,7 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
     for (Size col = 0; col < BYTE_PANEL; col += 16) __builtin_prefetch(out + row * out_stride + col, 1);
   Size k = 2;
 #if defined(__AVX2__)
-  for (; !VNNI && k + RUN <= a.cols; k += RUN) add_run(a, panel, k, sums);
+  for (; !DOT && k + RUN <= a.cols; k += RUN) add_run(a, panel, k, sums);
 #endif
   for (; k < a.cols; ++k) {
     IntVec b[BYTE_VECTORS];
@@ -174,7 +198,7 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
     for (Size row = 0; row < ROWS; ++row) {
       const IntVec x = load<int32_t>(a[row] + k) - IntVec{};
 #pragma GCC unroll 8
-      for (Size v = 0; v < BYTE_VECTORS; ++v) sums[row][v] = add_dot_bytes<VNNI>(sums[row][v], x, b[v]);
+      for (Size v = 0; v < BYTE_VECTORS; ++v) sums[row][v] = add_dot_bytes<DOT>(sums[row][v], x, b[v]);
     }
   }
   // Write the tile row by row, since all its results would not fit in the registers beside the sums.
@@ -189,20 +213,20 @@ S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Siz
   }
 }
 
-template <Size ROWS, bool VNNI>
+template <Size ROWS, bool DOT>
 void multiply_byte_block(Matrix a, const float* block, Matrix out, Finish finish) {
   for (; a.rows >= ROWS; a.rows -= ROWS, a.data += ROWS * a.stride, out.data += ROWS * out.stride) {
     for (Size col = 0; col < out.cols; col += BYTE_PANEL) {
       const Finish here{finish.accumulate, finish.bias ? finish.bias + col : nullptr, finish.relu};
       const Size width = min(BYTE_PANEL, out.cols - col);
-      multiply_byte_tile<ROWS, VNNI>(a, block + col * a.cols, out.data + col, out.stride, width, here);
+      multiply_byte_tile<ROWS, DOT>(a, block + col * a.cols, out.data + col, out.stride, width, here);
     }
   }
   if constexpr (ROWS > 1)
-    if (a.rows > 0) multiply_byte_block<ROWS - 1, VNNI>(a, block, out, finish);
+    if (a.rows > 0) multiply_byte_block<ROWS - 1, DOT>(a, block, out, finish);
 }
 
-template <bool VNNI>
+template <bool DOT>
 void matmul_int8(const Product& p) {
   const Size floats = panel_floats(p.a.cols) / BYTE_PANEL;  // the size of a quantised row, and of a column
   const Size block_cols = round_up(BYTE_BLOCK / 4 / floats + 1, BYTE_PANEL);
@@ -211,8 +235,9 @@ void matmul_int8(const Product& p) {
     const Matrix a{space, min(QUANTIZED_ROWS, p.a.rows - top), floats, floats};
     for (Size row = 0; row < a.rows; ++row) quantize_row(p.a.at(top + row, 0), p.a.cols, a[row]);
     for (Size left = 0; left < p.out.cols; left += block_cols)
-      multiply_byte_block<BYTE_ROWS, VNNI>(
-          a, p.packed_b + left * floats, {p.out[top] + left, a.rows, min(block_cols, p.out.cols - left), p.out.stride},
+      multiply_byte_block<BYTE_ROWS, DOT>(
+          a, p.packed_b + (p.first_col + left) * floats,
+          {p.out[top] + left, a.rows, min(block_cols, p.out.cols - left), p.out.stride},
           {p.accumulate, p.bias ? p.bias + left : nullptr, p.relu});
   }
 }

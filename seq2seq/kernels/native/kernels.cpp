@@ -19,16 +19,19 @@ constexpr KernelTable make_table() {
   table.packed_size = packed_size;
   table.pack = pack;
   table.matmul = matmul;
+  table.matmul_listed = matmul_listed;
   table.quantized_size = quantized_size;
   table.quantize = quantize;
   table.matmul_int8 = matmul_int8<false>;
-  table.matmul_vnni = matmul_int8<LANES == 16>;
+  table.matmul_dot_product = matmul_int8<HAS_DOT_PRODUCT>;
   table.pack_bfloat16 = pack_bfloat16;
   table.matmul_bfloat16 = matmul_bfloat16;
 
   table.add_scaled = add_scaled;
   table.add_column_sums = add_column_sums;
   table.squared_norm = squared_norm;
+  table.fill = fill;
+  table.multiply = multiply;
   table.relu_backward = relu_backward;
   table.swish = swish;
   table.swish_backward = swish_backward;
@@ -58,6 +61,8 @@ constexpr KernelTable make_table() {
 
   table.cross_entropy = cross_entropy;
   table.paired_cross_entropy = paired_cross_entropy;
+  table.add_softmax = add_softmax;
+  table.log = log;
   table.top_tokens = top_tokens;
 
   return table;

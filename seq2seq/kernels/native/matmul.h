@@ -135,12 +135,39 @@ void matmul(const Product& p) {
     for (Size left = 0; left < p.out.cols; left += BLOCK_COLS) {
       const Matrix out{p.out.data + left, p.out.rows, min(BLOCK_COLS, p.out.cols - left), p.out.stride};
       const float* block = own_block;
-      if (p.packed_b) block = p.packed_b + packed_size(top, p.out.cols) + left * depth;
+      if (p.packed_b) block = p.packed_b + packed_size(top, p.b.cols) + (p.first_col + left) * depth;
       else pack_block(p.b, top, depth, left, out.cols, own_block);
       const Finish finish{p.accumulate || top > 0, last && p.bias ? p.bias + left : nullptr, last && p.relu};
       if (a.col_stride == 1) multiply_block<TILE_ROWS>(a, block, out, finish);
       else multiply_block_by_strips(a, block, out, finish, strip);
     }
+  }
+}
+
+// Each sentence has few rows, so nothing is packed. LANES rows of the table are multiplied at a time, one for each lane.
+void matmul_listed(Matrix a, const int32_t* offsets, Size sentences, Matrix table, const float* bias,
+                   const int32_t* lists, Matrix out) {
+  for (Size s = 0; s < sentences; ++s, lists += out.cols) {
+    if (offsets[s] == offsets[s + 1]) continue;
+    each_vector(out.cols, [&](Size col, auto lanes) {
+      const float* listed[LANES];
+      Vec start = splat(-INF);
+      bool any = false;
+      for (Size lane = 0; lane < LANES; ++lane) {
+        const int32_t id = col + lane < out.cols ? lists[col + lane] : -1;
+        listed[lane] = table[max(id, 0)];
+        if (id >= 0) start[lane] = bias ? bias[id] : 0, any = true;
+      }
+      for (Size row = offsets[s]; row < offsets[s + 1]; ++row) {
+        Vec sums[LANES] = {};
+        each_vector(any ? a.cols : 0, [&](Size i, auto part) {
+          const Vec x = part.load(a[row] + i);
+#pragma GCC unroll 16
+          for (Size lane = 0; lane < LANES; ++lane) sums[lane] += x * part.load(listed[lane] + i);
+        });
+        lanes.store(out[row] + col, start + lane_sums(0, [&](Size lane) { return sums[lane]; }));
+      }
+    });
   }
 }
 

@@ -16,13 +16,6 @@
 #include <malloc.h>
 #endif
 
-#if defined(__SANITIZE_ADDRESS__)  // GCC
-#define S2S_ASAN
-#elif defined(__has_feature)  // Clang
-#if __has_feature(address_sanitizer)
-#define S2S_ASAN
-#endif
-#endif
 #if defined(S2S_ASAN)
 #include <sanitizer/asan_interface.h>
 #endif

@@ -8,7 +8,22 @@
 
 #include "table.h"
 
+#if defined(__SANITIZE_ADDRESS__)  // GCC
+#define S2S_ASAN
+#elif defined(__has_feature)  // Clang
+#if __has_feature(address_sanitizer)
+#define S2S_ASAN
+#endif
+#endif
+
 namespace s2s {
+
+// Under AddressSanitizer, a buffer must be no larger than the array in it, or an overrun could go unnoticed.
+#if defined(S2S_ASAN)
+constexpr bool SANITIZED = true;
+#else
+constexpr bool SANITIZED = false;
+#endif
 
 class Pool;
 

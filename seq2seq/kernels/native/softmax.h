@@ -58,6 +58,35 @@ void paired_cross_entropy(Matrix logits, const int32_t* targets, float smoothing
   }
 }
 
+void add_softmax(Matrix logits, Matrix total) {
+  float* const exps = scratch(logits.cols);
+  for (Size row = 0; row < logits.rows; ++row) {
+    const float top = row_max(logits[row], logits.cols);
+    Vec sums{};
+    each_vector(logits.cols, [&](Size i, auto lanes) {
+      const Vec e = exp(lanes.load(logits[row] + i, -INF) - top);
+      lanes.store(exps + i, e), sums += e;
+    });
+    const float inverse = 1 / sum(sums);
+    each_vector(logits.cols, [&](Size i, auto lanes) {
+      lanes.store(total[row] + i, lanes.load(total[row] + i) + lanes.load(exps + i) * inverse);
+    });
+  }
+}
+
+// Takes each positive, normal x apart as 2^n m with m near 1, and sums the series of log(m) = 2 artanh(s). NaN stays.
+void log(Matrix x) {
+  for (Size row = 0; row < x.rows; ++row) {
+    each_vector(x.cols, [&](Size i, auto lanes) {
+      const Vec v = lanes.load(x[row] + i, 1);
+      const IntVec n = (IntVec)((BitVec)v - 0x3F3504F3u) >> 23;  // These are the bits of sqrt(1/2).
+      const Vec m = (Vec)((BitVec)v - ((BitVec)n << 23)), s = (m - 1.0f) / (m + 1.0f), square = s * s;
+      const Vec series = s * (2.0f + square * (2.0f / 3 + square * (2.0f / 5 + square * (2.0f / 7))));
+      lanes.store(x[row] + i, convert<Vec>(n) * 0.69314718f + series + v * 0.0f);
+    });
+  }
+}
+
 // Returns e^x for x <= 0, accurate to 5 parts in a million and never quite 0. That is enough for the normalizer, which
 // shifts all of a row's scores alike.
 S2S_INLINE Vec rough_exp(Vec x) {

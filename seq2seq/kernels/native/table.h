@@ -1,5 +1,5 @@
 // The table of kernels that each instruction set's build fills in, and the types of their arguments. reference/ defines
-// what each kernel computes, and binding.cpp checks every shape and index before it calls one.
+// what each kernel computes, and checked.h checks every shape and index before it calls one.
 //
 // This header is compiled for every instruction set, so it must hold no code that could be emitted out of line. The
 // linker would keep just one copy, perhaps one that the processor cannot run.
@@ -28,9 +28,12 @@ struct Factor {
   S2S_INLINE const float* at(Size row, Size col) const { return data + row * row_stride + col * col_stride; }
 };
 
+constexpr Size WIDEST_PANEL = 64;  // Every set packs a matrix in panels whose width divides this.
+
 struct Product {
   Factor a, b;
   const float* packed_b;  // optional; it is read instead of b.data
+  Size first_col;         // `out` may be a part of the product with packed_b, from this multiple of WIDEST_PANEL on
   Matrix out;
   bool accumulate;
   const float* bias;  // optional
@@ -93,17 +96,21 @@ struct KernelTable {
   Size (*packed_size)(Size rows, Size cols);
   void (*pack)(Factor b, float* packed);
   void (*matmul)(const Product&);
+  void (*matmul_listed)(Matrix a, const int32_t* offsets, Size sentences, Matrix table, const float* bias,
+                        const int32_t* lists, Matrix out);
   Size (*quantized_size)(Size rows, Size cols);
   void (*quantize)(Factor b, float* packed);
   void (*matmul_int8)(const Product&);
   // These three need instructions that not every processor of their set has. See Extensions in dispatch.h.
-  void (*matmul_vnni)(const Product&);
+  void (*matmul_dot_product)(const Product&);
   void (*pack_bfloat16)(Factor b, float* packed);  // needs the packed_size of half the rows
   void (*matmul_bfloat16)(const Product&);
 
   void (*add_scaled)(const float* x, float scale, float* total, Size size);
   void (*add_column_sums)(Matrix x, float* total);
   double (*squared_norm)(const float* x, Size size);
+  void (*fill)(float value, Matrix out);
+  void (*multiply)(Matrix x, Matrix factors, Matrix out);
   void (*relu_backward)(Matrix y, Matrix grad);
   void (*swish)(Matrix x, float slope, float cubic, Matrix out);
   void (*swish_backward)(Matrix x, float slope, float cubic, Matrix grad);
@@ -135,6 +142,8 @@ struct KernelTable {
 
   void (*cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, bool gradient, float* losses);
   void (*paired_cross_entropy)(Matrix logits, const int32_t* targets, float smoothing, float r_drop, float* losses);
+  void (*add_softmax)(Matrix logits, Matrix total);
+  void (*log)(Matrix x);
   void (*top_tokens)(Matrix logits, Matrix masks, const int32_t* mask_of_row, Matrix log_probs, int32_t* tokens,
                      float* normalizers);
 };

@@ -18,6 +18,8 @@ class ArrayKernels:
     # An optimizer updates this many elements at a time: few enough to share out evenly and stay in the cache, and many
     # enough to hide the cost of Python.
     update_piece = 1 << 17
+    replays = False  # whether the set can replay recorded programs
+    least_positions = 0  # A table of positions gets at least so many rows, for a program that will be replayed.
 
     def __init__(self, dtype: DTypeLike = np.float32) -> None:
         self.dtype = np.dtype(dtype)
@@ -35,6 +37,9 @@ class ArrayKernels:
         array = self.empty(shape)
         array.fill(0)
         return array
+
+    def growing_matrix(self) -> "GrowingMatrix":
+        return GrowingMatrix(self)
 
     def asarray(self, array: Any) -> Array:
         """Return the values as a contiguous array of this set, wherever they are. Copy them only if necessary."""
@@ -57,3 +62,26 @@ class ArrayKernels:
     def free_memory(self) -> int | None:
         """Return the free bytes of the device's own memory, or None if the arrays are in the host's memory."""
         return None
+
+
+class GrowingMatrix:
+    """A matrix that starts with no rows."""
+
+    def __init__(self, kernels: Any) -> None:
+        self._kernels = kernels
+        self._space: Array | None = None  # [capacity, width]
+        self._used = 0
+
+    def append(self, rows: Array) -> Array:
+        """Add these rows, and return the whole matrix."""
+        k, width = self._kernels, rows.shape[1]
+        start, stop = self._used, self._used + len(rows)
+        if self._space is None or stop > len(self._space):
+            # Make room for 32 steps like this one, up to 64 MB, and at least double the space.
+            grown: Array = k.empty((max(2 * stop, min(32 * len(rows), 2**24 // width)), width))
+            if self._space is not None:
+                k.copy(self._space[:start], grown[:start])
+            self._space = grown
+        k.copy(rows, self._space[start:stop])
+        self._used = stop
+        return self._space[:stop]

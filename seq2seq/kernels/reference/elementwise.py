@@ -22,6 +22,13 @@ class ElementwiseKernels(ArrayKernels):
         """Return the sum of a vector's squares, in the form that `scalar` gives."""
         return float(np.einsum("i,i", x, x, dtype=np.float64))
 
+    def fill(self, value: float, out: Array) -> None:
+        out[...] = value
+
+    def multiply(self, x: Array, factors: Array, out: Array) -> None:
+        """Multiply element by element. `factors` has the shape of x, or a single row that serves for all."""
+        np.multiply(x, factors, out=out)
+
     def relu_backward(self, y: Array, grad: Array) -> None:
         """Turn the gradient of a ReLU's output `y` into that of its input, in place."""
         grad *= y > 0
@@ -70,8 +77,7 @@ class ElementwiseKernels(ArrayKernels):
         out[:] = x if residual is None else x + residual
 
     def copy(self, x: Array, out: Array) -> None:
-        """Copy x to `out`. The native kernel releases the interpreter's lock, so other threads can run meanwhile."""
-        self.dropout(x, None, 0.0, 0, 0, out)
+        out[...] = x
 
     def gather_rows(self, table: Array, ids: Ids, scale: float, residual: Array | None, out: Array) -> None:
         """Compute out = table[ids] * scale + residual."""

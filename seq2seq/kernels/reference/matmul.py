@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seq2seq.kernels.reference.arrays import Array, ArrayKernels, Packed
+from seq2seq.kernels.reference.arrays import Array, ArrayKernels, Ids, Packed
 
 
 class _Quantized(NamedTuple):
@@ -50,6 +50,15 @@ class MatmulKernels(ArrayKernels):
             out += bias
         if relu:
             np.maximum(out, 0, out=out)
+
+    def matmul_listed(self, a: Array, offsets: Ids, table: Array, bias: Array | None, lists: Ids, out: Array) -> None:
+        """Multiply each sentence's rows of `a` by the rows of `table` that its row of `lists` names, and add the bias.
+
+        `lists` is [sentences, longest list], and is padded with -1, for which the result is -inf.
+        """
+        ids = np.repeat(lists, np.diff(offsets), axis=0)
+        products = np.einsum("rd,rld->rl", a, table[ids]) + (0 if bias is None else bias[ids])
+        out[:] = np.where(ids < 0, -np.inf, products)
 
 
 def _top_sizes(b: Array) -> Array:

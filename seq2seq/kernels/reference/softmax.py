@@ -1,7 +1,5 @@
 """Kernels over rows of logits: the losses, the mean of an ensemble, and the best tokens for a search."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from seq2seq.kernels.reference.arrays import Array, Ids
@@ -32,17 +30,13 @@ class SoftmaxKernels:
         logits[::2] += r_drop * (p * (log_ratios - mean_p) + p - q)
         logits[1::2] += r_drop * (q * (mean_q - log_ratios) + q - p)
 
-    def mix_distributions(self, logits: Sequence[Array]) -> Array:
-        """Return the logarithm of the sum of the softmaxes, which serves as the logits of their mean.
+    def add_softmax(self, logits: Array, total: Array) -> None:
+        exps = np.exp(logits - logits.max(1, keepdims=True))
+        total += exps / exps.sum(1, keepdims=True)
 
-        The arguments are overwritten.
-        """
-        for one in logits:
-            one -= one.max(1, keepdims=True)
-            np.exp(one, out=one)
-            one /= one.sum(1, keepdims=True)
-        mixed: Array = np.log(sum(logits[1:], logits[0]) + 1e-37)
-        return mixed
+    def log(self, x: Array) -> None:
+        """Replace each element, which must be positive, by its logarithm."""
+        np.log(x, out=x)
 
     def top_tokens(
         self, logits: Array, masks: Array, mask_of_row: Ids, log_probs: Array, tokens: Ids, normalizers: Array
