@@ -47,9 +47,9 @@ class Contest:
         seconds([*S2S, "export", "--model", options.model, "--format=ctranslate2", "--output", self.export])
         self.prefix = list(getattr(read_model(find_model(options.model)).tokenizers.source, "prefix_tokens", ()))
 
-    def ours(self, precision: str, beam: int) -> float:
+    def ours(self, precision: str, beam: int, raw: bool) -> float:
         files = ["--input", str(self.folder / "all"), "--output", str(self.folder / "ours")]
-        search = ["--raw", f"--precision={precision}", f"--beam={beam}", f"--threads={self.options.threads}"]
+        search = ["--raw"] * raw + [f"--precision={precision}", f"--beam={beam}", f"--threads={self.options.threads}"]
         cap = [f"--max-length={self.options.max_length}"] if self.options.max_length else []
         return seconds([*S2S, "test", "--model", self.options.model, *files, *search, *cap])
 
@@ -63,7 +63,10 @@ class Contest:
         threads, sizes = self.options.threads, (8, 16, 32, 64) if beam > 1 else (32, 64, 128, 256)
         layouts = [*((threads, 1, size) for size in sizes), (1, threads, sizes[2])]
         layout = min(layouts, key=lambda layout: self.peer(precision, beam, layout, "trial"))
-        rounds = [(self.ours(precision, beam), self.peer(precision, beam, layout)) for _ in range(self.options.rounds)]
+        rounds = [
+            (self.ours(precision, beam, self.options.raw), self.peer(precision, beam, layout))
+            for _ in range(self.options.rounds)
+        ]
         ours, peer = (len(self.lines) / statistics.median(side) for side in zip(*rounds, strict=True))
         outputs = ((self.folder / name).read_text("utf-8").splitlines() for name in ("ours", "peer"))
         same = statistics.mean(a == " ".join(b.split(" ")).strip() for a, b in zip(*outputs, strict=True))
@@ -103,7 +106,7 @@ class Contest:
 
             return median(translate)
 
-        ours = median(lambda line: model.translate([line], max_length=longest, raw=True))
+        ours = median(lambda line: model.translate([line], max_length=longest, raw=self.options.raw))
         return f"s2s {ours:.1f} ms, peer {min(map(peer, {1, self.options.threads})):.1f} ms"
 
 
@@ -123,6 +126,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--max-length", type=int, help="for both; it evens out the work of a barely trained model")
+    parser.add_argument("--raw", action="store_true", help="run s2s with --raw, whose outputs should equal the peer's")
     parser.add_argument("--only", metavar="PRECISION,BEAM", help="time one case, such as int8,4")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

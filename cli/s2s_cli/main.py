@@ -120,6 +120,8 @@ def main() -> None:
     # A garbage collection stops every thread, and finds little: we make many small objects, but hardly any cycles.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # A thread that needs the interpreter for a moment between two kernels would otherwise wait 5 ms for a busy one.
+    sys.setswitchinterval(2e-4)
     # Exiting by an exception lets the `with` blocks clear away half-written files.
     signal.signal(signal.SIGTERM, lambda kind, _: sys.exit(128 + kind))
     # We share the work among threads ourselves. Apple's BLAS can only be told to use one before it is loaded.

@@ -23,6 +23,8 @@ from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
 _BATCH_FLOATS = 2**21  # In a batch of the default size, this is source tokens × beam × the model's width.
+# A search that runs wholly natively loses nothing by small batches, and a small model's then stay in the cache.
+_NATIVE_BATCH_PER_DIM = 24  # source tokens × beam
 _DIM_FOR_SHARING = 256  # From this width on, threads with no batch of their own gain by sharing another's products.
 
 
@@ -64,7 +66,10 @@ class BatchDecoder:
             limits = batch.max_lengths, beam, None, with_markers, min_lengths
             return beam_search(batch.decoding, self._mask(options), *limits, batch.shortlist)
 
-        return self._in_batches(pieces, options, search_batch, layer=None if options.raw else self._shortlisted_layer)
+        layer, size = None if options.raw else self._shortlisted_layer, _BATCH_FLOATS // self._dim
+        if self._model.can_replay:
+            size = min(size, _NATIVE_BATCH_PER_DIM * self._dim)
+        return self._in_batches(pieces, options, search_batch, size, layer=layer)
 
     def search_with_constraints(
         self,
@@ -137,17 +142,21 @@ class BatchDecoder:
         pieces: Sequence[Piece],
         options: DecodingOptions,
         search_batch: Callable[[_Started], list[list[Hypothesis]]],
+        size: int | None = None,
         forced_tokens: Sequence[int] = (),
         layer: ShortlistedLayer | None = None,
     ) -> list[list[Hypothesis]]:
-        """Search all batches on the workers, and return the hypotheses in the order of the pieces."""
+        """Search all batches on the workers, and return the hypotheses in the order of the pieces.
+
+        `size` is a batch's source tokens × beam, unless the options say otherwise.
+        """
         if not pieces:
             return []
         ids = [piece.ids for piece in pieces]
         lengths = np.fromiter(map(len, ids), int, len(ids))
         max_lengths = self._max_lengths(lengths, forced_tokens, options)
         positions = int(max(lengths.max(), max_lengths.max() + 1))
-        batch_tokens = options.batch_tokens or _BATCH_FLOATS // self._dim // options.width
+        batch_tokens = options.batch_tokens or (size or _BATCH_FLOATS // self._dim) // options.width
         batches = _batches(lengths, batch_tokens, self._workers.count)
         threads = max(1, self._workers.count // len(batches)) if self._shares_products else 1
         found: list[list[Hypothesis]] = [[]] * len(pieces)

@@ -63,6 +63,11 @@ class Line:
     def translation(self) -> str:
         return self.nbest[0].text
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether the line has nothing to protect or to enforce."""
+        return self.is_plain and not (self.terms or self.scan)
+
     def warn(self, code: WarningCode) -> None:
         if code not in self.warnings:
             self.warnings.append(code)

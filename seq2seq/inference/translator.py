@@ -9,6 +9,7 @@ nothing outside the tokenizer and the search. A stage that can answer a line its
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 from unicodedata import category
@@ -32,6 +33,8 @@ from seq2seq.text.lexicon import Lexicon
 
 if TYPE_CHECKING:
     from seq2seq.inference.real_text import PieceMaker
+
+_LINES_IN_A_PART = 2000
 
 
 class Translator:
@@ -109,15 +112,48 @@ class Translator:
             keeps_addresses = Protection.SPANS in self.protections(options)
             placeholder_masking.mask(protected, self._markers, bool(self.loaded.text.protections), keeps_addresses)
         lines = unanswered(lines)
-        maker = self._tokenize(lines, options)
-        searched = unanswered(lines)
-        self._searcher.search(searched, options, maker)
-        segmentation.detokenize(searched, self.loaded.tokenizers.target, options)
-        self._check([line for line in searched if line.nbest])
+        self._search_in_parts(lines, options)
         placeholder_masking.restore(lines)
 
-    def _tokenize(self, lines: Sequence[Line], options: DecodingOptions) -> PieceMaker | None:
-        """Give the lines their pieces. Return what has protected those that needed it, if any did."""
+    def _search_in_parts(self, lines: Sequence[Line], options: DecodingOptions) -> None:
+        """Take the lines from their text to their checked translations.
+
+        Many lines go in parts. While one is searched, a thread finishes the part before it and prepares the next. The
+        lines that may need further searches all go with the last part, since those searches are slow in small batches.
+        """
+        count = max(1, len(lines) // _LINES_IN_A_PART) if self._workers.count > 1 else 1
+        parts: list[list[Line]] = []
+        put_off: list[Line] = []
+
+        def prepare(index: int, threads: int) -> None:
+            part = lines[len(lines) * index // count : len(lines) * (index + 1) // count]
+            self._tokenize(part, options, threads)
+            if index + 1 < count:
+                put_off.extend(line for line in unanswered(part) if not line.is_simple)
+                parts.append([line for line in unanswered(part) if line.is_simple])
+            else:
+                parts.append(put_off + unanswered(part))
+
+        def finish_and_prepare_around(index: int) -> None:
+            if index > 0:
+                self._finish(parts[index - 1], options)
+            if index + 1 < count:
+                prepare(index + 1, threads=1)
+
+        prepare(0, self._workers.count)
+        for index in range(count):
+            is_protected = any(piece.protected for line in parts[index] if not line.is_simple for piece in line.pieces)
+            with self._workers.beside(finish_and_prepare_around, index) if count > 1 else nullcontext():
+                self._searcher.search(parts[index], options, self._piece_maker if is_protected else None)
+        self._finish(parts[-1], options)
+
+    def _finish(self, lines: Sequence[Line], options: DecodingOptions) -> None:
+        """Take the lines through the stages after the search."""
+        segmentation.detokenize(lines, self.loaded.tokenizers.target, options)
+        self._check([line for line in lines if line.nbest])
+
+    def _tokenize(self, lines: Sequence[Line], options: DecodingOptions, threads: int) -> None:
+        """Give the lines their pieces."""
         profile, are_protected = self.loaded.text, bool(self.protections(options))
         for line in lines:
             line.text = profile.as_source(line.masked.text if line.masked else line.source)
@@ -125,12 +161,11 @@ class Translator:
             self._find_plain(lines, are_protected)
         needing_care = [line for line in lines if line.terms or not line.is_plain] if are_protected else []
         if needing_care:
-            self._piece_maker.make_pieces(needing_care, options, self._workers.count)
+            self._piece_maker.make_pieces(needing_care, options, threads)
             lines = [line for line in lines if line.is_plain and not line.terms]
-        segmentation.tokenize(lines, self.loaded, options, self._workers.count)
+        segmentation.tokenize(lines, self.loaded, options, threads)
         if profile.copies_letters and not (options.raw or options.sampling):
             mask_unseen_letters(lines, self.loaded)
-        return self._piece_maker if needing_care else None
 
     def _find_plain(self, lines: Sequence[Line], are_protected: bool) -> None:
         """Tell the lines with something to protect or to check from the others, which are spared that work."""

@@ -4,8 +4,8 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,12 +59,10 @@ class Workers:
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):
             try:
-                futures = [self._pool().submit(work) for _ in range(helpers)]
-            except RuntimeError as error:
+                futures = [self._submit(work) for _ in range(helpers)]
+            except InputError:
                 waiting.clear()
-                raise InputError(
-                    f"The system does not allow {self.count} threads ({error}). Lower --threads."
-                ) from None
+                raise
             work()
             wait([future for future in futures if not future.cancel()])
         if failures:
@@ -73,6 +71,25 @@ class Workers:
             finally:
                 failures.clear()  # Otherwise the exception and this frame keep each other and their arrays alive.
         return [results[index] for index in range(len(tasks))]
+
+    @contextmanager
+    def beside(self, function: Callable[[Task], object], task: Task) -> Iterator[None]:
+        """Have one of the other threads apply `function` to the task while this one runs the `with` block.
+
+        A `map` inside the block gets that thread back as soon as it is done.
+        """
+        future = self._submit(functools.partial(function, task))
+        try:
+            yield
+        finally:
+            wait([future])
+        future.result()
+
+    def _submit(self, job: Callable[[], Result]) -> Future[Result]:
+        try:
+            return self._pool().submit(job)
+        except RuntimeError as error:
+            raise InputError(f"The system does not allow {self.count} threads ({error}). Lower --threads.") from None
 
     def _pool(self) -> ThreadPoolExecutor:
         if (process := os.getpid()) not in self._pools:

@@ -17,7 +17,7 @@ from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.kernels import Array
 from seq2seq.kernels.replay import ReplayedDecoding
 from seq2seq.models.decoding import EnsembleDecoding, start_decoding
-from seq2seq.models.replay import MOST_POSITIONS, RecordedModel, can_replay
+from seq2seq.models.replay import MOST_POSITIONS, RecordedModel, is_recordable
 from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder
 from seq2seq.nn.heads import DecoderOutput
 from seq2seq.nn.layers import Embedding
@@ -84,7 +84,7 @@ class Ensemble:
 
         No source and no output may have more than `positions` tokens. The `threads` share the large products.
         """
-        if positions > MOST_POSITIONS or not self._can_replay:
+        if positions > MOST_POSITIONS or not self.can_replay:
             return self.start(source, with_head)
         recorded = self._recordings.get(with_head)
         if not (recorded and recorded.positions >= positions and recorded.is_current()):
@@ -92,8 +92,8 @@ class Ensemble:
         return recorded.start(source, threads)
 
     @cached_property
-    def _can_replay(self) -> bool:
-        return all(map(can_replay, self._on_first_device))
+    def can_replay(self) -> bool:
+        return all(map(is_recordable, self._on_first_device))
 
     def log_probs(self, batch: Batch) -> Array:
         """Return the log-probability of each target given its source: [sentences]."""

@@ -29,7 +29,7 @@ _ENCODER_INPUTS = ("source_tokens", "ids", "positions", "source_offsets", "state
 _BATCH_INPUTS = ("batch_size", "source_tokens", "longest", "source_offsets")
 
 
-def can_replay(network: Network) -> bool:
+def is_recordable(network: Network) -> bool:
     """A plugin may compute anything on the host between two kernels, which a recording would miss."""
     parts = (type(part) for _, part in walk(network) if not isinstance(part, Parameter))
     return network.kernels.replays and all(part.__module__.startswith("seq2seq.nn.") for part in parts)

@@ -77,7 +77,8 @@ S2S_INLINE IntVec add_dot_bytes(IntVec sum, IntVec unsigned_bytes, IntVec signed
 }
 
 // A panel holds each column's step size, then each column's sum, and then [depth / 4][column] groups of four bytes.
-S2S_INLINE Size panel_floats(Size depth) { return (2 + (depth + 3) / 4) * BYTE_PANEL; }
+// The depth is padded with zeros to whole runs.
+S2S_INLINE Size panel_floats(Size depth) { return (2 + round_up(depth, 4 * RUN) / 4) * BYTE_PANEL; }
 
 Size quantized_size(Size rows, Size cols) { return round_up(cols, BYTE_PANEL) / BYTE_PANEL * panel_floats(rows); }
 
@@ -112,7 +113,7 @@ void quantize(Factor b, float* packed) {
     float* const panel = packed + left / BYTE_PANEL * panel_floats(b.rows) + left % BYTE_PANEL;
     const Vec top = top_sizes(columns, depth), inverse = top > 0.0f ? 127.0f / top : Vec{};
     IntVec total{};
-    for (Size k = 0; k < b.rows; k += 4) {
+    for (Size k = 0; k < depth; k += 4) {
       BitVec bytes{};
       for (int i = 0; i < 4; ++i) {
         const IntVec level = convert<IntVec>(load(columns + (k + i) * LANES) * inverse + 127.5f) - 127;
@@ -124,37 +125,51 @@ void quantize(Factor b, float* packed) {
   }
 }
 
-// Quantises x into `row`, which gets the least value, the step size, and then one byte for each element.
-S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
-  Vec low = splat(INF), high = splat(-INF), poison{};
+// Writes the least value of x and its step size into the first two floats of `row`. A NaN in x makes the former NaN.
+S2S_INLINE void measure_row(const float* x, Size size, float* row) {
+  Vec low = splat(INF), high = splat(-INF);
+  IntVec nans{};
   each_vector(size, [&](Size i, auto lanes) {
     const Vec v = lanes.load(x + i, x[0]);
-    low = min(low, v), high = max(high, v), poison += v * 0.0f;  // `poison` carries a NaN on to the result
+    low = min(low, v), high = max(high, v), nans |= v != v;
   });
-  const float least = -largest(-low), range = largest(high) - least, inverse = range > 0 ? 127 / range : 0;
-  row[0] = least + sum(poison), row[1] = range / 127;
-  unsigned char* __restrict const levels = reinterpret_cast<unsigned char*>(row + 2);
-  Size i = 0;
-#if defined(__AVX512F__)
-  for (; i + LANES <= size; i += LANES) {
-    const IntVec rounded = convert<IntVec>((load(x + i) - least) * inverse + 0.5f);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_cvtepi32_epi8((__m512i)rounded));
-  }
-#elif defined(__AVX2__)
-  for (; i + LANES <= size; i += LANES) {
-    const __m256i rounded = (__m256i)(convert<IntVec>((load(x + i) - least) * inverse + 0.5f) & 127);
-    const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
-    _mm_storel_epi64(reinterpret_cast<__m128i*>(levels + i), _mm_packus_epi16(shorts, shorts));
-  }
-#endif
-  for (; i < size; ++i) levels[i] = static_cast<int32_t>((x[i] - least) * inverse + 0.5f) & 127;
+  const float least = -largest(-low);
+  row[0] = lanes_at_least((Vec)nans, 0) == (1u << LANES) - 1 ? least : __builtin_nanf("");
+  row[1] = (largest(high) - least) / 127;
 }
 
-#if defined(__AVX2__)
-// Adds the products of one run to a tile's sums. The short sums take up the registers, so the long ones wait in memory.
-template <Size ROWS>
+// Writes one byte for each element of x after those two floats.
+S2S_INLINE void quantize_row(const float* x, Size size, float* row) {
+  const float least = row[0], inverse = row[1] > 0 ? 1 / row[1] : 0;
+  unsigned char* __restrict const levels = reinterpret_cast<unsigned char*>(row + 2);
+  const auto rounded = [&](Vec v) { return convert<IntVec>((v - least) * inverse + 0.5f); };
+  Size i = 0;
+#if defined(__AVX512F__)
+  for (; i + LANES <= size; i += LANES)
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + i), _mm512_cvtepi32_epi8((__m512i)rounded(load(x + i))));
+#elif defined(__AVX2__)
+  for (; i + 4 * LANES <= size; i += 4 * LANES) {
+    const auto shorts = [&](Size j) {
+      return _mm256_packs_epi32((__m256i)rounded(load(x + j)), (__m256i)rounded(load(x + j + LANES)));
+    };
+    // These instructions work within each half of a vector, so the groups of four bytes have to be put in order.
+    const __m256i bytes = _mm256_packs_epi16(shorts(i), shorts(i + 2 * LANES));
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(levels + i), _mm256_permutevar8x32_epi32(bytes, order));
+  }
+#endif
+  each_vector(size - i, [&](Size j, auto lanes) {
+    const IntVec some = rounded(lanes.load(x + i + j));
+    for (Size lane = 0; lane < min(LANES, size - i - j); ++lane) levels[i + j + lane] = some[lane] & 127;
+  });
+}
+
+// Adds the products of one run to a tile's sums, which the FIRST run sets instead.
+template <bool DOT, bool FIRST, Size ROWS>
 S2S_INLINE void add_run(Matrix a, const float* panel, Size first, IntVec (&sums)[ROWS][BYTE_VECTORS]) {
-  ShortVec short_sums[ROWS][BYTE_VECTORS];
+#if defined(__AVX2__)
+  ShortVec short_sums[ROWS][BYTE_VECTORS];  // These take up the registers, so the long sums wait in memory.
+#endif
 #pragma GCC unroll 4
   for (Size i = 0; i < RUN; ++i) {
     IntVec b[BYTE_VECTORS];
@@ -162,83 +177,100 @@ S2S_INLINE void add_run(Matrix a, const float* panel, Size first, IntVec (&sums)
     for (Size v = 0; v < BYTE_VECTORS; ++v) b[v] = load<IntVec>(panel + (first + i) * BYTE_PANEL + v * LANES);
 #pragma GCC unroll 8
     for (Size row = 0; row < ROWS; ++row) {
+#if defined(__AVX2__)
       IntVec x;  // On AMD's processors this instruction takes no arithmetic unit, unlike the one for integers.
       __asm__("vbroadcastss %1, %0" : "=v"(x) : "m"(a[row][first + i]));
+#else
+      const IntVec x = load<int32_t>(a[row] + first + i) - IntVec{};
+#endif
 #pragma GCC unroll 8
       for (Size v = 0; v < BYTE_VECTORS; ++v) {
-        ShortVec sum = multiply_pairs(x, b[v]);
-        if (i > 0) sum += short_sums[row][v];
-        __asm__ volatile("" : "+v"(sum));  // The compiler would regroup the sums, and run out of registers.
-        short_sums[row][v] = sum;
-        if (i == RUN - 1) {
-          sums[row][v] += add_pairs(sum);
-          __asm__ volatile("" : "+m"(sums[row][v]));
+#if defined(__AVX2__)
+        if constexpr (!DOT) {
+          ShortVec sum = multiply_pairs(x, b[v]);
+          if (i > 0) sum += short_sums[row][v];
+          __asm__ volatile("" : "+v"(sum));  // The compiler would regroup the sums, and run out of registers.
+          short_sums[row][v] = sum;
+          if (i == RUN - 1) {
+            sums[row][v] = FIRST ? add_pairs(sum) : sums[row][v] + add_pairs(sum);
+            __asm__ volatile("" : "+m"(sums[row][v]));
+          }
+          continue;
         }
+#endif
+        sums[row][v] = add_dot_bytes<DOT>(FIRST && i == 0 ? IntVec{} : sums[row][v], x, b[v]);
       }
     }
   }
 }
-#endif
 
+// Computes a tile that is as wide as its panel.
 template <Size ROWS, bool DOT>
-S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Size out_stride, Size width,
-                                   Finish finish) {
-  IntVec sums[ROWS][BYTE_VECTORS] = {};
-  for (Size row = 0; row < ROWS; ++row)
-    for (Size col = 0; col < BYTE_PANEL; col += 16) __builtin_prefetch(out + row * out_stride + col, 1);
-  Size k = 2;
-#if defined(__AVX2__)
-  for (; !DOT && k + RUN <= a.cols; k += RUN) add_run(a, panel, k, sums);
-#endif
-  for (; k < a.cols; ++k) {
-    IntVec b[BYTE_VECTORS];
+S2S_INLINE void multiply_byte_tile(Matrix a, const float* panel, float* out, Size out_stride, Finish finish) {
+  IntVec sums[ROWS][BYTE_VECTORS];
+  add_run<DOT, true>(a, panel, 2, sums);
+  for (Size k = 2 + RUN; k < a.cols; k += RUN) add_run<DOT, false>(a, panel, k, sums);
+  const Vec floor = splat(finish.relu ? 0 : -INF);
 #pragma GCC unroll 8
-    for (Size v = 0; v < BYTE_VECTORS; ++v) b[v] = load<IntVec>(panel + k * BYTE_PANEL + v * LANES);
+  for (Size v = 0; v < BYTE_VECTORS; ++v) {
+    const Vec steps = load(panel + v * LANES), totals = load(panel + BYTE_PANEL + v * LANES);
+    const Vec bias = finish.bias ? load(finish.bias + v * LANES) : Vec{};
 #pragma GCC unroll 8
     for (Size row = 0; row < ROWS; ++row) {
-      const IntVec x = load<int32_t>(a[row] + k) - IntVec{};
-#pragma GCC unroll 8
-      for (Size v = 0; v < BYTE_VECTORS; ++v) sums[row][v] = add_dot_bytes<DOT>(sums[row][v], x, b[v]);
+      float* const to = out + row * out_stride + v * LANES;
+      Vec y = convert<Vec>(sums[row][v]) * a[row][1] * steps + (a[row][0] * totals + bias);
+      if (__builtin_expect(finish.accumulate, false)) y += load(to);
+      store(to, max(y, floor));
     }
-  }
-  // Write the tile row by row, since all its results would not fit in the registers beside the sums.
-#pragma GCC unroll 8
-  for (Size row = 0; row < ROWS; ++row) {
-    Vec results[1][BYTE_VECTORS];
-#pragma GCC unroll 8
-    for (Size v = 0; v < BYTE_VECTORS; ++v)
-      results[0][v] = convert<Vec>(sums[row][v]) * a[row][1] * load(panel + v * LANES) +
-                      a[row][0] * load(panel + BYTE_PANEL + v * LANES);
-    write_tile(results, out + row * out_stride, out_stride, width, finish);
   }
 }
 
+// Computes out = a @ block, for whole panels, in tiles of ROWS rows. The rows that are left over get a lower tile.
 template <Size ROWS, bool DOT>
-void multiply_byte_block(Matrix a, const float* block, Matrix out, Finish finish) {
+__attribute__((noinline)) void multiply_byte_block(Matrix a, const float* block, Matrix out, Finish finish) {
   for (; a.rows >= ROWS; a.rows -= ROWS, a.data += ROWS * a.stride, out.data += ROWS * out.stride) {
     for (Size col = 0; col < out.cols; col += BYTE_PANEL) {
       const Finish here{finish.accumulate, finish.bias ? finish.bias + col : nullptr, finish.relu};
-      const Size width = min(BYTE_PANEL, out.cols - col);
-      multiply_byte_tile<ROWS, DOT>(a, block + col * a.cols, out.data + col, out.stride, width, here);
+      multiply_byte_tile<ROWS, DOT>(a, block + col * a.cols, out.data + col, out.stride, here);
     }
   }
   if constexpr (ROWS > 1)
     if (a.rows > 0) multiply_byte_block<ROWS - 1, DOT>(a, block, out, finish);
 }
 
+// Does the same for a last panel that is wider than `out`, by way of a copy.
+template <bool DOT>
+void multiply_narrow_panel(Matrix a, const float* panel, Matrix out, Finish finish) {
+  float bias[BYTE_PANEL] = {}, wide[BYTE_ROWS][BYTE_PANEL] = {};
+  if (finish.bias) copy(finish.bias, bias, out.cols);
+  for (Size top = 0; top < a.rows; top += BYTE_ROWS) {
+    const Size rows = min(BYTE_ROWS, a.rows - top);
+    for (Size row = 0; finish.accumulate && row < rows; ++row) copy(out[top + row], wide[row], out.cols);
+    multiply_byte_block<BYTE_ROWS, DOT>({a[top], rows, a.cols, a.stride}, panel, {wide[0], rows, BYTE_PANEL, BYTE_PANEL},
+                                        {finish.accumulate, bias, finish.relu});
+    for (Size row = 0; row < rows; ++row) copy(wide[row], out[top + row], out.cols);
+  }
+}
+
 template <bool DOT>
 void matmul_int8(const Product& p) {
   const Size floats = panel_floats(p.a.cols) / BYTE_PANEL;  // the size of a quantised row, and of a column
   const Size block_cols = round_up(BYTE_BLOCK / 4 / floats + 1, BYTE_PANEL);
+  const Size whole_cols = p.out.cols / BYTE_PANEL * BYTE_PANEL;
   float* const space = scratch(min(QUANTIZED_ROWS, p.a.rows) * floats);
   for (Size top = 0; top < p.a.rows; top += QUANTIZED_ROWS) {
     const Matrix a{space, min(QUANTIZED_ROWS, p.a.rows - top), floats, floats};
+    // With a loop for each, the processor can work on one row while it waits for another's sums and divisions.
+    for (Size row = 0; row < a.rows; ++row) measure_row(p.a.at(top + row, 0), p.a.cols, a[row]);
     for (Size row = 0; row < a.rows; ++row) quantize_row(p.a.at(top + row, 0), p.a.cols, a[row]);
-    for (Size left = 0; left < p.out.cols; left += block_cols)
-      multiply_byte_block<BYTE_ROWS, DOT>(
-          a, p.packed_b + (p.first_col + left) * floats,
-          {p.out[top] + left, a.rows, min(block_cols, p.out.cols - left), p.out.stride},
-          {p.accumulate, p.bias ? p.bias + left : nullptr, p.relu});
+    for (Size left = 0, cols; left < p.out.cols; left += cols) {
+      cols = left < whole_cols ? min(block_cols, whole_cols - left) : p.out.cols - left;
+      const float* const block = p.packed_b + (p.first_col + left) * floats;
+      const Matrix out{p.out[top] + left, a.rows, cols, p.out.stride};
+      const Finish finish{p.accumulate, p.bias ? p.bias + left : nullptr, p.relu};
+      if (left < whole_cols) multiply_byte_block<BYTE_ROWS, DOT>(a, block, out, finish);
+      else multiply_narrow_panel<DOT>(a, block, out, finish);
+    }
   }
 }
 

@@ -157,6 +157,9 @@ void matmul_listed(Matrix a, const int32_t* offsets, Size sentences, Matrix tabl
         const int32_t id = col + lane < out.cols ? lists[col + lane] : -1;
         listed[lane] = table[max(id, 0)];
         if (id >= 0) start[lane] = bias ? bias[id] : 0, any = true;
+        // The next rows lie anywhere in the table, so the processor cannot foresee them.
+        const int32_t next = col + LANES + lane < out.cols ? lists[col + LANES + lane] : -1;
+        for (Size i = 0; next >= 0 && i < a.cols; i += 16) __builtin_prefetch(table[next] + i);
       }
       for (Size row = offsets[s]; row < offsets[s + 1]; ++row) {
         Vec sums[LANES] = {};

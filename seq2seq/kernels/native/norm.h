@@ -13,49 +13,56 @@ struct Moments {
 
 S2S_INLINE Moments moments(const Norm& n, Size row) {
   const float* x = n.x[row];
-  float mean = 0;
-  if (n.center) {
-    Vec total{};
-    each_vector(n.x.cols, [&](Size i, auto lanes) { total += lanes.load(x + i); });
-    mean = sum(total) / n.x.cols;
-  }
-  Vec squares{};
-  each_vector(n.x.cols, [&](Size i, auto lanes) {
+  const Size size = n.x.cols;
+  const float mean = n.center ? sum_along(size, [&](Size i, auto lanes) { return lanes.load(x + i); }) / size : 0;
+  const float squares = sum_along(size, [&](Size i, auto lanes) {
     const Vec centered = lanes.load(x + i, mean) - mean;
-    squares += centered * centered;
+    return centered * centered;
   });
-  return {mean, 1 / __builtin_sqrtf(sum(squares) / n.x.cols + n.epsilon)};
+  return {mean, 1 / __builtin_sqrtf(squares / size + n.epsilon)};
+}
+
+// Calls body(row, moments) for each row. The moments of several rows come first, so that their waits overlap.
+template <class Body>
+S2S_INLINE void each_row(const Norm& n, Body body) {
+  constexpr Size TOGETHER = 8;
+  for (Size top = 0; top < n.x.rows; top += TOGETHER) {
+    Moments found[TOGETHER];
+    const Size rows = min(TOGETHER, n.x.rows - top);
+    for (Size i = 0; i < rows; ++i) found[i] = moments(n, top + i);
+    for (Size i = 0; i < rows; ++i) body(top + i, found[i]);
+  }
 }
 
 void norm(const Norm& n, const float* bias, Matrix out) {
-  for (Size row = 0; row < n.x.rows; ++row) {
-    const Moments m = moments(n, row);
-    each_vector(n.x.cols, [&](Size i, auto lanes) {
-      Vec y = (lanes.load(n.x[row] + i) - m.mean) * m.inverse_deviation * lanes.load(n.gain + i);
-      if (bias) y += lanes.load(bias + i);
-      lanes.store(out[row] + i, y);
+  each_row(n, [&](Size row, Moments m) {
+    const float *const x = n.x[row], *const gain = n.gain, *const shift = bias;
+    float* const y = out[row];
+    each_vector(n.x.cols, [=](Size i, auto lanes) {
+      const Vec scaled = (lanes.load(x + i) - m.mean) * m.inverse_deviation * lanes.load(gain + i);
+      lanes.store(y + i, shift ? scaled + lanes.load(shift + i) : scaled);
     });
-  }
+  });
 }
 
 void norm_backward(const Norm& n, Matrix grad, Matrix dx, float* dgain) {
-  for (Size row = 0; row < n.x.rows; ++row) {
-    const Moments m = moments(n, row);
-    const auto unit = [&](Size i, auto lanes) { return (lanes.load(n.x[row] + i) - m.mean) * m.inverse_deviation; };
-    Vec along_unit{}, along_ones{};
-    each_vector(n.x.cols, [&](Size i, auto lanes) {
-      const Vec g = lanes.load(grad[row] + i), u = unit(i, lanes), dunit = g * lanes.load(n.gain + i);
-      along_unit += dunit * u;
+  each_row(n, [&](Size row, Moments m) {
+    const float *const x = n.x[row], *const gain = n.gain, *const dy = grad[row];
+    float* const to = dx[row];
+    const auto unit = [=](Size i, auto lanes) { return (lanes.load(x + i) - m.mean) * m.inverse_deviation; };
+    Vec along_ones{};
+    const float along_unit = sum_along(n.x.cols, [=, &along_ones](Size i, auto lanes) {
+      const Vec g = lanes.load(dy + i), u = unit(i, lanes), dunit = g * lanes.load(gain + i);
       along_ones += dunit;
       lanes.store(dgain + i, lanes.load(dgain + i) + g * u);
+      return dunit * u;
     });
-    const float radial = sum(along_unit) / n.x.cols, shift = n.center ? sum(along_ones) / n.x.cols : 0;
-    each_vector(n.x.cols, [&](Size i, auto lanes) {
-      const Vec dunit = lanes.load(grad[row] + i) * lanes.load(n.gain + i);
-      const Vec change = (dunit - shift - unit(i, lanes) * radial) * m.inverse_deviation;
-      lanes.store(dx[row] + i, lanes.load(dx[row] + i) + change);
+    const float radial = along_unit / n.x.cols, shift = n.center ? sum(along_ones) / n.x.cols : 0;
+    each_vector(n.x.cols, [=](Size i, auto lanes) {
+      const Vec dunit = lanes.load(dy + i) * lanes.load(gain + i);
+      lanes.store(to + i, lanes.load(to + i) + (dunit - shift - unit(i, lanes) * radial) * m.inverse_deviation);
     });
-  }
+  });
 }
 
 }  // namespace

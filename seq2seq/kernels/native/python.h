@@ -17,14 +17,14 @@ namespace nb = nanobind;
 // Releases the interpreter's lock for as long as it lives.
 //
 // A thread that wants the lock back and finds it taken goes to sleep, and waking up takes longer than the few lines of
-// Python between two kernels. So the thread first spins for up to a millisecond, until the other one has entered its
-// next kernel.
+// Python between two kernels. So the thread first spins for up to 0.1 ms, until the other one has entered its next
+// kernel.
 class Unlocked {
  public:
   Unlocked() : state_(PyEval_SaveThread()) { in_python.store(false); }
   ~Unlocked() {
     if (in_python.exchange(true)) {
-      const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+      const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
       while ((in_python.load() || in_python.exchange(true)) && std::chrono::steady_clock::now() < deadline) {}
     }
     PyEval_RestoreThread(state_);

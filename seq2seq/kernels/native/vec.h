@@ -110,6 +110,19 @@ S2S_INLINE float reduce(Vec v, Combine combine) {
 S2S_INLINE float sum(Vec v) { return reduce(v, [](auto a, auto b) { return a + b; }); }
 S2S_INLINE float largest(Vec v) { return reduce(v, [](auto a, auto b) { return max(a, b); }); }
 
+// Returns the sum of term(index, lanes) along `size` floats. It keeps four sums, so that none waits for the one before.
+template <class Term>
+S2S_INLINE float sum_along(Size size, Term term) {
+  Vec a{}, b{}, c{}, d{};
+  Size i = 0;
+  for (; i + 4 * LANES <= size; i += 4 * LANES) {
+    a += term(i, Whole{}), b += term(i + LANES, Whole{});
+    c += term(i + 2 * LANES, Whole{}), d += term(i + 3 * LANES, Whole{});
+  }
+  each_vector(size - i, [&](Size j, auto lanes) { a += term(i + j, lanes); });
+  return sum((a + b) + (c + d));
+}
+
 // Returns every second lane of a and then of b, starting with lane FIRST.
 template <int FIRST, int... LANE>
 S2S_INLINE Vec alternate(Vec a, Vec b, std::integer_sequence<int, LANE...>) {
