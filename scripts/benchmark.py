@@ -56,6 +56,8 @@ def run_ours(options: argparse.Namespace, run: Path) -> Result:
         "data.valid": "none",
         "data.tokenizer": "{type: bpe, vocab_size: 8000}",
         "train.optimizer": "adam",
+        "train.sampled_softmax": 0,  # The peer computes the whole output layer, so s2s has to as well.
+        "train.lexical_start": False,
         "train.batch_tokens": BATCH_TOKENS,
         "train.max_steps": UNTIMED_STEPS + options.steps,
         "train.checkpoint_every": 10**9,

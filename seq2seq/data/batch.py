@@ -35,9 +35,18 @@ class PackedSequences:
         first, last = int(self.offsets[start]), int(self.offsets[stop])
         return PackedSequences(self.ids[first:last], self.offsets[start : stop + 1] - first, self.first_row + first)
 
+    def longest(self) -> int:
+        return int((self.offsets[1:] - self.offsets[:-1]).max())
+
+    def positions(self) -> Ids:
+        """Return the position of each token in its sentence."""
+        starts = self.offsets[:-1]
+        return np.arange(len(self.ids), dtype=np.int32) - starts.repeat(self.offsets[1:] - starts)
+
     def shifted(self, start_token: int) -> Ids:
         """Return the decoder's input for teacher forcing: each sentence moved right by one, after `start_token`."""
-        before = np.roll(self.ids, 1)
+        before = np.empty_like(self.ids)
+        before[1:] = self.ids[:-1]
         before[self.offsets[:-1]] = start_token
         return before
 
@@ -54,6 +63,10 @@ class Candidates(NamedTuple):
 
     ids: Ids  # sorted
     chances: NDArray[np.float32]  # of each one to be among them
+
+    @property
+    def bias(self) -> NDArray[np.float32]:
+        return -np.log(self.chances)
 
     def index_of(self, targets: Ids) -> Ids:
         return np.searchsorted(self.ids, targets).astype(np.int32)

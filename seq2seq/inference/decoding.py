@@ -126,8 +126,8 @@ class BatchDecoder:
         if options.max_length:
             return np.full(len(lengths), options.max_length)
         own_tokens = lengths - 1 - self._prefix_length
-        by_ratio: Array = np.ceil(self._length_ratio * own_tokens).astype(int)
-        return by_ratio + SPARE_TOKENS + np.array(forced_tokens or 0)
+        limits: Array = np.ceil(self._length_ratio * own_tokens).astype(int) + SPARE_TOKENS + (forced_tokens or 0)
+        return limits
 
     def _min_lengths(self, pieces: Sequence[Piece], options: DecodingOptions) -> list[int]:
         ratio = options.min_length_ratio

@@ -12,15 +12,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from seq2seq.kernels.reference import Array, Ids, KernelSet, Packed
+from seq2seq.kernels.reference import Array, KernelSet, Packed
 from seq2seq.kernels.reference.arrays import GrowingMatrix
 from seq2seq.kernels.sets import NativeKernelSet, substituting
 
 _RUN_AT_ONCE = ("empty", "pack", "allow_bfloat16", "bfloat16_is_faster")  # the methods that are not recorded
+_LARGEST_CONSTANT = 2**16  # A kernel's argument that is a larger whole number is an input, such as a dropout key.
 
 
 @dataclass(eq=False)
@@ -57,7 +58,8 @@ class Recorder(KernelSet):
         self._calls: list[Call] = []
         self._inputs: dict[str, Slot] = {}
         self._sizes: dict[int, Slot] = {}
-        self._indices: dict[str, Ids] = {}
+        self._arrays: dict[str, Array] = {}
+        self.summed = Slot()  # the array that `total` was last asked to sum
         for kernel in dir(kernels.compiled):
             if not kernel.startswith("_") and kernel not in _RUN_AT_ONCE:
                 setattr(self, kernel, functools.partial(self.add_call, kernel))
@@ -69,12 +71,12 @@ class Recorder(KernelSet):
             yield self._calls
         self._calls = []
 
-    def declare(self, **inputs: int | Ids) -> None:
-        """Name the sizes and the arrays of indices that are inputs. A name may be given a new value for each step."""
+    def declare(self, **inputs: int | Array) -> None:
+        """Name the whole numbers and the host's arrays that are inputs. A name may get a new value for each step."""
         for name, value in inputs.items():
             slot = self._inputs.setdefault(name, Slot(name=name))
             if isinstance(value, np.ndarray):
-                self._indices[name] = value
+                self._arrays[name] = value
             elif self._sizes.setdefault(value, slot) is not slot:
                 raise ValueError(f"The probe's {name} is {value}, as another of its sizes is.")
 
@@ -88,10 +90,17 @@ class Recorder(KernelSet):
         self._calls.append(Call(instruction, tuple(map(self._operand, arguments))))
 
     def empty(self, shape: tuple[int, ...]) -> Array:
+        if not shape:  # This is the gradient of a loss, which is a constant.
+            return super().empty(shape)
         slot = Slot(tuple(shape))
         extents = (Operand(self._sizes[size]) if size in self._sizes else size for size in shape)
         self._calls.append(Call("empty", (Operand(slot), *extents)))
         return self._array(slot)
+
+    def total(self, x: Array) -> Array:
+        """The program leaves x, for its caller to sum."""
+        self.summed = slot_of(x)
+        return np.zeros((), self.dtype)
 
     def growing_matrix(self) -> GrowingMatrix:
         return _RecordedGrowingMatrix(self)
@@ -108,12 +117,14 @@ class Recorder(KernelSet):
     def _operand(self, argument: Any) -> Any:
         if isinstance(argument, RecordedArray):
             return argument.operand
-        if isinstance(argument, np.ndarray) and argument.dtype.kind == "i":
-            for name, values in self._indices.items():
-                if np.array_equal(values, argument):
+        if isinstance(argument, np.ndarray):
+            for name, values in self._arrays.items():
+                if values.shape == argument.shape and np.array_equal(values, argument):
                     return Operand(self._inputs[name])
-            if len(argument) in self._sizes or len(argument) - 1 in self._sizes:
-                raise TypeError("These indices depend on the batch, but are none of the program's inputs.")
+            if len(argument) in self._sizes or (argument.dtype.kind == "i" and len(argument) - 1 in self._sizes):
+                raise TypeError("This array depends on the batch, but is none of the program's inputs.")
+        elif isinstance(argument, int) and argument > _LARGEST_CONSTANT:
+            return Operand(self._sizes[argument])
         return argument.item() if isinstance(argument, np.generic) else argument
 
 
@@ -148,11 +159,20 @@ class RecordedArray:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def T(self) -> RecordedArray:
+        return self._in_form(Form.TRANSPOSED)
+
+    def reshape(self, size: Literal[-1]) -> RecordedArray:
+        if size != -1:
+            raise TypeError("A recorded array can be made flat, but given no other shape.")
+        return self._in_form(Form.FLAT)
+
     def __len__(self) -> int:
         return self.shape[0]
 
     def fill(self, value: float) -> None:
-        self.kernels.add_call("fill", value, self)
+        self.kernels.add_call("fill", value, self.reshape(-1))
 
     def __getitem__(self, key: Any) -> Any:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
@@ -188,6 +208,11 @@ class RecordedArray:
             self.kernels.copy(part, out[:, start : start + part.shape[1]])
             start += part.shape[1]
         return out
+
+    def _in_form(self, form: Form) -> RecordedArray:
+        if self.operand.form is not Form.PLAIN:
+            raise TypeError("A view of a view cannot be recorded.")
+        return replace(self, operand=self.operand._replace(form=form))
 
     def _computed(self, kernel: str, *arguments: Any, rows: int | None = None) -> Array:
         """Record a kernel whose last argument is its result, which is as wide as this array."""

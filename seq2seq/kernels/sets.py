@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 # This set leaves products to BLAS, which knows its processors better.
 _SETS_WITHOUT_OWN_PRODUCT = ("baseline",)
+_WITH_PRODUCTS: tuple[str, ...] = ("matmul", "muon", "output_layer_gradients")
 _HOST_ARRAYS = (np.ndarray, np.generic)
 _FLOAT64 = KernelSet(np.float64)
 
@@ -37,7 +38,7 @@ class NativeKernelSet(KernelSet):
         self.replays = name not in _SETS_WITHOUT_OWN_PRODUCT
         # Apple's BLAS uses a matrix unit. So it gets the large products of training, whose factors are not packed.
         self.uses_blas = not self.replays or (sys.platform == "darwin" and name.startswith("neon"))
-        left_out = ("pack", "matmul") if not self.replays else ("matmul",) if self.uses_blas else ()
+        left_out = (_WITH_PRODUCTS if self.uses_blas else ()) + (() if self.replays else ("pack",))
         for kernel in dir(self.compiled):
             if not kernel.startswith("_") and kernel not in left_out:
                 setattr(self, kernel, getattr(self.compiled, kernel))

@@ -17,7 +17,7 @@ class EnsembleDecoding:
         logits = [decoding.step(tokens) for decoding in self._decodings]
         k = kernels.of(logits[0])
         total = k.empty(logits[0].shape)
-        k.fill(1e-37, total)  # This keeps the logarithm finite.
+        total.fill(1e-37)  # This keeps the logarithm finite.
         for one in logits:
             k.add_softmax(one, total)
         k.log(total)

@@ -43,7 +43,7 @@ class RecordedModel:
         kernels = members[0].kernels
         assert isinstance(kernels, NativeKernelSet)
         self._kernels, self._members, self._with_head = kernels, members, with_head
-        self.positions = max(_LEAST_POSITIONS, 1 << (positions - 1).bit_length())
+        self.positions = positions_for(positions)
         # A recurrent encoder's calls depend on the sentences' lengths, so it is left to its layers.
         self._encoders = [self._record_encoder(one) if one.config.encoder == "transformer" else None for one in members]
         self._decoder = self._record_decoder()
@@ -52,8 +52,7 @@ class RecordedModel:
     def start(self, source: PackedSequences, threads: int) -> ReplayedDecoding:
         """Encode a batch, and return the state in which a search begins. The `threads` share its large products."""
         states = [self._encode(*one, source, threads) for one in zip(self._members, self._encoders, strict=True)]
-        longest = int((source.offsets[1:] - source.offsets[:-1]).max())
-        inputs = len(source), len(source.ids), longest, source.offsets, *states
+        inputs = len(source), len(source.ids), source.longest(), source.offsets, *states
         frame, (start, step), native = self._decoder.new_frame(threads), self._decoder.programs, self._kernels.native
         frame.run(start, len(native.STEP_SLOTS), inputs)
         return ReplayedDecoding(native.Decoding(frame, step, len(source), self._members[0].config.start_token))
@@ -62,8 +61,7 @@ class RecordedModel:
         if encoder is None:
             return array_of(member.encode(source).states)
         states, frame = self._kernels.empty((len(source.ids), member.config.dim)), encoder.new_frame(threads)
-        positions = np.arange(len(source.ids), dtype=np.int32)
-        positions -= source.offsets[:-1].repeat(source.offsets[1:] - source.offsets[:-1])
+        positions = source.positions()
         for group in member.encoding_groups(source):
             rows = slice(group.first_row - source.first_row, group.first_row - source.first_row + len(group.ids))
             frame.run(encoder.programs[0], 0, (len(group.ids), group.ids, positions[rows], group.offsets, states[rows]))
@@ -71,7 +69,7 @@ class RecordedModel:
 
     def _record_encoder(self, member: EncoderDecoder) -> Programs:
         recorder, source = Recorder(self._kernels, self.positions), probe_sentences(probe_sizes([member]))
-        positions, tokens = Offsets(source.offsets).positions, len(source.ids)
+        positions, tokens = source.positions(), len(source.ids)
         recorder.declare(source_tokens=tokens, ids=source.ids, positions=positions, source_offsets=source.offsets)
         with recorder.recording() as calls:
             states = array_of(member.encode(source).states)
@@ -107,6 +105,11 @@ class RecordedModel:
             steps.append(step)
         slots = (*self._kernels.native.STEP_SLOTS, *_BATCH_INPUTS, *names)
         return Programs(self._kernels, as_loop(start, *steps), slots, {slot_of(logits): "logits"})
+
+
+def positions_for(needed: int) -> int:
+    """Round up, so that a program seldom has to be recorded again for a longer sentence."""
+    return max(_LEAST_POSITIONS, 1 << (needed - 1).bit_length())
 
 
 def probe_sizes(networks: Sequence[Network]) -> Iterator[int]:

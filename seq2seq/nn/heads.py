@@ -65,7 +65,7 @@ class SoftmaxHead(OutputHead):
 
         A token that is drawn with the chance p stands for 1 / p like it, so its logit is raised by -log p.
         """
-        bias = wrap(kernels_of(self.weight).asarray(-np.log(candidates.chances)))
+        bias = wrap(kernels_of(self.weight).asarray(candidates.bias))
         if self.bias is not None:
             bias += autodiff.embedding(self.bias.reshape(-1, 1), candidates.ids).reshape(-1)
         return SoftmaxHead(autodiff.embedding(self.weight, candidates.ids), bias)

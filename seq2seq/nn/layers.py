@@ -1,5 +1,6 @@
 """The ordinary layers. They work on matrices of [tokens, width], with one row for each token and no padding."""
 
+import functools
 import hashlib
 from typing import get_args
 
@@ -147,8 +148,13 @@ class Dropout:
         key, rate = 0, self._rate if rate is None else rate
         if rate:
             self._calls += 1
-            key = int.from_bytes(hashlib.blake2s(f"{self._seed}/{self._calls}".encode(), digest_size=4).digest())
+            key = dropout_key(self._seed, self._calls)
         return autodiff.dropout(x, rate, seed=key, first_row=self._first_row, residual=residual)
+
+
+@functools.lru_cache(1024)  # Every shard of a batch asks for the same keys.
+def dropout_key(seed: str, call: int) -> int:
+    return int.from_bytes(hashlib.blake2s(f"{seed}/{call}".encode(), digest_size=4).digest())
 
 
 def _check_choice(what: str, value: object, choices: tuple[str, ...]) -> None:

@@ -26,7 +26,10 @@ class Regularization(NamedTuple):
     r_drop: float = 0.0  # the weight of R-Drop's KL term (Liang et al., 2021)
 
     def dropout_for(self, side: str, sequences: PackedSequences) -> Dropout:
-        return Dropout(rate=self.dropout, seed=f"{self.seed}/{side}", first_row=sequences.first_row)
+        return Dropout(rate=self.dropout, seed=self.seed_for(side), first_row=sequences.first_row)
+
+    def seed_for(self, side: str) -> str:
+        return f"{self.seed}/{side}"
 
 
 class Network(Module, ABC):
@@ -100,8 +103,8 @@ class Network(Module, ABC):
     def training_bytes(self, source_tokens: int, target_tokens: int) -> int:
         """Estimate the most memory that `loss` and its backward pass hold at once, apart from the gradient's buffer."""
         config = self.config
-        # The head holds logits, and the gradient of its weights.
-        head = config.vocab_size * (self.head.logit_rows_in_training(target_tokens) + config.dim)
+        # The head holds logits, the gradient of its weights, and a packed copy of them.
+        head = config.vocab_size * (self.head.logit_rows_in_training(target_tokens) + 2 * config.dim)
         # Each token also has the ends of its stack, and the gradients within the layer that the backward pass is at.
         transient = 6 * config.dim + config.ffn_dim
         return 4 * (self.activation_floats(source_tokens, target_tokens, transient) + head)

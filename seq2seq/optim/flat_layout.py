@@ -30,10 +30,10 @@ class FlatLayout:
         self._ranges = list(itertools.pairwise(offsets))
         self.size = offsets[-1]
 
-    def zeros(self) -> Array:
-        """Allocate a flat buffer."""
+    def zeros(self, count: int = 1) -> Array:
+        """Allocate a flat buffer, or several end to end."""
         # np.zeros would not claim its pages yet, so a later look at the free memory would count them as free.
-        return self.kernels.asarray(np.full(self.size, 0, self.kernels.dtype))
+        return self.kernels.asarray(np.full(count * self.size, 0, self.kernels.dtype))
 
     def views(self, buffer: Array) -> list[Array]:
         """Return each variable's part of a flat buffer, in the variable's shape and without a copy."""

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from seq2seq.autodiff import Tensor
+from seq2seq.autodiff import Tensor, Variable
 from seq2seq.autodiff.tape import accumulate
 from seq2seq.kernels import Array, Workers
 from seq2seq.optim.adapters import Adapter
@@ -20,6 +20,7 @@ from seq2seq.optim.rules import UpdateRule
 Shard = TypeVar("Shard")
 
 _MIN_SHARD_TOKENS = 128  # with fewer target tokens each, workers mostly wait for the interpreter's lock
+_BUFFERS_IN_A_PIECE = 8
 
 
 def useful_workers(target_tokens: int, threads: int) -> int:
@@ -43,54 +44,70 @@ class ShardedUpdate:
         self._bfloat16 = bfloat16
         self._layout, self._kernels = rule.layout, rule.layout.kernels
         self._chunks = rule.chunks(self._kernels.update_piece)
-        self._buffers: list[Array] = []  # one gradient for each worker; the first ends up with their sum
+        self._buffers = self._kernels.empty((0, self._layout.size))  # a row for each worker; the first gets their sum
+        self._views: list[dict[Variable, Array]] = []  # of each row
         self._gradient_norm = 0.0
         self.gradient_bytes: int = self._layout.size * self._kernels.dtype.itemsize
 
     @property
     def gradient(self) -> Array:
         """The flat gradient that was computed last."""
-        return self._buffers[0]
+        gradient: Array = self._buffers[0]
+        return gradient
+
+    @property
+    def plain_variables(self) -> Sequence[Variable] | None:
+        """The variables that get a gradient, unless they get it through adapters."""
+        return None if self._adapters else self._layout.variables
 
     def compute(self, loss: Callable[[Shard], Tensor], shards: Sequence[Shard], workers: int) -> float:
         """Compute the gradient of the shards' summed loss on up to `workers` threads, and return that loss.
 
         This changes no variable, so it can simply be called again after any exception.
         """
+
+        def add_gradients(own_shards: Sequence[Shard], views: dict[Variable, Array]) -> Any:
+            adapted = {one.weight: one.gradient([views[step] for step in one.steps.values()]) for one in self._adapters}
+            total = sum(accumulate(functools.partial(loss, shard), views | adapted) for shard in own_shards)
+            for gradient in adapted.values():
+                gradient.finish()
+            return total
+
+        return self.compute_by(add_gradients, shards, workers)
+
+    def compute_by(
+        self,
+        add_gradients: Callable[[Sequence[Shard], dict[Variable, Array]], Any],
+        shards: Sequence[Shard],
+        workers: int,
+    ) -> float:
+        """Do the same by a function that adds the gradients of some shards to buffers, and returns their loss."""
         workers = min(workers, len(shards))
-        del self._buffers[workers:]
-        while len(self._buffers) < workers:
-            self._buffers.append(self._layout.zeros())
+        self._keep_buffers(workers)
 
         def work(worker: int) -> Any:
             self._buffers[worker].fill(0)
-            views = dict(zip(self._layout.variables, self._layout.views(self._buffers[worker]), strict=True))
-            adapted = {one.weight: one.gradient([views[step] for step in one.steps.values()]) for one in self._adapters}
             self._kernels.allow_bfloat16(self._bfloat16)
             try:
-                own_shards, sums = shards[worker::workers], views | adapted
-                total = sum(accumulate(functools.partial(loss, shard), sums) for shard in own_shards)
-                for gradient in adapted.values():
-                    gradient.finish()
-                return total
+                return add_gradients(shards[worker::workers], self._views[worker])
             finally:
                 self._kernels.allow_bfloat16(False)
 
         summed_loss = sum(self._workers.map(work, range(workers)))
         # On a GPU both numbers are still on the device, and one transfer fetches them.
-        total_loss, squared_norm = self._kernels.to_floats(summed_loss, self._add_to_gradient(self._buffers[1:]))
+        total_loss, squared_norm = self._kernels.to_floats(summed_loss, self._sum_buffers(workers))
         self._gradient_norm = math.sqrt(squared_norm)
         return total_loss
 
     def zero_gradient(self) -> None:
         """Set the gradient to zero. A replica that has no data in a step calls this in place of `compute`."""
-        self._buffers = self._buffers[:1] or [self._layout.zeros()]
+        self._keep_buffers(1)
         self.gradient.fill(0)
 
     def all_reduce(self, sum_over_replicas: Callable[[Array], None]) -> None:
         """Replace the gradient by its sum over all replicas, which the given function computes in place."""
         sum_over_replicas(self.gradient)
-        (squared_norm,) = self._kernels.to_floats(self._add_to_gradient([]))
+        (squared_norm,) = self._kernels.to_floats(self._sum_buffers(1))
         self._gradient_norm = math.sqrt(squared_norm)
 
     def apply(self, scale: float, learning_rate: float) -> None:
@@ -104,14 +121,24 @@ class ShardedUpdate:
         if self._adapters:
             self._workers.map(lambda adapter: adapter.merge(), self._adapters)
 
-    def _add_to_gradient(self, others: Sequence[Array]) -> Any:
-        """Add these buffers to the gradient, and return its squared norm. One pass does both, while it is in cache."""
-        size = self._kernels.update_piece
+    def _keep_buffers(self, count: int) -> None:
+        """Have at least so many. A short batch frees none, but halving the workers is meant to save memory."""
+        if count <= len(self._buffers) < 2 * count:
+            return
+        self._views, self._buffers = [], self._kernels.empty((0, self._layout.size))  # The old ones go first.
+        self._buffers = self._layout.zeros(count).reshape(count, -1)
+        rows = (self._layout.views(self._buffers[worker]) for worker in range(count))
+        self._views = [dict(zip(self._layout.variables, views, strict=True)) for views in rows]
+
+    def _sum_buffers(self, count: int) -> Any:
+        """Sum so many buffers into the first, and return its squared norm. One pass does both, while it is in cache."""
+        # With many buffers a piece is narrower, so that there is a piece for each thread.
+        size = self._kernels.update_piece // max(1, count // _BUFFERS_IN_A_PIECE)
 
         def add(start: int) -> Any:
-            total = self.gradient[start : start + size]
-            for other in others:
-                self._kernels.add_scaled(other[start : start + size], 1.0, total)
+            total = self._buffers[0, start : start + size]
+            if count > 1:
+                self._kernels.add_column_sums(self._buffers[1:count, start : start + size], total)
             return self._kernels.squared_norm(total)
 
-        return sum(self._workers.map(add, range(0, len(self.gradient), size)))
+        return sum(self._workers.map(add, range(0, self._layout.size, size)))

@@ -5,16 +5,19 @@ an estimate of its need, and is split further if an allocation fails all the sam
 place in the whole batch, so every way of splitting gives the same gradient, apart from rounding.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from seq2seq import kernels
-from seq2seq.autodiff import Tensor
+from seq2seq.autodiff import Tensor, Variable
 from seq2seq.data.batch import Batch
 from seq2seq.errors import InputError, memory_errors
+from seq2seq.kernels import Array
+from seq2seq.models.recorded_gradient import RecordedGradient, can_record_gradient
 from seq2seq.nn.network import Network, Regularization
 from seq2seq.optim.sharded import ShardedUpdate, useful_workers
 
@@ -57,6 +60,8 @@ class MicroBatcher:
         self._budget = budget
         self._last_workers = threads
         self._parts = len(network.independent_parts())
+        self._recorded: RecordedGradient | None = None
+        self._longest = 0  # the tokens of the longest sentence in the batch
         self._passes = 1  # forward passes over each batch
         self._backoff_factor, self._backoff_steps_left = 1, 0
         missing_bytes = self._bytes_needed(workers=1, source_tokens=2, target_tokens=2) - self._budget
@@ -77,6 +82,7 @@ class MicroBatcher:
     def compute(self, batch: Batch, regularization: Regularization) -> StepResult:
         """Compute the batch's gradient into the sharded update, by the fastest split that fits in memory."""
         self._passes = 2 if regularization.r_drop else 1
+        self._longest = max(batch.source.longest(), batch.target.longest())
         self._backoff_steps_left -= 1
         min_factor = self._backoff_factor if self._backoff_steps_left > 0 else 1
         for factor, workers, shards in self._splits(batch):
@@ -113,13 +119,33 @@ class MicroBatcher:
                 started.append(shard)
             return self._network.loss_of_part(part, shard, regularization)
 
+        def replay(recorded: RecordedGradient, own_shards: Sequence[Batch], buffers: dict[Variable, Array]) -> float:
+            total = 0.0
+            for shard in own_shards:
+                if started is not None:
+                    started.append(shard)
+                total += recorded.accumulate(shard, regularization, buffers.values())
+            return total
+
         if workers != self._last_workers:  # each thread has its own memory pool, and its share has just changed
             kernels.release_memory()
         self._last_workers = workers
         with suppress(MemoryError), memory_errors():
+            if recorded := self._recorded_for(shards, regularization):
+                return self._update.compute_by(functools.partial(replay, recorded), shards, workers)
             return self._update.compute(loss, list(itertools.product(shards, range(self._parts))), workers)
         # This has to wait until the exception is gone, since that keeps the arrays of the failed pass alive.
         kernels.release_memory()
+        return None
+
+    def _recorded_for(self, shards: list[Batch], regularization: Regularization) -> RecordedGradient | None:
+        """Return a program that computes the gradient of these shards, if this model's can be recorded."""
+        longest = self._longest
+        if self._recorded and self._recorded.serves(shards[0], longest, regularization):
+            return self._recorded
+        if (variables := self._update.plain_variables) and can_record_gradient(self._network, regularization):
+            self._recorded = RecordedGradient(self._network, variables, shards[0], longest, regularization)
+            return self._recorded
         return None
 
     def _splits(self, batch: Batch) -> Iterator[_Split]:

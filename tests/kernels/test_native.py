@@ -259,6 +259,40 @@ def test_logits(fast, rows, cols, spread):
         agree(fast, "top_tokens", logits, masks, ids(3, rows), floats(rows, k), ids(9, rows, k), floats(rows))
 
 
+@pytest.mark.parametrize(("rows", "cols"), SIZES)
+def test_the_kernels_that_replace_numpy_in_a_recording(fast, rows, cols):
+    agree(fast, "fill", 2.5, floats(cols))
+    agree(fast, "copy", strided(rows, cols), strided(rows, cols))
+    for factors in (strided(rows, cols), floats(1, cols)):
+        agree(fast, "multiply", strided(rows, cols), factors, strided(rows, cols))
+    agree(fast, "add_softmax", 9 * floats(rows, cols), strided(rows, cols))
+    agree(fast, "log", np.exp(15 * floats(rows, cols)), tolerance=1e-6)
+
+
+@pytest.mark.parametrize(("width", "longest"), [(1, 1), (7, 0), (16, 9), (131, 40)])
+def test_listed_products(native, width, longest):
+    lists = ids(21, 4, longest) - 1
+    lists[2, longest // 2 :] = -1
+    for bias in (None, floats(20)):
+        given = strided(9, width), offsets([1, 0, 5, 3]), strided(20, width), bias, lists
+        agree(native, "matmul_listed", *given, strided(9, longest))
+    with pytest.raises(IndexError):
+        native.matmul_listed(floats(1, 4), offsets([1]), floats(3, 4), None, np.int32([[3]]), floats(1, 1))
+
+
+@pytest.mark.parametrize(("rows", "r_drop"), [(0, 0), (1, 0), (7, 0), (37, 0), (2, 1.5), (38, 1.5)])
+def test_the_output_layers_gradients(fast, rows, r_drop):
+    layer = strided(rows, 21), floats(35, 21) / 3, floats(35), ids(35, rows), 0.1, r_drop, 16
+    agree(fast, "output_layer_gradients", *layer, floats(rows), strided(rows, 21), strided(35, 21), floats(35))
+    agree(fast, "output_layer_gradients", *layer[:2], None, *layer[3:], floats(rows), None, None, None)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (40, 7), (17, 70)])
+@pytest.mark.parametrize("limit", [np.inf, 0.3])
+def test_muon(fast, shape, limit):
+    agree(fast, "muon", floats(*shape), floats(*shape), floats(*shape), 0.5, limit, 0.85, 0.1, 0.9, tolerance=1e-3)
+
+
 def test_nan_reaches_the_loss(native):
     for column in (0, 17, 36):
         logits, losses = floats(1, 37), floats(1)

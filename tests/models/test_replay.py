@@ -189,11 +189,12 @@ def test_wrong_arguments_of_a_replay_raise_and_never_crash():
     whole, matrix = (0, 0, -1, 0), np.zeros((2, 3), np.float32)
     for call in (
         ("no such kernel",),
-        ("fill", 1.0, (9, 0, -1, 0)),
-        ("fill", 1.0, (0, 2, 4, 0)),
-        ("fill", 1.0, np.broadcast_to(matrix, (2, 3))),
-        ("fill", 1.0, np.zeros((2, 3), np.int32)),
-        ("fill", 1.0, whole, 1.0),
+        ("log", (9, 0, -1, 0)),
+        ("log", (0, 2, 4, 0)),
+        ("log", np.broadcast_to(matrix, (2, 3))),
+        ("log", np.zeros((2, 3), np.int32)),
+        ("log", whole, 1.0),
+        ("fill", 1.0, whole),
         ("copy", (0, 0, -1, 1), whole),
         ("add_scaled", (0, 1, -1, 2), 1.0, (0, 1, -1, 2)),
         ("empty", whole, -1, 2),

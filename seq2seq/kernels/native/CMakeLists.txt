@@ -44,8 +44,8 @@ function(add_flags TARGET)
   target_compile_options(${TARGET} PRIVATE ${flags})
 endfunction()
 
-nanobind_add_module(_native NB_STATIC NOMINSIZE beam.cpp binding.cpp decoding.cpp dispatch.cpp pool.cpp program.cpp
-                    replay_binding.cpp shortlist.cpp team.cpp)
+nanobind_add_module(_native NB_STATIC NOMINSIZE beam.cpp binding.cpp composite.cpp decoding.cpp dispatch.cpp pool.cpp
+                    program.cpp replay_binding.cpp shortlist.cpp team.cpp)
 find_package(Threads REQUIRED)
 target_link_libraries(_native PRIVATE Threads::Threads)
 add_flags(_native)

@@ -119,6 +119,11 @@ NB_MODULE(_native, module) {
               "r_drop"_a, array("losses"))
       .kernel("cross_entropy", &K::cross_entropy, array("logits"), array("targets"), "smoothing"_a, "gradient"_a,
               array("losses"))
+      .kernel("output_layer_gradients", &K::output_layer_gradients, array("x"), array("weight"), optional_array("bias"),
+              array("targets"), "smoothing"_a, "r_drop"_a, "most_rows"_a, array("losses"), optional_array("dx"),
+              optional_array("dweight"), optional_array("dbias"))
+      .kernel("muon", &K::muon, array("weights"), array("gradient"), array("momentum"), "scale"_a, "limit"_a, "beta"_a,
+              "step_size"_a, "decay_factor"_a)
       .kernel("add_softmax", &K::add_softmax, array("logits"), array("total"))
       .kernel("log", &K::log, array("x"))
       .kernel("top_tokens", &K::top_tokens, array("logits"), array("masks"), array("mask_of_row"), array("log_probs"),

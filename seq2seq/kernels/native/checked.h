@@ -135,7 +135,7 @@ class Kernels {
 
   double squared_norm(InVector x) const { return t->squared_norm(data(x), length(x)); }
 
-  void fill(float value, Out out) const { t->fill(value, matrix(out)); }
+  void fill(float value, OutVector out) const { std::fill_n(data(out), length(out), value); }
 
   void copy(In x, Out out) const { dropout(x, {}, 0, 0, 0, out); }
 
@@ -303,6 +303,13 @@ class Kernels {
     t->top_tokens(m, mask, indices(mask_of_row, m.rows, mask.rows), matrix(log_probs, m.rows, length(tokens, 1)),
                   vector(tokens, m.rows), vector(normalizers, m.rows));
   }
+
+  // composite.cpp has these two.
+  void output_layer_gradients(In x, In weight, std::optional<InVector> bias, Ids targets, float smoothing, float r_drop,
+                              Size most_rows, OutVector losses, std::optional<Out> dx, std::optional<Out> dweight,
+                              std::optional<OutVector> dbias) const;
+  void muon(Dense<float, 2> weights, Dense<float, 2> gradient, Dense<float, 2> momentum, float scale, float limit,
+            float beta, float step_size, float decay_factor) const;
 
  private:
   Precision usual_precision() const {

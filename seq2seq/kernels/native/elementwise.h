@@ -37,10 +37,6 @@ double squared_norm(const float* x, Size size) {
   return total;
 }
 
-void fill(float value, Matrix out) {
-  each_vector(out, [&](Size row, Size col, auto lanes) { lanes.store(out[row] + col, splat(value)); });
-}
-
 void multiply(Matrix x, Matrix factors, Matrix out) {
   each_vector(x, [&](Size row, Size col, auto lanes) {
     lanes.store(out[row] + col, lanes.load(x[row] + col) * lanes.load(factors[row] + col));
@@ -138,6 +134,19 @@ void gather_rows(Matrix table, const int32_t* ids, float scale, Matrix residual,
 
 void scatter_rows(Matrix x, const int32_t* ids, float scale, Matrix table) {
   for (Size row = 0; row < x.rows; ++row) add_scaled(x[row], scale, table[ids[row]], x.cols);
+}
+
+void scale(float factor, float* x, Size size) {
+  each_vector(size, [&](Size i, auto lanes) { lanes.store(x + i, lanes.load(x + i) * factor); });
+}
+
+// Adds the scaled and clipped gradient to the momentum, and replaces it by the direction that Muon takes.
+void nesterov(float* gradient, float* momentum, Size size, float scale, float limit, float beta) {
+  each_vector(size, [&](Size i, auto lanes) {
+    const Vec g = min(max(lanes.load(gradient + i) * scale, splat(-limit)), splat(limit));
+    const Vec m = lanes.load(momentum + i) * beta + g;
+    lanes.store(momentum + i, m), lanes.store(gradient + i, m * beta + g);
+  });
 }
 
 // This is a plain loop, since the portable vector types have no square root and compilers vectorise it well.

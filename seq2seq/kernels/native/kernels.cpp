@@ -30,7 +30,6 @@ constexpr KernelTable make_table() {
   table.add_scaled = add_scaled;
   table.add_column_sums = add_column_sums;
   table.squared_norm = squared_norm;
-  table.fill = fill;
   table.multiply = multiply;
   table.relu_backward = relu_backward;
   table.swish = swish;
@@ -41,6 +40,8 @@ constexpr KernelTable make_table() {
   table.dropout = dropout;
   table.gather_rows = gather_rows;
   table.scatter_rows = scatter_rows;
+  table.scale = scale;
+  table.nesterov = nesterov;
   table.adam = adam;
 
   table.norm = norm;

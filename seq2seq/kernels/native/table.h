@@ -109,7 +109,6 @@ struct KernelTable {
   void (*add_scaled)(const float* x, float scale, float* total, Size size);
   void (*add_column_sums)(Matrix x, float* total);
   double (*squared_norm)(const float* x, Size size);
-  void (*fill)(float value, Matrix out);
   void (*multiply)(Matrix x, Matrix factors, Matrix out);
   void (*relu_backward)(Matrix y, Matrix grad);
   void (*swish)(Matrix x, float slope, float cubic, Matrix out);
@@ -120,6 +119,8 @@ struct KernelTable {
   void (*dropout)(Matrix x, Matrix residual, double rate, uint32_t key, uint64_t first_row, Matrix out);
   void (*gather_rows)(Matrix table, const int32_t* ids, float scale, Matrix residual, Matrix out);
   void (*scatter_rows)(Matrix x, const int32_t* ids, float scale, Matrix table);
+  void (*scale)(float factor, float* x, Size size);
+  void (*nesterov)(float* gradient, float* momentum, Size size, float scale, float limit, float beta);
   void (*adam)(float* weights, const float* gradient, float* mean, float* variance, Size size, AdamStep);
 
   void (*norm)(const Norm&, const float* bias, Matrix out);

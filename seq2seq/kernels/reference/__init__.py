@@ -1,6 +1,6 @@
 """The kernels in plain NumPy. They define each kernel, and serve as its fallback and as the oracle of its tests.
 
-Each family has a module here, and a header of the same name in `native/`. All kernels follow these conventions:
+Each family has a module here, and a file of the same name in `native/`. All kernels follow these conventions:
 
 - A kernel writes its results into arrays that the caller made.
 - A matrix is [rows, width], and each row is contiguous. Indices are int32.
@@ -10,14 +10,12 @@ Each family has a module here, and a header of the same name in `native/`. All k
 
 from seq2seq.kernels.reference.arrays import Array, Ids, Packed
 from seq2seq.kernels.reference.attention import AttentionKernels
-from seq2seq.kernels.reference.elementwise import ElementwiseKernels
-from seq2seq.kernels.reference.matmul import MatmulKernels
+from seq2seq.kernels.reference.composite import CompositeKernels
 from seq2seq.kernels.reference.norm import NormKernels
 from seq2seq.kernels.reference.recurrent import RecurrentKernels
-from seq2seq.kernels.reference.softmax import SoftmaxKernels
 
 __all__ = ["Array", "Ids", "KernelSet", "Packed"]
 
 
-class KernelSet(AttentionKernels, RecurrentKernels, SoftmaxKernels, MatmulKernels, ElementwiseKernels, NormKernels):
+class KernelSet(AttentionKernels, RecurrentKernels, CompositeKernels, NormKernels):
     """All the reference kernels, for one floating-point type. A faster set overrides those that it can improve on."""

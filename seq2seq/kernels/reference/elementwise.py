@@ -23,7 +23,8 @@ class ElementwiseKernels(ArrayKernels):
         return float(np.einsum("i,i", x, x, dtype=np.float64))
 
     def fill(self, value: float, out: Array) -> None:
-        out[...] = value
+        """Set each element of a vector. A recording calls this for an array's own `fill`."""
+        out.fill(value)
 
     def multiply(self, x: Array, factors: Array, out: Array) -> None:
         """Multiply element by element. `factors` has the shape of x, or a single row that serves for all."""
