@@ -8,6 +8,7 @@ The clients run in this process, on the same cores as the server. Each sends one
 import argparse
 import asyncio
 import json
+import logging
 import statistics
 import subprocess
 import sys
@@ -38,24 +39,25 @@ class Client:
         return str(json.loads(await self.reader.readexactly(length))["translatedText"])
 
 
-async def translate_all(clients: list[Client], lines: list[str]) -> list[str]:
+async def translate_all(port: int, lines: list[str]) -> list[str]:
     translations = [""] * len(lines)
 
-    async def work(client: Client, indices: Iterator[int]) -> None:
+    async def work(indices: Iterator[int]) -> None:
+        client = Client(*await asyncio.open_connection("127.0.0.1", port))
         for index in indices:
             translations[index] = await client.translate(lines[index])
+        client.writer.close()
 
     indices = iter(range(len(lines)))
-    await asyncio.gather(*(work(client, indices) for client in clients))
+    await asyncio.gather(*(work(indices) for _ in range(CLIENTS)))
     return translations
 
 
 async def measure(options: argparse.Namespace, port: int, server: psutil.Process) -> None:
     lines = list(dict.fromkeys(Path(options.input).read_text("utf-8").splitlines()))[: options.lines]
-    clients = [Client(*await asyncio.open_connection("127.0.0.1", port)) for _ in range(CLIENTS)]
     for _ in range(options.rounds):
         began = time.perf_counter()
-        served = await translate_all(clients, lines)
+        served = await translate_all(port, lines)
         between = time.perf_counter()
         command = [*S2S, "test", "--model", options.model, f"--beam={options.beam}"]
         written = subprocess.run(command, input="\n".join(lines), capture_output=True, encoding="utf-8", check=True)
@@ -64,10 +66,12 @@ async def measure(options: argparse.Namespace, port: int, server: psutil.Process
         ratio = speeds[0] / speeds[1]
         print(f"server {speeds[0]:.0f}, s2s test {speeds[1]:.0f} lines/s, ratio {ratio:.2f}; {alike:.2%} alike")
 
+    logging.disable(logging.WARNING)  # `translate` would report on each line.
     model, times = seq2seq.load(options.model), []
+    client = Client(*await asyncio.open_connection("127.0.0.1", port))
     for line in lines[:200]:
         began = time.perf_counter()
-        await clients[0].translate(line)
+        await client.translate(line)
         between = time.perf_counter()
         model.translate([line], options.beam)
         times.append((between - began, time.perf_counter() - between))
@@ -75,7 +79,7 @@ async def measure(options: argparse.Namespace, port: int, server: psutil.Process
     print(f"one sentence: server {ours:.1f} ms, Model.translate {alone:.1f} ms")
 
     for done in range(0, options.requests, 10_000):
-        await translate_all(clients, [f"{lines[i % len(lines)]} {i}" for i in range(done, done + 10_000)])
+        await translate_all(port, [f"{lines[i % len(lines)]} {i}" for i in range(done, done + 10_000)])
         print(f"after {done + 10_000:,} more requests: {server.memory_info().rss / 1e6:.0f} MB", flush=True)
 
 

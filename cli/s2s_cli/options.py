@@ -116,7 +116,7 @@ search = _together(
     ),
     click.option("--split-sentences", is_flag=True, help="Translate each sentence of a line by itself."),
     precision,
-    click.option("--raw", is_flag=True, help="The model's plain output, with none of the protections for real text."),
+    click.option("--raw", is_flag=True, help="The model's exact output, with no protections and no shortlist."),
     click.option("--guard", is_flag=True, help="Protect numbers, URLs, case and so on for a model that does not."),
     click.option(
         "--placeholders/--no-placeholders",

@@ -34,11 +34,16 @@ class CandidateSampler:
         if first_new is not None:
             self._chances[first_new:] = 1
         self._translations = translations
+        self._source_count = (
+            int(translations.sources.max(initial=0)) + 2
+        )  # The last stands for all with no translation.
         self._penalties = np.where(penalise_unseen & (token_counts == 0), _PENALTY, 1)
 
     def draw(self, batch: Batch, key: str) -> Candidates:
         """Return the candidates for this batch. The same key gives the same ones."""
         chances, table = self._chances.copy(), self._translations
-        chances[batch.target.ids] = chances[table.targets[np.isin(table.sources, batch.source.ids)]] = 1
+        is_in_batch = np.zeros(self._source_count, bool)
+        is_in_batch[batch.source.ids.clip(max=self._source_count - 1)] = True
+        chances[batch.target.ids] = chances[table.targets[is_in_batch[table.sources]]] = 1
         ids = np.flatnonzero(np.random.default_rng(hash_key(key)).random(len(chances)) < chances)
-        return Candidates(ids.astype(np.int32), (chances / self._penalties)[ids].astype(np.float32))
+        return Candidates(ids.astype(np.int32), (chances[ids] / self._penalties[ids]).astype(np.float32))

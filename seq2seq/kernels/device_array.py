@@ -81,18 +81,22 @@ def _differs_in_pytorch(key: Any) -> bool:
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     """A float32 array on a device. `kernels` is the set that computes on it."""
 
-    __slots__ = ("kernels", "tensor")
+    __slots__ = ("_views", "kernels", "tensor")
     dtype = np.dtype(np.float32)
 
     def __init__(self, tensor: torch.Tensor, kernels: DeviceKernels) -> None:
         self.tensor, self.kernels = tensor, kernels
+        self._views: dict[str, Any] = {}  # Each step asks for the same views of the weights and of their gradients.
 
     shape = property(lambda self: tuple(self.tensor.shape))
     ndim = property(lambda self: self.tensor.ndim)
     size = property(lambda self: self.tensor.numel())
-    T = property(lambda self: DeviceArray(self.tensor.T, self.kernels))
+    T = property(lambda self: self._view("t"))
     mT = property(lambda self: DeviceArray(self.tensor.mT, self.kernels))
-    reshape, fill, __setitem__ = _method("reshape"), _method("fill_"), _method("__setitem__")
+    fill, __setitem__ = _method("fill_"), _method("__setitem__")
+
+    def reshape(self, *shape: Any) -> Any:
+        return self._view("reshape", *shape) if self.tensor.is_contiguous() else self._call(self.tensor.reshape, *shape)
 
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Any:
         return self._reduce(torch.sum, axis, keepdims)
@@ -115,6 +119,8 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Any:
         if _differs_in_pytorch(key):
             return self._call(self.tensor.take, self._flat_indices(key))
+        if isinstance(key, slice | int):
+            return self._view("__getitem__", key)
         return self._call(self.tensor.__getitem__, key)
 
     def __len__(self) -> int:
@@ -148,6 +154,11 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         if function not in _FUNCTIONS:
             raise self._unsupported(function.__name__)
         return self._call(_FUNCTIONS[function], *arguments, **options)
+
+    def _view(self, method: str, *arguments: Any) -> Any:
+        if (name := f"{method}{arguments}") not in self._views:
+            self._views[name] = self._call(getattr(self.tensor, method), *arguments)
+        return self._views[name]
 
     def _unsupported(self, name: str) -> TypeError:
         return TypeError(

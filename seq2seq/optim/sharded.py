@@ -117,7 +117,8 @@ class ShardedUpdate:
         def update(chunk: Chunk) -> None:
             self._rule.update(chunk, self.gradient[chunk.in_buffer], scale, learning_rate)
 
-        self._workers.map(update, self._chunks)
+        with self._kernels.updating_together():
+            self._workers.map(update, self._chunks)
         if self._adapters:
             self._workers.map(lambda adapter: adapter.merge(), self._adapters)
 

@@ -77,6 +77,10 @@ class TranslationTask(Task):
             fields["added target tokens"] = loaded.tokenizers.target.size - loaded.text.original_tokens[1]
         if loaded.text.target_langs:
             fields["target_langs"] = ", ".join(loaded.text.target_langs)
+        if loaded.shortlist:
+            fields["shortlist"] = (
+                f"{len(loaded.shortlist.common)} common tokens, and {len(loaded.shortlist.targets):,} listed"
+            )
         for tuned in loaded.search_defaults:
             fields["search" + (f" into {tuned.target_lang}" if tuned.target_lang else "")] = as_flags(tuned)
         return fields

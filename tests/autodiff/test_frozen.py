@@ -23,9 +23,11 @@ def test_a_frozen_operand_costs_no_product_and_leaves_the_other_gradients_alone(
         accumulate(loss, {variables[name]: buffer for name, buffer in buffers.items()})
         return buffers
 
+    reference = kernels.named("reference")  # A native set makes these products within a single call.
+    monkeypatch.setattr(kernels.sets, "active", lambda: reference)
     expected = gradients(SHAPES)
-    calls, matmul = [], kernels.active().matmul
-    monkeypatch.setattr(kernels.active(), "matmul", lambda *arguments: calls.append(matmul(*arguments)))
+    calls, matmul = [], reference.matmul
+    monkeypatch.setattr(reference, "matmul", lambda *arguments: calls.append(matmul(*arguments)))
     found = gradients(SHAPES.keys() - {frozen})
     assert len(calls) == products
     for name, gradient in found.items():

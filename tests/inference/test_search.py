@@ -284,3 +284,13 @@ def test_a_wrong_option_is_refused_before_any_line_is_read(untrained, options, m
 def test_a_wrong_call_says_what_is_wrong(untrained, call, message):
     with pytest.raises(seq2seq.InputError, match=message):
         call(untrained)
+
+
+@pytest.mark.parametrize("options", [{}, {"protect": ":x", "glossary": {"two": "zwo"}, "nbest": 2}])
+def test_lines_that_go_in_parts_get_the_same_results(taught, monkeypatch, options):
+    odd = ["one 1234 two", "", "four :x five", "SIX ONE", "One two. Three four.", "www.example.com"]
+    lines = [line for pair in zip(SOURCES, odd * 2, strict=True) for line in pair]
+    model = seq2seq.load(taught, threads=2)
+    whole = [(one.text, one.warnings) for one in model.search(lines, **options)]
+    monkeypatch.setattr("seq2seq.inference.translator._LINES_IN_A_PART", 5)
+    assert [(one.text, one.warnings) for one in model.search(lines, **options)] == whole

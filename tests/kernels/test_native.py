@@ -290,7 +290,12 @@ def test_the_output_layers_gradients(fast, rows, r_drop):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (40, 7), (17, 70)])
 @pytest.mark.parametrize("limit", [np.inf, 0.3])
 def test_muon(fast, shape, limit):
-    agree(fast, "muon", floats(*shape), floats(*shape), floats(*shape), 0.5, limit, 0.85, 0.1, 0.9, tolerance=1e-3)
+    arrays = [floats(*shape) for _ in range(3)]
+    found, expected = [fast.asarray(one.copy()) for one in arrays], [one.astype(np.float64) for one in arrays]
+    fast.muon(*found, 0.5, limit, 0.85, 0.1, 0.9)
+    REFERENCE.muon(*expected, 0.5, limit, 0.85, 0.1, 0.9)
+    for index in (0, 2):  # The gradient, which is between the weights and the momentum, serves as working space.
+        np.testing.assert_allclose(kernels.to_host(found[index]), expected[index], atol=1e-4)
 
 
 def test_nan_reaches_the_loss(native):

@@ -41,3 +41,13 @@ def test_a_thread_that_cannot_start_is_an_error_and_no_hang(monkeypatch):
     with pytest.raises(InputError, match="Lower --threads"):
         workers.warm_up()
     workers._pool().shutdown()
+
+
+def test_a_job_beside_the_block_has_ended_after_it_and_its_failure_is_raised():
+    together, workers, done = threading.Barrier(2, timeout=30), Workers(2), []
+    with workers.beside(lambda n: (together.wait(), time.sleep(0.05), done.append(n)), 7):
+        together.wait()
+        assert workers.map(abs, [-1, -2, -3]) == [1, 2, 3]
+    assert done == [7]
+    with pytest.raises(ZeroDivisionError), workers.beside(lambda n: 1 / n, 0):
+        pass

@@ -21,6 +21,7 @@ from helpers import (
     write_tsv,
 )
 from seq2seq import autodiff
+from seq2seq.data.batch import PackedSequences
 from seq2seq.nn.network import Network, Regularization
 from seq2seq.training.distributed.replica import Replica
 
@@ -61,6 +62,53 @@ def test_a_run_moves_between_devices_and_computes_as_on_the_cpu(tmp_path, device
     for steps, where in ((2, device), (3, "cpu"), (5, two), (6, device)):
         run = seq2seq.train(changed(config, device=where, train__max_steps=steps))
     assert losses(run) == pytest.approx(expected, rel=2e-4)
+
+
+def watching_calls(watch):
+    """Return a context in which `watch` gets the result of each PyTorch operator, also of those that make views."""
+
+    class Watching(importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, arguments=(), options=None):
+            watch(op, result := op(*arguments, **options or {}))
+            return result
+
+    return Watching()
+
+
+def test_a_step_of_the_small_preset_makes_fewer_than_2000_calls(tmp_path, device, monkeypatch):
+    counts, step = [], Replica.step
+
+    def watched(*arguments):
+        calls = []
+        with watching_calls(lambda op, _: calls.append(op)):
+            computed = step(*arguments)
+        counts.append(len(calls))
+        return computed
+
+    monkeypatch.setattr(Replica, "step", watched)
+    small = {"model": {"preset": "small", "dropout": 0.1}, "train__optimizer": "muon", "train__sampled_softmax": 5}
+    sentences = write_tsv(tmp_path / "long.tsv", toy_pairs(100, lengths=(10, 14)))
+    seq2seq.train(toy_config(tmp_path, device=device, data__train=sentences, train__max_steps=2, **small))
+    print(f"PyTorch calls in a step: {counts[-1]}")
+    assert 1000 < counts[-1] < 2000
+
+
+def test_a_decoding_step_copies_neither_the_history_nor_the_source(device):
+    network, hypotheses, length, made = small_network(), 5, 60, []
+    network.move_to(on_device(device))
+    decoding = network.start(PackedSequences.of([[3] * length]))
+    decoding.step(None)
+    decoding.select(np.zeros(hypotheses, np.int32))
+    for _ in range(length):
+        decoding.step(np.ones(hypotheses, np.int32))
+
+    def watch(op, result):
+        results = result if isinstance(result, tuple | list) else [result]
+        made.extend(one.numel() for one in results if not op.is_view and one is not None)
+
+    with watching_calls(watch):
+        decoding.step(np.ones(hypotheses, np.int32))
+    assert 0 < max(made) < length * network.config.dim  # That is less than the keys of a single hypothesis.
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -28,7 +28,9 @@ S2S_INLINE void small_product(Factor a, const float* b, Size b_stride, Size cols
       }
     });
   }
-  if constexpr (ROWS > 1) small_product<ACCUMULATE, ROWS / 2>(a, b, b_stride, cols, out, out_stride);
+  // The rows that are left over go in one pass, since a pass over a few rows takes as long as one over eight.
+  if constexpr (ROWS > 1)
+    if (a.rows > 0) small_product<ACCUMULATE, ROWS - 1>(a, b, b_stride, cols, out, out_stride);
 }
 
 // Returns the entry of a position bias for a key that stands `distance` tokens after its query.
@@ -55,7 +57,7 @@ struct Block {
 
   // table[key][lane] = per_key[key] . per_query[lane]; `transposed` is room for [width][LANES].
   void dot(Matrix per_key, Matrix per_query, float* transposed, float* table) const {
-    if (queries < LANES && (LANES < 16 || width % LANES)) clear(transposed, width * LANES);
+    if (queries < LANES && (LANES < 8 || width % LANES)) clear(transposed, width * LANES);
     transpose(at_queries(per_query), per_query.stride, queries, width, transposed, LANES);
     small_product<false>({at_keys(per_key), keys, width, per_key.stride, 1}, transposed, LANES, LANES, table, LANES);
   }
@@ -101,6 +103,12 @@ struct BlockSpace {
   float* diagonals;   // [diagonal], for the position bias or its gradient
 };
 
+// Prefetches some columns of the first rows of a sentence.
+S2S_INLINE void prefetch(Matrix m, const int32_t* bounds, Size col, Size width) {
+  for (Size row = bounds[0]; row < min<Size>(bounds[1], bounds[0] + 64); ++row)
+    for (Size i = 0; i < width; i += 16) __builtin_prefetch(m[row] + col + i, 0, 2);
+}
+
 // Computes the attention weights of each block, and then calls body(block, space).
 template <class Body>
 void each_block(const Attention& a, Body body) {
@@ -114,6 +122,11 @@ void each_block(const Attention& a, Body body) {
     space.dscores = space.weights + keys * LANES;
     space.diagonals = space.dscores + keys * LANES;
     for (Size head = 0; head < a.scoring.heads; ++head) {
+      if (s + 1 < a.sentences) {  // In the backward pass, these have long left the cache.
+        prefetch(a.query, a.query_offsets + s + 1, head * width, width);
+        prefetch(a.key, a.key_offsets + s + 1, head * width, width);
+        prefetch(a.value, a.key_offsets + s + 1, head * width, width);
+      }
       for (Size position = 0; position < length; position += LANES) {
         const Size queries = min(LANES, length - position), seen = a.causal ? position + queries : keys;
         const Block b{a.query_offsets[s] + position, queries, a.key_offsets[s], seen, position,

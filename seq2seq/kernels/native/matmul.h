@@ -15,10 +15,18 @@ constexpr Size PANEL = TILE_VECTORS * LANES;
 constexpr Size BLOCK_DEPTH = 256, BLOCK_COLS = 16 * REGISTERS / 2;  // a block of b stays in the second-level cache
 // So many rows of a transposed a are copied together. They make up whole tiles and whole cache lines.
 constexpr Size STRIP_ROWS = 48;
+constexpr Size TILE_FLOATS = 8 * BLOCK_DEPTH + 16;  // of a tile in that copy; the spare line spreads tiles over the cache
 
 // Copies b[top : top + depth, left : left + cols] to [panel][depth][PANEL], filling the last panel with zeros.
 void pack_block(Factor b, Size top, Size depth, Size left, Size cols, float* packed) {
-  for (Size col = 0; col < cols; col += PANEL, packed += depth * PANEL) {
+  // Rows are read from front to back, four at a time, since those of one panel lie far apart.
+  const Size quick_cols = b.col_stride == 1 ? cols / PANEL * PANEL : 0;
+  for (Size first = 0; first < depth; first += 4)
+    for (Size col = 0; col < quick_cols; col += PANEL)
+      for (Size k = first; k < min(first + 4, depth); ++k)
+        copy(b.at(top + k, left + col), packed + col * depth + k * PANEL, PANEL);
+  packed += quick_cols * depth;
+  for (Size col = quick_cols; col < cols; col += PANEL, packed += depth * PANEL) {
     const Size width = min(PANEL, cols - col);
     if (width < PANEL) clear(packed, depth * PANEL);
     if (b.col_stride == 1)
@@ -44,6 +52,15 @@ struct Finish {
 
 template <Size ROWS, Size VECTORS>
 S2S_INLINE void write_tile(const Vec (&sums)[ROWS][VECTORS], float* out, Size out_stride, Size width, Finish finish) {
+  if (width == VECTORS * LANES && finish.accumulate && !finish.bias && !finish.relu) {  // as for a weight's gradient
+#pragma GCC unroll 8
+    for (Size row = 0; row < ROWS; ++row) {
+      float* const to = out + row * out_stride;
+#pragma GCC unroll 8
+      for (Size v = 0; v < VECTORS; ++v) store(to + v * LANES, sums[row][v] + load(to + v * LANES));
+    }
+    return;
+  }
   if (width == VECTORS * LANES && !finish.accumulate && !finish.bias) {  // the usual case, with no test inside
     const Vec floor = splat(finish.relu ? 0 : -INF);
 #pragma GCC unroll 8
@@ -113,19 +130,49 @@ void multiply_block(Factor a, const float* block, Matrix out, Finish finish) {
     if (a.rows > 0) multiply_block<ROWS - 1, Kind>(a, block, out, finish);
 }
 
+S2S_INLINE void copy_eight(const float* from, float* to) {
+  typedef float Part __attribute__((vector_size(LANES < 8 ? 16 : 32)));
+  for (Size i = 0; i < 8; i += sizeof(Part) / 4) store(to + i, load<Part>(from + i));
+}
+
 // Does the same for a transposed a, which it copies strip by strip. Its columns are far apart, often by a power of two,
-// so they would evict each other from the cache if they were read in place.
+// so they would evict each other from the cache if they were read in place. The copy is [tile][depth][8].
 void multiply_block_by_strips(Factor a, const float* block, Matrix out, Finish finish, float* strip) {
-  for (Size row = 0; row < a.rows; row += STRIP_ROWS) {
-    const Size rows = min(STRIP_ROWS, a.rows - row);
-    for (Size k = 0; k < a.cols; ++k) copy(a.at(row, k), strip + k * STRIP_ROWS, rows);
-    multiply_block<TILE_ROWS>({strip, rows, a.cols, 1, STRIP_ROWS}, block, {out[row], rows, out.cols, out.stride},
-                              finish);
+  constexpr Size TILES = STRIP_ROWS / TILE_ROWS;
+  const Size depth = a.cols, panels = (out.cols + PANEL - 1) / PANEL, fetched = depth / (TILES * panels) + 1;
+  for (Size top = 0; top < a.rows; top += STRIP_ROWS) {
+    const Size rows = min(STRIP_ROWS, a.rows - top);
+    for (Size k = 0; k < depth; ++k) {
+      if (top + STRIP_ROWS + 8 - TILE_ROWS <= a.rows) {
+#pragma GCC unroll 8
+        for (Size tile = 0; tile < TILES; ++tile)
+          copy_eight(a.at(top + tile * TILE_ROWS, k), strip + tile * TILE_FLOATS + k * 8);
+      } else {
+        for (Size row = 0; row < rows; row += TILE_ROWS) {
+          float* const to = strip + row / TILE_ROWS * TILE_FLOATS + k * 8;
+          if (top + row + 8 <= a.rows) copy_eight(a.at(top + row, k), to);
+          else for (Size i = 0; i < min(TILE_ROWS, rows - row); ++i) to[i] = *a.at(top + row + i, k);
+        }
+      }
+    }
+    // A few columns of the next strip are prefetched before each tile, so that their wait hides behind its work.
+    Size next = top + STRIP_ROWS < a.rows ? 0 : depth;
+    for (Size row = 0; row < rows; row += TILE_ROWS) {
+      const Factor tile{strip + row / TILE_ROWS * TILE_FLOATS, min(TILE_ROWS, rows - row), depth, 1, 8};
+      for (Size col = 0; col < out.cols; col += PANEL) {
+        for (const Size stop = min(depth, next + fetched); next < stop; ++next)
+          for (Size i = 0; i <= STRIP_ROWS; i += 16) __builtin_prefetch(a.at(top + STRIP_ROWS + i, next), 0, 2);
+        const Finish here{finish.accumulate, finish.bias ? finish.bias + col : nullptr, finish.relu};
+        const Matrix part{out[top + row] + col, tile.rows, min(PANEL, out.cols - col), out.stride};
+        if (tile.rows < TILE_ROWS) multiply_block<TILE_ROWS - 1>(tile, block + col * depth, part, here);
+        else multiply_tile<TILE_ROWS, FloatProduct>(tile, block + col * depth, part.data, out.stride, part.cols, here);
+      }
+    }
   }
 }
 
 void matmul(const Product& p) {
-  float* const own_block = scratch(BLOCK_DEPTH * (BLOCK_COLS + STRIP_ROWS));
+  float* const own_block = scratch(BLOCK_DEPTH * BLOCK_COLS + STRIP_ROWS / TILE_ROWS * TILE_FLOATS);
   float* const strip = own_block + BLOCK_DEPTH * BLOCK_COLS;
   // Make one pass even if the depth is zero, since the result still has to be written.
   for (Size top = 0; top == 0 || top < p.a.cols; top += BLOCK_DEPTH) {

@@ -183,6 +183,23 @@ S2S_INLINE Vec tanh(Vec x) { return 2.0f * sigmoid(x + x) - 1.0f; }
 
 // Transposes a square of LANES columns and up to LANES rows. Missing rows count as zeros.
 S2S_INLINE void transpose_square(const float* from, Size from_stride, Size rows, float* to, Size to_stride) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // AVX2 shuffles quickly only within each half of a vector, so the loads put the halves in their places.
+  const auto half = [&](Size row, Size col) {
+    return row < rows ? _mm_loadu_ps(from + row * from_stride + col) : _mm_setzero_ps();
+  };
+  for (Size col = 0; col < LANES; col += 4) {
+    __m256 r[4];
+#pragma GCC unroll 4
+    for (Size i = 0; i < 4; ++i) r[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(half(i, col)), half(i + 4, col), 1);
+    const __m256 low01 = _mm256_unpacklo_ps(r[0], r[1]), high01 = _mm256_unpackhi_ps(r[0], r[1]);
+    const __m256 low23 = _mm256_unpacklo_ps(r[2], r[3]), high23 = _mm256_unpackhi_ps(r[2], r[3]);
+    store(to + col * to_stride, _mm256_shuffle_ps(low01, low23, 0x44));
+    store(to + (col + 1) * to_stride, _mm256_shuffle_ps(low01, low23, 0xEE));
+    store(to + (col + 2) * to_stride, _mm256_shuffle_ps(high01, high23, 0x44));
+    store(to + (col + 3) * to_stride, _mm256_shuffle_ps(high01, high23, 0xEE));
+  }
+#else
   Vec a[LANES], b[LANES];
 #pragma GCC unroll 16
   for (Size i = 0; i < LANES; ++i) a[i] = i < rows ? load(from + i * from_stride) : Vec{};
@@ -196,13 +213,13 @@ S2S_INLINE void transpose_square(const float* from, Size from_stride, Size rows,
   }
 #pragma GCC unroll 16
   for (Size i = 0; i < LANES; ++i) store(to + i * to_stride, a[i]);
+#endif
 }
 
 // Sets to[col][row] = from[row][col]. Each row of `to` must have room for whole vectors, since it may be padded with
 // zeros.
 inline void transpose(const float* from, Size from_stride, Size rows, Size cols, float* to, Size to_stride) {
-  // Narrower sets cannot shuffle across a whole vector in one step, and do better four by four.
-  for (; LANES == 16 && cols >= LANES; cols -= LANES, from += LANES, to += LANES * to_stride)
+  for (; LANES >= 8 && cols >= LANES; cols -= LANES, from += LANES, to += LANES * to_stride)
     for (Size row = 0; row < rows; row += LANES)
       transpose_square(from + row * from_stride, from_stride, rows - row, to + row, to_stride);
   const Size whole_rows = rows / 4 * 4, whole_cols = cols / 4 * 4;

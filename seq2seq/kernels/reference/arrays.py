@@ -1,5 +1,6 @@
 """What a kernel set says about itself, and how it makes and moves arrays."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,10 @@ class ArrayKernels:
         array = self.empty(shape)
         array.fill(0)
         return array
+
+    def updating_together(self) -> AbstractContextManager[None]:
+        """Inside this `with` block, the set may put off this thread's calls of `adam` and `muon` until its end."""
+        return nullcontext()
 
     def growing_matrix(self) -> "GrowingMatrix":
         return GrowingMatrix(self)

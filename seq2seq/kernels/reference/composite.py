@@ -10,11 +10,11 @@ from seq2seq.kernels.reference.elementwise import ElementwiseKernels
 from seq2seq.kernels.reference.matmul import MatmulKernels
 from seq2seq.kernels.reference.softmax import SoftmaxKernels
 
-_TINY = 1e-30  # added to a norm, so that a matrix of zeros is not divided by zero
+TINY = 1e-30  # added to a norm, so that a matrix of zeros is not divided by zero
 # The coefficients of s, s³ and s⁵ in three Newton-Schulz steps. Each polynomial is the closest to 1 on the range that
 # the one before leaves. Together they take singular values from [0.01, 1] to [0.72, 1.28], which trains as well as the
 # usual five steps do.
-_POLYNOMIALS = [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)]
+POLYNOMIALS = [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)]
 
 
 class CompositeKernels(SoftmaxKernels, MatmulKernels, ElementwiseKernels):
@@ -85,20 +85,20 @@ class CompositeKernels(SoftmaxKernels, MatmulKernels, ElementwiseKernels):
             self.matmul(a, b, out)
             return out
 
-        x *= (self.squared_norm(x.reshape(-1)) + _TINY) ** -0.5
+        x *= (self.squared_norm(x.reshape(-1)) + TINY) ** -0.5
         gram = product(x.T, x) if is_tall else product(x, x.T)
-        eigenvalue_bound = (self.squared_norm(gram.reshape(-1)) + _TINY) ** 0.5  # the Frobenius norm
+        eigenvalue_bound = (self.squared_norm(gram.reshape(-1)) + TINY) ** 0.5  # the Frobenius norm
         gram *= 1 / eigenvalue_bound
 
         composed = gram  # the product of the steps' factors; the first step replaces this value
-        for step, (linear, cubic, quintic) in enumerate(_POLYNOMIALS):
+        for step, (linear, cubic, quintic) in enumerate(POLYNOMIALS):
             # factor = linear * I + cubic * gram + quintic * gram²
             factor = product(gram, gram)
             factor *= quintic
             self.add_scaled(gram.reshape(-1), cubic, factor.reshape(-1))
             factor.reshape(-1)[:: size + 1] += linear
             composed = factor if step == 0 else product(factor, composed)
-            if step + 1 < len(_POLYNOMIALS):
+            if step + 1 < len(POLYNOMIALS):
                 gram = product(product(factor, gram), factor)
 
         composed *= -step_size * eigenvalue_bound**-0.5
