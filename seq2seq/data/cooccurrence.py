@@ -1,5 +1,6 @@
 """Which target tokens turn up in the translations of the sentences that have a given source token."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from seq2seq.data.batch import Batch, Ids, PackedSequences
 _PRIOR = 3  # This is added to each token's count, since one meeting of two rare tokens says little.
 _LEAST_SCORE = 0.03
 _LIKELY = 0.02  # A target's score is lowered if it comes in a smaller share of the source token's pairs.
-_MOST_LINKS = 10_000_000  # pairs of a source token and a target token. Each takes about 40 bytes for a moment.
+# A link is a source token and a rare target token of one pair. These limits bound the time and the memory.
+_MOST_LINKS, _LINKS_AT_ONCE = 20_000_000, 500_000
 
 
 class Cooccurrences(NamedTuple):
@@ -26,23 +28,36 @@ def cooccurrences(pairs: Batch, sizes: tuple[int, int], common_count: int, most:
     source_size, target_size = sizes
     source_sentences, sources = _distinct(pairs.source, source_size)
     target_sentences, targets = _distinct(pairs.target, target_size)
-    source_counts, target_counts = np.bincount(sources) + _PRIOR, np.bincount(targets, minlength=target_size) + _PRIOR
-    common = np.sort(np.argsort(-target_counts, kind="stable")[:common_count])
+    common = np.sort(np.argsort(-np.bincount(targets, minlength=target_size), kind="stable")[:common_count])
     is_rare = ~np.isin(targets, common)
-    targets, counts = targets[is_rare], np.bincount(target_sentences[is_rare], minlength=len(pairs))
+    stride = (
+        int(np.bincount(target_sentences[is_rare], minlength=len(pairs))[source_sentences].sum()) // _MOST_LINKS + 1
+    )
+    is_kept = is_rare & (target_sentences % stride == 0)
+    targets, counts = targets[is_kept], np.bincount(target_sentences[is_kept], minlength=len(pairs))
+    kept = np.flatnonzero(source_sentences % stride == 0)
+    kept = kept[np.argsort(sources[kept], kind="stable")]
+    sources, source_sentences = sources[kept], source_sentences[kept]
+    source_counts, target_counts = np.bincount(sources) + _PRIOR, np.bincount(targets, minlength=target_size) + _PRIOR
+    links, first_targets = counts[source_sentences], (counts.cumsum() - counts)[source_sentences]
 
-    # Each source token of a sentence is linked with each of its rare target tokens.
-    links, first_target = counts[source_sentences], (counts.cumsum() - counts)[source_sentences]
-    links[links.cumsum() > _MOST_LINKS] = 0
-    linked = targets[np.arange(links.sum()) + (first_target - links.cumsum() + links).repeat(links)]
-    keys, together = np.unique(sources.repeat(links) * target_size + linked, return_counts=True)
-    sources, targets = np.divmod(keys, target_size)
+    def likeliest(block: slice) -> NDArray[np.int64]:
+        """Return the best links of these source tokens, each as source * target_size + target."""
+        each = links[block]
+        linked = targets[np.arange(each.sum()) + (first_targets[block] - each.cumsum() + each).repeat(each)]
+        keys, together = np.unique(sources[block].repeat(each) * target_size + linked, return_counts=True)
+        chances = together / source_counts[keys // target_size]
+        scores = np.sqrt(chances * together / target_counts[keys % target_size]) * np.minimum(1, chances / _LIKELY)
+        keys, scores = keys[scores > _LEAST_SCORE], scores[scores > _LEAST_SCORE]
+        owners = keys // target_size
+        ranks = np.arange(len(keys)) - np.searchsorted(owners, owners)
+        best: NDArray[np.int64] = keys[np.lexsort((-scores, owners))][ranks < most]
+        return best
 
-    chances = together / source_counts[sources]
-    scores = np.sqrt(chances * together / target_counts[targets]) * np.minimum(1, chances / _LIKELY)
-    sources, targets, scores = (values[scores > _LEAST_SCORE] for values in (sources, targets, scores))
-    order = np.lexsort((-scores, sources))
-    keys = (sources * target_size + targets)[order[np.arange(len(order)) - np.searchsorted(sources, sources) < most]]
+    # A block ends only where the source token changes.
+    cuts = np.searchsorted(links.cumsum(), np.arange(0, links.sum(), _LINKS_AT_ONCE))
+    bounds = [0, *np.searchsorted(sources, sources[cuts]).tolist(), len(sources)]
+    keys = np.concatenate([likeliest(slice(*one)) for one in pairwise(bounds)])
     own = np.arange(source_size if copies else 0) * (target_size + 1)
     sources, targets = np.divmod(np.union1d(keys, own), target_size)
     offsets = np.searchsorted(sources, np.arange(source_size + 1))

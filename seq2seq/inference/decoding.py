@@ -155,7 +155,7 @@ class BatchDecoder:
         ids = [piece.ids for piece in pieces]
         lengths = np.fromiter(map(len, ids), int, len(ids))
         max_lengths = self._max_lengths(lengths, forced_tokens, options)
-        positions = int(max(lengths.max(), max_lengths.max() + 1))
+        positions = np.maximum(lengths, max_lengths + 1)
         batch_tokens = options.batch_tokens or (size or _BATCH_FLOATS // self._dim) // options.width
         batches = _batches(lengths, batch_tokens, self._workers.count)
         threads = max(1, self._workers.count // len(batches)) if self._shares_products else 1
@@ -164,12 +164,14 @@ class BatchDecoder:
         def start_and_search(batch: Array) -> None:
             indices = batch.tolist()
             source = PackedSequences.of([ids[i] for i in indices])
-            decoding = self._model.start_replay(source, positions, threads, with_head=layer is None)
+            decoding = self._model.start_replay(source, int(positions[batch].max()), threads, with_head=layer is None)
             shortlist = ShortlistedBatch(layer, source.ids, source.offsets) if layer else None
             started = _Started(indices, decoding, max_lengths[batch].tolist(), shortlist)
             for index, hypotheses in zip(indices, search_batch(started), strict=True):
                 found[index] = hypotheses
 
+        if self._model.can_replay and len(batches) > 1:
+            self._model.recorded(int(positions.max()), with_head=layer is None)
         self._workers.map(start_and_search, batches)
         return found
 

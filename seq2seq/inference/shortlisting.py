@@ -10,6 +10,7 @@ from seq2seq.data.batch import Batch, group_by_tokens
 from seq2seq.data.cooccurrence import Cooccurrences
 from seq2seq.inference import scoring
 from seq2seq.kernels import Array
+from seq2seq.nn.encoder_decoder import EncoderDecoder
 from seq2seq.nn.heads import SoftmaxHead
 from seq2seq.nn.network import Network, Regularization
 from seq2seq.search.logits_mask import LogitsMask
@@ -27,9 +28,10 @@ _LEAST_REST = 1e-4  # A smaller chance is lost in the rounding of the sum that i
 
 
 def can_shortlist(loaded: LoadedModel) -> bool:
-    """A shortlist is fitted to one network's plain softmax."""
+    """A shortlist is fitted to one built-in network's softmax."""
     network, *others = loaded.all_members()
-    return not others and type(network.head) is SoftmaxHead and network.head.weight is network.output
+    is_built_in = type(network) is EncoderDecoder and type(network.head) is SoftmaxHead
+    return not others and is_built_in
 
 
 def shortlisted_layer(network: Network, shortlist: Shortlist, mask: LogitsMask) -> ShortlistedLayer:

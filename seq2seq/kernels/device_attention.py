@@ -143,6 +143,7 @@ def _unpad(x: Tensor, side: _Padding, out: Tensor) -> None:
     out.copy_(x[side.sentences, :, side.positions].flatten(1))
 
 
+@torch.inference_mode(False)  # This turns autograd on, which the calling program may have turned off.
 def _attend_to_rows(
     query: Tensor, key: Tensor, value: Tensor, rows: Tensor, heads: int, scale: float | None, bias: Tensor | None
 ) -> Tensor:

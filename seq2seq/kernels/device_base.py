@@ -50,6 +50,7 @@ class DeviceBase(KernelSet):
     def _wrap(self, tensor: Tensor) -> Array:
         return cast(Array, DeviceArray(tensor, self))
 
+    @torch.inference_mode(False)  # Attention needs autograd, which cannot read a tensor that was made in that mode.
     def empty(self, shape: tuple[int, ...]) -> Array:
         return self._wrap(torch.empty(shape, dtype=torch.float32, device=self.device))
 

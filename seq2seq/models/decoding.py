@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from seq2seq import kernels
 from seq2seq.kernels import Array, Ids
-from seq2seq.nn.encoded_source import EncodedSource
-from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder
+from seq2seq.nn.encoder_decoder import Decoding
 
 
 class EnsembleDecoding:
@@ -28,10 +27,5 @@ class EnsembleDecoding:
             decoding.select(hypotheses)
 
 
-def start_decoding(
-    members: Sequence[EncoderDecoder], sources: Sequence[EncodedSource], with_head: bool
-) -> Decoding | EnsembleDecoding:
-    """Return the state in which a search begins. Only a single member can do without its head."""
-    if len(members) == 1:
-        return Decoding(members[0], sources[0], with_head)
-    return EnsembleDecoding([Decoding(member, source) for member, source in zip(members, sources, strict=True)])
+def together(decodings: Sequence[Decoding]) -> Decoding | EnsembleDecoding:
+    return decodings[0] if len(decodings) == 1 else EnsembleDecoding(decodings)

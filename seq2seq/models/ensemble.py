@@ -16,9 +16,9 @@ from seq2seq.config.model import ModelConfig
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.kernels import Array
 from seq2seq.kernels.replay import ReplayedDecoding
-from seq2seq.models.decoding import EnsembleDecoding, start_decoding
+from seq2seq.models.decoding import EnsembleDecoding, together
 from seq2seq.models.replay import MOST_POSITIONS, RecordedModel, is_recordable
-from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder
+from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder, encode
 from seq2seq.nn.heads import DecoderOutput
 from seq2seq.nn.layers import Embedding
 from seq2seq.nn.network import Network, Regularization
@@ -73,9 +73,14 @@ class Ensemble:
         self._recordings: dict[bool, RecordedModel] = {}
 
     def start(self, source: PackedSequences, with_head: bool = True) -> Decoding | EnsembleDecoding:
-        """Encode a batch, and return the state in which a search begins. The layers compute each step."""
+        """Encode a batch, and return the state in which a search begins. The layers compute each step.
+
+        Without the head, which only a single member can do, a step gives the decoder's states instead of logits.
+        """
         members = next(self._members)
-        return start_decoding(members, [member.encode(source) for member in members], with_head)
+        return together(
+            [one.start(source) if with_head else Decoding(one, encode(one, source), False) for one in members]
+        )
 
     def start_replay(
         self, source: PackedSequences, positions: int, threads: int = 1, with_head: bool = True
@@ -86,10 +91,14 @@ class Ensemble:
         """
         if positions > MOST_POSITIONS or not self.can_replay:
             return self.start(source, with_head)
-        recorded = self._recordings.get(with_head)
+        return self.recorded(positions, with_head).start(source, threads)
+
+    def recorded(self, positions: int, with_head: bool) -> RecordedModel:
+        """Return the programs, and record them if need be. Threads that did so at once would each pack weights."""
+        recorded, positions = self._recordings.get(with_head), min(positions, MOST_POSITIONS)
         if not (recorded and recorded.positions >= positions and recorded.is_current()):
             recorded = self._recordings[with_head] = RecordedModel(self._on_first_device, with_head, positions)
-        return recorded.start(source, threads)
+        return recorded
 
     @cached_property
     def can_replay(self) -> bool:

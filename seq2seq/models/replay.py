@@ -17,9 +17,9 @@ from seq2seq.kernels import Array
 from seq2seq.kernels.recording import Recorder, slot_of
 from seq2seq.kernels.replay import Programs, ReplayedDecoding, as_loop
 from seq2seq.kernels.sets import NativeKernelSet
-from seq2seq.models.decoding import start_decoding
+from seq2seq.models.decoding import together
 from seq2seq.nn.encoded_source import EncodedSource
-from seq2seq.nn.encoder_decoder import EncoderDecoder
+from seq2seq.nn.encoder_decoder import Decoding, EncoderDecoder, encode, encoding_groups
 from seq2seq.nn.module import Parameter, walk
 from seq2seq.nn.network import Network
 
@@ -59,10 +59,10 @@ class RecordedModel:
 
     def _encode(self, member: EncoderDecoder, encoder: Programs | None, source: PackedSequences, threads: int) -> Array:
         if encoder is None:
-            return array_of(member.encode(source).states)
+            return array_of(encode(member, source).states)
         states, frame = self._kernels.empty((len(source.ids), member.config.dim)), encoder.new_frame(threads)
         positions = source.positions()
-        for group in member.encoding_groups(source):
+        for group in encoding_groups(member, source):
             rows = slice(group.first_row - source.first_row, group.first_row - source.first_row + len(group.ids))
             frame.run(encoder.programs[0], 0, (len(group.ids), group.ids, positions[rows], group.offsets, states[rows]))
         return states
@@ -72,7 +72,7 @@ class RecordedModel:
         positions, tokens = source.positions(), len(source.ids)
         recorder.declare(source_tokens=tokens, ids=source.ids, positions=positions, source_offsets=source.offsets)
         with recorder.recording() as calls:
-            states = array_of(member.encode(source).states)
+            states = array_of(encode(member, source).states)
             recorder.copy(states, recorder.input("states", states.shape))
         return Programs(self._kernels, [calls], _ENCODER_INPUTS)
 
@@ -88,7 +88,7 @@ class RecordedModel:
             for name, member in zip(names, self._members, strict=True)
         ]
         with recorder.recording() as start:
-            decoding = start_decoding(self._members, sources, self._with_head)
+            decoding = together([Decoding(*one, self._with_head) for one in zip(self._members, sources, strict=True)])
 
         steps, sentences, history = [], np.arange(count, dtype=np.int32), np.empty((count, 0), np.int32)
         for position, rows in enumerate(itertools.islice(sizes, 2)):

@@ -64,20 +64,7 @@ class EncoderDecoder(Network):
 
     def start(self, sentences: PackedSequences) -> "Decoding":
         """Encode a batch, and return the state in which a search begins."""
-        return Decoding(self, self.encode(sentences))
-
-    def encode(self, sentences: PackedSequences) -> EncodedSource:
-        parts = [self._encode(group, Regularization()).states for group in self.encoding_groups(sentences)]
-        states = autodiff.concatenate(parts) if len(parts) > 1 else parts[0]
-        return EncodedSource(sentences.ids, states, Offsets(sentences.offsets))
-
-    def encoding_groups(self, sentences: PackedSequences) -> list[PackedSequences]:
-        """A Transformer encodes a few sentences at a time, so that their activations stay in the processor's cache."""
-        most_tokens = 2 * self.kernels.logit_rows
-        if self.config.encoder != "transformer" or len(sentences.ids) <= most_tokens:
-            return [sentences]
-        groups = group_by_tokens(range(len(sentences)), np.diff(sentences.offsets).tolist(), most_tokens)
-        return [sentences.cut(group[0], group[-1] + 1) for group in groups]
+        return Decoding(self, encode(self, sentences))
 
     def attention_weights(self, batch: Batch) -> Array:
         """Return how much each target token attends to each token of its source, as it is being predicted.
@@ -119,6 +106,25 @@ class EncoderDecoder(Network):
         x = dropout(self.embedding(inputs, positions), rate=regularization.input_dropout)
         hidden = _checked("decoder", self.decoder(x, offsets, state, dropout))
         return DecoderOutput(hidden, offsets, self.head.start(source))
+
+
+# These two are no methods, since a plugin's subclass may have its own by such names.
+
+
+def encode(model: EncoderDecoder, sentences: PackedSequences) -> EncodedSource:
+    """Encode a batch for a search."""
+    parts = [model._encode(group, Regularization()).states for group in encoding_groups(model, sentences)]  # noqa: SLF001
+    states = autodiff.concatenate(parts) if len(parts) > 1 else parts[0]
+    return EncodedSource(sentences.ids, states, Offsets(sentences.offsets))
+
+
+def encoding_groups(model: EncoderDecoder, sentences: PackedSequences) -> list[PackedSequences]:
+    """A Transformer encodes a few sentences at a time, so that their activations stay in the processor's cache."""
+    most_tokens = 2 * model.kernels.logit_rows
+    if model.config.encoder != "transformer" or len(sentences.ids) <= most_tokens:
+        return [sentences]
+    groups = group_by_tokens(range(len(sentences)), np.diff(sentences.offsets).tolist(), most_tokens)
+    return [sentences.cut(group[0], group[-1] + 1) for group in groups]
 
 
 def _checked(part: str, result: object) -> Tensor:

@@ -123,7 +123,7 @@ class ShardedUpdate:
             self._workers.map(lambda adapter: adapter.merge(), self._adapters)
 
     def _keep_buffers(self, count: int) -> None:
-        """Have at least so many. A short batch frees none, but halving the workers is meant to save memory."""
+        """Have at least so many, and fewer than twice as many: halving the workers is meant to save memory."""
         if count <= len(self._buffers) < 2 * count:
             return
         self._views, self._buffers = [], self._kernels.empty((0, self._layout.size))  # The old ones go first.

@@ -136,6 +136,7 @@ def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
         raise InputError(f"{folder} holds other files, and no model. Save to a new folder.")
     with files.replacing(folder / WEIGHTS) as spare:
         write_arrays(spare, _weights(loaded), metadata)
+        write_shortlist(folder, None)  # If the process were killed, the old one would stay with the new weights.
         for name, content in missing.items():
             files.write_bytes(folder / name, content)
     write_calibration(folder, loaded.calibration)

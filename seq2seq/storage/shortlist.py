@@ -46,7 +46,9 @@ def read_shortlist(folder: Path, source_size: int, target_size: int, dim: int) -
         if any(((ids < 0) | (ids >= target_size)).any() for ids in (common, targets)):
             raise MalformedFileError("a token is not in the vocabulary")
     except (OSError, MalformedFileError, safetensors.SafetensorError) as error:
-        log.warning("%s is damaged (%s), so translation is slower.", folder / SHORTLIST, describe(error))
+        log.warning(
+            "%s is damaged (%s), so translation is slower. It may be deleted.", folder / SHORTLIST, describe(error)
+        )
         return None
     return Shortlist(common, offsets, targets, rest, float(margin))
 

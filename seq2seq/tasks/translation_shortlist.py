@@ -18,7 +18,7 @@ from seq2seq.storage.shortlist import Shortlist
 _COMMON, _LISTED = 480, 6  # tokens for every sentence, and for each source token
 _LEAST_VOCABULARY = 4 * _COMMON
 # The counting takes about a hundredth of the time that training on so many times the tokens has taken.
-_TRAINED_PER_COUNTED, _LEAST_COUNTED, _MOST_COUNTED = 4, 50_000, 1_500_000
+_TRAINED_PER_COUNTED, _LEAST_COUNTED, _MOST_COUNTED = 4, 50_000, 1_000_000
 _LEAST_VALID_PER_DIM, _MOST_VALID_TOKENS, _LONGEST_VALID = 20, 15_000, 256
 
 

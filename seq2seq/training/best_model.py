@@ -6,6 +6,7 @@ only the files that are damaged, and keeps a copy of each one that it replaces.
 
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors
@@ -17,6 +18,7 @@ from seq2seq.storage import model_folder, saved_files
 from seq2seq.storage.calibration import CALIBRATION, read_calibration, write_calibration
 from seq2seq.storage.loaded_model import WEIGHTS, LoadedModel
 from seq2seq.storage.search_defaults import SEARCH_DEFAULTS, read_search_defaults, write_search_defaults
+from seq2seq.storage.shortlist import read_shortlist
 from seq2seq.training.checkpoints import Checkpoint, Checkpoints
 from seq2seq.training.progress import Best, Progress
 from seq2seq.training.run_folder import RunFolder, name_for_damaged
@@ -104,7 +106,10 @@ def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpo
         _copy(source, weights)
     elif progress.best and (original := checkpoints.open(progress.best.step)):
         source = original.path
-        model_folder.write_model(folder.model, model_folder.read_model(source), progress.best.as_metadata())
+        best = model_folder.read_model(source)
+        sizes = best.tokenizers.source.size, best.tokenizers.target.size, best.network.config.dim
+        best = replace(best, shortlist=read_shortlist(folder.model, *sizes))  # It was fitted to these very weights.
+        model_folder.write_model(folder.model, best, progress.best.as_metadata())
     else:
         source = newest.path
         model_folder.write_model(folder.model, loaded)

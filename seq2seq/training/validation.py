@@ -73,6 +73,7 @@ class Validator:
         """Store a shortlist with the model in model/, if it gains by one. The confidence is then fitted with it."""
         if not self.tokens:
             return
+        kernels.release_memory()  # The counting takes the place of a step's activations.
         try:
             best = self._best(progress) if self._loaded.network.kernels.on_host else read_model(self._model_folder)
             self._shortlist = self._data.shortlist(best, progress.tokens)

@@ -10,6 +10,7 @@ import safetensors.numpy
 
 import seq2seq
 from helpers import toy_config, write_tsv
+from seq2seq.data import cooccurrence
 from seq2seq.data.batch import Batch, PackedSequences
 from seq2seq.data.cooccurrence import cooccurrences
 from seq2seq.inference.model import Model, loaded_of
@@ -54,6 +55,15 @@ def test_the_lists_have_each_tokens_likeliest_targets_and_the_token_itself():
     found = cooccurrences(Batch(*map(PackedSequences.of, (sources, targets))), (7, 7), 1, 1, copies=True)
     lists = [ids.tolist() for ids in np.split(found.targets, found.offsets[1:-1])]
     assert (found.common.tolist(), lists) == ([3], [[0, 4], [1, 4], [2, 5], [3], [4], [5], [6]])
+
+
+@pytest.mark.parametrize("limit", ["_LINKS_AT_ONCE", "_MOST_LINKS"])
+def test_the_limits_on_the_counting_leave_no_part_of_the_corpus_out(limit, monkeypatch):
+    chance = random.Random(0)
+    sources = [chance.sample(range(first, first + 10), 3) for first in (0, 10) for _ in range(500)]
+    batch = Batch(PackedSequences.of(sources), PackedSequences.of([[id + 20 for id in ids] for ids in sources]))
+    monkeypatch.setattr(cooccurrence, limit, 2000)
+    assert cooccurrences(batch, (20, 40), 0, 1, copies=False).targets.tolist() == list(range(20, 40))
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])

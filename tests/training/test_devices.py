@@ -111,6 +111,14 @@ def test_a_decoding_step_copies_neither_the_history_nor_the_source(device):
     assert 0 < max(made) < length * network.config.dim  # That is less than the keys of a single hypothesis.
 
 
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+def test_a_program_may_translate_with_pytorchs_autograd_turned_off(trained, device, mode):
+    lines, model = ["one two three", "six five"], seq2seq.load(trained, device=device)
+    with getattr(needs("torch"), mode)():
+        inside = model.translate(lines)
+    assert inside == model.translate(lines) == seq2seq.load(trained).translate(lines)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_step_fetches_only_its_loss_and_the_gradients_norm(tmp_path, device, kind, monkeypatch):
     kernel_set, fetched, steps = on_device(device), [], []

@@ -70,13 +70,13 @@ size_t size_class(size_t bytes) {
   return (std::max<size_t>(bytes, 1) + unit - 1) / unit * unit;
 }
 
-// All pools share one lock, since it is held only briefly, and nearly always by a thread that also holds Python's. The
-// lock and the list are never destroyed, because arrays can outlive static objects at exit.
+// All pools share one lock, since it is held only briefly once the pools have their blocks. The lock and the list are
+// never destroyed, because arrays can outlive static objects at exit.
 std::mutex& pools_lock = *new std::mutex;
 std::vector<Pool*>& pools = *new std::vector<Pool*>;
 
 #if !defined(_WIN32)
-// A thread that is ending holds the lock without holding Python's, so another thread could fork at that moment. The
+// A thread may hold the lock without holding Python's, so another thread could fork at that moment. The
 // fork waits for the lock, since the child would otherwise never get it.
 [[maybe_unused]] const int forks_wait =
     pthread_atfork([] { pools_lock.lock(); }, [] { pools_lock.unlock(); }, [] { pools_lock.unlock(); });

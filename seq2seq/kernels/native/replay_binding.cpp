@@ -1,4 +1,4 @@
-// The part of the Python module that replays recorded programs. kernels/replay.py is its only user.
+// The part of the Python module that replays recorded programs.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>

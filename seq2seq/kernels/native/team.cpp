@@ -1,7 +1,6 @@
 #include "team.h"
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 
 #include "dispatch.h"
@@ -28,27 +27,28 @@ void spin_until(Condition condition) {
 
 }  // namespace
 
-Team::Team(Size threads) {
-  threads = std::min(threads, MOST_THREADS);
-  if (threads <= 1) return;
-  parts_ = std::make_unique<Part[]>(threads);
-  threads_.reserve(threads - 1);
+Team::Team(Size threads) : size_(std::min(threads, MOST_THREADS)) {
+  if (size_ > 1) led = this;
+}
+
+void Team::start_helpers() {
+  parts_ = std::make_unique<Part[]>(size_);
   try {
-    for (Size part = 1; part < threads; ++part) threads_.emplace_back(&Team::help, this, part);
-  } catch (const std::exception&) {  // The threads that did start will do.
+    for (Size part = 1; part < size_; ++part) threads_.emplace_back(&Team::help, this, part);
+  } catch (const std::exception&) {  // The leader takes the parts of those that the system does not allow.
   }
-  if (!threads_.empty()) led = this;
 }
 
 Team::~Team() {
   if (led == this) led = nullptr;
-  for (Size part = 1; part < size(); ++part) parts_[part].state = DISMISSED;
+  for (Size part = 1; parts_ && part < size_; ++part) parts_[part].state = DISMISSED;
   for (std::thread& thread : threads_) thread.join();
 }
 
 Team* Team::current() { return led; }
 
 void Team::run(Size parts) {
+  if (!parts_) start_helpers();
   for (Size part = 0; part < parts; ++part) parts_[part].state.store(OFFERED, std::memory_order_release);
   // The leader also takes the part of a helper that has not begun, so a busy machine does not hold it up.
   for (Size part = 0; part < parts; ++part) try_part(part);

@@ -15,12 +15,12 @@ namespace s2s {
 // to wake a thread, so the helpers spin while they wait. A team should therefore live only while there is work.
 class Team {
  public:
-  explicit Team(Size threads);  // It is smaller if the system allows no more threads.
+  explicit Team(Size threads);  // The helpers start when they are first needed.
   ~Team();
   Team(const Team&) = delete;
 
-  static Team* current();  // the team that this thread leads, if it has any helper
-  Size size() const { return static_cast<Size>(threads_.size()) + 1; }
+  static Team* current();  // the team that this thread leads, unless it is alone
+  Size size() const { return size_; }
 
   // Calls work(0) to work(parts - 1), for at most size() parts.
   template <class Work>
@@ -37,10 +37,12 @@ class Team {
     std::exception_ptr failure;
   };
 
+  void start_helpers();
   void run(Size parts);
   void help(Size part);
   void try_part(Size part);
 
+  const Size size_;
   std::unique_ptr<Part[]> parts_;
   std::vector<std::thread> threads_;
   const void* work_ = nullptr;
