@@ -81,7 +81,7 @@ if(S2S_X86)
   add_extension(avx2 S2S_AVX_VNNI [[__attribute__((target("avx2")))]] "%{vex%} vpdpbusd %%ymm0, %%ymm0, %%ymm0")
   add_extension(avx512 S2S_BFLOAT16 [[__attribute__((target("avx512f")))]] "vdpbf16ps %%zmm0, %%zmm0, %%zmm0")
 else()
-  add_extension(baseline S2S_SDOT [[__asm__(".arch_extension dotprod");]] "sdot v0.4s, v0.16b, v0.16b")
+  add_extension(baseline S2S_SDOT [[__asm__(".arch armv8.2-a+dotprod");]] "sdot v0.4s, v0.16b, v0.16b")
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION seq2seq/kernels)

@@ -54,9 +54,11 @@ S2S_INLINE IntVec dot_bytes(IntVec unsigned_bytes, IntVec signed_bytes) {
 #define S2S_DOT_PRODUCT(sum, a, b) __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #elif defined(S2S_AVX_VNNI)
 #define S2S_DOT_PRODUCT(sum, a, b) __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#elif defined(__ARM_FEATURE_DOTPROD)  // The compiler's own target has it, as on a Mac.
+#define S2S_DOT_PRODUCT(sum, a, b) sum = (IntVec)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b)
 #elif defined(S2S_SDOT)
 #define S2S_DOT_PRODUCT(sum, a, b) \
-  __asm__(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b))
+  __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b))
 #endif
 
 #if defined(S2S_DOT_PRODUCT)
