@@ -80,9 +80,10 @@ def fit_shortlist(
     margin = float(max([_LEAST_MARGIN, *leads_of_misses[allowed : allowed + 1]]))
     unsure = float(np.mean(leads <= margin))
     if unsure > _MOST_UNSURE:
+        log.info("Made no shortlist: the model is too often in doubt to translate faster with one.")
         return None
     log.info(
-        "Made a shortlist, which spares translation the whole output layer at %.0f%% of the tokens.", 100 * (1 - unsure)
+        "Made a shortlist, so that %.0f%% of translation's steps score only the likely tokens.", 100 - 100 * unsure
     )
     return Shortlist(*lists, rest=weights.astype(np.float32), margin=margin)
 

@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
@@ -17,6 +17,19 @@ from seq2seq.kernels.sets import active, on_devices
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+
+class _ThreadState(threading.local):
+    failures: Sequence[BaseException] = ()  # of the `map` that this thread is working for
+
+
+_thread = _ThreadState()
+
+
+def stop_if_abandoned() -> None:
+    """End a long task early if another task of its `map` has failed, as by Ctrl-C. Its result would be thrown away."""
+    if _thread.failures:
+        raise CancelledError
 
 
 class Workers:
@@ -47,6 +60,7 @@ class Workers:
                     return
 
         def work() -> None:
+            outer, _thread.failures = _thread.failures, failures
             try:
                 # The callers check their results and report a run that diverges, so NumPy need not warn.
                 with np.errstate(over="ignore", invalid="ignore"), memory_errors():
@@ -55,6 +69,8 @@ class Workers:
             except BaseException as error:
                 waiting.clear()
                 failures.append(error)
+            finally:
+                _thread.failures = outer
 
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):

@@ -8,6 +8,7 @@ import numpy as np
 from seq2seq import kernels
 from seq2seq.kernels import Array, Ids
 from seq2seq.kernels.replay import ReplayedDecoding
+from seq2seq.kernels.workers import stop_if_abandoned
 from seq2seq.search.constraints import Tracker
 from seq2seq.search.decoding import Decoding, Hypothesis
 from seq2seq.search.logits_mask import LogitsMask, repeating_tokens
@@ -48,6 +49,7 @@ def beam_search(
     search = _BeamSearch(logits_mask, max_lengths, beam, tracker, with_markers, min_lengths, shortlist)
     tokens = None
     while len(search.sentences):
+        stop_if_abandoned()
         parents, tokens = search.advance(decoding.step(tokens))
         decoding.select(parents)
     return search.results(np.where(with_markers or False, beam.width, beam.nbest or beam.width))
@@ -70,7 +72,7 @@ def _native_search(
     fields = (*shortlist.layer, shortlist.source_ids, shortlist.source_offsets) if shortlist else None
     settings = beam.width, float(beam.length_penalty), beam.no_repeat_ngram or 0, beam.patience or beam.width
     found: list[list[Hypothesis]] = decoding.native.beam_search(
-        logits_mask.masks, logits_mask.visible, logits_mask.end, limits, settings, fields, Hypothesis
+        logits_mask.masks, logits_mask.visible, logits_mask.end, limits, settings, fields, Hypothesis, stop_if_abandoned
     )
     return found
 

@@ -5,7 +5,6 @@ Opening a folder runs no code from it, and reads no file outside it.
 
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import safetensors
@@ -70,10 +69,16 @@ def read_model(folder: Path) -> LoadedModel:
             raise _changed_plugin(folder, config.architecture.type, error) from None
         raise InputError(f"{folder} is not a whole s2s model: {describe(error)}.") from None
     calibration, defaults = read_calibration(folder), read_search_defaults(folder)
-    loaded = LoadedModel(
-        network, tokenizers, config.text, lexicon=lexicon, calibration=calibration, search_defaults=defaults
+    shortlist = read_shortlist(folder, network)
+    return LoadedModel(
+        network,
+        tokenizers,
+        config.text,
+        lexicon=lexicon,
+        calibration=calibration,
+        search_defaults=defaults,
+        shortlist=shortlist,
     )
-    return replace(loaded, shortlist=read_shortlist(folder, *sizes, model.dim))
 
 
 def _read_lexicon(folder: Path) -> Lexicon:
@@ -114,7 +119,7 @@ def fill_folder(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
         (folder / name).write_bytes(content)
     write_calibration(folder, loaded.calibration)
     write_search_defaults(folder, loaded.search_defaults)
-    write_shortlist(folder, loaded.shortlist)
+    write_shortlist(folder, loaded.shortlist, loaded.network)
 
 
 def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | None = None) -> None:
@@ -136,12 +141,11 @@ def write_model(folder: Path, loaded: LoadedModel, metadata: dict[str, str] | No
         raise InputError(f"{folder} holds other files, and no model. Save to a new folder.")
     with files.replacing(folder / WEIGHTS) as spare:
         write_arrays(spare, _weights(loaded), metadata)
-        write_shortlist(folder, None)  # If the process were killed, the old one would stay with the new weights.
         for name, content in missing.items():
             files.write_bytes(folder / name, content)
     write_calibration(folder, loaded.calibration)
     write_search_defaults(folder, loaded.search_defaults)
-    write_shortlist(folder, loaded.shortlist)
+    write_shortlist(folder, loaded.shortlist, loaded.network)
 
 
 def read_metadata(folder: Path) -> dict[str, str]:

@@ -78,9 +78,8 @@ class TranslationTask(Task):
         if loaded.text.target_langs:
             fields["target_langs"] = ", ".join(loaded.text.target_langs)
         if loaded.shortlist:
-            fields["shortlist"] = (
-                f"{len(loaded.shortlist.common)} common tokens, and {len(loaded.shortlist.targets):,} listed"
-            )
+            common, listed = len(loaded.shortlist.common), len(loaded.shortlist.targets) / loaded.tokenizers.source.size
+            fields["shortlist"] = f"{common} common tokens, and {listed:.1f} more for the average source token"
         for tuned in loaded.search_defaults:
             fields["search" + (f" into {tuned.target_lang}" if tuned.target_lang else "")] = as_flags(tuned)
         return fields

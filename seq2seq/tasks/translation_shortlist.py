@@ -1,5 +1,6 @@
 """Making a run's shortlist: its lists come from the training pairs, and its caution from the validation pairs."""
 
+import logging
 import math
 from collections.abc import Mapping
 
@@ -15,6 +16,8 @@ from seq2seq.inference.shortlisting import can_shortlist, fit_shortlist
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.storage.shortlist import Shortlist
 
+log = logging.getLogger(__name__)
+
 _COMMON, _LISTED = 480, 6  # tokens for every sentence, and for each source token
 _LEAST_VOCABULARY = 4 * _COMMON
 # The counting takes about a hundredth of the time that training on so many times the tokens has taken.
@@ -28,9 +31,15 @@ def make_shortlist(
     source, target, network = best.tokenizers.source, best.tokenizers.target, best.network
     counted = min(trained_tokens // _TRAINED_PER_COUNTED, _MOST_COUNTED)
     # A pretrained translator knows far more words than the run's corpus has.
-    if source.is_of_pretrained_translator or target.size < _LEAST_VOCABULARY or counted < _LEAST_COUNTED:
+    if source.is_of_pretrained_translator or target.size < _LEAST_VOCABULARY or not can_shortlist(best):
         return None
-    if not can_shortlist(best) or not (pairs := _validation_pairs(best, valid)):
+    if counted < _LEAST_COUNTED:
+        needed = f"{_LEAST_COUNTED * _TRAINED_PER_COUNTED:,}"
+        log.info("Made no shortlist for faster translation: that needs training on %s target tokens.", needed)
+        return None
+    if not (pairs := _validation_pairs(best, valid)):
+        needed = f"{_LEAST_VALID_PER_DIM * network.config.dim:,}"
+        log.info("Made no shortlist for faster translation: that needs a validation set of %s target tokens.", needed)
         return None
     stride = math.ceil(store.target.tokens_before(len(store)) / counted)
     sample, is_joint = store.batch(np.arange(0, len(store), stride)), not network.config.source_vocab_size

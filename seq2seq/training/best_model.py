@@ -107,8 +107,9 @@ def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpo
     elif progress.best and (original := checkpoints.open(progress.best.step)):
         source = original.path
         best = model_folder.read_model(source)
-        sizes = best.tokenizers.source.size, best.tokenizers.target.size, best.network.config.dim
-        best = replace(best, shortlist=read_shortlist(folder.model, *sizes))  # It was fitted to these very weights.
+        best = replace(
+            best, shortlist=read_shortlist(folder.model, best.network)
+        )  # It was fitted to these very weights.
         model_folder.write_model(folder.model, best, progress.best.as_metadata())
     else:
         source = newest.path

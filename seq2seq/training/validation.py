@@ -77,7 +77,7 @@ class Validator:
         try:
             best = self._best(progress) if self._loaded.network.kernels.on_host else read_model(self._model_folder)
             self._shortlist = self._data.shortlist(best, progress.tokens)
-            write_shortlist(self._model_folder, self._shortlist)
+            write_shortlist(self._model_folder, self._shortlist, best.network)
         except MemoryError:
             log.warning("There is no memory to make a shortlist, so translation will be slower.")
 

@@ -93,6 +93,8 @@ def test_it_is_saved_with_the_model_until_the_model_learns(folder, tmp_path):
     assert model.search(SOURCES[:9]) == model.search(SOURCES[:9], raw=True)
     model.save(tmp_path / "copy")
     assert not (tmp_path / "copy" / FILE).exists()
+    shutil.copy(folder / FILE, tmp_path / "copy")
+    assert loaded_of(seq2seq.load(tmp_path / "copy")).shortlist is None  # It was made for other weights.
 
 
 def test_an_ensemble_and_a_small_vocabulary_do_without(folder, trained):
@@ -111,12 +113,15 @@ def test_an_ensemble_and_a_small_vocabulary_do_without(folder, trained):
         lambda arrays: arrays | {"offsets": arrays["offsets"].astype(np.int64)},
         lambda arrays: arrays | {"rest": arrays["rest"] * np.nan},
         lambda arrays: arrays | {"rest": arrays["rest"][1:]},
+        lambda arrays: arrays | {"common": 0 * arrays["common"]},
         None,
     ],
 )
 def test_a_damaged_file_earns_a_warning_and_the_exact_translation(folder, tmp_path, caplog, damage):
     path = shutil.copytree(folder, tmp_path / "model") / FILE
-    path.write_bytes(safetensors.numpy.save(damage(safetensors.numpy.load_file(path))) if damage else b"\0" * 99)
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata, arrays = file.metadata(), safetensors.numpy.load(path.read_bytes())
+    path.write_bytes(safetensors.numpy.save(damage(arrays), metadata) if damage else b"\0" * 99)
     model = seq2seq.load(path.parent)
     assert f"{FILE} is damaged" in caplog.text
     assert model.search(SOURCES[:9]) == model.search(SOURCES[:9], raw=True)

@@ -5,6 +5,7 @@ import pytest
 
 from seq2seq import InputError
 from seq2seq.kernels import Workers
+from seq2seq.kernels.workers import stop_if_abandoned
 
 
 def test_tasks_run_side_by_side_and_come_back_in_order():
@@ -51,3 +52,21 @@ def test_a_job_beside_the_block_has_ended_after_it_and_its_failure_is_raised():
     assert done == [7]
     with pytest.raises(ZeroDivisionError), workers.beside(lambda n: 1 / n, 0):
         pass
+
+
+def test_a_failure_ends_the_tasks_that_look_out_for_it():
+    together, ended = threading.Barrier(2, timeout=30), []
+
+    def task(n):
+        together.wait()
+        if n:
+            raise KeyboardInterrupt
+        for _ in range(3000):
+            stop_if_abandoned()
+            time.sleep(0.01)
+        ended.append(n)
+
+    with pytest.raises(KeyboardInterrupt):
+        Workers(2).map(task, range(2))
+    assert not ended
+    stop_if_abandoned()

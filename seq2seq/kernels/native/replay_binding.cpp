@@ -123,10 +123,10 @@ struct OwningDecoding {
 
   // `limits` is [sentences, the fields of SentenceLimits]. A `shortlist` is the fields of ShortlistedLayer, and then the
   // sources' ids and offsets. Returns for each sentence a list of `hypothesis`, which is a named tuple of the score,
-  // the log-probability, the tokens, and whether the length limit ended them.
+  // the log-probability, the tokens, and whether the length limit ended them. `poll` may raise to end the search.
   nb::list beam_search(Python<In>::Type masks, Python<Dense<const bool>>::Type visible, int32_t end,
                        Python<IdTable>::Type limits, std::tuple<Size, double, Size, Size> beam,
-                       std::optional<nb::tuple> shortlist, nb::handle hypothesis) {
+                       std::optional<nb::tuple> shortlist, nb::handle hypothesis, nb::handle poll) {
     require(limits.shape(1) == 4, "a sentence has four limits");
     std::vector<SentenceLimits> all_limits;
     for (const int32_t* row = data(Python<IdTable>::convert(limits)); all_limits.size() < limits.shape(0); row += 4)
@@ -138,6 +138,7 @@ struct OwningDecoding {
     std::vector<std::vector<Hypothesis>> found;
     while (found.size() < all_limits.size()) {
       if (PyErr_CheckSignals()) throw nb::python_error();
+      poll();
       try {
         const Computing computing;
         const Team team(owner.threads);
@@ -184,7 +185,7 @@ void bind_replay(nb::module_& module) {
       .def("step", &OwningDecoding::step, nb::arg("tokens").none())
       .def("select", &OwningDecoding::select)
       .def("beam_search", &OwningDecoding::beam_search, "masks"_a, "visible"_a, "end"_a, "limits"_a, "beam"_a,
-           "shortlist"_a.none(), "hypothesis"_a);
+           "shortlist"_a.none(), "hypothesis"_a, "poll"_a);
 }
 
 }  // namespace s2s
