@@ -44,7 +44,7 @@ def foreign_private_names(sources):
                 defined[package].add(node.name)
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 defined[package].add(node.id)
-            elif isinstance(node, ast.Attribute):
+            elif isinstance(node, ast.Attribute) and not ast.unparse(node).startswith("torch._foreach_"):  # documented
                 if isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self":
                     defined[package].add(node.attr)
                 used.append((path, node.attr))

@@ -8,6 +8,7 @@ or an array of indices tells which input it is.
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -62,7 +63,7 @@ class Recorder(KernelSet):
         self.summed = Slot()  # the array that `total` was last asked to sum
         for kernel in dir(kernels.compiled):
             if not kernel.startswith("_") and kernel not in _RUN_AT_ONCE:
-                setattr(self, kernel, functools.partial(self.add_call, kernel))
+                setattr(self, kernel, functools.partial(Recorder.add_call, weakref.proxy(self), kernel))  # no cycle
 
     @contextmanager
     def recording(self) -> Iterator[list[Call]]:

@@ -73,8 +73,9 @@ REVIEW = ' state="needs-review-translation"'
 
 
 def targets(path):
-    """The content of each target, as XML."""
-    return re.findall(r"<target[^>]*(?<!/)>(.*?)</target>", path.read_bytes().decode(), re.S)
+    """The content of each target, as XML. That of a near match does not count."""
+    text = re.sub("<alt-trans.*?</alt-trans>", "", path.read_bytes().decode(), flags=re.S)
+    return re.findall(r"<target[^>]*(?<!/)>(.*?)</target>", text, re.S)
 
 
 @pytest.mark.parametrize(

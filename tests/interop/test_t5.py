@@ -16,6 +16,7 @@ from seq2seq.inference.loading import int8_copy
 from seq2seq.inference.model import loaded_of
 from seq2seq.inference.scoring import as_batch, encode_pairs
 from seq2seq.interop.t5 import _stack_weights
+from seq2seq.models.ensemble import Ensemble
 from seq2seq.nn.encoder_decoder import Decoding
 from seq2seq.nn.network import Regularization
 from seq2seq.nn.relative_positions import bucket_of_distance
@@ -103,6 +104,7 @@ def test_only_the_raw_output_may_lack_a_letter_and_it_says_so(t5, tmp_path, monk
         logits[:, unknown] += 100 * (tokens is None)
         return logits
 
+    monkeypatch.setattr(Ensemble, "can_replay", False)
     monkeypatch.setattr(Decoding, "step", favouring_unknown)
     raw, usual = (model.search(["one two"], raw=raw, beam=1)[0] for raw in (True, False))
     assert ["unknown_token" in result.warnings for result in (raw, usual)] == [True, False]
@@ -138,7 +140,8 @@ def test_a_stand_in_may_share_a_token_with_the_sign_that_follows_it_in_the_sourc
     tokens, head = loaded.tokenizers.target.tokens(), type(loaded.network.head)
     bonus = np.array([{"9.": 90, "9x": 90, "9,": 60, "</s>": 30}.get(token, 0) for token in tokens], np.float32)
     usual = head.__call__
-    with mock.patch.object(head, "__call__", lambda *arguments, **more: usual(*arguments, **more) + bonus):
+    favouring = mock.patch.object(head, "__call__", lambda *arguments, **more: usual(*arguments, **more) + bonus)
+    with favouring, mock.patch.object(Ensemble, "can_replay", False):
         assert model.translate(["a %s, b", "a %s."], placeholders=True) == ["%s,", "%s."]
 
 

@@ -9,8 +9,9 @@ def graphviz():
     return program("dot")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright keeps an event loop running, which must end before other modules' tests start their own."""
     needs("playwright")
     from playwright.sync_api import sync_playwright
 

@@ -12,6 +12,7 @@ import seq2seq
 from helpers import changed, checkpoint_steps, config_file, events, linux_only, s2s, toy_config
 from seq2seq import autodiff, kernels
 from seq2seq.inference.translator import Translator
+from seq2seq.models.recorded_gradient import RecordedGradient
 from seq2seq.nn.encoder_decoder import EncoderDecoder
 
 
@@ -19,12 +20,22 @@ def losses(run):
     return [event["loss"] for event in events(run, "train")]
 
 
-def tamper_with_loss(monkeypatch, tamper):
+def tamper_with_loss(monkeypatch, tamper, replayed=False):
+    """A replayed step has added its gradient by the time that it has a loss. A step on the tape has not."""
+    if replayed:
+        if kernels.active().uses_blas:
+            pytest.skip("these kernels replay no training")
+        replay = RecordedGradient.accumulate
+        monkeypatch.setattr(
+            RecordedGradient, "accumulate", lambda self, *given: tamper(replay(self, *given), *given[:2])
+        )
+        return
+    monkeypatch.setattr("seq2seq.training.micro_batching.can_record_gradient", lambda *arguments: False)
     real = EncoderDecoder.loss
     monkeypatch.setattr(EncoderDecoder, "loss", lambda self, *arguments: tamper(real(self, *arguments), *arguments))
 
 
-@pytest.mark.parametrize("when", ["forward", "backward"])
+@pytest.mark.parametrize("when", ["forward", "backward", "replay"])
 def test_a_failed_allocation_splits_the_batch_and_leaves_no_half_added_gradient(tmp_path, monkeypatch, when):
     expected = losses(seq2seq.train(toy_config(tmp_path / "plain")))
     real, shard = kernels.active().norm_backward, threading.local()
@@ -35,11 +46,11 @@ def test_a_failed_allocation_splits_the_batch_and_leaves_no_half_added_gradient(
 
     def tamper(loss, batch, regularization):
         shard.tokens = len(batch.target.ids)
-        if when == "forward":
+        if when != "backward":
             allocate_too_much()
         return loss
 
-    tamper_with_loss(monkeypatch, tamper)
+    tamper_with_loss(monkeypatch, tamper, replayed=when == "replay")
     monkeypatch.setattr(kernels.active(), "norm_backward", lambda *arguments: (real(*arguments), allocate_too_much()))
     run = seq2seq.train(toy_config(tmp_path))
     assert losses(run) == pytest.approx(expected, rel=1e-4)
@@ -51,7 +62,8 @@ def test_a_failed_allocation_splits_the_batch_and_leaves_no_half_added_gradient(
     assert events(run, "split")[0]["factor"] == 4
 
 
-def test_a_pair_that_cannot_fit_is_skipped_alone(tmp_path, monkeypatch):
+@pytest.mark.parametrize("replayed", [False, True])
+def test_a_pair_that_cannot_fit_is_skipped_alone(tmp_path, monkeypatch, replayed):
     def tamper(loss, batch, regularization):
         if np.diff(batch.target.offsets).max() > 20:
             raise MemoryError
@@ -61,7 +73,7 @@ def test_a_pair_that_cannot_fit_is_skipped_alone(tmp_path, monkeypatch):
     with (tmp_path / "train.tsv").open("a") as file:
         file.write("one\t" + "eins " * 30)
     tokens = events(seq2seq.train(changed(config, output=tmp_path / "plain")), "train")[-1]["tokens"]
-    tamper_with_loss(monkeypatch, tamper)
+    tamper_with_loss(monkeypatch, tamper, replayed)
     run = seq2seq.train(config)
     assert [(event["reason"], event["pairs"]) for event in events(run, "skip")] == [("out of memory", 1)]
     assert events(run, "train")[-1]["tokens"] == tokens - 31
@@ -126,10 +138,20 @@ def test_a_limit_below_the_model_is_refused(tmp_path):
         seq2seq.train(toy_config(tmp_path, train__memory_limit="10MB"))
 
 
-@pytest.mark.parametrize("spoil", [lambda loss: loss * np.nan, lambda loss: loss + autodiff.sqrt(loss - loss)])
+@pytest.mark.parametrize(
+    ("spoil", "replayed"),
+    [
+        (lambda loss: loss * np.nan, False),
+        (lambda loss: loss * np.nan, True),
+        (lambda loss: loss + autodiff.sqrt(loss - loss), False),
+    ],
+)
 @pytest.mark.filterwarnings("ignore:divide by zero")
-def test_a_step_that_is_not_finite_is_never_applied(tmp_path, monkeypatch, spoil):
-    tamper_with_loss(monkeypatch, lambda loss, _, noise: spoil(loss) if noise.seed.endswith(("/4", "/5")) else loss)
+def test_a_step_that_is_not_finite_is_never_applied(tmp_path, monkeypatch, spoil, replayed):
+    def tamper(loss, batch, regularization):
+        return spoil(loss) if regularization.seed.endswith(("/4", "/5")) else loss
+
+    tamper_with_loss(monkeypatch, tamper, replayed)
     run = seq2seq.train(toy_config(tmp_path, train__checkpoint_every=5))
     assert [event["step"] for event in events(run, "skip")] == [4, 5]
     assert checkpoint_steps(run) == [6, 10, 15, 20]

@@ -125,6 +125,8 @@ def troubled(network, batch, regularization):
         raise MemoryError
     return loss(network, batch, regularization) * (float("nan") if regularization.seed.endswith("/4") else 1)
 Network.loss = troubled
+from seq2seq.training import micro_batching
+micro_batching.can_record_gradient = lambda *arguments: False
 """
     config = changed(config, train__max_steps=6)
     log, status = finish(launch(2, config, program=patched(code)))
