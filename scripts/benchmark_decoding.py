@@ -3,7 +3,8 @@
     python scripts/benchmark_decoding.py --model run --input train.en
 
 The peer is a program that loads the export, tokenises, translates and writes, at the batch size and thread layout that
-a search on part of the lines finds best. It is kept from importing PyTorch, which would cost it seconds.
+a search on part of the lines finds best. It is kept from importing PyTorch, which would cost it seconds. Install s2s
+with pip first: an editable installation that may not write bytecode takes longer to start.
 """
 
 import argparse
@@ -42,7 +43,7 @@ class Contest:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.options, self.folder, self.export = options, folder, str(folder / "export")
         self.lines = list(dict.fromkeys(Path(options.input).read_text("utf-8").splitlines()))[: options.lines]
-        for name, count in (("all", len(self.lines)), ("trial", max(len(self.lines) // 20, _TRIAL_LINES))):
+        for name, count in (("all", len(self.lines)), ("trial", max(len(self.lines) // 5, _TRIAL_LINES))):
             (folder / name).write_text("".join(f"{line}\n" for line in self.lines[:count]), "utf-8")
         seconds([*S2S, "export", "--model", options.model, "--format=ctranslate2", "--output", self.export])
         self.prefix = list(getattr(read_model(find_model(options.model)).tokenizers.source, "prefix_tokens", ()))
@@ -60,7 +61,7 @@ class Contest:
         )
 
     def throughput(self, precision: str, beam: int) -> str:
-        threads, sizes = self.options.threads, (8, 16, 32, 64) if beam > 1 else (32, 64, 128, 256)
+        threads, sizes = self.options.threads, (16, 32, 64, 128) if beam > 1 else (32, 64, 128, 256)
         layouts = [*((threads, 1, size) for size in sizes), (1, threads, sizes[2])]
         layout = min(layouts, key=lambda layout: self.peer(precision, beam, layout, "trial"))
         rounds = [

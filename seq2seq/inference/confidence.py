@@ -37,7 +37,8 @@ def default_calibration(loaded: LoadedModel) -> Calibration:
 def add_confidence(lines: Iterable[Line], calibration: Calibration) -> None:
     """Give a confidence to each line that the model has translated. The checks have to come first."""
     if searched := [line for line in lines if line.pieces]:
-        chances = (1 + np.tanh(features(searched) @ np.array(calibration) / 2)) / 2  # the logistic function
+        logits = np.einsum("lf,f", features(searched), calibration)  # A product by BLAS would wake its threads.
+        chances = (1 + np.tanh(logits / 2)) / 2  # the logistic function
         for line, chance in zip(searched, chances.round(3).tolist(), strict=True):
             line.confidence = chance
 

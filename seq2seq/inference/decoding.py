@@ -24,7 +24,7 @@ from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
 _BATCH_FLOATS = 2**21  # In a batch of the default size, this is source tokens × beam × the model's width.
 # A search that runs wholly natively loses nothing by small batches, and a small model's then stay in the cache.
-_NATIVE_BATCH_PER_DIM = 24  # source tokens × beam
+_NATIVE_TOKENS_PER_DIM, _NATIVE_BATCH_PER_DIM = 10, 24  # the most source tokens, and source tokens × beam
 _DIM_FOR_SHARING = 256  # From this width on, threads with no batch of their own gain by sharing another's products.
 
 
@@ -68,7 +68,7 @@ class BatchDecoder:
 
         layer, size = None if options.raw else self._shortlisted_layer, _BATCH_FLOATS // self._dim
         if self._model.can_replay:
-            size = min(size, _NATIVE_BATCH_PER_DIM * self._dim)
+            size = min(size, self._dim * min(_NATIVE_TOKENS_PER_DIM * options.width, _NATIVE_BATCH_PER_DIM))
         return self._in_batches(pieces, options, search_batch, size, layer=layer)
 
     def search_with_constraints(

@@ -9,7 +9,6 @@ nothing outside the tokenizer and the search. A stage that can answer a line its
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 from unicodedata import category
@@ -118,34 +117,42 @@ class Translator:
     def _search_in_parts(self, lines: Sequence[Line], options: DecodingOptions) -> None:
         """Take the lines from their text to their checked translations.
 
-        Many lines go in parts. While one is searched, a thread finishes the part before it and prepares the next. The
-        lines that may need further searches all go with the last part, since those searches are slow in small batches.
+        Many lines go in parts. While one is searched, a thread finishes the part before it and prepares the next.
         """
-        count = max(1, len(lines) // _LINES_IN_A_PART) if self._workers.count > 1 else 1
+        count = len(lines) // _LINES_IN_A_PART
+        if count < 2 or self._workers.count == 1:
+            self._tokenize(lines, options, self._workers.count)
+            self._search_and_finish(unanswered(lines), options)
+            return
         parts: list[list[Line]] = []
-        put_off: list[Line] = []
+        put_off: list[Line] = []  # They may need further searches, which are slow in small batches.
 
         def prepare(index: int, threads: int) -> None:
             part = lines[len(lines) * index // count : len(lines) * (index + 1) // count]
             self._tokenize(part, options, threads)
-            if index + 1 < count:
-                put_off.extend(line for line in unanswered(part) if not line.is_simple)
-                parts.append([line for line in unanswered(part) if line.is_simple])
-            else:
-                parts.append(put_off + unanswered(part))
+            put_off.extend(line for line in unanswered(part) if not line.is_simple)
+            parts.append([line for line in unanswered(part) if line.is_simple])
 
-        def finish_and_prepare_around(index: int) -> None:
-            if index > 0:
-                self._finish(parts[index - 1], options)
+        def work_around(index: int) -> None:
             if index + 1 < count:
                 prepare(index + 1, threads=1)
+            elif len(put_off) < len(parts[index]) // 2:  # Many would keep this one thread busy long after the others.
+                self._search_and_finish(put_off, options)
+                put_off.clear()
+            if index > 0:
+                self._finish(parts[index - 1], options)
 
         prepare(0, self._workers.count)
         for index in range(count):
-            is_protected = any(piece.protected for line in parts[index] if not line.is_simple for piece in line.pieces)
-            with self._workers.beside(finish_and_prepare_around, index) if count > 1 else nullcontext():
-                self._searcher.search(parts[index], options, self._piece_maker if is_protected else None)
+            with self._workers.beside(work_around, index):
+                self._searcher.search(parts[index], options, None)
         self._finish(parts[-1], options)
+        self._search_and_finish(put_off, options)
+
+    def _search_and_finish(self, lines: Sequence[Line], options: DecodingOptions) -> None:
+        is_protected = any(piece.protected for line in lines if not line.is_simple for piece in line.pieces)
+        self._searcher.search(lines, options, self._piece_maker if is_protected else None)
+        self._finish(lines, options)
 
     def _finish(self, lines: Sequence[Line], options: DecodingOptions) -> None:
         """Take the lines through the stages after the search."""

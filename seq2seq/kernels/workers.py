@@ -20,15 +20,25 @@ Result = TypeVar("Result")
 
 
 class _ThreadState(threading.local):
-    failures: Sequence[BaseException] = ()  # of the `map` that this thread is working for
+    failures: tuple[Sequence[object], ...] = ()  # of each `map` and `beside` that this thread is working for
 
 
 _thread = _ThreadState()
 
 
+@contextmanager
+def _working_for(failures: Sequence[object]) -> Iterator[None]:
+    outer = _thread.failures
+    _thread.failures = (*outer, failures)
+    try:
+        yield
+    finally:
+        _thread.failures = outer
+
+
 def stop_if_abandoned() -> None:
-    """End a long task early if another task of its `map` has failed, as by Ctrl-C. Its result would be thrown away."""
-    if _thread.failures:
+    """End a long task early if the work that it belongs to has failed, as by Ctrl-C."""
+    if any(_thread.failures):
         raise CancelledError
 
 
@@ -60,17 +70,14 @@ class Workers:
                     return
 
         def work() -> None:
-            outer, _thread.failures = _thread.failures, failures
             try:
                 # The callers check their results and report a run that diverges, so NumPy need not warn.
-                with np.errstate(over="ignore", invalid="ignore"), memory_errors():
+                with np.errstate(over="ignore", invalid="ignore"), memory_errors(), _working_for(failures):
                     for index in take():
                         results[index] = function(tasks[index])
             except BaseException as error:
                 waiting.clear()
                 failures.append(error)
-            finally:
-                _thread.failures = outer
 
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):
@@ -94,12 +101,20 @@ class Workers:
 
         A `map` inside the block gets that thread back as soon as it is done.
         """
-        future = self._submit(functools.partial(function, task))
+        failures: list[None] = []
+
+        def work() -> None:
+            with _working_for(failures):
+                function(task)
+
+        future = self._submit(work)
         try:
             yield
-        finally:
+            future.result()
+        except BaseException:
+            failures.append(None)
             wait([future])
-        future.result()
+            raise
 
     def _submit(self, job: Callable[[], Result]) -> Future[Result]:
         try:

@@ -26,7 +26,7 @@ class Parameter(Variable):
         self._fill, self._std, self._is_initialized = fill, std, False
         self.is_table = table
 
-    def initialize(self, random: np.random.Generator) -> None:
+    def initialize(self, random: "np.random.Generator") -> None:
         values = random.random(self.shape, np.float32)
         values -= 0.5
         values *= self._std * math.sqrt(12)  # Uniform noise over a range of 1 has the variance 1/12.

@@ -196,6 +196,8 @@ void matmul_listed(Matrix a, const int32_t* offsets, Size sentences, Matrix tabl
                    const int32_t* lists, Matrix out) {
   for (Size s = 0; s < sentences; ++s, lists += out.cols) {
     if (offsets[s] == offsets[s + 1]) continue;
+    Size next = s + 1;  // the next sentence that has rows
+    while (next < sentences && offsets[next] == offsets[next + 1]) ++next;
     each_vector(out.cols, [&](Size col, auto lanes) {
       const float* listed[LANES];
       Vec start = splat(-INF);
@@ -204,9 +206,11 @@ void matmul_listed(Matrix a, const int32_t* offsets, Size sentences, Matrix tabl
         const int32_t id = col + lane < out.cols ? lists[col + lane] : -1;
         listed[lane] = table[max(id, 0)];
         if (id >= 0) start[lane] = bias ? bias[id] : 0, any = true;
-        // The next rows lie anywhere in the table, so the processor cannot foresee them.
-        const int32_t next = col + LANES + lane < out.cols ? lists[col + LANES + lane] : -1;
-        for (Size i = 0; next >= 0 && i < a.cols; i += 16) __builtin_prefetch(table[next] + i);
+      }
+      // The listed rows lie anywhere in the table, so the processor cannot foresee those of the next sentence.
+      for (Size i = col; next < sentences && i < min(col + LANES, out.cols); ++i) {
+        const int32_t id = lists[(next - s) * out.cols + i];
+        for (Size j = 0; id >= 0 && j < a.cols; j += 16) __builtin_prefetch(table[id] + j, 0, 2);
       }
       for (Size row = offsets[s]; row < offsets[s + 1]; ++row) {
         Vec sums[LANES] = {};
