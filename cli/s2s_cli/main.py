@@ -118,7 +118,7 @@ def main() -> None:
     if machine.launch()[0] == 1 and click.get_current_context().invoked_subcommand != "train":
         click.echo("Warning: ranks share only `s2s train`. Each of them runs this command by itself.", err=True)
     # A garbage collection stops every thread, and finds little: we make many small objects, but hardly any cycles.
-    gc.set_threshold(50_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     # A thread that needs the interpreter for a moment between two kernels would otherwise wait 5 ms for a busy one.
     sys.setswitchinterval(2e-4)

@@ -100,7 +100,7 @@ class Batch:
             return [self.cut(pair, pair + 1) for pair in range(len(self))]
         work = self.source.offsets + 3 * self.target.offsets  # a target token also pays for the output layer
         middles = (work[:-1] + work[1:]) / 2
-        bounds = np.unique(np.searchsorted(middles, np.linspace(0, work[-1], parts + 1)))
+        bounds = dict.fromkeys(middles.searchsorted(np.arange(parts + 1) * (work[-1] / parts)).tolist())
         return [self.cut(start, stop) for start, stop in pairwise(bounds)]
 
 

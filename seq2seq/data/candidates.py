@@ -33,17 +33,19 @@ class CandidateSampler:
         self._chances = np.minimum(1, count * roots / roots.sum())
         if first_new is not None:
             self._chances[first_new:] = 1
-        self._translations = translations
-        self._source_count = (
-            int(translations.sources.max(initial=0)) + 2
-        )  # The last stands for all with no translation.
+        order = np.argsort(translations.sources, kind="stable")
+        self._sources, self._targets = translations.sources[order], translations.targets[order]
         self._penalties = np.where(penalise_unseen & (token_counts == 0), _PENALTY, 1)
 
     def draw(self, batch: Batch, key: str) -> Candidates:
         """Return the candidates for this batch. The same key gives the same ones."""
-        chances, table = self._chances.copy(), self._translations
-        is_in_batch = np.zeros(self._source_count, bool)
-        is_in_batch[batch.source.ids.clip(max=self._source_count - 1)] = True
-        chances[batch.target.ids] = chances[table.targets[is_in_batch[table.sources]]] = 1
+        chances, sources = (
+            self._chances.copy(),
+            np.flatnonzero(np.bincount(batch.source.ids)).astype(self._sources.dtype),
+        )
+        stops = self._sources.searchsorted(sources, "right")
+        counts = stops - self._sources.searchsorted(sources)
+        ends = counts.cumsum()
+        chances[batch.target.ids] = chances[self._targets[np.arange(ends[-1]) + (stops - ends).repeat(counts)]] = 1
         ids = np.flatnonzero(np.random.default_rng(hash_key(key)).random(len(chances)) < chances)
         return Candidates(ids.astype(np.int32), (chances[ids] / self._penalties[ids]).astype(np.float32))

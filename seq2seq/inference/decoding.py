@@ -1,7 +1,9 @@
 """The stage that runs the model: it sorts encoded pieces into batches, and searches the batches on all threads."""
 
+import bisect
 import secrets
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.inference.lines import Piece
 from seq2seq.inference.options import SPARE_TOKENS, UNCOUNTED_TOKENS, DecodingOptions
 from seq2seq.inference.shortlisting import can_shortlist, shortlisted_layer
-from seq2seq.kernels import Array, Workers
+from seq2seq.kernels import Array, Ids, Workers
 from seq2seq.search.beam import Beam, beam_search
 from seq2seq.search.constraints import Constraints, Tracker
 from seq2seq.search.decoding import Decoding, Hypothesis
@@ -24,7 +26,7 @@ from seq2seq.text.special_tokens import MARKERS, SYNTHETIC
 
 _BATCH_FLOATS = 2**21  # In a batch of the default size, this is source tokens × beam × the model's width.
 # A search that runs wholly natively loses nothing by small batches, and a small model's then stay in the cache.
-_NATIVE_TOKENS_PER_DIM, _NATIVE_BATCH_PER_DIM = 10, 24  # the most source tokens, and source tokens × beam
+_NATIVE_TOKENS_PER_DIM, _NATIVE_BATCH_PER_DIM = 10, 30  # the most source tokens, and source tokens × beam
 _DIM_FOR_SHARING = 256  # From this width on, threads with no batch of their own gain by sharing another's products.
 
 
@@ -157,41 +159,40 @@ class BatchDecoder:
         max_lengths = self._max_lengths(lengths, forced_tokens, options)
         positions = np.maximum(lengths, max_lengths + 1)
         batch_tokens = options.batch_tokens or (size or _BATCH_FLOATS // self._dim) // options.width
-        batches = _batches(lengths, batch_tokens, self._workers.count)
+        # The longest go first, and sentences of one length end at about the same step. Sorting and packing them all at
+        # once leaves little for each batch to do with the interpreter's lock.
+        order = np.argsort(-lengths, kind="stable")
+        indices, limits = order.tolist(), max_lengths[order].tolist()
+        sources, most = PackedSequences.of([ids[i] for i in indices]), positions[order].tolist()
+        batches = _batches(sources.offsets, batch_tokens, self._workers.count)
         threads = max(1, self._workers.count // len(batches)) if self._shares_products else 1
-        found: list[list[Hypothesis]] = [[]] * len(pieces)
 
-        def start_and_search(batch: Array) -> None:
-            indices = batch.tolist()
-            source = PackedSequences.of([ids[i] for i in indices])
-            decoding = self._model.start_replay(source, int(positions[batch].max()), threads, with_head=layer is None)
+        def start_and_search(batch: slice) -> list[list[Hypothesis]]:
+            source = sources.cut(batch.start, batch.stop)
+            decoding = self._model.start_replay(source, max(most[batch]), threads, with_head=layer is None)
             shortlist = ShortlistedBatch(layer, source.ids, source.offsets) if layer else None
-            started = _Started(indices, decoding, max_lengths[batch].tolist(), shortlist)
-            for index, hypotheses in zip(indices, search_batch(started), strict=True):
-                found[index] = hypotheses
+            return search_batch(_Started(indices[batch], decoding, limits[batch], shortlist))
 
         if self._model.can_replay and len(batches) > 1:
-            self._model.recorded(int(positions.max()), with_head=layer is None)
-        self._workers.map(start_and_search, batches)
-        return found
+            self._model.recorded(max(most), with_head=layer is None)
+        found = list(chain.from_iterable(self._workers.map(start_and_search, batches)))
+        return [found[place] for place in order.argsort().tolist()]
 
 
-def _batches(lengths: Array, batch_tokens: int, threads: int) -> list[Array]:
-    """Group the indices of sentences by length, into batches of at most `batch_tokens` tokens.
+def _batches(offsets: Ids, batch_tokens: int, threads: int) -> list[slice]:
+    """Cut the sentences into batches of at most `batch_tokens` tokens.
 
-    Sentences of one length end at about the same step. The longest go first, and with several threads the last
-    batches are smaller, so that all threads finish together.
+    With several threads the last batches are smaller, so that all threads finish together.
     """
-    order = np.argsort(-lengths, kind="stable")
-    ends = lengths[order].cumsum()  # of each sentence, in tokens
-    batches, done, tokens_done, tokens = [], 0, 0, int(ends[-1])
+    bounds: list[int] = offsets.tolist()
+    batches, start, tokens = [], 0, bounds[-1]
     smallest = max(64, min(batch_tokens // 4, tokens // threads + 1))
-    while done < len(order):
-        share = max(smallest, (tokens - tokens_done) // (2 * threads))
+    while bounds[start] < tokens:
+        share = max(smallest, (tokens - bounds[start]) // (2 * threads))
         size = batch_tokens if threads == 1 else min(batch_tokens, share)
-        stop = max(done + 1, int(ends.searchsorted(tokens_done + size, "right")))
-        batches.append(order[done:stop])
-        done, tokens_done = stop, int(ends[stop - 1])
+        stop = max(start + 1, bisect.bisect_right(bounds, bounds[start] + size) - 1)
+        batches.append(slice(start, stop))
+        start = stop
     return batches
 
 

@@ -80,11 +80,14 @@ class Line:
 
     def to_result(self, nbest: int) -> Result:
         """Return the public result. If the line has fewer than `nbest` candidates, its last one is repeated."""
+        candidates = list(self.nbest)
+        if len(candidates) < nbest:
+            candidates += candidates[-1:] * (nbest - len(candidates))
         return Result(
             source=self.source,
-            nbest=[*self.nbest] + [self.nbest[-1]] * (nbest - len(self.nbest)),
+            nbest=candidates,
             alignment=self.alignment,
-            warnings=[code.value for code in self.warnings],
+            warnings=[code.value for code in self.warnings] if self.warnings else [],
             confidence=self.confidence,
         )
 

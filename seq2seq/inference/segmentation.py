@@ -34,8 +34,10 @@ def tokenize(lines: Sequence[Line], loaded: LoadedModel, options: DecodingOption
             _set_pieces(line, pieces, options)
             if len(pieces) > 1:
                 line.warnings.append(WarningCode.LONG_SOURCE)
-        elif text:
+        elif text and (line.terms or line.masked):
             _set_pieces(line, [(text, ids)], options)
+        elif text:  # Nearly every line is like this.
+            line.pieces = [Piece(text, ids, (line.number, 0))]
 
 
 def detokenize(lines: Sequence[Line], tokenizer: Tokenizer, options: DecodingOptions) -> None:

@@ -60,34 +60,29 @@ class Workers:
         """
         results: dict[int, Result] = {}
         failures: list[BaseException] = []
-        waiting = list(reversed(range(len(tasks))))
-
-        def take() -> Iterator[int]:
-            while True:
-                try:
-                    yield waiting.pop()
-                except IndexError:
-                    return
+        waiting = iter(range(len(tasks)))  # The threads share it.
 
         def work() -> None:
             try:
                 # The callers check their results and report a run that diverges, so NumPy need not warn.
                 with np.errstate(over="ignore", invalid="ignore"), memory_errors(), _working_for(failures):
-                    for index in take():
+                    for index in waiting:
+                        if failures:
+                            break
                         results[index] = function(tasks[index])
             except BaseException as error:
-                waiting.clear()
                 failures.append(error)
 
         helpers = min(self.count, len(tasks)) - 1
         with _blas_threads(1 if helpers else self.count):
             try:
                 futures = [self._submit(work) for _ in range(helpers)]
-            except InputError:
-                waiting.clear()
+            except InputError as error:
+                failures.append(error)
                 raise
             work()
-            wait([future for future in futures if not future.cancel()])
+            if started := [future for future in futures if not future.cancel()]:
+                wait(started)
         if failures:
             try:
                 raise failures[0]

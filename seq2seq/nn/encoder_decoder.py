@@ -120,7 +120,7 @@ def encode(model: EncoderDecoder, sentences: PackedSequences) -> EncodedSource:
 
 def encoding_groups(model: EncoderDecoder, sentences: PackedSequences) -> list[PackedSequences]:
     """A Transformer encodes a few sentences at a time, so that their activations stay in the processor's cache."""
-    most_tokens = 2 * model.kernels.logit_rows
+    most_tokens = 3 * model.kernels.logit_rows
     if model.config.encoder != "transformer" or len(sentences.ids) <= most_tokens:
         return [sentences]
     groups = group_by_tokens(range(len(sentences)), np.diff(sentences.offsets).tolist(), most_tokens)

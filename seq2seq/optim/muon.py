@@ -26,7 +26,10 @@ class MuonRule(AdamRule):
         self, variables: Sequence[Variable], hyperparameters: Hyperparameters, embeddings: Iterable[Variable] = ()
     ) -> None:
         super().__init__(variables, hyperparameters)
-        self._matrices = {variable for variable in variables if len(variable.shape) == 2} - set(embeddings)
+        matrices = {variable for variable in variables if len(variable.shape) == 2} - set(embeddings)
+        means = zip(variables, self.layout.views(self._mean), strict=True)
+        # The elements of an orthogonal matrix have a root mean square of 1 / sqrt(its longer side).
+        self._matrices = {one: (mean, _STEP_RMS * math.sqrt(max(one.shape))) for one, mean in means if one in matrices}
 
     def chunks(self, max_size: int) -> list[Chunk]:
         """The largest matrices come first, so that the threads end together."""
@@ -34,16 +37,10 @@ class MuonRule(AdamRule):
         return sorted(chunks, key=lambda chunk: -math.prod(chunk.variable.shape) * (chunk.variable in self._matrices))
 
     def update(self, chunk: Chunk, gradient: Array, scale: float, learning_rate: float) -> None:
-        if chunk.variable in self._matrices:
-            self._update_matrix(chunk, gradient, scale, learning_rate)
-        else:
-            super().update(chunk, gradient, scale, learning_rate)
-
-    def _update_matrix(self, chunk: Chunk, gradient: Array, scale: float, learning_rate: float) -> None:
-        shape = chunk.variable.shape
-        # The elements of an orthogonal matrix have a root mean square of 1 / sqrt(its longer side).
-        step_size = learning_rate * _STEP_RMS * math.sqrt(max(shape))
-        weights, momentum = array_to_update(chunk.variable), self._mean[chunk.in_buffer]
-        matrices = weights.reshape(shape), gradient.reshape(shape), momentum.reshape(shape)
+        if chunk.variable not in self._matrices:
+            return super().update(chunk, gradient, scale, learning_rate)
+        momentum, size = self._matrices[chunk.variable]
+        weights, gradient = array_to_update(chunk.variable).reshape(momentum.shape), gradient.reshape(momentum.shape)
+        settings = scale, self._clip_value, _MOMENTUM, learning_rate * size
         decay_factor = self._decay_factor(chunk.variable, learning_rate)
-        self.layout.kernels.muon(*matrices, scale, self._clip_value, _MOMENTUM, step_size, decay_factor)
+        return self.layout.kernels.muon(weights, gradient, momentum, *settings, decay_factor)

@@ -60,7 +60,8 @@ class UpdateRule(ABC):
 
     def _decay_factor(self, variable: Variable, learning_rate: float) -> float:
         """Return what decoupled weight decay multiplies the variable by. Vectors (gains and biases) do not decay."""
-        return 1 - learning_rate * self._hyperparameters.weight_decay if len(variable.shape) > 1 else 1.0
+        decay = self._hyperparameters.weight_decay
+        return 1 - learning_rate * decay if decay and len(variable.shape) > 1 else 1.0
 
     def _scale_and_clip(self, gradient: Array, scale: float) -> None:
         gradient *= scale

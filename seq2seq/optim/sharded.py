@@ -114,8 +114,10 @@ class ShardedUpdate:
         """Update the variables by `gradient * scale`. If that is not finite, raise FloatingPointError instead."""
         scale *= self._rule.begin_step(self._gradient_norm * scale)
 
+        gradient = self.gradient
+
         def update(chunk: Chunk) -> None:
-            self._rule.update(chunk, self.gradient[chunk.in_buffer], scale, learning_rate)
+            self._rule.update(chunk, gradient[chunk.in_buffer], scale, learning_rate)
 
         with self._kernels.updating_together():
             self._workers.map(update, self._chunks)

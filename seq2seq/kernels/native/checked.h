@@ -276,9 +276,9 @@ class Kernels {
     const Matrix w = matrix(weights);
     const AdditiveAttention a =
         additive_problem(query, key, value, sentences, key_offsets, score_weight, coverage, coverage_weight, w);
-    t->additive_attention_backward(a, w, matrix(dcontext, w.rows, a.value.cols),
-                                   AdditiveGradients{like(dquery, a.query), like(dkey, a.key), like(dvalue, a.value), like(dcoverage, w),
-                                                     vector(dscore_weight, a.query.cols), vector(dcoverage_weight, a.query.cols)});
+    const AdditiveGradients d{like(dquery, a.query), like(dkey, a.key), like(dvalue, a.value), like(dcoverage, w),
+                              vector(dscore_weight, a.query.cols), vector(dcoverage_weight, a.query.cols)};
+    t->additive_attention_backward(a, w, matrix(dcontext, w.rows, a.value.cols), d);
   }
 
   void paired_cross_entropy(Out logits, Ids targets, float smoothing, float r_drop, OutVector losses) const {

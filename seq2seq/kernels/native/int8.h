@@ -248,8 +248,8 @@ void multiply_narrow_panel(Matrix a, const float* panel, Matrix out, Finish fini
   for (Size top = 0; top < a.rows; top += BYTE_ROWS) {
     const Size rows = min(BYTE_ROWS, a.rows - top);
     for (Size row = 0; finish.accumulate && row < rows; ++row) copy(out[top + row], wide[row], out.cols);
-    multiply_byte_block<BYTE_ROWS, DOT>({a[top], rows, a.cols, a.stride}, panel, {wide[0], rows, BYTE_PANEL, BYTE_PANEL},
-                                        {finish.accumulate, bias, finish.relu});
+    multiply_byte_block<BYTE_ROWS, DOT>({a[top], rows, a.cols, a.stride}, panel,
+                                        {wide[0], rows, BYTE_PANEL, BYTE_PANEL}, {finish.accumulate, bias, finish.relu});
     for (Size row = 0; row < rows; ++row) copy(wide[row], out[top + row], out.cols);
   }
 }

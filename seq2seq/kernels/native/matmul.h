@@ -15,7 +15,7 @@ constexpr Size PANEL = TILE_VECTORS * LANES;
 constexpr Size BLOCK_DEPTH = 256, BLOCK_COLS = 16 * REGISTERS / 2;  // a block of b stays in the second-level cache
 // So many rows of a transposed a are copied together. They make up whole tiles and whole cache lines.
 constexpr Size STRIP_ROWS = 48;
-constexpr Size TILE_FLOATS = 8 * BLOCK_DEPTH + 16;  // of a tile in that copy; the spare line spreads tiles over the cache
+constexpr Size TILE_FLOATS = 8 * BLOCK_DEPTH + 16;  // of a tile there; a spare line spreads tiles over the cache
 
 // Copies b[top : top + depth, left : left + cols] to [panel][depth][PANEL], filling the last panel with zeros.
 void pack_block(Factor b, Size top, Size depth, Size left, Size cols, float* packed) {
@@ -191,7 +191,7 @@ void matmul(const Product& p) {
   }
 }
 
-// Each sentence has few rows, so nothing is packed. LANES rows of the table are multiplied at a time, one for each lane.
+// Each sentence has few rows, so nothing is packed. Each lane of a result takes one row of the table.
 void matmul_listed(Matrix a, const int32_t* offsets, Size sentences, Matrix table, const float* bias,
                    const int32_t* lists, Matrix out) {
   for (Size s = 0; s < sentences; ++s, lists += out.cols) {

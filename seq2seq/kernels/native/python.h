@@ -41,37 +41,42 @@ struct Computing {
   FlushDenormals flushed;
 };
 
-// Python<T>::Type is what Python passes for a parameter of the type T, and `convert` turns it into one.
-template <class T>
-struct Python {
-  using Type = T;
-  static T convert(T value) { return value; }
-};
+// The first fields of a NumPy array and of its dtype, which NumPy keeps the same in all versions. Reading them takes a
+// hundredth of the time that asking for them takes, and a kernel's call does that with the interpreter's lock held.
+struct NumPyArray {
+  struct Type {
+    PyObject head;
+    PyObject* scalar_type;
+    char kind, code, byte_order;
+  };
+  static constexpr int DENSE = 0x1, WRITABLE = 0x400;  // flags
 
-template <class T, int DIMENSIONS, bool DENSE>
-struct Python<View<T, DIMENSIONS, DENSE>> {
-  using Type = const std::conditional_t<DENSE, nb::ndarray<T, nb::ndim<DIMENSIONS>, nb::c_contig, nb::device::cpu>,
-                                        nb::ndarray<T, nb::ndim<DIMENSIONS>, nb::device::cpu>>&;
-  static View<T, DIMENSIONS, DENSE> convert(Type array) {
-    View<T, DIMENSIONS, DENSE> view{array.data(), {}, {}};
-    for (int axis = 0; axis < DIMENSIONS; ++axis)
-      view.shape[axis] = array.shape(axis), view.strides[axis] = array.stride(axis);
-    return view;
+  // Returns null unless the object is an array.
+  static const NumPyArray* of(nb::handle object) {
+    return PyObject_TypeCheck(object.ptr(), python_type) ? reinterpret_cast<const NumPyArray*>(object.ptr()) : nullptr;
   }
-};
 
-template <class T, int DIMENSIONS, bool DENSE>
-struct Python<std::optional<View<T, DIMENSIONS, DENSE>>> {
-  using Given = Python<View<T, DIMENSIONS, DENSE>>;
-  using Type = const std::optional<std::decay_t<typename Given::Type>>&;
-  static std::optional<View<T, DIMENSIONS, DENSE>> convert(Type array) {
-    return array ? std::optional(Given::convert(*array)) : std::nullopt;
+  // Tells whether its elements are of this type, and lie whole elements apart.
+  template <class T>
+  bool holds() const {
+    for (int axis = 0; axis < dimensions; ++axis)
+      if (strides[axis] % static_cast<Size>(sizeof(T))) return false;
+    if constexpr (std::is_same_v<T, bool>) return type->code == '?';
+    const bool is_int32 = type->code == 'i' || (type->code == 'l' && sizeof(long) == 4);
+    return type->byte_order != '>' && (std::is_same_v<T, float> ? type->code == 'f' : is_int32);
   }
+
+  static inline PyTypeObject* python_type = nullptr;  // The module sets it as it is loaded.
+  PyObject head;
+  void* data;
+  int dimensions;
+  Py_ssize_t *shape, *strides;
+  PyObject* base;
+  const Type* type;
+  int flags;
 };
 
-// Arrays are never converted: a converted copy would silently swallow what a kernel writes.
-inline auto array(const char* name) { return nb::arg(name).noconvert(); }
-inline auto optional_array(const char* name) { return nb::arg(name).noconvert().none(); }
+inline auto optional_array(const char* name) { return nb::arg(name).none(); }
 
 // Returns a NumPy array over the buffer, which lives at least as long as the array.
 inline nb::ndarray<nb::numpy, float> to_numpy(std::shared_ptr<Buffer> buffer, size_t axes, const size_t* shape) {
@@ -85,3 +90,26 @@ inline nb::ndarray<nb::numpy, float> to_numpy(std::shared_ptr<Buffer> buffer, si
 void bind_replay(nb::module_& module);
 
 }  // namespace s2s
+
+// An array is never converted: a converted copy would silently swallow what a kernel writes.
+template <class T, int DIMENSIONS, bool DENSE>
+struct nanobind::detail::type_caster<s2s::View<T, DIMENSIONS, DENSE>> {
+  using View = s2s::View<T, DIMENSIONS, DENSE>;
+  NB_TYPE_CASTER(View, const_name("numpy.ndarray"))
+
+  bool from_python(handle object, uint32_t, cleanup_list*) noexcept {
+    using s2s::NumPyArray;
+    const NumPyArray* const array = NumPyArray::of(object);
+    const int wanted = (DENSE ? NumPyArray::DENSE : 0) | (std::is_const_v<T> ? 0 : NumPyArray::WRITABLE);
+    if (!array || array->dimensions != DIMENSIONS || (array->flags & wanted) != wanted) return false;
+    if (!array->template holds<std::remove_const_t<T>>()) return false;
+    value.data = static_cast<T*>(array->data);
+    // NumPy may give any stride to an axis with a single element, so those of a dense array are worked out.
+    for (int axis = 0; axis < DIMENSIONS; ++axis) {
+      const s2s::Size dense = axis + 1 < DIMENSIONS ? array->shape[DIMENSIONS - 1] : 1;
+      value.shape[axis] = array->shape[axis];
+      value.strides[axis] = DENSE ? dense : array->strides[axis] / static_cast<s2s::Size>(sizeof(T));
+    }
+    return true;
+  }
+};

@@ -18,20 +18,18 @@ Value value_of(nb::handle object) {
   if (PyLong_Check(object.ptr())) return nb::cast<int64_t>(nb::int_(object));
   if (PyFloat_Check(object.ptr())) return nb::cast<double>(object);
   if (nb::isinstance<Packed>(object)) return nb::cast<const Packed*>(object);
-  nb::ndarray<nb::device::cpu> writable;
-  nb::ndarray<nb::ro, nb::device::cpu> array;
-  if (nb::try_cast(object, writable, false)) array = decltype(array)(writable);
-  else require(nb::try_cast(object, array, false), "an operand must be a number, an array or None");
-  const int last = static_cast<int>(array.ndim()) - 1;
-  const bool holds_ids = array.dtype() == nb::dtype<int32_t>();
-  require((last == 0 || last == 1) && (holds_ids || array.dtype() == nb::dtype<float>()),
+  const NumPyArray* const array = NumPyArray::of(object);
+  require(array, "an operand must be a number, an array or None");
+  const int last = array->dimensions - 1;
+  const bool holds_ids = array->holds<int32_t>();
+  require((last == 0 || last == 1) && (holds_ids || array->holds<float>()),
           "an array must be a vector or a matrix, of float32 or int32");
-  return AnyArray{const_cast<void*>(array.data()),
-                  {last ? static_cast<Size>(array.shape(0)) : 1, static_cast<Size>(array.shape(last))},
-                  {array.stride(0), array.stride(last)},
+  return AnyArray{array->data,
+                  {last ? array->shape[0] : 1, array->shape[last]},
+                  {array->strides[0] / 4, array->strides[last] / 4},
                   last + 1,
                   holds_ids,
-                  writable.is_valid()};
+                  (array->flags & NumPyArray::WRITABLE) != 0};
 }
 
 template <class T>
@@ -39,9 +37,10 @@ T item(nb::tuple items, size_t index) { return Parameter<T>::of(value_of(items[i
 
 std::unique_ptr<ShortlistedBatch> shortlisted(const Kernels& kernels, nb::tuple given) {
   require(given.size() == 12, "a shortlist has ten fields, and the sources have two");
-  const ShortlistedLayer layer{item<In>(given, 0),  item<std::optional<InVector>>(given, 1), item<const Packed&>(given, 2),
-                               item<Ids>(given, 3), item<InVector>(given, 4), item<const Packed&>(given, 5),
-                               item<Ids>(given, 6), item<Ids>(given, 7), item<In>(given, 8), item<float>(given, 9)};
+  const ShortlistedLayer layer{
+      item<In>(given, 0), item<std::optional<InVector>>(given, 1), item<const Packed&>(given, 2),
+      item<Ids>(given, 3), item<InVector>(given, 4), item<const Packed&>(given, 5),
+      item<Ids>(given, 6), item<Ids>(given, 7), item<In>(given, 8), item<float>(given, 9)};
   const Ids ids = item<Ids>(given, 10), offsets = item<Ids>(given, 11);
   const Unlocked unlocked;
   return std::make_unique<ShortlistedBatch>(kernels, layer, ids, offsets);
@@ -106,8 +105,7 @@ struct OwningDecoding {
   OwningDecoding(OwningFrame& owner, const OwningProgram& step, Size sentences, int32_t start_token)
       : owner(owner), decoding(owner.frame, step.calls, sentences, start_token) {}
 
-  nb::ndarray<nb::numpy, float> step(Python<std::optional<Ids>>::Type given) {
-    const std::optional<Ids> tokens = Python<std::optional<Ids>>::convert(given);
+  nb::ndarray<nb::numpy, float> step(std::optional<Ids> tokens) {
     {
       const Computing computing;
       const Team team(owner.threads);
@@ -116,22 +114,19 @@ struct OwningDecoding {
     return owner.get(LOGITS);
   }
 
-  void select(Python<Ids>::Type hypotheses) {
-    const Ids ids = Python<Ids>::convert(hypotheses);
-    decoding.select(data(ids), length(ids));
-  }
+  void select(Ids hypotheses) { decoding.select(data(hypotheses), length(hypotheses)); }
 
-  // `limits` is [sentences, the fields of SentenceLimits]. A `shortlist` is the fields of ShortlistedLayer, and then the
-  // sources' ids and offsets. Returns for each sentence a list of `hypothesis`, which is a named tuple of the score,
-  // the log-probability, the tokens, and whether the length limit ended them. `poll` may raise to end the search.
-  nb::list beam_search(Python<In>::Type masks, Python<Dense<const bool>>::Type visible, int32_t end,
-                       Python<IdTable>::Type limits, std::tuple<Size, double, Size, Size> beam,
-                       std::optional<nb::tuple> shortlist, nb::handle hypothesis, nb::handle poll) {
-    require(limits.shape(1) == 4, "a sentence has four limits");
+  // `limits` is [sentences, the fields of SentenceLimits]. A `shortlist` is the fields of ShortlistedLayer, and then
+  // the sources' ids and offsets. Returns for each sentence a list of `hypothesis`, which is a named tuple of the
+  // score, the log-probability, the tokens, and whether the length limit ended them. `poll` may raise to stop it.
+  nb::list beam_search(In masks, Dense<const bool> visible, int32_t end, IdTable limits,
+                       std::tuple<Size, double, Size, Size> beam, std::optional<nb::tuple> shortlist,
+                       nb::handle hypothesis, nb::handle poll) {
+    require(length(limits, 1) == 4, "a sentence has four limits");
     std::vector<SentenceLimits> all_limits;
-    for (const int32_t* row = data(Python<IdTable>::convert(limits)); all_limits.size() < limits.shape(0); row += 4)
+    for (const int32_t* row = data(limits); row < limits.data + limits.size(); row += 4)
       all_limits.push_back({row[0], row[1], row[2], row[3]});
-    const LogitsMask mask{Python<In>::convert(masks), Python<Dense<const bool>>::convert(visible), end};
+    const LogitsMask mask{masks, visible, end};
     const auto [width, length_penalty, no_repeat_ngram, patience] = beam;
     const std::unique_ptr<ShortlistedBatch> batch = shortlist ? shortlisted(owner.frame.kernels, *shortlist) : nullptr;
     BeamSearch search(decoding, mask, {width, length_penalty, no_repeat_ngram, patience}, all_limits, batch.get());

@@ -49,7 +49,8 @@ ShortlistedBatch::ShortlistedBatch(const Kernels& kernels, const ShortlistedLaye
       for (Size i = 0; i < stop - start; ++i) is_listed[targets[i] / 64] |= uint64_t{1} << targets[i] % 64;
     }
     for (size_t word = 0; word < is_listed.size(); ++word)
-      for (uint64_t& bits = is_listed[word]; bits; bits &= bits - 1) listed.push_back(64 * word + __builtin_ctzll(bits));
+      for (uint64_t& bits = is_listed[word]; bits; bits &= bits - 1)
+        listed.push_back(64 * word + __builtin_ctzll(bits));
     longest_ = std::max<Size>(longest_, listed.size() - ends.back());
     ends.push_back(listed.size());
   }
