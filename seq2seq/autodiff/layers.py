@@ -1,14 +1,16 @@
 """The fused ops of a network's layers. They take matrices of [rows, width], with one row for each token."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from seq2seq.autodiff.checks import as_ids, check_tensors, kernels_for
 from seq2seq.autodiff.gradient import Gradient
 from seq2seq.autodiff.tape import record, recording
 from seq2seq.autodiff.tensor import Tensor, Variable
-from seq2seq.kernels import Array
+from seq2seq.kernels import Array, Ids
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
@@ -133,3 +135,24 @@ def embedding(table: Tensor, ids: ArrayLike, *, scale: float = 1.0, residual: Te
             dresidual.take(grad)
 
     return record("embedding", out, (table, residual), backward)
+
+
+def interleave(parts: Sequence[Tensor]) -> Tensor:
+    """Join matrices of one shape, so that all their first rows come first, then their second rows, and so on."""
+    k, (rows, width) = kernels_for("interleave", parts[0]), parts[0].shape
+    places, out = interleaved_rows(rows, len(parts)), k.zeros((rows * len(parts), width))
+    for part, own in zip(parts, places, strict=True):
+        k.scatter_rows(part._data, own, 1.0, out)
+
+    def backward(grad: Array, *gradients: Gradient | None) -> None:
+        for gradient, own in zip(gradients, places, strict=True):
+            if gradient:
+                k.gather_rows(grad, own, 1.0, None, share := k.empty((rows, width)))
+                gradient.take(share)
+
+    return record("interleave", out, parts, backward)
+
+
+def interleaved_rows(rows: int, parts: int) -> list[Ids]:
+    """Return the rows that each part has in the result of `interleave`."""
+    return [np.arange(part, rows * parts, parts, dtype=np.int32) for part in range(parts)]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from seq2seq.autodiff import Tensor, Variable
+from seq2seq.autodiff.layers import interleaved_rows
 from seq2seq.autodiff.tape import accumulate, observing
 from seq2seq.autodiff.tensor import array_of, is_unchanged
 from seq2seq.data.batch import Batch, Candidates, PackedSequences
@@ -21,12 +22,12 @@ from seq2seq.nn.network import Network, Regularization
 _SIDES = ("source", "target")
 
 
-def can_record_gradient(network: Network, regularization: Regularization) -> bool:
+def can_record_gradient(network: Network) -> bool:
     """A recurrent layer's calls depend on the sentences' lengths, and the other exceptions use NumPy between them."""
     config = network.config
     if not (type(network) is EncoderDecoder and config.encoder == config.decoder == "transformer"):
         return False
-    uses_numpy = config.gated or config.scale_output or config.output_bias or regularization.r_drop
+    uses_numpy = config.gated or config.scale_output or config.output_bias
     return not uses_numpy and not network.kernels.uses_blas and is_recordable(network)
 
 
@@ -64,7 +65,8 @@ class RecordedGradient:
         """Add each variable's gradient to its buffer, and return its loss."""
         frame = self._programs.new_frame()
         frame.run(self._programs.programs[0], 0, (*self._inputs(batch, regularization).values(), *buffers))
-        return float(np.float32(frame.get(self._losses_slot).sum(dtype=np.float64)))
+        total = float(np.float32(frame.get(self._losses_slot).sum(dtype=np.float64)))
+        return total / 2 if regularization.r_drop else total
 
     @staticmethod
     def _kind_of(batch: Batch, regularization: Regularization) -> object:
@@ -73,15 +75,21 @@ class RecordedGradient:
     def _inputs(self, batch: Batch, regularization: Regularization) -> dict[str, Any]:
         """Return all that the layers compute on the host. Anything that is missing here makes the recording fail."""
         inputs: dict[str, Any] = {"source_ids": batch.source.ids, "target_ids": batch.target.shifted(self._start_token)}
+        passes = regularization.passes()
         for side, sentences in zip(_SIDES, (batch.source, batch.target), strict=True):
             inputs[f"{side}_tokens"], inputs[f"{side}_first_row"] = len(sentences.ids), sentences.first_row
             inputs[f"{side}_offsets"], inputs[f"{side}_positions"] = sentences.offsets, sentences.positions()
-            for mask in range(1, self._masks + 1):
-                inputs[f"{side}_mask_{mask}"] = dropout_key(regularization.seed_for(side), mask)
-        if (candidates := batch.candidates) is None:
-            return inputs | {"classes": batch.target.ids}
-        inputs |= {"candidate_count": len(candidates.ids), "candidates": candidates.ids, "bias": candidates.bias}
-        return inputs | {"classes": candidates.index_of(batch.target.ids)}
+            for index, one in enumerate(passes):
+                for mask in range(1, self._masks + 1):
+                    inputs[f"{side}_mask_{mask}_{index}"] = dropout_key(one.seed_for(side), mask)
+        classes = batch.target.ids
+        if (candidates := batch.candidates) is not None:
+            inputs |= {"candidate_count": len(candidates.ids), "candidates": candidates.ids, "bias": candidates.bias}
+            classes = candidates.index_of(classes)
+        if regularization.r_drop:
+            inputs["first_rows"], inputs["second_rows"] = interleaved_rows(len(classes), 2)
+            inputs["both_rows"] = 2 * len(classes)
+        return inputs | {"classes": classes.repeat(len(passes))}
 
 
 def _probe(network: Network, like: Batch) -> Batch:

@@ -113,11 +113,11 @@ def positions_for(needed: int) -> int:
 
 
 def probe_sizes(networks: Sequence[Network]) -> Iterator[int]:
-    """Yield rising primes that are no size in these networks. Being primes, they are no multiple of one either."""
+    """Yield rising primes that are no size in these networks. Nor is the double of one, which R-Drop makes."""
     known = {size for network in networks for one in network.parameters().values() for size in one.shape}
     known |= {2 * network.config.max_distance + 1 for network in networks}
     primes = (n for n in itertools.count(5, 2) if all(n % factor for factor in range(3, math.isqrt(n) + 1)))
-    return (size for size in primes if size not in known)
+    return (size for size in primes if size not in known and 2 * size not in known)
 
 
 def probe_sentences(sizes: Iterator[int]) -> PackedSequences:

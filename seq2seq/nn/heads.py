@@ -10,6 +10,7 @@ from seq2seq import autodiff
 from seq2seq.autodiff import Tensor
 from seq2seq.autodiff.checks import Offsets
 from seq2seq.autodiff.cross_entropy import cross_entropy
+from seq2seq.autodiff.layers import interleave
 from seq2seq.autodiff.loss import token_losses
 from seq2seq.autodiff.tensor import kernels_of, wrap
 from seq2seq.data.batch import Candidates
@@ -88,6 +89,4 @@ class SoftmaxHead(OutputHead):
 
 def _interleave(passes: Sequence[Tensor]) -> Tensor:
     """Join matrices of [tokens, width] so that each token's rows from all passes follow one another."""
-    if len(passes) == 1:
-        return passes[0]
-    return autodiff.concatenate(passes, 1).reshape(-1, passes[0].shape[1])
+    return passes[0] if len(passes) == 1 else interleave(passes)

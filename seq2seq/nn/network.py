@@ -28,6 +28,10 @@ class Regularization(NamedTuple):
     def dropout_for(self, side: str, sequences: PackedSequences) -> Dropout:
         return Dropout(rate=self.dropout, seed=self.seed_for(side), first_row=sequences.first_row)
 
+    def passes(self) -> list["Regularization"]:
+        """Return that of each forward pass. R-Drop has a second one, with other dropout masks."""
+        return [self, self._replace(seed=f"{self.seed}/again")] if self.r_drop else [self]
+
     def seed_for(self, side: str) -> str:
         return f"{self.seed}/{side}"
 
@@ -57,10 +61,7 @@ class Network(Module, ABC):
 
     def loss(self, batch: Batch, regularization: Regularization) -> Tensor:
         """Return the loss, summed over the target tokens. With R-Drop it is the mean over two passes."""
-        passes = [self.teacher_force(batch, regularization)]
-        if regularization.r_drop:
-            with_other_dropout = regularization._replace(seed=f"{regularization.seed}/again")
-            passes.append(self.teacher_force(batch, with_other_dropout))
+        passes = [self.teacher_force(batch, one) for one in regularization.passes()]
         head, targets = self.head, batch.target.ids
         if batch.candidates and type(head) is SoftmaxHead:
             head, targets = head.among(batch.candidates), batch.candidates.index_of(targets)

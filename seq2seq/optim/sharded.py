@@ -86,7 +86,7 @@ class ShardedUpdate:
         self._keep_buffers(workers)
 
         def work(worker: int) -> Any:
-            self._buffers[worker].fill(0)
+            self._kernels.fill(0, self._buffers[worker])
             self._kernels.allow_bfloat16(self._bfloat16)
             try:
                 return add_gradients(shards[worker::workers], self._views[worker])

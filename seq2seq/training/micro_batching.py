@@ -143,7 +143,7 @@ class MicroBatcher:
         longest = self._longest
         if self._recorded and self._recorded.serves(shards[0], longest, regularization):
             return self._recorded
-        if (variables := self._update.plain_variables) and can_record_gradient(self._network, regularization):
+        if (variables := self._update.plain_variables) and can_record_gradient(self._network):
             self._recorded = RecordedGradient(self._network, variables, shards[0], longest, regularization)
             return self._recorded
         return None

@@ -41,8 +41,9 @@ def test_a_replayed_step_gives_exactly_the_tapes_loss_and_gradient(variant):
     def check(chance):
         trained = [one for one in network.parameters().values() if chance.random() < 0.8]
         settings = Regularization(chance.choice([0, 0.3]), chance.choice([0, 0.1]), "", chance.choice([None, 0, 0.2]))
+        settings = settings._replace(r_drop=chance.choice([0, 1.5]))
         is_sampled, recorded = chance.random() < 0.5, None
-        assert can_record_gradient(network, settings)
+        assert can_record_gradient(network)
         for step, pairs in enumerate([5, 1, 60]):  # The last has several blocks of logits.
             batch, regularization = random_batch(pairs, chance.randrange(99)), settings._replace(seed=f"1/{step}")
             batch = (with_candidates(batch, chance) if is_sampled else batch).split(chance.choice([1, 2]))[-1]
@@ -55,7 +56,7 @@ def test_a_replayed_step_gives_exactly_the_tapes_loss_and_gradient(variant):
                 np.testing.assert_array_equal(replayed[one], taped[one])
                 array_to_update(one)[:] -= 1e-4 * (taped[one].ravel() - 1)
 
-    for_random_cases(6, check)
+    for_random_cases(8, check)
 
 
 def test_a_recording_serves_only_the_settings_and_the_weights_that_it_was_made_for():
@@ -71,6 +72,6 @@ def test_a_recording_serves_only_the_settings_and_the_weights_that_it_was_made_f
 def test_a_step_that_computes_between_kernels_is_not_recorded_and_could_not_be(variant):
     network, settings = disturbed(**variant), Regularization()
     batch = dataclasses.replace(random_batch(3), candidates=Candidates(np.int32([0]), np.float32([1])))
-    assert not can_record_gradient(network, settings)
+    assert not can_record_gradient(network)
     with pytest.raises((TypeError, AttributeError)):
         RecordedGradient(network, list(network.parameters().values()), batch, 20, settings)
