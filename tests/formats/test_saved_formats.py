@@ -4,8 +4,8 @@ Each folder holds corpora, configs with their runs, and what those runs computed
 alone. Those in v1-0.1.0 are whole run folders and a graph, which `record.py` wrote with that release. The one in
 v2-plugin is a user's own model, and the one in v2-real-text has protections, a lexicon and a confidence. The one in
 v2-languages is a multilingual ensemble that copies unseen letters, and was given a search.json. The one in v2-t5 is
-a T5 with random weights that has gained a letter and a low-rank update. These tests use only
-public names, so that they hold however the code is arranged.
+a T5 with random weights that has gained a letter and a low-rank update. The model in shortlist-1 has a shortlist.
+These tests use only public names, so that they hold however the code is arranged.
 """
 
 import json
@@ -147,3 +147,13 @@ def test_a_missing_size_is_never_replaced_by_a_default(tmp_path, size):
     (folder / "config.json").write_text(json.dumps(config))
     with pytest.raises(seq2seq.InputError, match=f"architecture.{size}"):
         seq2seq.load(folder)
+
+
+def test_a_saved_shortlist_is_still_used(caplog):
+    sources, texts, scores = zip(*read_json(HERE / "shortlist-1/results.json"), strict=True)
+    model = seq2seq.load(HERE / "shortlist-1/model")
+    results, exact = model.search(sources), model.search(sources, raw=True)
+    assert tuple(result.text for result in results) == texts
+    assert [result.score for result in results] == pytest.approx(scores, abs=1e-4)
+    assert [result.score for result in exact] != pytest.approx(scores, abs=1e-4)
+    assert "damaged" not in caplog.text
