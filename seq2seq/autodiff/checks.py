@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from seq2seq import kernels
 from seq2seq.autodiff.tensor import Tensor
 from seq2seq.caching import cached_property
+from seq2seq.data.batch import positions_in
 from seq2seq.kernels import Ids, KernelSet
 
 
@@ -75,8 +76,8 @@ class Offsets:
 
     @cached_property
     def positions(self) -> Ids:
-        """The position of each row in its own sentence. For the bounds [0, 2, 5], they are [0, 1, 0, 1, 2]."""
-        return np.arange(self.bounds[-1], dtype=np.int32) - np.repeat(self.bounds[:-1], self.lengths)
+        """The position of each row in its own sentence."""
+        return positions_in(self.bounds)
 
     @staticmethod
     def of(offsets: "Offsets | ArrayLike", rows: int) -> "Offsets":

@@ -139,6 +139,8 @@ def embedding(table: Tensor, ids: ArrayLike, *, scale: float = 1.0, residual: Te
 
 def interleave(parts: Sequence[Tensor]) -> Tensor:
     """Join matrices of one shape, so that all their first rows come first, then their second rows, and so on."""
+    if len(parts) == 1:
+        return parts[0]
     k, (rows, width) = kernels_for("interleave", parts[0]), parts[0].shape
     places, out = interleaved_rows(rows, len(parts)), k.zeros((rows * len(parts), width))
     for part, own in zip(parts, places, strict=True):

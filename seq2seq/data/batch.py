@@ -40,8 +40,7 @@ class PackedSequences:
 
     def positions(self) -> Ids:
         """Return the position of each token in its sentence."""
-        starts = self.offsets[:-1]
-        return np.arange(len(self.ids), dtype=np.int32) - starts.repeat(self.offsets[1:] - starts)
+        return positions_in(self.offsets)
 
     def shifted(self, start_token: int) -> Ids:
         """Return the decoder's input for teacher forcing: each sentence moved right by one, after `start_token`."""
@@ -102,6 +101,18 @@ class Batch:
         middles = (work[:-1] + work[1:]) / 2
         bounds = dict.fromkeys(middles.searchsorted(np.arange(parts + 1) * (work[-1] / parts)).tolist())
         return [self.cut(start, stop) for start, stop in pairwise(bounds)]
+
+
+def positions_in(offsets: Ids) -> Ids:
+    """Return the position of each row in its own sentence. For the offsets [0, 2, 5], they are [0, 1, 0, 1, 2]."""
+    starts = offsets[:-1]
+    return np.arange(offsets[-1], dtype=np.int32) - starts.repeat(offsets[1:] - starts)
+
+
+def ranges(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Return the ranges end to end. The starts [7, 2] with the lengths [3, 2] give [7, 8, 9, 2, 3]."""
+    indices: NDArray[np.int64] = np.arange(lengths.sum()) + (starts - lengths.cumsum() + lengths).repeat(lengths)
+    return indices
 
 
 def group_by_tokens(indices: Iterable[int], lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:

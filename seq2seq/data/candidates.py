@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seq2seq.data.batch import Batch, Candidates
+from seq2seq.data.batch import Batch, Candidates, ranges
 from seq2seq.data.shuffling import hash_key
 from seq2seq.data.word_alignment import TokenTranslations
 
@@ -39,13 +39,9 @@ class CandidateSampler:
 
     def draw(self, batch: Batch, key: str) -> Candidates:
         """Return the candidates for this batch. The same key gives the same ones."""
-        chances, sources = (
-            self._chances.copy(),
-            np.flatnonzero(np.bincount(batch.source.ids)).astype(self._sources.dtype),
-        )
-        stops = self._sources.searchsorted(sources, "right")
-        counts = stops - self._sources.searchsorted(sources)
-        ends = counts.cumsum()
-        chances[batch.target.ids] = chances[self._targets[np.arange(ends[-1]) + (stops - ends).repeat(counts)]] = 1
+        sources = np.flatnonzero(np.bincount(batch.source.ids)).astype(self._sources.dtype)
+        starts, stops = self._sources.searchsorted(sources), self._sources.searchsorted(sources, "right")
+        chances = self._chances.copy()
+        chances[batch.target.ids] = chances[self._targets[ranges(starts, stops - starts)]] = 1
         ids = np.flatnonzero(np.random.default_rng(hash_key(key)).random(len(chances)) < chances)
         return Candidates(ids.astype(np.int32), (chances[ids] / self._penalties[ids]).astype(np.float32))

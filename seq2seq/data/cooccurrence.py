@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seq2seq.data.batch import Batch, Ids, PackedSequences
+from seq2seq.data.batch import Batch, Ids, PackedSequences, ranges
 
 _PRIOR = 3  # This is added to each token's count, since one meeting of two rare tokens says little.
 _LEAST_SCORE = 0.03
@@ -44,7 +44,7 @@ def cooccurrences(pairs: Batch, sizes: tuple[int, int], common_count: int, most:
     def likeliest(block: slice) -> NDArray[np.int64]:
         """Return the best links of these source tokens, each as source * target_size + target."""
         each = links[block]
-        linked = targets[np.arange(each.sum()) + (first_targets[block] - each.cumsum() + each).repeat(each)]
+        linked = targets[ranges(first_targets[block], each)]
         keys, together = np.unique(sources[block].repeat(each) * target_size + linked, return_counts=True)
         chances = together / source_counts[keys // target_size]
         scores = np.sqrt(chances * together / target_counts[keys % target_size]) * np.minimum(1, chances / _LIKELY)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from seq2seq.data.batch import Batch, PackedSequences
+from seq2seq.data.batch import Batch, PackedSequences, ranges
 
 Indices = NDArray[np.int64]
 
@@ -81,7 +81,7 @@ class StoredSide:
         """Read these sentences into memory."""
         lengths = self.lengths(pairs)
         offsets = np.concatenate([[0], np.cumsum(lengths)])
-        places = np.arange(offsets[-1]) + np.repeat(self._offsets[pairs] - offsets[:-1], lengths)
+        places = ranges(self._offsets[pairs], lengths)
         return PackedSequences(self._ids[places].astype(np.int32), offsets.astype(np.int32))
 
 

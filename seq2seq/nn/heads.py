@@ -42,7 +42,7 @@ class OutputHead(Module, ABC):
 
     def loss(self, passes: Sequence[DecoderOutput], targets: Ids, smoothing: float, r_drop: float) -> Tensor:
         """Return the cross-entropy, summed over the tokens of one pass, or over those of R-Drop's two passes."""
-        logits = _interleave([self(*one) for one in passes])
+        logits = interleave([self(*one) for one in passes])
         return cross_entropy(logits, np.repeat(targets, len(passes)), smoothing=smoothing, r_drop=r_drop)
 
     def token_log_probs(self, output: DecoderOutput, targets: Ids) -> Array:
@@ -75,7 +75,7 @@ class SoftmaxHead(OutputHead):
         return autodiff.linear(hidden, self.weight, self.bias)
 
     def loss(self, passes: Sequence[DecoderOutput], targets: Ids, smoothing: float, r_drop: float) -> Tensor:
-        hidden, targets = _interleave([one.hidden for one in passes]), np.repeat(targets, len(passes))
+        hidden, targets = interleave([one.hidden for one in passes]), np.repeat(targets, len(passes))
         return autodiff.linear_cross_entropy(
             hidden, self.weight, targets, bias=self.bias, smoothing=smoothing, consistency=r_drop
         )
@@ -85,8 +85,3 @@ class SoftmaxHead(OutputHead):
 
     def logit_rows_in_training(self, target_tokens: int) -> int:
         return min(target_tokens, kernels_of(self.weight).logit_rows)
-
-
-def _interleave(passes: Sequence[Tensor]) -> Tensor:
-    """Join matrices of [tokens, width] so that each token's rows from all passes follow one another."""
-    return passes[0] if len(passes) == 1 else interleave(passes)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seq2seq import kernels
+from seq2seq.caching import cached_property
+from seq2seq.data.batch import ranges
 from seq2seq.kernels import Array, Ids, Packed
 
 
@@ -33,22 +35,20 @@ class ShortlistedBatch:
 
     def __init__(self, layer: ShortlistedLayer, source_ids: Ids, source_offsets: Ids) -> None:
         self.layer, self.source_ids, self.source_offsets = layer, source_ids, source_offsets
-        self._lists: Ids | None = None
 
-    @property
+    @cached_property
     def lists(self) -> Ids:
         """The union of the lists of each sentence's tokens, in order: [sentences, longest list], padded with -1."""
-        if self._lists is None:
-            layer, count, size = self.layer, len(self.source_offsets) - 1, len(self.layer.weight)
-            starts = layer.offsets[self.source_ids]
-            counts = layer.offsets[self.source_ids + 1] - starts
-            targets = layer.targets[np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)]
-            sentences = np.arange(count).repeat(np.diff(self.source_offsets)).repeat(counts)
-            sentences, targets = np.divmod(np.unique(sentences * size + targets), size)
-            lengths = np.bincount(sentences, minlength=count)
-            self._lists = np.full((count, lengths.max()), -1, np.int32)
-            self._lists[np.arange(lengths.max()) < lengths[:, None]] = targets
-        return self._lists
+        layer, count, size = self.layer, len(self.source_offsets) - 1, len(self.layer.weight)
+        starts = layer.offsets[self.source_ids]
+        counts = layer.offsets[self.source_ids + 1] - starts
+        targets = layer.targets[ranges(starts, counts)]
+        sentences = np.arange(count).repeat(np.diff(self.source_offsets)).repeat(counts)
+        sentences, targets = np.divmod(np.unique(sentences * size + targets), size)
+        lengths = np.bincount(sentences, minlength=count)
+        lists = np.full((count, lengths.max()), -1, np.int32)
+        lists[np.arange(lengths.max()) < lengths[:, None]] = targets
+        return lists
 
     def logits(self, states: Array, sentences: Array) -> Array:
         """Return [rows, common + longest list], for rows that belong to these sentences, in rising order."""

@@ -7,7 +7,6 @@ import unicodedata
 # These are spaces, tabs, and whatever some program takes for a line break. No-break and zero-width spaces are kept.
 _SPACES = re.compile("[ \t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _MAYBE_ACCENTS = re.compile(r"[^\w\s]{32,}")  # To `re`, a combining accent is not a word character.
-_SHORT = 1000  # characters, in which no run of accents can be slow to sort
 _STRAY_BREAKS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U0003ffff]"
@@ -20,8 +19,7 @@ def normalize(text: str, lowercase: bool = False) -> str:
         text = text.lower()
     if not text.isprintable() or "  " in text:  # Most lines need no slow search.
         text = "" if text.isspace() else _SPACES.sub(" ", text)
-    text = text.strip(" ")
-    return unicodedata.normalize("NFC", text) if len(text) <= _SHORT else _compose(text)
+    return _compose(text.strip(" "))
 
 
 def normalize_monolingual(text: str, lowercase: bool = False) -> str:
@@ -32,7 +30,7 @@ def normalize_monolingual(text: str, lowercase: bool = False) -> str:
 
 def _compose(text: str) -> str:
     """Return NFC. Python sorts a letter's accents in quadratic time, so a long run of them is sorted here first."""
-    if len(text) > _SHORT and not text.isascii():
+    if len(text) > 1000 and not text.isascii():
         text = _MAYBE_ACCENTS.sub(_sort_accents, text)
     return unicodedata.normalize("NFC", text)
 

@@ -107,10 +107,8 @@ def _repair_weights(folder: RunFolder, checkpoints: Checkpoints, newest: Checkpo
     elif progress.best and (original := checkpoints.open(progress.best.step)):
         source = original.path
         best = model_folder.read_model(source)
-        best = replace(
-            best, shortlist=read_shortlist(folder.model, best.network)
-        )  # It was fitted to these very weights.
-        model_folder.write_model(folder.model, best, progress.best.as_metadata())
+        shortlist = read_shortlist(folder.model, best.network)  # It was fitted to these very weights.
+        model_folder.write_model(folder.model, replace(best, shortlist=shortlist), progress.best.as_metadata())
     else:
         source = newest.path
         model_folder.write_model(folder.model, loaded)
