@@ -1,7 +1,10 @@
 """Building a graph, running it, differentiating it and training it."""
 
+import ast
 import gc
 import os
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import numpy as np
@@ -166,9 +169,8 @@ def test_a_run_that_lacks_a_feed_changes_nothing():
     assert g.run(["W"]) == [2]
 
 
-def test_memory_is_flat_without_the_cycle_collector():
-    """S2S_ROUNDS=10000 runs this at full length."""
-    rounds, images = int(os.environ.get("S2S_ROUNDS", 500)), np.ones((2, 32, 32, 3), np.float32)
+def memory_before_and_after(rounds):
+    images = np.ones((2, 32, 32, 3), np.float32)
 
     def repeat(count):
         for _ in range(count):
@@ -181,10 +183,15 @@ def test_memory_is_flat_without_the_cycle_collector():
 
     gc.collect()
     gc.disable()
-    try:
-        before, after = repeat(100), repeat(rounds)
-    finally:
-        gc.enable()
+    return repeat(max(100, rounds // 10)), repeat(rounds)
+
+
+def test_memory_is_flat_without_the_cycle_collector():
+    """S2S_ROUNDS=10000 runs this at full length. It has a process of its own, in which no other test has run."""
+    rounds = int(os.environ.get("S2S_ROUNDS", 500))
+    code = f"import runpy; print(runpy.run_path({__file__!r})['memory_before_and_after']({rounds}))"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    before, after = ast.literal_eval(subprocess.check_output([sys.executable, "-c", code], env=environment, text=True))
     print(f"{before[0] / 1e6:.1f} MB, then {after[0] / before[0] - 1:+.2%} in {rounds} rounds")
     assert after[0] < 1.02 * before[0]
     assert after[1] < before[1] + rounds / 2
