@@ -9,6 +9,7 @@ import numpy as np
 from seq2seq import kernels
 from seq2seq.errors import InputError
 from seq2seq.kernels import Array, Ids
+from seq2seq.kernels.workers import stop_if_abandoned
 from seq2seq.search.decoding import Decoding, Hypothesis
 from seq2seq.search.logits_mask import LogitsMask, repeating_tokens
 
@@ -76,6 +77,7 @@ def sample_search(
     log_probs, blank = np.zeros(len(live)), np.ones(len(live), bool)
     tokens = None
     while len(live):
+        stop_if_abandoned()
         logits, length = kernels.to_host(decoding.step(tokens)), prefixes.shape[1]
         _require_finite(logits)
         mask_of_row = logits_mask.choose_masks(blank, limits[live] - length)

@@ -1,5 +1,7 @@
 """Sampling, on a made-up model whose distribution is known and on real networks."""
 
+import threading
+import time
 from collections import Counter
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 from helpers import random_sentences, small_network
 from seq2seq.data.batch import Batch, PackedSequences
+from seq2seq.kernels.workers import Workers
 from seq2seq.models.ensemble import Ensemble
 from seq2seq.search.beam import Beam, beam_search
 from seq2seq.search.logits_mask import LogitsMask
@@ -123,3 +126,32 @@ def test_a_network_scores_its_samples_as_it_does_in_one_pass(decoders):
         PackedSequences.of([[*one.tokens, EOS] for one in samples]),
     )
     assert [one.log_prob for one in samples] == pytest.approx(model.log_probs(batch), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda table: sample_search(table, MASK, [3000], PLAIN, [(0,)]),
+        lambda table: beam_search(table, MASK, [3000], Beam(2)),
+    ],
+    ids=["sampling", "beam"],
+)
+def test_ctrl_c_in_one_thread_ends_the_search_of_another(search):
+    under_way, steps = threading.Event(), []
+
+    class Endless(Table):
+        def step(self, tokens):
+            steps.append(tokens)
+            under_way.set()
+            time.sleep(0.01)
+            return super().step(tokens)
+
+    def task(n):
+        if n:
+            under_way.wait(30)
+            raise KeyboardInterrupt
+        search(Endless([0], lean=3))
+
+    with pytest.raises(KeyboardInterrupt):
+        Workers(2).map(task, range(2))
+    assert 0 < len(steps) < 3000
