@@ -1,7 +1,7 @@
 """Tune a model's beam search on its validation set, at the end of training.
 
 A model that has seen little text ends its outputs too soon, and repeats itself. The options are tried one after
-another, and one is kept only if its gain is too large to be chance.
+another, and one is kept only if its gain is too large to be chance, or if it corrects the outputs' length.
 """
 
 import time
@@ -29,13 +29,24 @@ class Trial(NamedTuple):
     sentence_chrf: Array
     chrf: float
     bleu: float
-    length_ratio: float
+    length_ratio: float  # in characters
+    word_ratio: float  # the same in words, as BLEU counts them
 
     def beats(self, other: "Trial") -> bool:
         """A longer output alone can raise chrF, so where BLEU tells outputs apart, it must not fall."""
         gains = self.sentence_chrf - other.sentence_chrf
         is_significant = gains.mean() * np.sqrt(len(gains)) > _MIN_Z_SCORE * gains.std()
-        return bool(is_significant) and (other.bleu < MIN_TELLING_BLEU or self.bleu >= other.bleu)
+        if other.bleu < MIN_TELLING_BLEU:
+            return bool(is_significant)
+        return self.bleu >= other.bleu and (bool(is_significant) or self._corrects_length_of(other))
+
+    def _corrects_length_of(self, other: "Trial") -> bool:
+        """The best length penalty is the one that gives the references' length (Murray and Chiang, 2018).
+
+        A few hundred pairs show that length well, though they are too few to prove a gain of half a point.
+        """
+        has_other_penalty = self.defaults.length_penalty != other.defaults.length_penalty
+        return has_other_penalty and abs(self.word_ratio - 1) < abs(other.word_ratio - 1)
 
 
 def tune_search(
@@ -49,24 +60,22 @@ def tune_search(
         options = DecodingOptions(batch_tokens=batch_tokens, **defaults.model_dump(include=set(TUNED)))
         outputs = [result.text for result in translator.translate(sources, options)]
         by_sentence = [chrf.sentence_score(one, [target]).score for one, target in zip(outputs, targets, strict=True)]
-        total_chrf, bleu = (metric.corpus_score(outputs, None).score for metric in (metrics.chrf, metrics.bleu))
+        total_chrf, bleu = (metric.corpus_score(outputs, None) for metric in (metrics.chrf, metrics.bleu))
         length_ratio = sum(map(len, outputs)) / max(1, sum(map(len, targets)))
-        return Trial(defaults, np.array(by_sentence), total_chrf, bleu, length_ratio)
+        return Trial(defaults, np.array(by_sentence), total_chrf.score, bleu.score, length_ratio, bleu.ratio)
 
     start = time.monotonic()
     usual = best = attempt(SearchDefaults(target_lang=profile.target_lang if profile.target_langs else None))
     last_start = start + seconds - 1.5 * (time.monotonic() - start)
 
-    changes: list[dict[str, float]] = [
-        {"length_penalty": 2.0 if usual.length_ratio < 1 else 0.6},
-        {"no_repeat_ngram": 3},
-    ]
     if usual.length_ratio < _TOO_SHORT:  # The model would fill the length with repeats, so those are blocked too.
         ratio = _token_ratio(scoring.encode_pairs(translator.loaded, sources, targets))
-        lower, higher = (
-            {"min_length_ratio": round(share * ratio, 2), "no_repeat_ngram": 3} for share in _LENGTH_SHARES
-        )
-        changes = [lower, higher, {"no_repeat_ngram": 2}, *changes]
+        changes = [{"min_length_ratio": round(share * ratio, 2), "no_repeat_ngram": 3} for share in _LENGTH_SHARES]
+        changes += [{"no_repeat_ngram": 2}, {"length_penalty": 2.0}]
+    else:
+        is_short = (usual.length_ratio if usual.bleu < MIN_TELLING_BLEU else usual.word_ratio) < 1
+        changes = [{"length_penalty": penalty} for penalty in ((1.4, 2.0) if is_short else (0.6,))]
+    changes.append({"no_repeat_ngram": 3})
     for change in changes:
         defaults = best.defaults.model_copy(update=change)
         if defaults != best.defaults and time.monotonic() < last_start and (trial := attempt(defaults)).beats(best):

@@ -27,7 +27,7 @@ _LOGGED_CHARACTERS = 200  # of a sample's text, in the log
 _RECORDED_CHARACTERS = 5000  # and in metrics.jsonl
 _MIN_RANKING_PAIRS = 50
 _CALIBRATION_PAIRS, _MIN_CALIBRATION_PAIRS = 600, 100
-_TUNING_PAIRS, _MIN_TUNING_PAIRS = 400, 50  # of each language
+_TUNING_PAIRS, _MIN_TUNING_PAIRS = 1000, 50  # of each language
 _FEWEST_TO_CALIBRATE = 10  # Fewer pairs say less of a model than the default calibration does.
 _BEAM_COST = 2  # A search with a beam takes about so many times as long as a validation.
 

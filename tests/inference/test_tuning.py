@@ -1,0 +1,32 @@
+"""Which change of the search's options is kept."""
+
+import numpy as np
+import pytest
+
+from seq2seq.inference.tuning import Trial
+from seq2seq.storage.search_defaults import SearchDefaults
+
+CHRF = np.random.default_rng(0).uniform(30, 70, 400)
+NOISE = np.tile([-3, 3], 200)
+
+
+def trial(bleu, ratio, chrf_gain=0.0, noise=NOISE, **options):
+    return Trial(SearchDefaults(**options), CHRF + noise + chrf_gain, 50 + chrf_gain, bleu, ratio, ratio)
+
+
+@pytest.mark.parametrize(
+    ("usual", "changed", "is_kept"),
+    [
+        ((40, 1.02), trial(40.4, 1.005, chrf_gain=-0.1, length_penalty=0.6), True),
+        ((40, 0.98), trial(40.1, 0.998, length_penalty=1.4), True),
+        ((40, 1.02), trial(39.9, 1.005, length_penalty=0.6), False),  # BLEU falls.
+        ((40, 0.995), trial(40.1, 1.02, length_penalty=1.4), False),  # The length overshoots.
+        ((40, 1.02), trial(40.1, 1.01, no_repeat_ngram=3), False),  # A ban has to prove its gain.
+        ((40, 1.02), trial(40.1, 1.03, chrf_gain=1, no_repeat_ngram=3), True),
+        ((40, 0.98), trial(39, 1.1, chrf_gain=1, length_penalty=2), False),
+        ((1, 1.02), trial(1.2, 1.0, length_penalty=0.6), False),  # So low a BLEU says nothing.
+        ((1, 0.8), trial(0.9, 1.0, chrf_gain=1, length_penalty=2), True),
+    ],
+)
+def test_a_change_is_kept_for_a_clear_gain_or_for_the_right_length(usual, changed, is_kept):
+    assert changed.beats(trial(*usual, noise=0)) == is_kept
