@@ -212,6 +212,7 @@ class TrainSettings(Section):
     learning_rate: Amount = 0.006
     betas: tuple[Share, Share] = (0.9, 0.98)
     weight_decay: Amount = 0.1
+    embedding_decay: Amount | None = None  # the weight decay of embeddings; None means weight_decay
     schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = "linear"
     warmup_steps: Whole = 300
     schedule_start: Whole = 0

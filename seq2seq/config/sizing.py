@@ -14,6 +14,7 @@ SIZES = ("encoder_layers", "decoder_layers", "dim", "ffn_dim", "heads")
 BY_SPEED = {  # the settings whose automatic values depend on train.speed
     *(f"model.{name}" for name in (*SIZES, "members", "dropout")),
     *(f"train.{name}" for name in ("batch_tokens", "warmup_steps", "learning_rate", "r_drop", "lora_rank")),
+    "train.embedding_decay",
 }
 
 _CANDIDATES = [  # from small to large, with the values in the order of SIZES
@@ -36,6 +37,7 @@ _ALIGNED_TOKENS = 1_500_000  # The table of likely translations is learnt from a
 _OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a fiftieth of this.
 
 _SAMPLED_TOKENS, _MIN_VOCAB_FOR_SAMPLING = 400, 4000
+_DECAY_PER_EPOCH, _MAX_EMBEDDING_DECAY = 2.5, 1.0  # The former is rate × decay × steps, at the peak rate.
 _USUAL_CANDIDATES = 2200  # A sampled softmax costs about as much as a whole one over so many tokens.
 
 LORA_RATE = 0.0015
@@ -120,6 +122,8 @@ def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, 
     tokens, chosen["train.warmup_steps"] = _length_and_warmup(train, {**chosen, **given}, corpus, tokens_in_time)
     if not train.init_from:
         chosen["train.learning_rate"] = learning_rate(train.optimizer, model["dim"])
+        if chosen.get("train.lexical_start") and "train.weight_decay" not in given:
+            chosen |= _embedding_decay(train, {**chosen, **given}, corpus)
     if tokens_in_time and not train.init_from:
         epochs = tokens / corpus.epoch_tokens
         chosen["model.dropout"] = _dropout(epochs)
@@ -220,14 +224,30 @@ def _model_with(settings: Settings, given: Mapping[str, Any], chosen: Tree) -> T
     return settings.model.model_dump() | sizes
 
 
+def _tokens_per_step(train: TrainSettings, in_force: Mapping[str, Any], corpus: CorpusStatistics) -> float:
+    batch_tokens: float = in_force["train.batch_tokens"]
+    if train.batch_sentences:
+        batch_tokens = train.batch_sentences * corpus.target_tokens / corpus.examples
+    return min(batch_tokens, corpus.epoch_tokens)
+
+
+def _embedding_decay(train: TrainSettings, in_force: Mapping[str, Any], corpus: CorpusStatistics) -> Tree:
+    """Let an update of an embedding fade before its pair comes again, or rare tokens learn their sentences by heart.
+
+    Such a model lags while the rate is high, so the rate has to fall to zero.
+    """
+    if train.optimizer != "muon" or not train.decays_to_zero:
+        return {}
+    rate_per_epoch = in_force["train.learning_rate"] * corpus.epoch_tokens / _tokens_per_step(train, in_force, corpus)
+    decay = round(min(_DECAY_PER_EPOCH / rate_per_epoch, _MAX_EMBEDDING_DECAY), 2) if rate_per_epoch else 0
+    return {"train.embedding_decay": decay} if decay > train.weight_decay else {}
+
+
 def _length_and_warmup(
     train: TrainSettings, in_force: Mapping[str, Any], corpus: CorpusStatistics, tokens_in_time: float | None
 ) -> tuple[float, int]:
     """Return how many target tokens the run will see, and its steps of warm-up."""
-    batch_tokens = in_force["train.batch_tokens"]
-    if train.batch_sentences:
-        batch_tokens = train.batch_sentences * corpus.target_tokens / corpus.examples
-    tokens_per_step = min(batch_tokens, corpus.epoch_tokens)
+    tokens_per_step = _tokens_per_step(train, in_force, corpus)
     tokens = min(
         tokens_in_time or math.inf,
         (train.max_epochs or math.inf) * corpus.epoch_tokens,

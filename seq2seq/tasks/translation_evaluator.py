@@ -118,8 +118,10 @@ class TranslationEvaluator:
                 continue
             found.append(tuned.defaults)
             log.info(
-                "%s. Its default is now %s, which takes chrF from %.1f to %.1f and the length ratio from %.2f to %.2f.",
-                *(what, as_flags(tuned.defaults), usual.chrf, tuned.chrf, usual.length_ratio, tuned.length_ratio),
+                "%s. Its default is now %s: BLEU %.1f → %.1f, chrF %.1f → %.1f, "
+                "and the outputs have %.1f%% of the references' characters instead of %.1f%%.",
+                *(what, as_flags(tuned.defaults), usual.bleu, tuned.bleu, usual.chrf, tuned.chrf),
+                *(100 * tuned.length_ratio, 100 * usual.length_ratio),
             )
         return tuple(found)
 

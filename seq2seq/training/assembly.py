@@ -209,6 +209,8 @@ def _log_recipe(settings: Settings) -> None:
         f"batches of {batch}",
         f"dropout {settings.model.dropout:g}",
     ]
+    if train.embedding_decay:
+        parts.append(f"embedding decay {train.embedding_decay:g}")
     if train.lora_rank:
         parts.append(f"LoRA of rank {train.lora_rank}")
     if train.r_drop:

@@ -17,6 +17,8 @@ from seq2seq.optim.sharded import ShardedUpdate
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.training import freezing, low_rank
 
+_RULES: dict[str, type[UpdateRule]] = {"sgd": SGDRule, "adam": AdamRule, "muon": MuonRule}
+
 
 class TrainState:
     """`network` is what the optimizer updates, and `loaded` is the model that is validated and saved.
@@ -84,9 +86,7 @@ class TrainState:
 
 
 def _update_rule(train: TrainSettings, parameters: Sequence[Variable], tables: Sequence[Variable]) -> UpdateRule:
-    hyperparameters = Hyperparameters(train.weight_decay, train.clip_norm, train.clip_value, train.betas)
-    if train.optimizer == "sgd":
-        return SGDRule(parameters, hyperparameters)
-    if train.optimizer == "adam":
-        return AdamRule(parameters, hyperparameters)
-    return MuonRule(parameters, hyperparameters, tables)
+    hyperparameters = Hyperparameters(
+        train.weight_decay, train.clip_norm, train.clip_value, train.betas, embedding_decay=train.embedding_decay
+    )
+    return _RULES[train.optimizer](parameters, hyperparameters, tables)

@@ -50,6 +50,24 @@ def test_regularisation_grows_with_the_epochs():
     assert long.train.batch_tokens < FEW_SENTENCES.target_tokens / 10
 
 
+def test_embeddings_decay_faster_the_sooner_a_pair_comes_again():
+    def decay(tokens, **more):
+        corpus = SENTENCES._replace(target_tokens=tokens, has_joint_subwords=True)
+        return fitted(corpus, "10m", train__batch_tokens=1000, **more).train.embedding_decay
+
+    assert [decay(tokens) for tokens in (50_000, 500_000, 1_000_000, 10_000_000)] == [1, 0.5, 0.25, None]
+    assert decay(500_000, train__learning_rate=0.02) == 0.25
+    assert decay(500_000, train__embedding_decay=0) == 0
+    for other in (
+        {"train__weight_decay": 0},
+        {"train__learning_rate": 0},
+        {"train__schedule": "constant"},
+        {"train__optimizer": "adam"},
+        {"model__vectors": {"source": "words.vec"}},
+    ):
+        assert decay(500_000, **other) is None
+
+
 def test_what_is_given_is_kept_and_the_rest_suits_it():
     for dim, heads, time in itertools.product((12, 128, 200, 400, 600, 1024), (None, 2), ("1s", "100h")):
         settings = fitted(SENTENCES, time, model__dim=dim, **({"model__heads": heads} if heads else {}))

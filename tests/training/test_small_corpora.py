@@ -264,3 +264,16 @@ def test_seeds_that_were_sized_for_other_speeds_get_a_warning(tmp_path):
         saved = yaml.safe_load((run / "config.yaml").read_bytes())
         (run / "config.yaml").write_text(yaml.safe_dump(changed(saved, model__dropout=dropout)))
     assert "they differ in model.dropout" in s2s("compare", *runs, "--data", tmp_path / "valid.tsv").stderr
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adam", "sgd"])
+def test_the_embedding_decay_shrinks_the_embeddings_alone(tmp_path, optimizer):
+    def weights(name, **more):
+        settings = {"train__optimizer": optimizer, "train__learning_rate": 0.01, "train__weight_decay": 0.1, **more}
+        config = toy_config(tmp_path, train__max_steps=1, train__warmup_steps=1, **settings)
+        network = read_model(seq2seq.train(changed(config, output=tmp_path / name)).path / "model").network
+        return {name: (one.is_table, one.numpy()) for name, one in network.parameters().items()}
+
+    start, usual = weights("start", train__learning_rate=0), weights("usual")
+    for name, (is_table, values) in weights("decayed", train__embedding_decay=5.1).items():
+        np.testing.assert_allclose(values, usual[name][1] - 0.05 * is_table * start[name][1], atol=1e-6)
