@@ -9,7 +9,7 @@ train:
   r_drop: 1
   batch_tokens: 3072
   learning_rate: 0.012
-  weight_decay: 0.1
+  embedding_decay: 0.1  # R-Drop and the dropout are this recipe's guard against learning by heart.
   precision: bfloat16
   max_epochs: 30
   max_time: 58m

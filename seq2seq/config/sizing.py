@@ -234,9 +234,9 @@ def _tokens_per_step(train: TrainSettings, in_force: Mapping[str, Any], corpus: 
 def _embedding_decay(train: TrainSettings, in_force: Mapping[str, Any], corpus: CorpusStatistics) -> Tree:
     """Let an update of an embedding fade before its pair comes again, or rare tokens learn their sentences by heart.
 
-    Such a model lags while the rate is high, so the rate has to fall to zero.
+    Such a model lags while the rate is high, so the run has to go on until the rate is zero.
     """
-    if train.optimizer != "muon" or not train.decays_to_zero:
+    if train.optimizer != "muon" or not train.decays_to_zero or train.patience:
         return {}
     rate_per_epoch = in_force["train.learning_rate"] * corpus.epoch_tokens / _tokens_per_step(train, in_force, corpus)
     decay = round(min(_DECAY_PER_EPOCH / rate_per_epoch, _MAX_EMBEDDING_DECAY), 2) if rate_per_epoch else 0

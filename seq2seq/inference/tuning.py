@@ -21,6 +21,7 @@ from seq2seq.storage.search_defaults import SearchDefaults
 MAX_SEARCHES = 6
 _MIN_Z_SCORE = 2  # of the sentences' mean gain in chrF
 _TOO_SHORT = 0.92  # the outputs' length over the references', in characters
+_PAIRS_FOR_LENGTH, _MIN_CORRECTION = 200, 0.002  # The latter is a share of the references' words.
 _LENGTH_SHARES = (0.7, 0.9)  # A minimum length is tried at these shares of the references' usual length.
 
 
@@ -41,12 +42,13 @@ class Trial(NamedTuple):
         return self.bleu >= other.bleu and (bool(is_significant) or self._corrects_length_of(other))
 
     def _corrects_length_of(self, other: "Trial") -> bool:
-        """The best length penalty is the one that gives the references' length (Murray and Chiang, 2018).
+        """The best length penalty gives the references' length, but chrF favours longer outputs than that.
 
         A few hundred pairs show that length well, though they are too few to prove a gain of half a point.
         """
-        has_other_penalty = self.defaults.length_penalty != other.defaults.length_penalty
-        return has_other_penalty and abs(self.word_ratio - 1) < abs(other.word_ratio - 1)
+        if self.defaults.length_penalty == other.defaults.length_penalty or len(self.sentence_chrf) < _PAIRS_FOR_LENGTH:
+            return False
+        return abs(other.word_ratio - 1) - abs(self.word_ratio - 1) >= _MIN_CORRECTION
 
 
 def tune_search(

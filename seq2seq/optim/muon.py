@@ -25,8 +25,8 @@ class MuonRule(AdamRule):
     def __init__(
         self, variables: Sequence[Variable], hyperparameters: Hyperparameters, embeddings: Iterable[Variable] = ()
     ) -> None:
-        super().__init__(variables, hyperparameters, embeddings)
-        matrices = {variable for variable in variables if len(variable.shape) == 2} - self._embeddings
+        super().__init__(variables, hyperparameters)
+        matrices = {variable for variable in variables if len(variable.shape) == 2} - set(embeddings)
         means = zip(variables, self.layout.views(self._mean), strict=True)
         # The elements of an orthogonal matrix have a root mean square of 1 / sqrt(its longer side).
         self._matrices = {one: (mean, _STEP_RMS * math.sqrt(max(one.shape))) for one, mean in means if one in matrices}

@@ -6,7 +6,7 @@ rules through `ShardedUpdate`, and a user's program through the public classes i
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Hyperparameters(NamedTuple):
     clip_value: float | None = None  # the largest absolute value of one of its elements
     betas: tuple[float, float] = (0.9, 0.999)  # SGD ignores these two
     epsilon: float = 1e-8
-    embedding_decay: float | None = None  # the weight decay of embeddings, if it is not `weight_decay`
+    own_decays: Mapping[Variable, float] = {}  # These take the place of `weight_decay`.
 
 
 class UpdateRule(ABC):
@@ -33,11 +33,8 @@ class UpdateRule(ABC):
 
     name: ClassVar[str]
 
-    def __init__(
-        self, variables: Sequence[Variable], hyperparameters: Hyperparameters, embeddings: Iterable[Variable] = ()
-    ) -> None:
+    def __init__(self, variables: Sequence[Variable], hyperparameters: Hyperparameters) -> None:
         self.layout = FlatLayout(variables)
-        self._embeddings = set(embeddings)
         self.steps = 0
         self._hyperparameters = hyperparameters
         self._clip_value = hyperparameters.clip_value or math.inf
@@ -64,9 +61,7 @@ class UpdateRule(ABC):
 
     def _decay_factor(self, variable: Variable, learning_rate: float) -> float:
         """Return what decoupled weight decay multiplies the variable by. Vectors (gains and biases) do not decay."""
-        decay = self._hyperparameters.embedding_decay
-        if decay is None or variable not in self._embeddings:
-            decay = self._hyperparameters.weight_decay
+        decay = self._hyperparameters.own_decays.get(variable, self._hyperparameters.weight_decay)
         return 1 - learning_rate * decay if decay and len(variable.shape) > 1 else 1.0
 
     def _scale_and_clip(self, gradient: Array, scale: float) -> None:
@@ -95,10 +90,8 @@ class AdamRule(UpdateRule):
 
     name = "Adam"
 
-    def __init__(
-        self, variables: Sequence[Variable], hyperparameters: Hyperparameters, embeddings: Iterable[Variable] = ()
-    ) -> None:
-        super().__init__(variables, hyperparameters, embeddings)
+    def __init__(self, variables: Sequence[Variable], hyperparameters: Hyperparameters) -> None:
+        super().__init__(variables, hyperparameters)
         self._mean = self.layout.zeros()
         self._variance = self.layout.zeros()
 

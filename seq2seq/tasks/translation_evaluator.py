@@ -118,10 +118,9 @@ class TranslationEvaluator:
                 continue
             found.append(tuned.defaults)
             log.info(
-                "%s. Its default is now %s: BLEU %.1f → %.1f, chrF %.1f → %.1f, "
-                "and the outputs have %.1f%% of the references' characters instead of %.1f%%.",
+                "%s. Its default is now %s: BLEU %.1f → %.1f, chrF %.1f → %.1f, length ratio %.3f → %.3f.",
                 *(what, as_flags(tuned.defaults), usual.bleu, tuned.bleu, usual.chrf, tuned.chrf),
-                *(100 * tuned.length_ratio, 100 * usual.length_ratio),
+                *(usual.word_ratio, tuned.word_ratio),
             )
         return tuple(found)
 

@@ -209,7 +209,7 @@ def _log_recipe(settings: Settings) -> None:
         f"batches of {batch}",
         f"dropout {settings.model.dropout:g}",
     ]
-    if train.embedding_decay:
+    if train.embedding_decay is not None and not train.lora_rank:
         parts.append(f"embedding decay {train.embedding_decay:g}")
     if train.lora_rank:
         parts.append(f"LoRA of rank {train.lora_rank}")

@@ -1,7 +1,7 @@
 """Everything that a training step changes: the weights, the optimizer's state, and the average of the weights."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from seq2seq import kernels
@@ -9,6 +9,7 @@ from seq2seq.autodiff import Variable
 from seq2seq.autodiff.tensor import array_of
 from seq2seq.config.settings import Settings, TrainSettings
 from seq2seq.kernels import Array, Workers
+from seq2seq.nn.network import Network
 from seq2seq.optim.adapters import Adapter, LastRows
 from seq2seq.optim.ema import EMA
 from seq2seq.optim.muon import MuonRule
@@ -16,8 +17,6 @@ from seq2seq.optim.rules import AdamRule, Hyperparameters, SGDRule, UpdateRule
 from seq2seq.optim.sharded import ShardedUpdate
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.training import freezing, low_rank
-
-_RULES: dict[str, type[UpdateRule]] = {"sgd": SGDRule, "adam": AdamRule, "muon": MuonRule}
 
 
 class TrainState:
@@ -48,7 +47,7 @@ class TrainState:
             averages = self.loaded.network.parameters()
             trainable_averages = [averages[name] for name in self._trainable]
             self._ema = EMA(self._trainable.values(), trainable_averages, train.average_steps, workers)
-        self._rule = _update_rule(train, list(self._optimized.values()), tables)
+        self._rule = _update_rule(train, self.network, list(self._optimized.values()), tables)
         self.update = ShardedUpdate(self._rule, workers, train.precision == "bfloat16", list(self._adapters.values()))
 
     @property
@@ -85,8 +84,22 @@ class TrainState:
         return low_rank.summary(self._adapters) if self._adapters else freezing.summary(self.network, self._trainable)
 
 
-def _update_rule(train: TrainSettings, parameters: Sequence[Variable], tables: Sequence[Variable]) -> UpdateRule:
+def _token_tables(network: Network) -> Iterator[Variable]:
+    """Yield the weights that have a row for each token. Tables of positions are not among them."""
+    for part in network.independent_parts():
+        yield from (embedding.weight for embedding in part.embeddings().values())
+        yield part.output
+
+
+def _update_rule(
+    train: TrainSettings, network: Network, parameters: Sequence[Variable], tables: Sequence[Variable]
+) -> UpdateRule:
+    decays = {} if train.embedding_decay is None else dict.fromkeys(_token_tables(network), train.embedding_decay)
     hyperparameters = Hyperparameters(
-        train.weight_decay, train.clip_norm, train.clip_value, train.betas, embedding_decay=train.embedding_decay
+        train.weight_decay, train.clip_norm, train.clip_value, train.betas, own_decays=decays
     )
-    return _RULES[train.optimizer](parameters, hyperparameters, tables)
+    if train.optimizer == "sgd":
+        return SGDRule(parameters, hyperparameters)
+    if train.optimizer == "adam":
+        return AdamRule(parameters, hyperparameters)
+    return MuonRule(parameters, hyperparameters, tables)

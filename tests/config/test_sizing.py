@@ -62,6 +62,8 @@ def test_embeddings_decay_faster_the_sooner_a_pair_comes_again():
         {"train__weight_decay": 0},
         {"train__learning_rate": 0},
         {"train__schedule": "constant"},
+        {"train__patience": 3},
+        {"train__init_from": "parent"},
         {"train__optimizer": "adam"},
         {"model__vectors": {"source": "words.vec"}},
     ):

@@ -11,7 +11,7 @@ NOISE = np.tile([-3, 3], 200)
 
 
 def trial(bleu, ratio, chrf_gain=0.0, noise=NOISE, **options):
-    return Trial(SearchDefaults(**options), CHRF + noise + chrf_gain, 50 + chrf_gain, bleu, ratio, ratio)
+    return Trial(SearchDefaults(**options), CHRF + noise + chrf_gain, 50 + chrf_gain, bleu, 0.95, ratio)
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,7 @@ def trial(bleu, ratio, chrf_gain=0.0, noise=NOISE, **options):
         ((40, 1.02), trial(40.4, 1.005, chrf_gain=-0.1, length_penalty=0.6), True),
         ((40, 0.98), trial(40.1, 0.998, length_penalty=1.4), True),
         ((40, 1.02), trial(39.9, 1.005, length_penalty=0.6), False),  # BLEU falls.
+        ((40, 0.998), trial(40, 1.001, length_penalty=1.4), False),  # Next to nothing changes.
         ((40, 0.995), trial(40.1, 1.02, length_penalty=1.4), False),  # The length overshoots.
         ((40, 1.02), trial(40.1, 1.01, no_repeat_ngram=3), False),  # A ban has to prove its gain.
         ((40, 1.02), trial(40.1, 1.03, chrf_gain=1, no_repeat_ngram=3), True),
@@ -30,3 +31,9 @@ def trial(bleu, ratio, chrf_gain=0.0, noise=NOISE, **options):
 )
 def test_a_change_is_kept_for_a_clear_gain_or_for_the_right_length(usual, changed, is_kept):
     assert changed.beats(trial(*usual, noise=0)) == is_kept
+
+
+def test_a_few_pairs_do_not_show_the_right_length():
+    usual, shorter = trial(40, 1.05, noise=0), trial(41, 1.0, length_penalty=0.6)
+    assert shorter.beats(usual)
+    assert not shorter._replace(sentence_chrf=shorter.sentence_chrf[:50]).beats(usual._replace(sentence_chrf=CHRF[:50]))

@@ -270,10 +270,13 @@ def test_seeds_that_were_sized_for_other_speeds_get_a_warning(tmp_path):
 def test_the_embedding_decay_shrinks_the_embeddings_alone(tmp_path, optimizer):
     def weights(name, **more):
         settings = {"train__optimizer": optimizer, "train__learning_rate": 0.01, "train__weight_decay": 0.1, **more}
-        config = toy_config(tmp_path, train__max_steps=1, train__warmup_steps=1, **settings)
+        config = toy_config(
+            tmp_path, train__max_steps=1, train__warmup_steps=1, model__positions="relative", **settings
+        )
         network = read_model(seq2seq.train(changed(config, output=tmp_path / name)).path / "model").network
-        return {name: (one.is_table, one.numpy()) for name, one in network.parameters().items()}
+        return {name: one.numpy() for name, one in network.parameters().items()}
 
     start, usual = weights("start", train__learning_rate=0), weights("usual")
-    for name, (is_table, values) in weights("decayed", train__embedding_decay=5.1).items():
-        np.testing.assert_allclose(values, usual[name][1] - 0.05 * is_table * start[name][1], atol=1e-6)
+    usual["embedding.weight"] = usual["embedding.weight"] - 0.01 * 5 * start["embedding.weight"]
+    for name, values in weights("decayed", train__embedding_decay=5.1).items():
+        np.testing.assert_allclose(values, usual[name], atol=1e-6, err_msg=name)
