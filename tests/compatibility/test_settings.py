@@ -1,6 +1,7 @@
 """Every config key of each release is still accepted, with each kind of value that it took."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ def stored(name):
     return [
         pytest.param(config, id=f"{release.name}, {title}")
         for release in RELEASES
+        if (release / name).exists()
         for title, config in yaml.safe_load((release / name).read_bytes()).items()
     ]
 
@@ -36,6 +38,7 @@ def _with_files(_among_samples):
     Path("a.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in [("en", "de"), *pairs]))
     Path("words.txt").write_text("one\ntwo\neins\nzwei\n")
     Path("a.vec").write_text("one 1 0\neins 0 1\n")
+    shutil.copytree(HERE.parent / "formats/v2-t5/adapted/model", "t5")
 
 
 def nested(settings):
@@ -67,7 +70,8 @@ def test_a_released_config_trains_with_its_settings_in_force(config):
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_the_stored_configs_have_every_key_that_the_release_wrote(release):
-    configs = yaml.safe_load((release / "settings.yaml").read_bytes()).values()
+    so_far = RELEASES[: RELEASES.index(release) + 1]  # A release stores only what it adds.
+    configs = [config for one in so_far for config in yaml.safe_load((one / "settings.yaml").read_bytes()).values()]
     given = [nested(settings) for config in configs for settings in config.values()]
     written = json.loads((release / "keys.json").read_bytes())["config.yaml"]
     assert written.keys() - {path for config in given for path, _ in key_types(config)} == set()

@@ -8,7 +8,7 @@ import pytest
 
 from compatibility.interface import HERE, MODULES
 
-LINES = [line for path in sorted(HERE.glob("*/python.txt")) for line in path.read_text().splitlines()]
+LINES = sorted({line for path in HERE.glob("*/python.txt") for line in path.read_text().splitlines()})
 BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 BY_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
