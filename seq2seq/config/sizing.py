@@ -33,11 +33,11 @@ _MIN_TOKENS_SEEN_PER_WEIGHT = 5
 _MAX_WEIGHTS_PER_CORPUS_TOKEN = 6
 _TARGET_STEPS = 8000
 _R_DROP_EPOCHS = 100  # From this many epochs on, it is worth running each batch twice.
+_DECAY_PER_EPOCH, _MAX_EMBEDDING_DECAY = 2.5, 1.0  # The former is rate × decay × steps, at the peak rate.
 _ALIGNED_TOKENS = 1_500_000  # The table of likely translations is learnt from at most so many.
 _OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a fiftieth of this.
 
 _SAMPLED_TOKENS, _MIN_VOCAB_FOR_SAMPLING = 400, 4000
-_DECAY_PER_EPOCH, _MAX_EMBEDDING_DECAY = 2.5, 1.0  # The former is rate × decay × steps, at the peak rate.
 _USUAL_CANDIDATES = 2200  # A sampled softmax costs about as much as a whole one over so many tokens.
 
 LORA_RATE = 0.0015

@@ -120,3 +120,12 @@ class Network(Module, ABC):
         logits = config.vocab_size // 2  # There is one row for each sentence, and a sentence has two tokens at least.
         cache = 20 * config.decoder_layers * config.dim  # An output may be a few times as long, and the cache doubles.
         return logits + cache + config.ffn_dim
+
+
+def token_tables(network: Network) -> dict[Parameter, str]:
+    """Return each weight that has a row for each token, with its side. One that both sides share is the target's."""
+    sides: dict[Parameter, str] = {}
+    for part in network.independent_parts():
+        sides |= {embedding.weight: side for side, embedding in part.embeddings().items()}
+        sides[part.output] = "target"
+    return sides

@@ -8,6 +8,7 @@ import numpy as np
 from seq2seq.data.tokenizers.t5 import T5Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.nn.module import Parameter
+from seq2seq.nn.network import token_tables
 from seq2seq.optim.adapters import Adapter, LastRows, LowRank
 from seq2seq.storage.loaded_model import LoadedModel
 
@@ -37,13 +38,10 @@ def summary(adapters: Mapping[str, Adapter]) -> str:
 
 def _first_new_rows(loaded: LoadedModel) -> dict[Parameter, int]:
     """Return the id of the first added token, for each table that has a row for each token."""
-    first: dict[Parameter, int] = {}
-    if loaded.text.original_tokens:
-        sizes = dict(zip(("source", "target"), loaded.text.original_tokens, strict=True))
-        for part in loaded.network.independent_parts():
-            first |= {embedding.weight: sizes[side] for side, embedding in part.embeddings().items()}
-            first[part.output] = sizes["target"]
-    return first
+    if not loaded.text.original_tokens:
+        return {}
+    sizes = dict(zip(("source", "target"), loaded.text.original_tokens, strict=True))
+    return {table: sizes[side] for table, side in token_tables(loaded.network).items()}
 
 
 def _started_well(loaded: LoadedModel, first: int) -> list[int]:

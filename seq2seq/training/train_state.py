@@ -1,7 +1,7 @@
 """Everything that a training step changes: the weights, the optimizer's state, and the average of the weights."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from seq2seq import kernels
@@ -9,7 +9,7 @@ from seq2seq.autodiff import Variable
 from seq2seq.autodiff.tensor import array_of
 from seq2seq.config.settings import Settings, TrainSettings
 from seq2seq.kernels import Array, Workers
-from seq2seq.nn.network import Network
+from seq2seq.nn.network import Network, token_tables
 from seq2seq.optim.adapters import Adapter, LastRows
 from seq2seq.optim.ema import EMA
 from seq2seq.optim.muon import MuonRule
@@ -84,17 +84,12 @@ class TrainState:
         return low_rank.summary(self._adapters) if self._adapters else freezing.summary(self.network, self._trainable)
 
 
-def _token_tables(network: Network) -> Iterator[Variable]:
-    """Yield the weights that have a row for each token. Tables of positions are not among them."""
-    for part in network.independent_parts():
-        yield from (embedding.weight for embedding in part.embeddings().values())
-        yield part.output
-
-
 def _update_rule(
     train: TrainSettings, network: Network, parameters: Sequence[Variable], tables: Sequence[Variable]
 ) -> UpdateRule:
-    decays = {} if train.embedding_decay is None else dict.fromkeys(_token_tables(network), train.embedding_decay)
+    decays: dict[Variable, float] = {}
+    if train.embedding_decay is not None:
+        decays = dict.fromkeys(token_tables(network), train.embedding_decay)
     hyperparameters = Hyperparameters(
         train.weight_decay, train.clip_norm, train.clip_value, train.betas, own_decays=decays
     )
