@@ -1,9 +1,12 @@
-"""Which change of the search's options is kept."""
+"""Which changes of the search's options are tried, and which are kept."""
+
+import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from seq2seq.inference.tuning import Trial
+from seq2seq.inference.tuning import Trial, tune_search
 from seq2seq.storage.search_defaults import SearchDefaults
 
 CHRF = np.random.default_rng(0).uniform(30, 70, 400)
@@ -37,3 +40,47 @@ def test_a_few_pairs_do_not_show_the_right_length():
     usual, shorter = trial(40, 1.05, noise=0), trial(41, 1.0, length_penalty=0.6)
     assert shorter.beats(usual)
     assert not shorter._replace(sentence_chrf=shorter.sentence_chrf[:50]).beats(usual._replace(sentence_chrf=CHRF[:50]))
+
+
+class Reciter:
+    """A translator whose outputs are the references, with as many words more or fewer as the length penalty says."""
+
+    loaded = SimpleNamespace(text=SimpleNamespace(target_langs=()))
+
+    def __init__(self, extra_words):
+        self.extra_words, self.searches = extra_words, []
+
+    def translate(self, sources, options):
+        self.searches.append((options.length_penalty, options.no_repeat_ngram))
+        length = 30 + self.extra_words[options.length_penalty]
+        return [SimpleNamespace(text=words(source, length)) for source in sources]
+
+
+def words(stem, count):
+    return " ".join(f"{stem}x{place}" for place in range(count))
+
+
+PAIRS = [(f"w{number}", words(f"w{number}", 30)) for number in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("extra_words", "tried", "kept"),
+    [
+        ({1: 2, 0.6: 0}, [(1, 0), (0.6, 0), (0.6, 3)], 0.6),
+        ({1: 0, 0.6: -1}, [(1, 0), (0.6, 0), (1, 3)], 1),
+        ({1: -2, 1.4: -1, 2: 0}, [(1, 0), (1.4, 0), (2, 0), (2, 3)], 2),
+        ({1: -2, 1.4: 0, 2: 3}, [(1, 0), (1.4, 0), (2, 0), (1.4, 3)], 1.4),
+    ],
+)
+def test_penalties_are_tried_on_the_side_that_corrects_the_length(extra_words, tried, kept):
+    translator = Reciter(extra_words)
+    usual, best = tune_search(translator, PAIRS, "13a", batch_tokens=1000, seconds=math.inf)
+    assert translator.searches == tried
+    assert (usual.defaults, best.defaults) == (SearchDefaults(), SearchDefaults(length_penalty=kept))
+
+
+def test_with_no_time_left_the_usual_search_is_the_only_one():
+    translator = Reciter({1: 2, 0.6: 0})
+    usual, best = tune_search(translator, PAIRS, "13a", batch_tokens=1000, seconds=0)
+    assert translator.searches == [(1, 0)]
+    assert best is usual
