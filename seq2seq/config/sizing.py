@@ -34,6 +34,8 @@ _MAX_WEIGHTS_PER_CORPUS_TOKEN = 6
 _TARGET_STEPS = 8000
 _R_DROP_EPOCHS = 100  # From this many epochs on, it is worth running each batch twice.
 _DECAY_PER_EPOCH, _MAX_EMBEDDING_DECAY = 2.5, 1.0  # The former is rate × decay × steps, at the peak rate.
+_EPOCHS_OF_FULL_DECAY = 20  # A longer run gets less decay, down to half at twice as many epochs.
+_STRONG_DECAY = 0.2  # From this embedding decay on, a run gets less dropout.
 _ALIGNED_TOKENS = 1_500_000  # The table of likely translations is learnt from at most so many.
 _OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a fiftieth of this.
 
@@ -115,18 +117,20 @@ def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, 
         chosen |= _largest_sizes(settings, given, corpus, budget)
     model = _model_with(settings, given, chosen)
 
-    # Without a time limit, the batch and the dropout do not depend on the run's length. So a run whose
+    # Without a time limit, the batch, the dropout and the decay do not depend on the run's length. So a run whose
     # max_steps is raised later equals one that had as many from the start.
     tokens_in_time = budget / cost(model, corpus).operations if train.max_time else None
     chosen["train.batch_tokens"] = _batch_tokens(tokens_in_time, corpus, threads)
     tokens, chosen["train.warmup_steps"] = _length_and_warmup(train, {**chosen, **given}, corpus, tokens_in_time)
+    epochs = tokens / corpus.epoch_tokens if tokens_in_time else None
     if not train.init_from:
         chosen["train.learning_rate"] = learning_rate(train.optimizer, model["dim"])
         if chosen.get("train.lexical_start") and "train.weight_decay" not in given:
-            chosen |= _embedding_decay(train, {**chosen, **given}, corpus)
-    if tokens_in_time and not train.init_from:
-        epochs = tokens / corpus.epoch_tokens
-        chosen["model.dropout"] = _dropout(epochs)
+            chosen |= _embedding_decay(train, {**chosen, **given}, corpus, epochs)
+    if epochs and not train.init_from:
+        # The decay does a part of the dropout's work, and both in full would keep the model from fitting its corpus.
+        decay = {**chosen, **given}.get("train.embedding_decay") or 0
+        chosen["model.dropout"] = _dropout(epochs / 2 if decay >= _STRONG_DECAY else epochs)
         if epochs >= _R_DROP_EPOCHS and "model.dropout" not in given:
             chosen["train.r_drop"] = 1.0
     if corpus.word_list:
@@ -231,15 +235,19 @@ def _tokens_per_step(train: TrainSettings, in_force: Mapping[str, Any], corpus: 
     return min(batch_tokens, corpus.epoch_tokens)
 
 
-def _embedding_decay(train: TrainSettings, in_force: Mapping[str, Any], corpus: CorpusStatistics) -> Tree:
+def _embedding_decay(
+    train: TrainSettings, in_force: Mapping[str, Any], corpus: CorpusStatistics, epochs: float | None
+) -> Tree:
     """Let an update of an embedding fade before its pair comes again, or rare tokens learn their sentences by heart.
 
-    Such a model lags while the rate is high, so the run has to go on until the rate is zero.
+    Such a model lags while the rate is high, so the run has to go on until the rate is zero. A run with time for many
+    `epochs` gets less decay, since it gets dropout too.
     """
     if train.optimizer != "muon" or not train.decays_to_zero or train.patience:
         return {}
     rate_per_epoch = in_force["train.learning_rate"] * corpus.epoch_tokens / _tokens_per_step(train, in_force, corpus)
-    decay = round(min(_DECAY_PER_EPOCH / rate_per_epoch, _MAX_EMBEDDING_DECAY), 2) if rate_per_epoch else 0
+    per_epoch = _DECAY_PER_EPOCH * (min(max(_EPOCHS_OF_FULL_DECAY / epochs, 0.5), 1) if epochs else 1)
+    decay = round(min(per_epoch / rate_per_epoch, _MAX_EMBEDDING_DECAY), 2) if rate_per_epoch else 0
     return {"train.embedding_decay": decay} if decay > train.weight_decay else {}
 
 

@@ -70,6 +70,28 @@ def test_embeddings_decay_faster_the_sooner_a_pair_comes_again():
         assert decay(500_000, **other) is None
 
 
+def fitted_for_epochs(epochs, time="100h", **more):
+    corpus = SENTENCES._replace(target_tokens=500_000, has_joint_subwords=True)
+    sizes = {"model__preset": "tiny", "train__batch_tokens": 1000, "train__learning_rate": 0.01}
+    return fitted(corpus, time, train__max_epochs=epochs, **sizes, **more)
+
+
+def test_the_embeddings_of_a_long_run_decay_less():
+    decays = [fitted_for_epochs(epochs).train.embedding_decay for epochs in (2, 20, 25, 40, 200)]
+    assert decays == [0.5, 0.5, 0.4, 0.25, 0.25]
+    assert fitted_for_epochs(None).train.embedding_decay == 0.25
+    assert fitted_for_epochs(200, time=None).train.embedding_decay == 0.5  # Its dropout does not grow either.
+
+
+def test_a_run_whose_embeddings_decay_has_less_dropout():
+    def dropouts(**more):
+        return [fitted_for_epochs(epochs, **more).model.dropout for epochs in (16, 32, 64)]
+
+    assert dropouts() == dropouts(train__embedding_decay=1) == [0, 0.1, 0.2]
+    assert dropouts(train__embedding_decay=0.1) == dropouts(train__patience=3) == [0.1, 0.2, 0.3]
+    assert dropouts(train__embedding_decay=0.1, train__weight_decay=0) == [0.1, 0.2, 0.3]
+
+
 def test_what_is_given_is_kept_and_the_rest_suits_it():
     for dim, heads, time in itertools.product((12, 128, 200, 400, 600, 1024), (None, 2), ("1s", "100h")):
         settings = fitted(SENTENCES, time, model__dim=dim, **({"model__heads": heads} if heads else {}))
