@@ -35,7 +35,7 @@ _TARGET_STEPS = 8000
 _R_DROP_EPOCHS = 100  # From this many epochs on, it is worth running each batch twice.
 _DECAY_PER_EPOCH, _MAX_EMBEDDING_DECAY = 2.5, 1.0  # The former is rate × decay × steps, at the peak rate.
 _EPOCHS_OF_FULL_DECAY = 20  # A longer run gets less decay, down to half at twice as many epochs.
-_STRONG_DECAY = 0.2  # From this embedding decay on, a run gets less dropout.
+_STRONG_DECAY = 0.2  # From this embedding decay on, a long run gets less dropout.
 _ALIGNED_TOKENS = 1_500_000  # The table of likely translations is learnt from at most so many.
 _OPERATIONS_PER_ALIGNED_TOKEN = 2e7  # Aligning a token takes as long as about a fiftieth of this.
 
@@ -128,9 +128,7 @@ def fit(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, 
         if chosen.get("train.lexical_start") and "train.weight_decay" not in given:
             chosen |= _embedding_decay(train, {**chosen, **given}, corpus, epochs)
     if epochs and not train.init_from:
-        # The decay does a part of the dropout's work, and both in full would keep the model from fitting its corpus.
-        decay = {**chosen, **given}.get("train.embedding_decay") or 0
-        chosen["model.dropout"] = _dropout(epochs / 2 if decay >= _STRONG_DECAY else epochs)
+        chosen["model.dropout"] = _dropout(epochs, {**chosen, **given}.get("train.embedding_decay") or 0)
         if epochs >= _R_DROP_EPOCHS and "model.dropout" not in given:
             chosen["train.r_drop"] = 1.0
     if corpus.word_list:
@@ -294,9 +292,15 @@ def _batch_tokens(tokens_in_time: float | None, corpus: CorpusStatistics, thread
     return max(256, min(wanted, for_corpus))
 
 
-def _dropout(epochs: float) -> float:
-    """Return 0.1 for each doubling of the epochs past 8, up to 0.3, rounded down to a multiple of 0.05."""
-    return int(min(max(2 * math.log2(epochs / 8), 0), 6)) / 20
+def _dropout(epochs: float, embedding_decay: float) -> float:
+    """Return 0.1 for each doubling of the epochs past 8, up to 0.3, rounded down to a multiple of 0.05.
+
+    With a strong decay the second doubling adds nothing, since both in full keep a model from fitting its corpus.
+    """
+    doublings = math.log2(epochs / 8)
+    if embedding_decay >= _STRONG_DECAY and doublings > 1:
+        doublings = max(1, doublings - 1)
+    return int(min(max(2 * doublings, 0), 6)) / 20
 
 
 def _largest_sizes(settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, budget: float) -> Tree:

@@ -83,13 +83,13 @@ def test_the_embeddings_of_a_long_run_decay_less():
     assert fitted_for_epochs(200, time=None).train.embedding_decay == 0.5  # Its dropout does not grow either.
 
 
-def test_a_run_whose_embeddings_decay_has_less_dropout():
+def test_a_long_run_whose_embeddings_decay_has_less_dropout():
     def dropouts(**more):
-        return [fitted_for_epochs(epochs, **more).model.dropout for epochs in (16, 32, 64)]
+        return [fitted_for_epochs(epochs, **more).model.dropout for epochs in (8, 16, 32, 64)]
 
-    assert dropouts() == dropouts(train__embedding_decay=1) == [0, 0.1, 0.2]
-    assert dropouts(train__embedding_decay=0.1) == dropouts(train__patience=3) == [0.1, 0.2, 0.3]
-    assert dropouts(train__embedding_decay=0.1, train__weight_decay=0) == [0.1, 0.2, 0.3]
+    assert dropouts() == dropouts(train__embedding_decay=1) == [0, 0.1, 0.1, 0.2]
+    assert dropouts(train__embedding_decay=0.1) == dropouts(train__patience=3) == [0, 0.1, 0.2, 0.3]
+    assert dropouts(train__embedding_decay=0.1, train__weight_decay=0) == [0, 0.1, 0.2, 0.3]
 
 
 def test_what_is_given_is_kept_and_the_rest_suits_it():
