@@ -32,14 +32,23 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+def one_file(flag: str, help: str, metavar: str = "FILE", default: str | None = None) -> Callable[[Command], Command]:
+    """Return an option for a file to read. If it is repeated, the last value holds, with a warning."""
+
+    def last(context: click.Context, option: click.Parameter, paths: tuple[str, ...]) -> str | None:
+        if len(set(paths)) > 1:
+            click.echo(f"Warning: {flag} takes one path, so only the last is read: {paths[-1]}", err=True)
+        return paths[-1] if paths else default
+
+    return click.option(flag, metavar=metavar, multiple=True, callback=last, help=help)
+
+
 def corpus(several_targets: bool = False) -> Callable[[Command], Command]:
     references = " Give it again for more references." if several_targets else ""
     return _together(
-        click.option("--source", metavar="FILE", help="Source text, one sentence on each line."),
+        one_file("--source", "Source text, one sentence on each line."),
         click.option("--target", metavar="FILE", multiple=True, help=f"Its translation, line by line.{references}"),
-        click.option(
-            "--data", metavar="PATH", help="A file or folder that holds both sides, in place of --source and --target."
-        ),
+        one_file("--data", "A file or folder that holds both sides, in place of --source and --target.", "PATH"),
         click.option(
             "--columns",
             metavar="A,B",
@@ -63,11 +72,11 @@ languages = _together(
 )
 
 training_data = _together(
-    click.option("--config", metavar="FILE", help="Settings, as YAML or JSON. The other options override it."),
+    one_file("--config", "Settings, as YAML or JSON. The other options override it."),
     corpus(),
-    click.option("--valid-source", metavar="FILE", help="Validation text.  [default: a slice of the training data]"),
+    one_file("--valid-source", "Validation text.  [default: a slice of the training data]"),
     click.option("--valid-target", metavar="FILE", multiple=True, help="Its translation."),
-    click.option("--valid-data", metavar="PATH", help="Both sides of the validation text in one file."),
+    one_file("--valid-data", "Both sides of the validation text in one file.", "PATH"),
     click.option(
         "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting, such as model.dim=256."
     ),
@@ -80,7 +89,7 @@ model = _together(
         multiple=True,
         help="A run folder, its model folder, or a checkpoint. To translate, several are an ensemble.",
     ),
-    click.option("--config", metavar="FILE", help="In place of --model: the config that it was trained by."),
+    one_file("--config", "In place of --model: the config that it was trained by."),
 )
 
 compute = _together(
@@ -124,8 +133,8 @@ search = _together(
         help="Keep %s, {name}, tags and their like exactly.  [default: only in a catalogue]",
     ),
     click.option("--protect", metavar="REGEX", multiple=True, help="Keep what it matches too. Implies --placeholders."),
-    click.option("--glossary", metavar="FILE", help="Terms, each with the translation that has to appear."),
-    click.option("--memory", metavar="PATH", help="Your own translations. An exact match wins over the model."),
+    one_file("--glossary", "Terms, each with the translation that has to appear."),
+    one_file("--memory", "Your own translations. An exact match wins over the model.", "PATH"),
     click.option("--glossary-columns", metavar="A,B", help="The glossary's columns: the term and its translation."),
     click.option("--memory-columns", metavar="A,B", help="The memory's columns: the source and its translation."),
 )

@@ -19,12 +19,11 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.model
-@click.option(
+@options.one_file(
     "--input",
-    metavar="FILE",
-    default="-",
-    help="One sentence on each line; subtitles or HTML; or PO or XLIFF files to fill in, also a folder of them.  "
+    "One sentence on each line; subtitles or HTML; or PO or XLIFF files to fill in, also a folder of them.  "
     "[default: standard input]",
+    default="-",
 )
 @click.option("--output", metavar="FILE", default="-", help="[default: standard output]")
 @click.option("--plain-lines", is_flag=True, help="Translate the input line by line, whatever it looks like.")

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from s2s_cli import options
 from seq2seq.errors import InputError
 
 _ALL_LEVELS = 1000  # No picture is this deep.
@@ -19,7 +20,7 @@ def _depth(context: click.Context, option: click.Parameter, value: str | None) -
 
 @click.command()
 @click.option("--model", metavar="PATH", help="A run folder, its model folder, a checkpoint, or a graph file.")
-@click.option("--config", metavar="FILE", help="Draw the model that this config has trained, or would train.")
+@options.one_file("--config", "Draw the model that this config has trained, or would train.")
 @click.option(
     "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Change a setting, with or without --config."
 )

@@ -41,6 +41,14 @@ def test_what_it_finds(tmp_path):
     assert check(*options, "--set", "data.drop_duplicates=true")["skipped"]["duplicate"] == 1
 
 
+def test_a_repeated_file_option_says_which_file_is_read(tmp_path):
+    first, second = write_tsv(tmp_path / "a.tsv", toy_pairs(30)), write_tsv(tmp_path / "b.tsv", toy_pairs(40))
+    done = s2s("check", "--json", "--data", first, "--data", second)
+    assert json.loads(done.stdout)["pairs"] == 40
+    assert f"--data takes one path, so only the last is read: {second}" in done.stderr
+    assert "one path" not in s2s("check", "--data", first, "--data", first).stderr
+
+
 def test_a_config_is_checked_without_making_its_run(tmp_path):
     assert check("--config", config_file(toy_config(tmp_path)))["pairs"] == 600
     assert not (tmp_path / "run").exists()
