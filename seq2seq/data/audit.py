@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import PLACES_KEPT, Origin, Pair, Skips, open_corpora
 from seq2seq.data.misalignment import find_slip
-from seq2seq.data.multilingual import tag_corpora
+from seq2seq.data.multilingual import tag_corpora, warn_of_unnamed_language
 from seq2seq.data.prepare import train_tokenizers
 from seq2seq.data.selection import TOO_LONG, Selection, source_tags
-from seq2seq.data.survey import warn_if_segmented
+from seq2seq.data.survey import warn_if_features_are_joined, warn_if_segmented
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.text.special_tokens import Tags, language_tag
 
@@ -107,6 +107,7 @@ def audit(settings: DataSettings, operations: float | None) -> Audit:
     """
     corpora, valid_corpora, _ = open_corpora(settings)
     tag_corpora(corpora, valid_corpora)
+    warn_of_unnamed_language(corpora)
     selection = Selection(settings)
     table = _PairTable((pair for corpus in corpora for pair in selection.pairs(corpus)), settings.max_length)
     sample, long = table.sample.pairs, table.long
@@ -114,6 +115,7 @@ def audit(settings: DataSettings, operations: float | None) -> Audit:
         raise selection.nothing_left()
 
     texts, tags = [(pair.source, pair.target) for pair in sample], source_tags(settings, corpora)
+    warn_if_features_are_joined(texts, tags)
     tokenizers = train_tokenizers(settings, tags, texts, table.sample.seen, operations)
     for pair, source, target in zip(long.pairs, *_encode(tokenizers, long.pairs), strict=True):
         selection.fits(pair, source, target)

@@ -3,6 +3,7 @@
 This follows Johnson et al. (2017) for the tags, and Arivazhagan et al. (2019) for sampling with a temperature.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
@@ -11,6 +12,8 @@ from seq2seq.data.corpus import Corpus, Pairs
 from seq2seq.data.tokenizers.base import Tokenizer
 from seq2seq.errors import InputError
 from seq2seq.text.special_tokens import TagSet, language_tag
+
+log = logging.getLogger(__name__)
 
 _TEMPERATURE = 2  # A pair of languages is drawn in proportion to this root of its size.
 _MAX_WEIGHT = 10  # A few pairs that were drawn more often would only be learnt by heart.
@@ -37,6 +40,17 @@ def tag_corpora(train: Sequence[Corpus], valid: Sequence[Corpus], known: Collect
             )
         corpus.language = languages.model_name(tag)
     return sorted(names)
+
+
+def warn_of_unnamed_language(train: Sequence[Corpus]) -> None:
+    """Warn if only some corpora name their target language, since a forgotten name would mix two languages."""
+    named = next((tag for corpus in train if (tag := corpus.settings.target_lang)), None)
+    unnamed = next((corpus for corpus in train if not corpus.settings.target_lang), None)
+    if named and unnamed:
+        log.warning(
+            "%s has no target_lang, so its targets are taken to be in %s too. If they are not, give it one.",
+            *(unnamed.name, named),
+        )
 
 
 def by_language(pairs: Iterable[tuple[str, str]], names: Sequence[str]) -> dict[str | None, Pairs]:

@@ -12,7 +12,7 @@ from seq2seq.inference.lines import Line, Piece
 from seq2seq.inference.warning_codes import WarningCode
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.text.normalization import normalize
-from seq2seq.text.special_tokens import SPECIAL_TOKEN
+from seq2seq.text.special_tokens import MARKER, SPECIAL_TOKEN
 
 if TYPE_CHECKING:
     from seq2seq.text.preprocessing import Preprocessor, Sentence
@@ -48,6 +48,8 @@ class Checker:
                     line.warn(WarningCode.UNKNOWN_TOKEN)
                 if self._repeats(piece):
                     line.warn(WarningCode.REPETITION)
+            if WarningCode.UNKNOWN_TOKEN in line.warnings and self._source.splits_into_characters:
+                line.unknown_characters = self._unknown_characters(line)
             if line.unknown_share:
                 line.warn(WarningCode.UNKNOWN_WORD)
             source = line.masked.text if line.masked else line.source  # The translation has its stand-ins too.
@@ -91,6 +93,11 @@ class Checker:
             return False
         pattern = _REPEATED_CHARACTERS if self._has_short_tokens else _REPEATED_TOKENS
         return bool(pattern.search(_as_text(tokens))) and not pattern.search(_as_text(piece.ids))
+
+    def _unknown_characters(self, line: Line) -> list[str]:
+        characters = list(dict.fromkeys(MARKER.sub("", self._tag_set.strip(line.text))))
+        encoded = zip(characters, self._source.encode(characters), strict=True)
+        return [character for character, ids in encoded if self._source.unknown in ids]
 
     def _check_features(self, line: Line, source: str) -> int:
         """Check the features of a line for a model that takes them, and return the length of the text before them."""

@@ -56,6 +56,7 @@ class Line:
     warnings: list[WarningCode] = field(default_factory=list)
     unknown_share: float = 0.0  # of its words
     unknown_features: Sequence[str] = ()
+    unknown_characters: Sequence[str] = ()
     length_gap: float = 0.0  # the logarithm of the translation's length over the length that is usual for its source
     confidence: float = 1.0  # A copy, or a match in the memory, keeps this.
 

@@ -17,6 +17,7 @@ _LOW_CONFIDENCE = 0.5  # Below this, a translation is more likely bad than good.
 _LONG_LINES_NAMED = 5
 _ENTRIES_NAMED = 10
 _FEATURES_NAMED = 10
+_CHARACTERS_NAMED = 20
 _LINES_JUDGED = 1000  # The first lines of the input show whether a glossary or a memory is read backwards.
 _SWAP_ADVICE = "Swap its columns, or name the languages of its header with --source-lang and --target-lang."
 
@@ -58,6 +59,7 @@ class StreamReport:
         self._first_numbers: dict[WarningCode, int] = {}
         self._first_lines: list[Line] = []
         self._unknown_features: dict[str, None] = {}  # an ordered set of the first few
+        self._unknown_characters: dict[str, None] = {}  # likewise
         self._to_check = CheckCount("lines", options.min_confidence)
 
     def add(self, lines: Sequence[Line]) -> None:
@@ -69,6 +71,8 @@ class StreamReport:
             self._to_check.add(bool(line.warnings), line.confidence)
             if line.unknown_features and len(self._unknown_features) <= _FEATURES_NAMED:
                 self._unknown_features |= dict.fromkeys(line.unknown_features)
+            if line.unknown_characters and len(self._unknown_characters) <= _CHARACTERS_NAMED:
+                self._unknown_characters |= dict.fromkeys(line.unknown_characters)
             for code in line.warnings:
                 self._counts[code] += 1
                 self._first_numbers.setdefault(code, line.number)
@@ -81,6 +85,11 @@ class StreamReport:
             if code is not WarningCode.LONG_SOURCE or count > _LONG_LINES_NAMED:
                 message = "%d of %d lines %s. The first is line %d."
                 log.log(_level(code), message, count, self.line_count, DESCRIPTIONS[code], self._first_numbers[code])
+        if characters := list(map(repr, self._unknown_characters)):
+            more = " and more" if characters[_CHARACTERS_NAMED:] else ""
+            log.warning(
+                "The model has never seen these characters: %s%s.", " ".join(characters[:_CHARACTERS_NAMED]), more
+            )
         if features := list(self._unknown_features):
             more = " and more" if features[_FEATURES_NAMED:] else ""
             log.warning(

@@ -13,7 +13,13 @@ from seq2seq.data.batch_sampler import BatchSampler
 from seq2seq.data.candidates import CandidateSampler
 from seq2seq.data.corpus import Pairs
 from seq2seq.data.evidence import Evidence, choose_protections
-from seq2seq.data.multilingual import balancing_weights, by_language, check_tags_differ, tag_corpora
+from seq2seq.data.multilingual import (
+    balancing_weights,
+    by_language,
+    check_tags_differ,
+    tag_corpora,
+    warn_of_unnamed_language,
+)
 from seq2seq.data.prepare import PairPreparation
 from seq2seq.data.prepared import TokenizerOrigin
 from seq2seq.data.tokenizers.markers import markers_of
@@ -173,6 +179,7 @@ def _target_languages(corpora: Corpora, origin: TokenizerOrigin) -> list[str]:
     """Return the languages of a multilingual model, which keeps those of its parent."""
     known = origin.target_langs
     names = tag_corpora(corpora.train, corpora.valid, known)
+    warn_of_unnamed_language(corpora.train)
     if origin.fixed and not origin.extend and (new := [name for name in names if name not in known]):
         raise InputError(
             f"The model in train.init_from has no tag for the target language {new[0]}. "

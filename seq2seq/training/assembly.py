@@ -11,6 +11,7 @@ from seq2seq.config.loading import Tree, to_yaml
 from seq2seq.config.settings import Settings, TokenizerSettings
 from seq2seq.data.prepared import TokenizerOrigin, read_manifest
 from seq2seq.data.tokenizers.pair import Tokenizers
+from seq2seq.evaluation.metrics import MIN_TELLING_BLEU
 from seq2seq.storage.loaded_model import LoadedModel
 from seq2seq.tasks.base import Evaluator, TrainingData
 from seq2seq.training import parent, starting
@@ -92,6 +93,8 @@ def assemble(
         ranking = "The held-out pairs are too few to rank checkpoints, so the run keeps its last weights"
     else:
         ranking = f"The best model goes by {metric}"
+        if metric == "bleu":
+            ranking += f", or by chrf while bleu is below {MIN_TELLING_BLEU:g}"
     log.info("What you did not set was chosen, and is in config.yaml. %s.", ranking)
     _log_limits(choices, recipe, context)
     launchers.advise(context)

@@ -189,7 +189,7 @@ def _train(
         scores = best_scores(plan, folder)
         if comparison := beside_parent(scores, folder):
             log.info("%s", comparison)
-        log.info("%s", what_would_help(trainer.settings, trainer.corpus, progress, ended_early))
+        log.info("%s", what_would_help(trainer.settings, trainer.corpus, progress, ended_early, scores.get("accuracy")))
         return Run(folder.path, progress.step, str(progress.stopped_by), scores=scores)
 
 

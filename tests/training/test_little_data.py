@@ -40,6 +40,43 @@ def test_features_are_read_from_any_table(tmp_path):
     assert read_pairs(write_lines(tmp_path / "c.tsv", ["C++\tC", "a\tb"]), columns="C++,C") == [("a", "b")]
 
 
+@pytest.mark.parametrize(
+    ("bundle", "remedy"),
+    [
+        ("V.PST", "V;PST"),
+        ("V.PST.3.SG", "V;PST;3;SG"),
+        ("Tense=Past|Number=Sing", "Tense=Past;Number=Sing"),
+        ("v, pst", "v;pst"),
+        ("V PST SG", "V;PST;SG"),
+        ("V.PTCP;PST", None),
+        ("past tense", None),
+        ("PST", None),
+    ],
+)
+def test_features_with_another_separator_get_a_warning(tmp_path, bundle, remedy):
+    table = write_lines(tmp_path / "forms.tsv", [f"{one}\t{one}ed\t{bundle}" for one in LEMMAS])
+    config = toy_config(tmp_path, data__train=table, data__valid=None, data__columns="1+3,2", train__max_steps=1)
+    trained = (seq2seq.train(config).path / "train.log").read_text("utf-8")
+    for said in (trained, s2s("check", "--data", table, "--columns", "1+3,2").stderr):
+        assert (f"write it as {remedy}," in said) if remedy else ("is read as one feature" not in said)
+
+
+@pytest.mark.parametrize(("gloss", "is_named"), [("V.PST.3", True), ("v.pst", True), ("to walk", False)])
+def test_a_column_of_glosses_that_is_not_read_is_named(tmp_path, gloss, is_named):
+    table = write_lines(tmp_path / "forms.csv", ["Lemma,Form,Gloss", *(f"{one},{one}ed,{gloss}" for one in LEMMAS)])
+    assert ("column 3 seems to hold features" in s2s("check", "--data", table).stderr) == is_named
+
+
+@pytest.mark.parametrize("augment", ["auto", "none"])
+def test_the_log_names_the_characters_that_a_model_of_words_lacks(tmp_path, augment):
+    table = write_lines(tmp_path / "forms.tsv", [f"{one}\t{one}ed\tV;PST" for one in LEMMAS])
+    config = toy_config(tmp_path, data__train=table, data__valid=None, data__tokenizer=None, data__columns="1+3,2")
+    run = seq2seq.train(changed(config, data__augment=augment, train__max_steps=1)).path
+    said = s2s("test", "--model", run, input="Bal\tV;PST\nbał\tV;PST\nbal\tV;FUT\n").stderr
+    assert "never seen these characters: 'B' 'ł'." in said
+    assert "these characters" not in s2s("test", "--model", run, input="bal\tV;FUT\n").stderr
+
+
 @pytest.mark.parametrize("tokenizer", [None, "bpe", "word"])
 def test_a_feature_is_one_token_and_no_held_out_lemma_is_trained_on(tmp_path, tokenizer):
     table = write_lines(

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import seq2seq
-from helpers import NUMBERS, changed, events, s2s, small_network, toy_config, toy_pairs, write_tsv
+from helpers import NUMBERS, changed, config_file, events, s2s, small_network, toy_config, toy_pairs, write_tsv
 from seq2seq import autodiff
 from seq2seq.config.loading import unflatten
 from seq2seq.config.settings import TrainSettings
@@ -168,6 +168,31 @@ def test_the_advice_goes_by_the_corpus_and_how_often_it_was_seen(pairs, passes, 
         CorpusStatistics(pairs, 10**5, 10**5, 99, word_list),
     )
     assert what_would_help(settings, corpus, Progress(tokens=passes * 10**5), ended_early=False).startswith(advice)
+
+
+@pytest.mark.parametrize(("dropout", "starts_anew"), [(0.0, True), (0.1, False)])
+def test_more_time_is_advised_for_a_new_run_if_this_one_has_no_dropout(dropout, starts_anew):
+    settings = unflatten({"output": "x", "data.train": "x", "model.dropout": dropout})
+    advice = what_would_help(settings, CorpusStatistics(5000, 10**5, 10**5, 99, False), Progress(tokens=10**5), False)
+    assert advice.startswith("More time")
+    assert ("Start a new run" in advice) == starts_anew
+
+
+def test_a_model_that_makes_no_mistake_gets_no_advice_on_data(tmp_path):
+    pairs = write_tsv(tmp_path / "same.tsv", [(f"{word} {word}", "ja") for word in "abcdefgh"])
+    run = seq2seq.train(toy_config(tmp_path, data__train=pairs, data__valid=pairs, train__max_steps=60))
+    assert run.scores["accuracy"] == 1
+    assert "gets every validation pair right" in (run.path / "train.log").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("second", "warnings"), [(None, 1), ("de", 0), ("cni", 0)])
+def test_a_corpus_that_alone_names_no_target_language_gets_a_warning(tmp_path, second, warnings):
+    first, other = (str(write_tsv(tmp_path / name, toy_pairs(30))) for name in ("a.tsv", "b.tsv"))
+    corpora = [{"path": first, "target_lang": "de"}, {"path": other, "source_lang": "es", "target_lang": second}]
+    config = config_file(toy_config(tmp_path, data__train=corpora, data__valid=None, train__max_steps=1))
+    for command in ("check", "train"):
+        said = s2s(command, "--config", config).stderr
+        assert said.count("b.tsv has no target_lang, so its targets are taken to be in de too") == warnings
 
 
 def test_a_model_of_one_language_warns_once_when_another_is_asked_for(tmp_path):

@@ -20,6 +20,8 @@ _ROLE_WORDS = {
 _ROLES = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "phrase", "string", "term", "in"}
 _NOT_LANGUAGES = {*_ROLES, *_FILLERS}
+# Under these names, a value such as V.PST.3 is a bundle of features, and no key.
+_GLOSS_NAMES = {"gloss", "glosses", "tag", "tags", "feats", "msd", "morphology"}
 _LONGEST_NAME = 200  # characters
 
 
@@ -118,7 +120,8 @@ def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int |
 
 
 def holds_features(name: str, values: Sequence[str]) -> bool:
-    return name.strip().casefold() == "features" or contents.kind(values) == contents.FEATURES
+    name, kind = name.strip().casefold(), contents.kind(values)
+    return name == "features" or kind == contents.FEATURES or (name in _GLOSS_NAMES and kind == contents.KEYS)
 
 
 def warn_of_features(document: Document, unused: str, choice: str) -> None:
