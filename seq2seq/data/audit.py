@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import PLACES_KEPT, Origin, Pair, Skips, open_corpora
+from seq2seq.data.joined_features import warn_if_features_are_joined
 from seq2seq.data.misalignment import find_slip
 from seq2seq.data.multilingual import tag_corpora, warn_of_unnamed_language
 from seq2seq.data.prepare import train_tokenizers
 from seq2seq.data.selection import TOO_LONG, Selection, source_tags
-from seq2seq.data.survey import warn_if_features_are_joined, warn_if_segmented
+from seq2seq.data.survey import warn_if_segmented
 from seq2seq.data.tokenizers.pair import Tokenizers
 from seq2seq.text.special_tokens import Tags, language_tag
 

@@ -45,12 +45,12 @@ def tag_corpora(train: Sequence[Corpus], valid: Sequence[Corpus], known: Collect
 def warn_of_unnamed_language(train: Sequence[Corpus]) -> None:
     """Warn if only some corpora name their target language, since a forgotten name would mix two languages."""
     named = next((tag for corpus in train if (tag := corpus.settings.target_lang)), None)
-    unnamed = next((corpus for corpus in train if not corpus.settings.target_lang), None)
-    if named and unnamed:
-        log.warning(
-            "%s has no target_lang, so its targets are taken to be in %s too. If they are not, give it one.",
-            *(unnamed.name, named),
-        )
+    for corpus in train:
+        if named and not corpus.settings.target_lang:
+            log.warning(
+                "%s has no target_lang, so its targets are taken to be in %s too. If they are not, give it one.",
+                *(corpus.name, named),
+            )
 
 
 def by_language(pairs: Iterable[tuple[str, str]], names: Sequence[str]) -> dict[str | None, Pairs]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from seq2seq.config.settings import DataSettings
 from seq2seq.data.corpus import Pair
+from seq2seq.data.joined_features import warn_if_features_are_joined
 from seq2seq.text.special_tokens import SYNTHETIC, TagSet
 
 log = logging.getLogger(__name__)
@@ -18,8 +19,6 @@ SAMPLE_PAIRS = 100_000
 _MAX_HELD_OUT = 1000
 _MAX_HELD_OUT_FOR_SLOW = 200  # For a pretrained translator, a thousand would take a quarter of a five-minute run.
 _KEYS_PER_HELD_OUT = 20
-# This is a lone feature of two parts, or any of three. UniMorph's V.PTCP has two parts, but stands among others.
-_JOINED_FEATURES = re.compile(r"^⟨[^⟩.,|+]+[.,|+][^⟩]+⟩$|⟨(?:[^⟩.,|+_]+[.,|+_]){2}[^⟩]+⟩")
 
 
 class Survey(NamedTuple):
@@ -99,15 +98,3 @@ def warn_if_segmented(sample: Sequence[tuple[str, str]]) -> str | None:
             )
             return mark
     return None
-
-
-def warn_if_features_are_joined(sample: Sequence[tuple[str, str]], tags: TagSet) -> None:
-    """Warn if features are separated by something other than semicolons, which makes one token of each bundle."""
-    suffixes = [tags.split(source)[0].suffix for source, _ in sample[:: len(sample) // 1000 + 1]]
-    joined = [found[0][1:-1] for suffix in suffixes if (found := _JOINED_FEATURES.search(suffix))]
-    if len(joined) > len(suffixes) / 2:
-        log.warning(
-            "%.100s is read as one feature, since only a semicolon separates features. If it is several, write it as "
-            "%.100s, and the others likewise: the model then learns far more.",
-            *(joined[0], re.sub(r"[.,|+_]+", ";", joined[0])),
-        )

@@ -12,15 +12,16 @@ _FEW_PAIRS = 20_000  # sentence pairs, which are too few to learn a language fro
 def what_would_help(
     settings: Settings, corpus: CorpusStatistics, progress: Progress, ended_early: bool, accuracy: float | None = None
 ) -> str:
+    """Return the line. `accuracy` is that of a validation set which is large enough to tell, if there is one."""
     if accuracy == 1:
         return "The model gets every validation pair right, so only harder ones can show what it lacks."
     passes = progress.tokens / corpus.epoch_tokens
     was_gaining = not ended_early and (progress.best is None or progress.best.step >= _LATE * progress.step)
     if passes < _FEW_PASSES and was_gaining:
         advice = f"More time would help most: the model has seen its corpus {passes:.1f} times, and was still gaining."
-        if settings.model.dropout or settings.train.init_from:
+        if settings.model.dropout or settings.train.init_from or progress.stopped_by != "max_time":
             return advice
-        return f"{advice} Start a new run with it: this one would go on with no dropout, which suits only a short run."
+        return f"{advice} If you resume it for over {_FEW_PASSES} epochs in all, add --set model.dropout=0.1."
     reason = f"it has seen its corpus {passes:.0f} times" if was_gaining else "it had stopped gaining"
     has_few_sentences = corpus.source_tokens and not corpus.word_list and corpus.examples < _FEW_PAIRS
     if has_few_sentences and not settings.train.init_from:

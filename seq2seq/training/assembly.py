@@ -94,7 +94,7 @@ def assemble(
     else:
         ranking = f"The best model goes by {metric}"
         if metric == "bleu":
-            ranking += f", or by chrf while bleu is below {MIN_TELLING_BLEU:g}"
+            ranking += f", or by chrF while BLEU is below {MIN_TELLING_BLEU:g}"
     log.info("What you did not set was chosen, and is in config.yaml. %s.", ranking)
     _log_limits(choices, recipe, context)
     launchers.advise(context)

@@ -189,7 +189,8 @@ def _train(
         scores = best_scores(plan, folder)
         if comparison := beside_parent(scores, folder):
             log.info("%s", comparison)
-        log.info("%s", what_would_help(trainer.settings, trainer.corpus, progress, ended_early, scores.get("accuracy")))
+        accuracy = scores.get("accuracy") if trainer.replica.evaluator.ranks_checkpoints else None
+        log.info("%s", what_would_help(trainer.settings, trainer.corpus, progress, ended_early, accuracy))
         return Run(folder.path, progress.step, str(progress.stopped_by), scores=scores)
 
 

@@ -45,9 +45,14 @@ def test_features_are_read_from_any_table(tmp_path):
     [
         ("V.PST", "V;PST"),
         ("V.PST.3.SG", "V;PST;3;SG"),
-        ("Tense=Past|Number=Sing", "Tense=Past;Number=Sing"),
+        ("V;PST.3SG", "PST;3SG"),
+        ("Tense=Past|Case=Acc,Dat", "Tense=Past;Case=Acc,Dat"),
+        ("+V+Past+3Sg", "V;Past;3Sg"),
+        ("V-PST-3", "V;PST;3"),
+        ("N;IN+ESS;SG", None),
+        ("past tense; third person singular", None),
         ("v, pst", "v;pst"),
-        ("V PST SG", "V;PST;SG"),
+        ("V.PTCP PST SG", "V.PTCP;PST;SG"),
         ("V.PTCP;PST", None),
         ("past tense", None),
         ("PST", None),
@@ -61,7 +66,9 @@ def test_features_with_another_separator_get_a_warning(tmp_path, bundle, remedy)
         assert (f"write it as {remedy}," in said) if remedy else ("is read as one feature" not in said)
 
 
-@pytest.mark.parametrize(("gloss", "is_named"), [("V.PST.3", True), ("v.pst", True), ("to walk", False)])
+@pytest.mark.parametrize(
+    ("gloss", "is_named"), [("V.PST.3", True), ("v.pst", True), ("to walk", False), ("lesson3", False)]
+)
 def test_a_column_of_glosses_that_is_not_read_is_named(tmp_path, gloss, is_named):
     table = write_lines(tmp_path / "forms.csv", ["Lemma,Form,Gloss", *(f"{one},{one}ed,{gloss}" for one in LEMMAS)])
     assert ("column 3 seems to hold features" in s2s("check", "--data", table).stderr) == is_named

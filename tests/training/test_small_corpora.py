@@ -170,19 +170,23 @@ def test_the_advice_goes_by_the_corpus_and_how_often_it_was_seen(pairs, passes, 
     assert what_would_help(settings, corpus, Progress(tokens=passes * 10**5), ended_early=False).startswith(advice)
 
 
-@pytest.mark.parametrize(("dropout", "starts_anew"), [(0.0, True), (0.1, False)])
-def test_more_time_is_advised_for_a_new_run_if_this_one_has_no_dropout(dropout, starts_anew):
+@pytest.mark.parametrize(
+    ("dropout", "limit", "is_advised"), [(0.0, "max_time", True), (0.1, "max_time", False), (0.0, "max_steps", False)]
+)
+def test_a_short_run_is_told_to_add_dropout_if_it_is_given_more_time(dropout, limit, is_advised):
     settings = unflatten({"output": "x", "data.train": "x", "model.dropout": dropout})
-    advice = what_would_help(settings, CorpusStatistics(5000, 10**5, 10**5, 99, False), Progress(tokens=10**5), False)
+    corpus, progress = CorpusStatistics(5000, 10**5, 10**5, 99, False), Progress(tokens=10**5, stopped_by=limit)
+    advice = what_would_help(settings, corpus, progress, ended_early=False)
     assert advice.startswith("More time")
-    assert ("Start a new run" in advice) == starts_anew
+    assert ("model.dropout=0.1" in advice) == is_advised
 
 
-def test_a_model_that_makes_no_mistake_gets_no_advice_on_data(tmp_path):
-    pairs = write_tsv(tmp_path / "same.tsv", [(f"{word} {word}", "ja") for word in "abcdefgh"])
+@pytest.mark.parametrize(("count", "is_telling"), [(8, False), (60, True)])
+def test_a_model_with_no_mistake_in_enough_pairs_gets_no_advice_on_data(tmp_path, count, is_telling):
+    pairs = write_tsv(tmp_path / "same.tsv", [(f"word {number}", "ja") for number in range(count)])
     run = seq2seq.train(toy_config(tmp_path, data__train=pairs, data__valid=pairs, train__max_steps=60))
     assert run.scores["accuracy"] == 1
-    assert "gets every validation pair right" in (run.path / "train.log").read_text("utf-8")
+    assert ("gets every validation pair right" in (run.path / "train.log").read_text("utf-8")) == is_telling
 
 
 @pytest.mark.parametrize(("second", "warnings"), [(None, 1), ("de", 0), ("cni", 0)])

@@ -121,7 +121,8 @@ def pick(names: Sequence[str], document: Document, ordered: bool) -> tuple[int |
 
 def holds_features(name: str, values: Sequence[str]) -> bool:
     name, kind = name.strip().casefold(), contents.kind(values)
-    return name == "features" or kind == contents.FEATURES or (name in _GLOSS_NAMES and kind == contents.KEYS)
+    are_glosses = name in _GLOSS_NAMES and kind == contents.KEYS and 2 * sum("." in one for one in values) > len(values)
+    return name == "features" or kind == contents.FEATURES or are_glosses
 
 
 def warn_of_features(document: Document, unused: str, choice: str) -> None:
