@@ -29,10 +29,10 @@ def _joined_feature(suffix: str) -> tuple[str, list[str]] | None:
     for feature in features:
         separator = next((one for one in _SEPARATORS if one in feature), ".")
         parts = [part.strip() for part in feature.split(separator) if part.strip()]
-        if separator == ".":
-            is_joined = len(parts) > 1 + feature.startswith(_UNIMORPH_DOTTED)
-        else:  # A name may well have two words, as "past tense" and "non-finite" do.
-            is_joined = len(features) == 1 and len(parts) > 1 + (separator in " -")
-        if is_joined:
+        if separator != "." and len(features) > 1:
+            continue
+        # One name may well have two parts, as "past tense", "non-finite" and V.PTCP do.
+        may_have_two = separator in " -" or (separator == "." and feature.startswith(_UNIMORPH_DOTTED))
+        if len(parts) > (2 if may_have_two else 1):
             return feature, parts
     return None

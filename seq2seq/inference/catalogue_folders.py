@@ -11,6 +11,7 @@ from seq2seq.documents.formats import catalogue_kind
 from seq2seq.documents.recognition import suffix_of
 from seq2seq.errors import InputError
 from seq2seq.inference.filling import Filled, Filler
+from seq2seq.inference.reporting import first_few
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def fill_folder(folder: Path, filler: Filler, knows_language: bool) -> Iterator[
         for path in [path for path, one in catalogues.items() if not one.direction[1]]:
             log.warning("%s names no target language, so it is taken for a template and left alone.", path)
             del catalogues[path]
-    named = ", ".join(others[:_FILES_NAMED]) + (" and more" if others[_FILES_NAMED:] else "")
+    named = first_few(others, _FILES_NAMED)
     if not catalogues:
         those = f" in the model's languages. These are in others: {named}" if others else ""
         raise InputError(f"{folder} holds no PO or XLIFF file{those}.")

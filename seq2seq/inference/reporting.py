@@ -86,10 +86,7 @@ class StreamReport:
                 message = "%d of %d lines %s. The first is line %d."
                 log.log(_level(code), message, count, self.line_count, DESCRIPTIONS[code], self._first_numbers[code])
         if characters := list(map(repr, self._unknown_characters)):
-            more = " and more" if characters[_CHARACTERS_NAMED:] else ""
-            log.warning(
-                "The model has never seen these characters: %s%s.", " ".join(characters[:_CHARACTERS_NAMED]), more
-            )
+            log.warning("The model has never seen these characters: %s.", first_few(characters, _CHARACTERS_NAMED, " "))
         if features := list(self._unknown_features):
             more = " and more" if features[_FEATURES_NAMED:] else ""
             log.warning(
@@ -114,8 +111,13 @@ def log_entries(
 ) -> None:
     """Warn of the entries at these lines, if there are any. The description completes "3 of 20 entries"."""
     if numbers := sorted(line_numbers):
-        listed = ", ".join(map(str, numbers[:_ENTRIES_NAMED])) + (" and more" if numbers[_ENTRIES_NAMED:] else "")
+        listed = first_few(numbers, _ENTRIES_NAMED)
         log.log(level, "%d of %d %s %s: at line %s.", len(numbers), entry_count, noun, description, listed)
+
+
+def first_few(items: Sequence[object], count: int, separator: str = ", ") -> str:
+    """List the first so many items, and say if there are more."""
+    return separator.join(map(str, items[:count])) + (" and more" if items[count:] else "")
 
 
 def warn_if_read_backwards(lines: Sequence[Line], options: DecodingOptions) -> None:
