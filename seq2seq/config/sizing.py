@@ -31,7 +31,6 @@ _THREADS_PER_GPU = 16
 _DEFAULT_SECONDS = 600
 _MIN_TOKENS_SEEN_PER_WEIGHT = 5
 _MAX_WEIGHTS_PER_CORPUS_TOKEN = 6
-_TARGET_STEPS = 8000
 _R_DROP_EPOCHS = 100  # From this many epochs on, it is worth running each batch twice.
 _DECAY_PER_EPOCH, _MAX_EMBEDDING_DECAY = 2.5, 1.0  # The former is rate × decay × steps, at the peak rate.
 _EPOCHS_OF_FULL_DECAY = 20  # A longer run gets less decay, down to half at twice as many epochs.
@@ -282,11 +281,13 @@ def sizes_for_dim(settings: Settings) -> Tree:
 
 
 def _batch_tokens(tokens_in_time: float | None, corpus: CorpusStatistics, threads: int, least: int = 1024) -> int:
-    """Return the power of two from `least` to 8,192 that gives about 8,000 steps in the time.
+    """Return the power of two from `least` to 8,192 that is nearest to the root of half the tokens in the time.
 
-    It is raised to 256 tokens for each thread, and then lowered to a sixteenth of the corpus, but never below 256.
+    So a run that is four times as long gets twice the steps, each twice as large, and an error in the measured speed
+    seldom changes the batch. It is raised to 256 tokens for each thread, and then lowered to a sixteenth of the
+    corpus, but never below 256.
     """
-    for_time = min(max((tokens_in_time or 0) / _TARGET_STEPS, least), 8192)
+    for_time = min(max(math.sqrt((tokens_in_time or 0) / 2), least), 8192)
     wanted: int = max(2 ** round(math.log2(for_time)), 256 * threads)
     for_corpus: int = 2 ** int(math.log2(corpus.target_tokens / 16 + 1))
     return max(256, min(wanted, for_corpus))

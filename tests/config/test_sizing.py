@@ -16,6 +16,7 @@ from seq2seq.data.tokenizers import choosing
 WORDS = sizing.CorpusStatistics(800, 6_000, 6_000, 50, True)
 FEW_SENTENCES = sizing.CorpusStatistics(800, 6_000, 6_000, 1_000, False)
 SENTENCES = sizing.CorpusStatistics(170_000, 1_700_000, 1_900_000, 6_000, False)
+SUBWORDS = sizing.CorpusStatistics(60_000, 1_200_000, 1_200_000, 16_000, False, has_joint_subwords=True)
 
 
 def fitted(corpus, time, threads=2, **more):
@@ -48,6 +49,18 @@ def test_regularisation_grows_with_the_epochs():
     brief, long = fitted(SENTENCES, "1m"), fitted(FEW_SENTENCES, "10m")
     assert (brief.model.dropout, brief.train.r_drop, long.model.dropout, long.train.r_drop) == (0, 0, 0.3, 1)
     assert long.train.batch_tokens < FEW_SENTENCES.target_tokens / 10
+
+
+def test_the_batch_doubles_for_four_times_the_time():
+    def batch(time):
+        return fitted(SUBWORDS, time, model__dim=128, train__speed=91).train.batch_tokens
+
+    batches = [batch(time) for time in ("30s", "150s", "10m", "40m", "160m", "10h")]
+    assert batches == [1024, 1024, 2048, 4096, 8192, 8192]
+
+
+def test_ten_minutes_get_one_batch_whatever_speed_two_cores_measure():
+    assert {fitted(SUBWORDS, "10m", train__speed=speed).train.batch_tokens for speed in (64, 91, 130)} == {2048}
 
 
 def test_embeddings_decay_faster_the_sooner_a_pair_comes_again():
