@@ -48,7 +48,7 @@ _WEIGHTS_PER_TOKEN_FOR_LORA = 20  # A run that sees more text than this allows h
 
 _NOT_OF_DESIGN = ("model.dropout", "model.input_dropout", "model.members")
 _TINY_WORD_LIST, _SMALL_WORD_LIST = 300, 4000  # examples; with more than the latter, a Transformer is as good
-_LSTM_SPEED = 0.4  # as a share of a Transformer's operations a second, since its matrix products are small
+_LSTM_SPEED = 0.3  # as a share of a Transformer's operations a second, since its matrix products are small
 _MIN_TOKENS_PER_MEMBER, _EPOCHS_PER_MEMBER = 250_000, 50
 _MAX_MEMBERS = 8
 
@@ -189,11 +189,12 @@ def _for_small_word_list(
     settings: Settings, given: Mapping[str, Any], corpus: CorpusStatistics, budget: float, threads: int
 ) -> Tree:
     """Choose attention LSTMs, as many as there is time to train well."""
-    train, dim = settings.train, 64 if corpus.examples <= _TINY_WORD_LIST else 128
+    train = settings.train
+    encoder_layers, dim = (1, 64) if corpus.examples <= _TINY_WORD_LIST else (2, 96)
     chosen: Tree = {
         "model.encoder": "bilstm",
         "model.decoder": "lstm",
-        "model.encoder_layers": 1,
+        "model.encoder_layers": encoder_layers,
         "model.decoder_layers": 1,
         "model.dim": dim,
         "model.dropout": 0.2,

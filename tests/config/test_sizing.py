@@ -45,6 +45,11 @@ def test_a_small_word_list_gets_lstms_and_more_of_them_with_more_time():
     assert fitted(WORDS._replace(examples=8000), "1m").model.decoder == "transformer"
 
 
+def test_a_word_list_of_over_300_examples_gets_a_second_encoder_layer():
+    models = [fitted(WORDS._replace(examples=examples), "1m").model for examples in (300, 301)]
+    assert [(model.encoder_layers, model.dim) for model in models] == [(1, 64), (2, 96)]
+
+
 def test_regularisation_grows_with_the_epochs():
     brief, long = fitted(SENTENCES, "1m"), fitted(FEW_SENTENCES, "10m")
     assert (brief.model.dropout, brief.train.r_drop, long.model.dropout, long.train.r_drop) == (0, 0, 0.3, 1)
